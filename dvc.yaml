@@ -1,0 +1,162 @@
+# For each data set: index -> validate -> preprocess.
+# For each model:    train -> package -> promote -> report.
+# A stage lists the code that it imports, so a change reruns only what it can affect.
+stages:
+  check:
+    desc: Refuse a faulty params.yaml before any work starts.
+    cmd: python -m kneeml.stages.check
+    always_changed: true
+    outs: [artifacts/checked]
+
+  index:
+    foreach: ${datasets}
+    do:
+      desc: A row per case, with its person, split and label, or the reason for leaving it out.
+      cmd: python -m kneeml.stages.index ${key}
+      params: ["datasets.${key}", split]
+      deps:
+        - artifacts/checked
+        - ${item.path}
+        - src/kneeml/stages/index.py
+        - src/kneeml/data
+        - src/kneeml/${item.task}/data
+        - src/kneeml/${item.task}/inference
+        - src/kneeml/imaging
+        - src/kneeml/case.py
+        - src/kneeml/manifest.py
+      outs:
+        - artifacts/datasets/${key}/manifest.csv
+        - artifacts/datasets/${key}/inputs.csv
+        - artifacts/datasets/${key}/about.json
+
+  validate:
+    foreach: ${datasets}
+    do:
+      desc: Great Expectations checks labels, readability, leaks and classes.
+      cmd: python -m kneeml.stages.validate ${key}
+      params: [checks, models]
+      deps:
+        - artifacts/datasets/${key}/manifest.csv
+        - src/kneeml/stages/validate.py
+        - src/kneeml/data/checks.py
+        - src/kneeml/data/validation.py
+        - src/kneeml/${item.task}/data/conventions.py
+        - src/kneeml/case.py
+        - src/kneeml/manifest.py
+      outs:
+        - artifacts/datasets/${key}/valid
+
+  preprocess:
+    foreach: ${datasets}
+    do:
+      desc: A Prefect flow orients and normalises each case, with the code that serving uses.
+      cmd: python -m flows.preprocess ${key}
+      params: ["${item.task}.preprocess"]
+      deps:
+        - artifacts/datasets/${key}/valid
+        - artifacts/datasets/${key}/inputs.csv
+        - flows/preprocess.py
+        - src/kneeml/stages/preprocess.py
+        - src/kneeml/${item.task}/inference
+        - src/kneeml/imaging
+        - src/kneeml/case.py
+        - src/kneeml/manifest.py
+      outs:
+        - artifacts/datasets/${key}/arrays.npy
+        - artifacts/datasets/${key}/prepared.csv
+
+  train:
+    foreach: ${models}
+    do:
+      desc: Fit the network, keep its best epoch on validation data, and log the run.
+      cmd: python -m kneeml.stages.train ${key}
+      params: ["models.${key}", "${item.task}.preprocess", "${item.task}.recipe"]
+      deps:
+        - artifacts/datasets/${item.dataset}/manifest.csv
+        - artifacts/datasets/${item.dataset}/about.json
+        - artifacts/datasets/${item.dataset}/arrays.npy
+        - artifacts/datasets/${item.dataset}/prepared.csv
+        - src/kneeml/stages/train.py
+        - src/kneeml/${item.task}/learning
+        - src/kneeml/training
+        - src/kneeml/data/cohort.py
+        - src/kneeml/registry/record.py
+        - src/kneeml/registry/runs.py
+        - src/kneeml/registry/store.py
+        - src/kneeml/reporting/curves.py
+        - src/kneeml/case.py
+        - src/kneeml/manifest.py
+      outs:
+        - artifacts/models/${key}/weights.safetensors
+        - artifacts/models/${key}/run.json
+
+  package:
+    foreach: ${models}
+    do:
+      desc: Export to ONNX, calibrate on validation data, and add the preprocessing code.
+      cmd: python -m kneeml.stages.package ${key}
+      params: ["models.${key}", "${item.task}.preprocess", "${item.task}.recipe.network"]
+      deps:
+        - artifacts/models/${key}/weights.safetensors
+        - artifacts/datasets/${item.dataset}/manifest.csv
+        - artifacts/datasets/${item.dataset}/about.json
+        - artifacts/datasets/${item.dataset}/arrays.npy
+        - artifacts/datasets/${item.dataset}/prepared.csv
+        - src/kneeml/stages/package.py
+        - src/kneeml/${item.task}/learning
+        - src/kneeml/${item.task}/inference
+        - src/kneeml/training
+        - src/kneeml/imaging
+        - src/kneeml/serving
+        - src/kneeml/data/cohort.py
+        - src/kneeml/evaluation/calibration.py
+        - src/kneeml/registry/contents.py
+        - src/kneeml/registry/export.py
+        - src/kneeml/registry/package.py
+        - src/kneeml/case.py
+        - src/kneeml/manifest.py
+      outs:
+        - artifacts/models/${key}/package
+
+  promote:
+    foreach: ${models}
+    do:
+      desc: Register the package and run the gate. The registry is outside DVC, so this always runs.
+      cmd: python -m kneeml.stages.promote ${key}
+      always_changed: true
+      params: [gate]
+      deps:
+        - artifacts/models/${key}/package
+        - artifacts/models/${key}/run.json
+      outs:
+        - artifacts/models/${key}/decision.json
+
+  report:
+    foreach: ${models}
+    do:
+      desc: The only stage that reads the test split.
+      cmd: python -m kneeml.stages.report ${key}
+      params: ["models.${key}"]
+      deps:
+        - artifacts/models/${key}/package
+        - artifacts/models/${key}/run.json
+        - artifacts/models/${key}/decision.json
+        - artifacts/datasets/${item.dataset}/manifest.csv
+        - artifacts/datasets/${item.dataset}/about.json
+        - artifacts/datasets/${item.dataset}/prepared.csv
+        - src/kneeml/stages/report.py
+        - src/kneeml/reporting
+        - src/kneeml/evaluation
+        - src/kneeml/${item.task}/data/conventions.py
+        - src/kneeml/data/cohort.py
+        - src/kneeml/data/summary.py
+        - src/kneeml/registry/record.py
+        - src/kneeml/registry/runs.py
+        - src/kneeml/registry/scoring.py
+        - src/kneeml/registry/store.py
+        - src/kneeml/case.py
+        - src/kneeml/manifest.py
+      outs:
+        - artifacts/models/${key}/report
+      metrics:
+        - artifacts/models/${key}/metrics.json

@@ -1,0 +1,58 @@
+format: 1                           # version of this file's format
+preset: demo                        # where these values began; see `kneeml preset`
+datasets: {}                        # kept by `kneeml data`
+models: {}                          # by registered name
+split:                              # for people whose split is not given
+  val: 0.1                          # share of the people
+  test: 0.2                         # share of the people
+  seed: 0                           # another seed moves people between splits
+checks:                             # what stops the pipeline before training
+  max_unreadable: 0.01              # share of the cases
+gate:                               # what a model needs to become champion
+  min_auc: 0.8                      # floor on validation data
+  margin: 0.02                      # AUC loss against the champion that must be ruled out
+  max_refused: 0.02                 # share of the validation cases
+xray:                               # SSPE-ViT on radiographs
+  preprocess:
+    size: 112                       # pixels along each side of a crop
+  recipe:
+    network:
+      backbone: test_vit            # any ViT that timm knows
+      weights: null                 # a Hugging Face repository or a folder; null trains from scratch
+      positions: learned            # learned or sinusoidal
+      key_regions: [4, 6]           # of a 3 x 3 grid, numbered in reading order
+      row_cuts: [0.36, 0.77]        # of that grid, as shares of the height
+      column_cuts: [0.375, 0.625]   # of that grid, as shares of the width
+      shuffle: true                 # shuffle the positions of non-key tokens (SSPE)
+      context_tokens: 8             # non-key tokens to keep; null keeps all
+      head: class_and_key           # class reads the class token; class_and_key adds key tokens
+    exchange:
+      candidates: 1                 # N: knees to swap key regions with
+      sequences: 2                  # sampled from each candidate's four
+      share: 1.0                    # of the targets that take part
+      different_grades: false       # draw candidates from other classes only
+    loss:
+      hybrid: true                  # false is plain cross-entropy on every sequence
+      epsilon: 0.2                  # label smoothing of mixed sequences
+      alpha: 0.3                    # weight of mixed sequences
+      beta: null                    # weight of full ones; null is 1 - alpha
+    augment:
+      rotation: 4.0                 # degrees
+      shift: 0.02                   # share of the image
+      zoom: 0.04                    # share of the image
+      intensity: 0.25               # brightness, contrast and gamma
+    train:
+      epochs: 20                    # the best one on validation data is kept
+      batch_size: 32                # cases in one forward pass
+      accumulate: 1                 # forward passes in one optimiser step
+      optimizer: adamw              # adamw or adam
+      learning_rate: 0.001          # at its peak
+      layer_decay: 1.0              # rate factor per layer, downwards
+      head_boost: 1.0               # rate factor of the classifier
+      weight_decay: 0.05            # not applied to biases and norms
+      schedule: cosine              # cosine or constant
+      warmup: 0.05                  # share of the steps
+      clip: 1.0                     # largest gradient norm; 0 for no clipping
+      oversample: true              # bootstrap smaller classes up to the largest
+      precision: 32-true            # auto, 32-true, bf16-mixed or 16-mixed
+      seed: 0                       # one seed gives one result on a CPU

@@ -1,0 +1,84 @@
+"""The `kneeml` command."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kneeml.cli.data import app as data_app
+from kneeml.errors import KneemlError, without_traceback
+
+app = typer.Typer(
+    help="From knee images to validated, registered, served models. For research, not for diagnosis.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.add_typer(data_app, name="data")
+PRESET_HELP = "demo, cpu, gpu or paper."
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    preset: Annotated[str, typer.Option(help=PRESET_HELP)] = "demo",
+) -> None:
+    """Make a workspace. In an existing one, restore what is missing and change nothing else."""
+    from kneeml.workspace.create import create_workspace
+
+    create_workspace(folder, preset)
+    print(f"{folder} is a workspace. In it, run `kneeml data add PATH` or `kneeml data demo`,")
+    print("then `dvc repro`.")
+
+
+@app.command()
+def preset(name: Annotated[str, typer.Argument(help=PRESET_HELP)]) -> None:
+    """Rewrite params.yaml from a preset, keeping its data sets and models."""
+    from kneeml.params.load import read_values
+    from kneeml.workspace.params_file import write_preset
+
+    read_values()
+    write_preset(name)
+    print(f"params.yaml holds the {name} preset. The old file is params.yaml.bak.")
+
+
+@app.command()
+def predict(
+    model: Annotated[str, typer.Argument(help="A registered name, a models:/ URI or a folder.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write the CSV here, not to the screen.")
+    ] = None,
+    side: Annotated[
+        str | None, typer.Option(help="L or R, for all images. By default it is read from each.")
+    ] = None,
+) -> None:
+    """Score files as the server would, a row per knee or exam."""
+    from kneeml.manifest import to_csv, write_csv
+    from kneeml.registry.predict import predict_paths
+
+    if output and not output.parent.is_dir():
+        raise KneemlError(f"The folder of {output} does not exist. Create it.")
+    answers = predict_paths(model, paths, side)
+    if output:
+        write_csv(answers, output)
+    else:
+        print(to_csv(answers), end="")
+    refused = answers["reason"][answers["status"] != "ok"]
+    if len(refused) == len(answers):
+        raise KneemlError(f"Every input was refused, most often because {refused.mode()[0]}.")
+    print(f"{len(answers) - len(refused)} scored, {len(refused)} refused.", file=sys.stderr)
+
+
+@app.command()
+def models() -> None:
+    """Show each champion, its test figures, its report and the command that serves it."""
+    from kneeml.registry.overview import overview
+
+    print(*overview(), sep="\n")
+
+
+def main() -> None:
+    with without_traceback():
+        app()

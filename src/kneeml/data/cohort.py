@@ -1,0 +1,43 @@
+"""The cases that one model learns from and is measured on."""
+
+import pandas as pd
+
+from kneeml.errors import KneemlError
+from kneeml.manifest import SPLITS, input_key, read_csv
+from kneeml.params.schema import Model
+from kneeml.paths import DatasetFiles
+
+
+def load_cohort(model: Model) -> pd.DataFrame:
+    """The manifest, with each case's `truth` (its class's number) and `row` in the arrays.
+
+    `reason` now also says when a label is in none of the classes. `refusal` is preprocessing's.
+    """
+    files = DatasetFiles(model.dataset)
+    manifest, prepared = read_csv(files.manifest), read_csv(files.prepared)
+    key = input_key(manifest)
+    prepared["row"] = prepared.index
+    cohort = manifest.merge(prepared[[*key, "row", "refusal"]], "left", on=key, validate="m:1")
+    numbers = {name: number for number, name in enumerate(model.classes)}
+    cohort["truth"] = cohort[f"label_{model.label}"].map(model.class_of_label()).map(numbers)
+    outside = (cohort["reason"] == "") & cohort["truth"].isna()
+    cohort.loc[outside, "reason"] = f"{model.label} in none of the model's classes"
+    cohort = cohort.fillna({"row": -1, "truth": -1, "refusal": ""})
+    cohort = cohort.astype({"row": int, "truth": int})
+    for split in SPLITS:
+        if prepared_part(cohort, split)["truth"].nunique() < len(model.classes):
+            raise KneemlError(
+                f"Preprocessing refused every {split} case of a class. "
+                f"The `refusal` column of {files.prepared} says why."
+            )
+    return cohort
+
+
+def part(cohort: pd.DataFrame, split: str) -> pd.DataFrame:
+    return cohort[(cohort["reason"] == "") & (cohort["split"] == split)]
+
+
+def prepared_part(cohort: pd.DataFrame, split: str) -> pd.DataFrame:
+    """Those of a split that have an array."""
+    cases = part(cohort, split)
+    return cases[cases["refusal"] == ""]

@@ -1,0 +1,93 @@
+"""From what a reader found to a manifest that accounts for every file."""
+
+import os
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from kneeml.case import Case
+from kneeml.data.source import PHANTOM_MARK, Source, is_system_file, list_files
+from kneeml.data.splits import assign_splits
+from kneeml.errors import Refusal
+from kneeml.manifest import COLUMNS, SPLITS, UNREADABLE, input_key, prefixed, read_case, used
+from kneeml.params.schema import Split
+from kneeml.progress import progress_bar
+
+Fingerprint = Callable[[Case], dict[str, str]]
+"""Decodes a case, and gives its `digest` and any further columns, or refuses it."""
+
+
+def build_manifest(
+    folder: Path, source: Source, fingerprint: Fingerprint, split: Split
+) -> tuple[pd.DataFrame, list[str]]:
+    """The manifest, and notes for the user."""
+    columns = [*COLUMNS, *source.cases.columns.drop(list(COLUMNS), errors="ignore")]
+    cases = source.cases.reindex(columns=columns).fillna("").astype(str).reset_index(drop=True)
+    unlabelled = (cases[prefixed(cases, "label_")] == "").all(axis="columns")
+    cases.loc[unlabelled & (cases["reason"] == ""), "reason"] = "no label"
+    found = _fingerprints(used(cases), fingerprint)
+    cases.loc[found.index, found.columns] = found
+    cases = cases.fillna("")
+
+    notes = list(source.notes)
+    readable = cases["reason"] == ""
+    nameless = readable & (cases["person"] == "")
+    if nameless.any():
+        cases.loc[nameless, "person"] = "unknown-" + cases.loc[nameless, "digest"].str[:12]
+        notes.append(
+            f"{nameless.sum()} cases name no person, so each counts as one. If a person has "
+            "several, they may fall in different splits and flatter the results."
+        )
+    cases.loc[readable, "split"], split_notes = assign_splits(cases[readable], split)
+    duplicates = _duplicates(cases[readable])
+    cases.loc[duplicates.index, "reason"] = duplicates
+    manifest = pd.concat([cases, _other_files(folder, source)], ignore_index=True)
+    return manifest.fillna(""), notes + split_notes
+
+
+def _fingerprints(cases: pd.DataFrame, fingerprint: Fingerprint) -> pd.DataFrame:
+    def one(row: Mapping[Any, str]) -> dict[str, str]:
+        try:
+            return fingerprint(read_case(row))
+        except Refusal as refusal:
+            return {"reason": f"{UNREADABLE}{refusal}"}
+
+    found = []
+    with (
+        ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool,
+        progress_bar("Indexing", len(cases), "case") as bar,
+    ):
+        for columns in pool.map(one, cases.to_dict("records")):
+            found.append(columns)
+            bar.update()
+    return pd.DataFrame(found, cases.index, dtype=str)
+
+
+def _duplicates(cases: pd.DataFrame) -> "pd.Series[str]":
+    """Reasons for leaving copies out. The copy in train stays, so test data is never seen."""
+    reasons = {}
+    key = input_key(cases)
+    for _, copies in cases[cases.duplicated(key, keep=False)].groupby(key):
+        if len(copies[prefixed(cases, "label_")].drop_duplicates()) > 1:
+            names = ", ".join(copies["case"].head(5))
+            reasons |= dict.fromkeys(copies.index, f"copies with different labels: {names}")
+        else:
+            rank = copies["split"].map({split: i for i, split in enumerate(SPLITS)})
+            first, *rest = rank.sort_values(kind="stable").index
+            reasons |= dict.fromkeys(rest, f"duplicate: of {copies.at[first, 'case']}")
+    return pd.Series(reasons, dtype=str)
+
+
+def _other_files(folder: Path, source: Source) -> pd.DataFrame:
+    named = source.cases[prefixed(source.cases, "file_")].fillna("").to_numpy().flat
+    known = {*map(Path, filter(None, named)), *source.tables, folder / PHANTOM_MARK}
+    others = [
+        path.relative_to(folder)
+        for path in list_files(folder)
+        if path not in known and known.isdisjoint(path.parents)
+    ]
+    reasons = ["system file" if is_system_file(path) else "not part of a case" for path in others]
+    return pd.DataFrame({"case": [p.as_posix() for p in others], "reason": reasons}, dtype=str)

@@ -1,0 +1,49 @@
+"""What a reader finds in a folder, and what all readers need to find it."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from kneeml.errors import KneemlError
+
+PHANTOM_MARK = "PHANTOMS.txt"
+_SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
+_SPLIT_WORDS = {
+    "train": ("train", "training"),
+    "val": ("val", "valid", "validation", "dev"),
+    "test": ("test", "testing"),
+}
+SPLIT_OF = {word: split for split, words in _SPLIT_WORDS.items() for word in words}
+
+
+@dataclass(frozen=True)
+class Source:
+    layout: str
+    cases: pd.DataFrame
+    """`case`, `file_*`, `label_*`, and any other columns of a manifest that the layout gives."""
+    notes: list[str] = field(default_factory=list)
+    tables: list[Path] = field(default_factory=list)
+    """Files that were read for their labels."""
+
+
+def list_files(folder: Path) -> list[Path]:
+    """Every file below, sorted. Linked folders are refused, since DVC would not hash them."""
+    files = []
+    for parent, folders, names in os.walk(folder):
+        if links := [name for name in folders if Path(parent, name).is_symlink()]:
+            raise KneemlError(
+                f"{Path(parent, links[0])} is a link to a folder, which DVC would not version. "
+                "Put the folder itself there."
+            )
+        files += [Path(parent, name) for name in names]
+    return sorted(files)
+
+
+def is_system_file(relative: Path) -> bool:
+    return any(p.startswith((".", "~$")) or p.lower() in _SYSTEM_NAMES for p in relative.parts)
+
+
+def visible_files(folder: Path) -> list[Path]:
+    return [path for path in list_files(folder) if not is_system_file(path.relative_to(folder))]

@@ -1,0 +1,32 @@
+"""A manifest in a few lines."""
+
+import pandas as pd
+
+from kneeml.manifest import SPLITS, prefixed, used
+
+
+def left_out(cases: pd.DataFrame) -> dict[str, int]:
+    """Counts by kind of reason, which is the part before any colon."""
+    kinds = cases.loc[cases["reason"] != "", "reason"].map(lambda text: text.split(":")[0])
+    return {str(kind): int(count) for kind, count in kinds.value_counts().items()}
+
+
+def describe(cases: pd.DataFrame) -> list[str]:
+    """Cases by label, and by split where that is known; then what is left out."""
+    cases = cases.reindex(columns=cases.columns.union(["reason", "split"], sort=False)).fillna("")
+    kept, lines = used(cases), []
+    splits = [split for split in SPLITS if split in set(kept["split"])]
+    parts = {split: kept[kept["split"] == split] for split in splits}
+    if len(rest := kept[~kept["split"].isin(splits)]):
+        parts["other" if splits else "all"] = rest
+    for column in prefixed(kept, "label_"):
+        values = sorted(set(kept[column]))[:12]
+        lines.append(f"{column.removeprefix('label_'):<9}" + _cells([v or "blank" for v in values]))
+        for name, part in parts.items():
+            counts = [str((part[column] == value).sum()) for value in values]
+            lines.append(f"  {name:<7}" + _cells(counts))
+    return lines + [f"Left out, {kind}: {count}" for kind, count in left_out(cases).items()]
+
+
+def _cells(cells: list[str]) -> str:
+    return "".join(f"{cell[:7]:>8}" for cell in cells)

@@ -1,0 +1,52 @@
+"""Turning logits into probabilities that mean what they say."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+
+Floats = NDArray[np.float64]
+BINS = 10
+
+
+def fit_calibration(logits: Floats, truth: NDArray[np.int64]) -> tuple[float, list[float]]:
+    """The scale and biases for `softmax(scale * logits + biases)`: Platt's method, for two classes.
+
+    His softened targets keep the fit finite when validation data is separated perfectly. The
+    scale stays positive, so calibration never turns a model's ranking round.
+    """
+    classes = logits.shape[1]
+    size = np.bincount(truth, minlength=classes)[truth, None]
+    targets = (np.eye(classes)[truth] * size + 1) / (size + classes)
+    spread = float((logits - logits.mean(axis=0)).std()) or 1.0
+
+    def loss(point: Floats) -> tuple[float, Floats]:
+        logs = log_softmax(point[0] * logits / spread + np.append(0, point[1:]), axis=1)
+        error = np.exp(logs) - targets
+        gradient = np.append((error * logits / spread).sum(), error.sum(axis=0)[1:])
+        return -(targets * logs).sum(), gradient
+
+    bounds = [(1e-3, None)] + [(None, None)] * (classes - 1)
+    best = minimize(loss, np.eye(classes)[0], jac=True, bounds=bounds).x
+    return float(best[0] / spread), [0.0, *map(float, best[1:])]
+
+
+def fit_threshold(truth: NDArray[np.int64]) -> float:
+    """The share of positives, where calibrated probabilities maximise Youden's index.
+
+    Searching the ROC curve aims at the same point, and lands far from it on a few hundred cases.
+    """
+    return float(np.mean(truth))
+
+
+def reliability(truth: ArrayLike, probability: ArrayLike) -> tuple[Floats, Floats, Floats]:
+    """For bins of equal size: the mean probability, the share of positives and the weight."""
+    order = np.argsort(np.asarray(probability), kind="stable")
+    bins = np.array_split(order, min(BINS, len(order)))
+    said, seen = (np.array([np.asarray(v)[b].mean() for b in bins]) for v in (probability, truth))
+    return said, seen, np.array([len(members) for members in bins]) / len(order)
+
+
+def calibration_error(truth: ArrayLike, probability: ArrayLike) -> float:
+    said, seen, weight = reliability(truth, probability)
+    return float(np.abs(said - seen) @ weight)

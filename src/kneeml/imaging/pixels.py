@@ -1,0 +1,38 @@
+"""Resizing, windowing and hashing grey pixels."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from kneeml.errors import Refusal
+
+
+def resize(pixels: NDArray[Any], height: int, width: int) -> NDArray[np.float32]:
+    image = Image.fromarray(np.ascontiguousarray(pixels, dtype=np.float32))
+    return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
+
+
+def window(pixels: NDArray[Any]) -> NDArray[np.uint8]:
+    """Stretch the 1st to the 99th percentile over 0 to 255, whatever the source's scale.
+
+    The percentiles are symmetric, so a negative gives the negative of the same result.
+    """
+    if not np.isfinite(pixels).all():
+        raise Refusal("the image holds values that are not finite numbers")
+    low, high = np.percentile(pixels, [1, 99]).astype(np.float32)
+    if high <= low:
+        raise Refusal("the image is blank")
+    scaled = (pixels - low) * (255 / (high - low))
+    return np.rint(scaled.clip(0, 255)).astype(np.uint8)
+
+
+def digest(*arrays: NDArray[Any]) -> str:
+    """A hash of decoded values, so that a copy in another file format is still a copy."""
+    hashed = hashlib.sha256()
+    for array in arrays:
+        hashed.update(str(array.shape).encode())
+        hashed.update(np.ascontiguousarray(array, dtype=np.float32).data)
+    return hashed.hexdigest()[:32]

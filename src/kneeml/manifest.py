@@ -1,0 +1,74 @@
+"""The manifest: one row per case, all text, with blank for unknown. See docs/data.md."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from kneeml.case import Case, read_input
+from kneeml.errors import KneemlError
+
+FORMAT = 1
+SPLITS = ("train", "val", "test")
+COLUMNS = ("case", "person", "split", "reason", "digest")
+OPTIONS = ("side",)
+UNREADABLE = "unreadable: "
+
+
+@dataclass(frozen=True)
+class About:
+    task: str
+    layout: str
+    phantom: bool
+    notes: list[str]
+    format: int = FORMAT
+
+    def save(self, path: Path) -> None:
+        path.write_text(json.dumps(asdict(self), indent=2))
+
+    @staticmethod
+    def load(path: Path) -> "About":
+        values = json.loads(path.read_text())
+        if values["format"] > FORMAT:
+            raise KneemlError(f"{path} was written by a newer kneeml. Upgrade kneeml.")
+        return About(**values)
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    path.write_text(to_csv(table), encoding="utf-8", errors="surrogateescape")
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    """An apostrophe goes before text that a spreadsheet would run as a formula."""
+    safe = table.replace(r"^([=+\-@\t\r'])", r"'\1", regex=True)
+    return safe.to_csv(index=False, lineterminator="\n")
+
+
+def read_csv(path: Path) -> pd.DataFrame:
+    table = pd.read_csv(path, dtype=str, keep_default_na=False)
+    return table.replace(r"^'", "", regex=True)
+
+
+def used(manifest: pd.DataFrame) -> pd.DataFrame:
+    return manifest[manifest["reason"] == ""]
+
+
+def prefixed(table: pd.DataFrame, prefix: str) -> list[str]:
+    return [column for column in table.columns if column.startswith(prefix)]
+
+
+def input_key(manifest: pd.DataFrame) -> list[str]:
+    """The columns that decide what preprocessing makes of a case."""
+    return ["digest", *(option for option in OPTIONS if option in manifest)]
+
+
+def read_case(row: Mapping[Any, str]) -> Case:
+    files = {
+        column.removeprefix("file_"): read_input(Path(path))
+        for column, path in row.items()
+        if column.startswith("file_") and path
+    }
+    return Case(files, {option: row[option] for option in OPTIONS if row.get(option)})

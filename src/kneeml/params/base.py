@@ -1,0 +1,35 @@
+"""Parameters that both tasks have."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class Augment(Section):
+    rotation: float = Field(8.0, ge=0, le=45, description="degrees")
+    shift: float = Field(0.04, ge=0, le=0.25, description="share of the image")
+    zoom: float = Field(0.08, ge=0, le=0.5, description="share of the image")
+    intensity: float = Field(0.25, ge=0, le=1, description="brightness, contrast and gamma")
+
+
+class Train(Section):
+    epochs: int = Field(10, ge=1, description="the best one on validation data is kept")
+    batch_size: int = Field(16, ge=1, description="cases in one forward pass")
+    accumulate: int = Field(1, ge=1, description="forward passes in one optimiser step")
+    optimizer: Literal["adamw", "adam"] = Field("adamw", description="adamw or adam")
+    learning_rate: float = Field(1e-3, gt=0, le=1, description="at its peak")
+    layer_decay: float = Field(1.0, gt=0, le=1, description="rate factor per layer, downwards")
+    head_boost: float = Field(1.0, gt=0, description="rate factor of the classifier")
+    weight_decay: float = Field(0.05, ge=0, description="not applied to biases and norms")
+    schedule: Literal["cosine", "constant"] = Field("cosine", description="cosine or constant")
+    warmup: float = Field(0.05, ge=0, lt=1, description="share of the steps")
+    clip: float = Field(1.0, ge=0, description="largest gradient norm; 0 for no clipping")
+    oversample: bool = Field(True, description="bootstrap smaller classes up to the largest")
+    precision: Literal["auto", "32-true", "bf16-mixed", "16-mixed"] = Field(
+        "auto", description="auto, 32-true, bf16-mixed or 16-mixed"
+    )
+    seed: int = Field(0, ge=0, lt=2**32, description="one seed gives one result on a CPU")

@@ -1,0 +1,87 @@
+"""The `xray` section."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from kneeml.params.base import Augment, Section, Train
+
+Cuts = Annotated[list[Annotated[float, Field(gt=0, lt=1)]], Field(min_length=2, max_length=2)]
+
+
+class Preprocess(Section):
+    size: int = Field(224, ge=32, le=1024, description="pixels along each side of a crop")
+
+
+class Network(Section):
+    backbone: str = Field("vit_small_patch14_dinov2", description="any ViT that timm knows")
+    weights: str | None = Field(
+        None, description="a Hugging Face repository or a folder; null trains from scratch"
+    )
+    positions: Literal["learned", "sinusoidal"] = Field(
+        "learned", description="learned or sinusoidal"
+    )
+    key_regions: list[Annotated[int, Field(ge=1, le=9)]] = Field(
+        [4, 6], min_length=1, description="of a 3 x 3 grid, numbered in reading order"
+    )
+    row_cuts: Cuts = Field([0.36, 0.77], description="of that grid, as shares of the height")
+    column_cuts: Cuts = Field([0.375, 0.625], description="of that grid, as shares of the width")
+    shuffle: bool = Field(True, description="shuffle the positions of non-key tokens (SSPE)")
+    context_tokens: int | None = Field(
+        None, ge=0, description="non-key tokens to keep; null keeps all"
+    )
+    head: Literal["class", "class_and_key"] = Field(
+        "class_and_key", description="class reads the class token; class_and_key adds key tokens"
+    )
+
+    @field_validator("row_cuts", "column_cuts")
+    @classmethod
+    def _ascending(cls, cuts: list[float]) -> list[float]:
+        if cuts[0] >= cuts[1]:
+            raise ValueError("the first cut must be below the second")
+        return cuts
+
+    @field_validator("key_regions")
+    @classmethod
+    def _distinct(cls, regions: list[int]) -> list[int]:
+        if len(set(regions)) < len(regions):
+            raise ValueError("a region is listed twice")
+        return regions
+
+
+class Exchange(Section):
+    candidates: int = Field(2, ge=0, le=16, description="N: knees to swap key regions with")
+    sequences: int = Field(4, ge=1, le=4, description="sampled from each candidate's four")
+    share: float = Field(1.0, gt=0, le=1, description="of the targets that take part")
+    different_grades: bool = Field(False, description="draw candidates from other classes only")
+
+
+class Loss(Section):
+    hybrid: bool = Field(True, description="false is plain cross-entropy on every sequence")
+    epsilon: float = Field(0.2, ge=0, lt=1, description="label smoothing of mixed sequences")
+    alpha: float = Field(0.3, ge=0, le=1, description="weight of mixed sequences")
+    beta: float | None = Field(None, gt=0, description="weight of full ones; null is 1 - alpha")
+
+
+class Recipe(Section):
+    """All that decides what training learns from a given set of crops."""
+
+    network: Network = Network()
+    exchange: Exchange = Exchange()
+    loss: Loss = Loss()
+    augment: Augment = Augment()
+    train: Train = Train()
+
+    @model_validator(mode="after")
+    def _exchange_has_two_regions(self) -> Self:
+        if self.exchange.candidates and len(self.network.key_regions) != 2:
+            raise ValueError(
+                "exchange needs exactly two network.key_regions; "
+                "list two, or set exchange.candidates to 0"
+            )
+        return self
+
+
+class Xray(Section):
+    preprocess: Preprocess = Preprocess()
+    recipe: Recipe = Recipe()

@@ -1,0 +1,32 @@
+"""Where things lie in a workspace. dvc.yaml names the same places."""
+
+from pathlib import Path
+
+DATA = Path("data")
+LINKED = Path("linked")
+ARTIFACTS = Path("artifacts")
+STORE = Path("store")
+
+
+class DatasetFiles:
+    def __init__(self, name: str) -> None:
+        self.folder = ARTIFACTS / "datasets" / name
+        self.manifest = self.folder / "manifest.csv"
+        self.about = self.folder / "about.json"
+        self.inputs = self.folder / "inputs.csv"
+        self.valid = self.folder / "valid"
+        self.arrays = self.folder / "arrays.npy"
+        self.prepared = self.folder / "prepared.csv"
+        # Outside DVC, which would delete them when the checks fail.
+        self.data_docs = STORE / "data_docs" / name
+
+
+class ModelFiles:
+    def __init__(self, name: str) -> None:
+        self.folder = ARTIFACTS / "models" / name
+        self.weights = self.folder / "weights.safetensors"
+        self.run = self.folder / "run.json"
+        self.package = self.folder / "package"
+        self.decision = self.folder / "decision.json"
+        self.report = self.folder / "report"
+        self.metrics = self.folder / "metrics.json"

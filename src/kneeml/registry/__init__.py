@@ -1,0 +1,1 @@
+"""MLflow runs, packages, the gate and aliases."""

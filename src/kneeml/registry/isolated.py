@@ -1,0 +1,34 @@
+"""Scoring in a fresh process that can import neither kneeml nor torch."""
+
+import json
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+from kneeml.errors import KneemlError
+from kneeml.registry.scoring import index_answers, one_per_case, requests
+
+PROBE = Path(__file__).with_name("probe.py")
+
+
+def score_alone(package: Path, cases: pd.DataFrame) -> pd.DataFrame:
+    with TemporaryDirectory() as scratch:
+        output, log = Path(scratch, "answers.json"), Path(scratch, "log")
+        command = [sys.executable, "-P", "-B", str(PROBE), str(package.absolute()), str(output)]
+        with (
+            log.open("w") as file,
+            suppress(BrokenPipeError),
+            subprocess.Popen(command, stdin=subprocess.PIPE, stderr=file, cwd=scratch) as probe,
+        ):
+            assert probe.stdin
+            for batch in requests(cases):
+                probe.stdin.write(json.dumps(batch).encode() + b"\n")
+        if not output.exists():
+            cause = (log.read_text().strip().splitlines() or ["it was killed"])[-1]
+            raise KneemlError(f"it does not answer in a fresh process: {cause[:300]}")
+        answers = pd.DataFrame(json.loads(output.read_text()))
+    return one_per_case(index_answers(answers, cases))

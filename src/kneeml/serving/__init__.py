@@ -1,0 +1,1 @@
+"""What runs inside a packaged model. Each package carries its own copy."""

@@ -1,0 +1,90 @@
+"""From one request to its answers."""
+
+import base64
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from kneeml.case import MAX_FILE_BYTES, Case, Prepared
+from kneeml.errors import Refusal
+from kneeml.imaging.runtime import open_session
+from kneeml.serving.settings import ID_FILE, NETWORK_FILE, Settings
+
+FIELDS = {
+    "source": "string",
+    "status": "string",
+    "reason": "string",
+    "prediction": "string",
+    "probability": "double",
+    "threshold": "double",
+    "warnings": "string",
+    "phantom": "boolean",
+    "model_id": "string",
+}
+PHANTOM_WARNING = "the model was trained on phantoms, and says nothing about real knees"
+Answer = dict[str, Any]
+
+
+class Predictor:
+    def __init__(self, folder: Path, task: ModuleType) -> None:
+        """`task` is a task's `inference.prepare` module."""
+        self.task, self.settings = task, Settings.load(folder)
+        self.model_id = (folder / ID_FILE).read_text()
+        self.session = open_session(folder / NETWORK_FILE)
+        self.fields = [*FIELDS, *task.FIELDS]
+
+    def answer(self, request: Mapping[Any, Any], source: str) -> list[Answer]:
+        """An answer for each knee or exam in the request, or one refusal."""
+        try:
+            found = self.task.prepare(self._decode(request), self.settings.preprocess)
+            return [self._complete(source, self._score(prepared)) for prepared in found]
+        except Refusal as refusal:
+            return [self.refuse(source, str(refusal))]
+        except Exception as error:  # The server would fail the whole batch, with a traceback.
+            return [self.refuse(source, f"unexpected {type(error).__name__} in the model")]
+
+    def refuse(self, source: str, reason: str) -> Answer:
+        return self._complete(source, {"status": "refused", "reason": reason})
+
+    def _decode(self, request: Mapping[Any, Any]) -> Case:
+        given = {key: cell for key, cell in request.items() if isinstance(cell, str) and cell}
+        files = {}
+        for name in self.task.inputs(self.settings.preprocess):
+            if len(given.get(name, "")) > MAX_FILE_BYTES * 1.4:
+                raise Refusal(f"{name} is larger than {MAX_FILE_BYTES >> 20} MiB")
+            try:
+                if name in given:
+                    files[name] = base64.b64decode("".join(given[name].split()), validate=True)
+            except ValueError:
+                raise Refusal(f"{name} is not base64; send the file's bytes, encoded") from None
+        return Case(files, {key: given[key].strip() for key in self.task.OPTIONS if key in given})
+
+    def _score(self, prepared: Prepared) -> Answer:
+        # One case at a time, so that an answer never depends on its neighbours.
+        logits = self.session.run(None, {"images": prepared.array[None]})[0][0].astype(float)
+        if not np.isfinite(logits).all():
+            raise Refusal("the network gave no finite score")
+        calibrated = self.settings.scale * logits + self.settings.biases
+        probability = float(np.exp(calibrated[1] - np.logaddexp.reduce(calibrated)))
+        return {
+            "status": "ok",
+            "prediction": list(self.settings.classes)[probability >= self.settings.threshold],
+            "probability": probability,
+            "warnings": prepared.warnings,
+            **prepared.fields,
+        }
+
+    def _complete(self, source: str, answer: Answer) -> Answer:
+        warnings = [*answer.get("warnings", ()), *[PHANTOM_WARNING] * self.settings.phantom]
+        return dict.fromkeys(self.fields) | {
+            "reason": "",
+            **answer,
+            "source": source,
+            "threshold": self.settings.threshold,
+            "warnings": "; ".join(warnings),
+            "phantom": self.settings.phantom,
+            "model_id": self.model_id,
+        }

@@ -1,0 +1,30 @@
+"""What a package knows besides its weights."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+NETWORK_FILE = "network.onnx"
+SETTINGS_FILE = "settings.json"
+ID_FILE = "model_id.txt"
+
+
+@dataclass(frozen=True)
+class Settings:
+    task: str
+    label: str
+    classes: dict[str, list[int]]
+    preprocess: dict[str, Any]
+    scale: float
+    biases: list[float]
+    threshold: float
+    phantom: bool
+    format: int = 1
+
+    def save(self, folder: Path) -> None:
+        (folder / SETTINGS_FILE).write_text(json.dumps(asdict(self), indent=2))
+
+    @staticmethod
+    def load(folder: Path) -> "Settings":
+        return Settings(**json.loads((folder / SETTINGS_FILE).read_text()))

@@ -1,0 +1,64 @@
+"""Export a trained model to ONNX, calibrate it, and write it with the code that it needs."""
+
+import logging
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+
+from kneeml.data.cohort import load_cohort, prepared_part
+from kneeml.errors import without_traceback
+from kneeml.evaluation.calibration import fit_calibration, fit_threshold
+from kneeml.imaging.runtime import open_session
+from kneeml.manifest import About
+from kneeml.params.load import load_params
+from kneeml.paths import DatasetFiles, ModelFiles
+from kneeml.registry.contents import save_trained_on, stated_id
+from kneeml.registry.export import check_agreement, export_onnx
+from kneeml.registry.package import write_package
+from kneeml.serving.settings import NETWORK_FILE, Settings
+from kneeml.tasks import task_module
+
+CASES_COMPARED = 5
+
+
+def package(name: str) -> None:
+    logging.getLogger("mlflow").setLevel(logging.ERROR)
+    params = load_params()
+    model, files = params.models[name], ModelFiles(name)
+    section, data, cohort = params.of(model.task), DatasetFiles(model.dataset), load_cohort(model)
+    create = task_module(model.task, "learning.objective").create_objective
+    objective = create(section, len(model.classes), pretrained=False).eval()
+    objective.load_state_dict(load_file(files.weights))
+    val, arrays = prepared_part(cohort, "val"), np.load(data.arrays, mmap_mode="r")
+    rows, truth = val["row"].to_numpy(), val["truth"].to_numpy()
+    sample = torch.tensor(arrays[np.resize(rows, CASES_COMPARED)])
+
+    with TemporaryDirectory() as scratch:
+        knee = Path(scratch)
+        export_onnx(objective, sample[:2], objective.outputs, knee / NETWORK_FILE)
+        session = open_session(knee / NETWORK_FILE)
+        check_agreement(objective, session, sample)
+        logits = [session.run(["logits"], {"images": arrays[[row]]})[0][0] for row in rows]
+        scale, biases = fit_calibration(np.array(logits, dtype=float), truth)
+        Settings(
+            task=model.task,
+            label=model.label,
+            classes=model.classes,
+            preprocess=section.preprocess.model_dump(),
+            scale=scale,
+            biases=biases,
+            threshold=fit_threshold(truth),
+            phantom=About.load(data.about).phantom,
+        ).save(knee)
+        save_trained_on(prepared_part(cohort, "train"), knee)
+        write_package(knee, files.package)
+    print(f"Packaged {stated_id(files.package)}, which agrees with torch, in {files.package}")
+
+
+if __name__ == "__main__":
+    with without_traceback():
+        package(sys.argv[1])

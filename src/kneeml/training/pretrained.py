@@ -1,0 +1,57 @@
+"""timm backbones, with weights from the Hugging Face hub or a folder."""
+
+from pathlib import Path
+from typing import Any
+
+import timm
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from kneeml.errors import KneemlError
+
+WEIGHTS_FILE = "model.safetensors"
+
+
+def read_weights(source: str) -> dict[str, Tensor]:
+    folder = Path(source).expanduser()
+    path = folder / WEIGHTS_FILE if folder.is_dir() else _from_hub(source)
+    try:
+        return load_file(path)
+    except (OSError, SafetensorError):
+        raise KneemlError(
+            f"{path} is missing or damaged. Put the backbone's weights there, as safetensors."
+        ) from None
+
+
+def create_backbone(name: str, state: dict[str, Tensor] | None, **options: Any) -> nn.Module:
+    """A backbone for grey images. It has no classifier, which makes timm load strictly."""
+    if not timm.is_model(name):
+        raise KneemlError(f"params.yaml: timm has no backbone {name}. See `timm.list_models()`.")
+    options |= {"num_classes": 0, "in_chans": 1}
+    if state is None:
+        return timm.create_model(name, **options)
+    overlay = {"state_dict": state, "custom_load": False}
+    try:
+        return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, **options)
+    except (RuntimeError, ValueError):
+        raise KneemlError(
+            f"params.yaml: the weights do not fit backbone {name}. "
+            "Name the architecture that they were trained with."
+        ) from None
+
+
+def _from_hub(repository: str) -> Path:
+    try:
+        # Looking in the cache first keeps later runs off the network, and on the same weights.
+        cached = try_to_load_from_cache(repository, WEIGHTS_FILE)
+        return Path(
+            cached if isinstance(cached, str) else hf_hub_download(repository, WEIGHTS_FILE)
+        )
+    except (OSError, ValueError):
+        raise KneemlError(
+            f"params.yaml: weights {repository} is not a folder, and its {WEIGHTS_FILE} could not "
+            "be fetched from huggingface.co. Check the name, or download that file and give "
+            "its folder."
+        ) from None

@@ -1,0 +1,26 @@
+"""One bar over all epochs, so that the time left is the whole training's."""
+
+from typing import Any
+
+from lightning import Callback, LightningModule, Trainer
+
+from kneeml.progress import progress_bar
+
+
+class Progress(Callback):
+    def __init__(self, history: list[dict[str, float]]) -> None:
+        self.history = history
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        total = int(trainer.num_training_batches) * (trainer.max_epochs or 1)
+        self.bar = progress_bar("Training", total, "batch")
+
+    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
+        self.bar.update()
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        scores = "  ".join(f"{name} {value:.4f}" for name, value in self.history[-1].items())
+        self.bar.write(f"Epoch {len(self.history)}/{trainer.max_epochs}  {scores}")
+
+    def on_train_end(self, *_: Any, **__: Any) -> None:
+        self.bar.close()

@@ -1,0 +1,105 @@
+"""Bringing a download's files into the workspace, whole or not at all."""
+
+import filecmp
+import hashlib
+import shutil
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import ModuleType
+
+from kneeml.data.source import Source, list_files
+from kneeml.errors import KneemlError
+from kneeml.manifest import prefixed
+from kneeml.paths import STORE
+
+Plan = dict[Path, Path]
+"""Where each file comes from, by its place in the copy."""
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """On the workspace's disk, so that its files can be moved into data/ at no cost."""
+    STORE.mkdir(exist_ok=True)
+    with TemporaryDirectory(dir=STORE) as folder:
+        yield Path(folder).absolute()
+
+
+def unzip(archive: Path, folder: Path) -> Path:
+    try:
+        with zipfile.ZipFile(archive) as opened:
+            _need_room(sum(member.file_size for member in opened.infolist()), archive)
+            opened.extractall(folder)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
+        raise KneemlError(
+            f"{archive} is damaged or encrypted. Download it again, or unpack it and add the folder."
+        ) from None
+    inside = [path for path in folder.iterdir() if path.name != "__MACOSX"]
+    return inside[0] if len(inside) == 1 and inside[0].is_dir() else folder
+
+
+def plan_folder(folder: Path) -> Plan:
+    return {path.relative_to(folder): path for path in list_files(folder)}
+
+
+def plan_table(table: Path, source: Source, sources: ModuleType, scratch: Path) -> Plan:
+    """The files that a table names, wherever they are, and the table with their new paths."""
+    plan, rows = {}, sources.TABLE.read(table)
+    for column in prefixed(source.cases, "file_"):
+        for number, named in source.cases[column].items():
+            if not named:
+                continue
+            origin = Path(named)
+            if origin.is_relative_to(table.parent):
+                place = origin.relative_to(table.parent)
+            else:
+                parent = hashlib.sha256(bytes(origin.parent)).hexdigest()[:8]
+                place = Path("elsewhere", parent, origin.name)
+            rows.loc[number, sources.table_column(column)] = place.as_posix()
+            if origin.is_dir():
+                plan |= {place / inner: path for inner, path in plan_folder(origin).items()}
+            elif origin.exists():
+                plan[place] = origin
+    if not plan:
+        raise KneemlError(
+            f"{table}: none of its files exist. Make its paths absolute, or relative to its folder."
+        )
+    # Blank rows keep each row's number the same as in the user's own table.
+    rows = rows.reindex(range(2, rows.index.max() + 1))
+    rows.to_csv(scratch / "table.csv", index=False)
+    return plan | {Path("table.csv"): scratch / "table.csv"}
+
+
+def holds_only_part_of(target: Path, plan: Plan) -> bool:
+    """Whether carrying out the plan would only add to what is there."""
+    return not target.exists() or all(
+        place in plan and filecmp.cmp(path, plan[place])
+        for place, path in plan_folder(target).items()
+    )
+
+
+def carry_out(plan: Plan, target: Path, scratch: Path, replace: bool) -> None:
+    needed = {k: origin for k, origin in plan.items() if replace or not (target / k).exists()}
+    outside = [origin for origin in needed.values() if not origin.is_relative_to(scratch)]
+    _need_room(sum(origin.stat().st_size for origin in outside), target)
+    staged = scratch / "staged"
+    for place, origin in needed.items():
+        (staged / place).parent.mkdir(parents=True, exist_ok=True)
+        (shutil.move if origin.is_relative_to(scratch) else shutil.copy2)(origin, staged / place)
+        (staged / place).chmod(0o644)
+    if replace and target.exists():
+        shutil.move(target, scratch / "replaced")
+    for place in needed:
+        (target / place).parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(staged / place, target / place)
+
+
+def _need_room(size: int, what: Path) -> None:
+    if size > (free := shutil.disk_usage(".").free):
+        raise KneemlError(
+            f"{what} needs {size / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free. "
+            "Make room, or add a folder with --link."
+        )

@@ -1,0 +1,44 @@
+# Each preset lists where it departs from the defaults in kneeml.params.
+demo:
+  xray:
+    preprocess: {size: 112}
+    recipe:
+      network: {backbone: test_vit, context_tokens: 8}
+      exchange: {candidates: 1, sequences: 2}
+      augment: {rotation: 4.0, shift: 0.02, zoom: 0.04}
+      train: {epochs: 20, batch_size: 32, learning_rate: 1.0e-3, precision: 32-true}
+
+cpu:
+  xray:
+    recipe:
+      network: {weights: facebook/dinov2-small, context_tokens: 12}
+      exchange: {candidates: 1, sequences: 1, share: 0.5}
+      train: {epochs: 10, learning_rate: 5.0e-5, layer_decay: 0.9, head_boost: 10.0}
+
+gpu:
+  xray:
+    recipe:
+      network: {weights: facebook/dinov2-small}
+      exchange: {candidates: 2, sequences: 1, share: 0.5}
+      train: {epochs: 30, batch_size: 32, learning_rate: 5.0e-5, layer_decay: 0.9, head_boost: 10.0}
+
+paper:
+  xray:
+    recipe:
+      network:
+        backbone: vit_base_patch16_224
+        weights: google/vit-base-patch16-224-in21k
+        positions: sinusoidal
+        row_cuts: [0.3333, 0.6667]
+        column_cuts: [0.3333, 0.6667]
+        head: class
+      train:
+        epochs: 100
+        batch_size: 16
+        accumulate: 8
+        optimizer: adam
+        learning_rate: 5.0e-6
+        weight_decay: 0.0
+        schedule: constant
+        warmup: 0.0
+        clip: 0.0

@@ -1,0 +1,1 @@
+"""Osteoarthritis on knee radiographs, with SSPE-ViT."""

@@ -1,0 +1,1 @@
+"""X-ray preprocessing and prediction, without torch."""

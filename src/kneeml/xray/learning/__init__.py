@@ -1,0 +1,1 @@
+"""SSPE-ViT and how it is trained."""

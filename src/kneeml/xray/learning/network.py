@@ -1,0 +1,113 @@
+"""SSPE-ViT: a ViT whose key tokens keep their places while the others' positions are shuffled."""
+
+import torch
+from timm.models import VisionTransformer
+from torch import Tensor, nn
+
+from kneeml.errors import KneemlError
+from kneeml.params.xray import Network
+from kneeml.training.layers import standardise
+from kneeml.xray.learning.regions import spread_evenly, token_regions
+
+# The mean and deviation of the photographs that backbones are pretrained on, in grey.
+PHOTO_MEAN, PHOTO_DEVIATION = 0.449, 0.226
+
+
+class SspeVit(nn.Module):
+    """Maps grey crops of shape (batch, size, size), on any intensity scale, to logits.
+
+    `tokenise` and `classify` are apart so that training can exchange key tokens between them.
+    """
+
+    key: Tensor
+    key_region: Tensor
+    context: Tensor
+    fixed_context: Tensor
+    sinusoids: Tensor
+
+    def __init__(self, vit: VisionTransformer, params: Network, classes: int) -> None:
+        super().__init__()
+        self.vit, self.params = vit, params
+        grid = vit.patch_embed.grid_size[0]
+        regions = token_regions(grid, params.row_cuts, params.column_cuts)
+        if empty := set(params.key_regions) - set(regions.tolist()):
+            raise KneemlError(
+                f"params.yaml: key region {min(empty)} holds no token of the {grid} x {grid} grid. "
+                "Widen row_cuts or column_cuts, or raise xray.preprocess.size."
+            )
+        is_key = torch.isin(regions, torch.tensor(params.key_regions))
+        tokens = torch.arange(grid * grid)
+        kept = len(tokens) if params.context_tokens is None else params.context_tokens
+        for name, value in {
+            "key": tokens[is_key],
+            "key_region": regions[is_key],
+            "context": tokens[~is_key],
+            "fixed_context": spread_evenly(tokens[~is_key], kept, grid),
+            "sinusoids": _sinusoids(vit.num_prefix_tokens + len(tokens), vit.embed_dim),
+        }.items():
+            self.register_buffer(name, value, persistent=False)
+
+        mean, deviation = (sum(vit.pretrained_cfg[key]) / 3 for key in ("mean", "std"))
+        self.scale, self.offset = PHOTO_DEVIATION / deviation, (PHOTO_MEAN - mean) / deviation
+        self.head = nn.Linear(vit.embed_dim * (1 if params.head == "class" else 2), classes)
+        nn.init.zeros_(self.head.weight)
+        nn.init.zeros_(self.head.bias)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.classify(*self.tokenise(images))
+
+    def tokenise(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Each image's key tokens and context tokens, with their positions added."""
+        pixels = standardise(images)[:, None] * self.scale + self.offset
+        patches = self.vit.patch_embed(pixels)
+        positions = self._positions()
+        key = patches[:, self.key] + positions[self.key]
+        if not self.training:
+            return key, patches[:, self.fixed_context] + positions[self.fixed_context]
+        kept = self._draw_context(len(images))
+        places = self._draw_context(len(images)) if self.params.shuffle else kept
+        context = patches.take_along_dim(kept[..., None], dim=1)
+        # Unlike indexing, an embedding's gradient adds repeated places in a fixed order.
+        return key, context + nn.functional.embedding(places, positions)
+
+    def classify(self, key: Tensor, context: Tensor) -> Tensor:
+        prefix = self._prefix().expand(key.shape[0], -1, -1)
+        tokens = self.vit.norm_pre(torch.cat([prefix, key, context], dim=1))
+        for block in self.vit.blocks:
+            tokens = block(tokens)
+        tokens = self.vit.norm(tokens)
+        first = self.vit.num_prefix_tokens
+        # A ViT without a class token is pooled over all tokens instead.
+        features = tokens[:, 0] if self.vit.has_class_token else tokens.mean(dim=1)
+        if self.params.head == "class_and_key":
+            key_mean = tokens[:, first : first + len(self.key)].mean(dim=1)
+            features = torch.cat([features, key_mean], dim=1)
+        logits: Tensor = self.head(features)
+        return logits
+
+    def _draw_context(self, batch: int) -> Tensor:
+        """For each image, the first few of a random permutation of the context tokens."""
+        order = torch.rand(batch, len(self.context), device=self.context.device).argsort(dim=1)
+        return self.context[order[:, : len(self.fixed_context)]]
+
+    def _table(self) -> Tensor:
+        learned = self.vit.pos_embed
+        use_learned = self.params.positions == "learned" and learned is not None
+        return learned[0] if use_learned else self.sinusoids
+
+    def _positions(self) -> Tensor:
+        return self._table()[-self.vit.patch_embed.num_patches :]
+
+    def _prefix(self) -> Tensor:
+        """The class token and any distillation or register tokens, with their positions."""
+        names = ("cls_token", "dist_token", "reg_token")
+        tokens = [token for name in names if (token := getattr(self.vit, name, None)) is not None]
+        prefix = torch.cat([self.sinusoids[None, :0], *tokens], dim=1)
+        positions = self._table()[: -self.vit.patch_embed.num_patches]
+        return prefix + positions if len(positions) else prefix
+
+
+def _sinusoids(count: int, width: int) -> Tensor:
+    angles = torch.arange(count)[:, None] / 10_000 ** (torch.arange(0, width, 2) / width)
+    table: Tensor = torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1)
+    return table
