@@ -42,7 +42,7 @@ xray:                               # SSPE-ViT on radiographs
       zoom: 0.04                    # share of the image
       intensity: 0.25               # brightness, contrast and gamma
     train:
-      epochs: 20                    # the best one on validation data is kept
+      epochs: 12                    # the best one on validation data is kept
       batch_size: 32                # cases in one forward pass
       accumulate: 1                 # forward passes in one optimiser step
       optimizer: adamw              # adamw or adam

@@ -6,11 +6,12 @@ from typing import Annotated
 
 import typer
 
+import kneeml
 from kneeml.cli.data import app as data_app
 from kneeml.errors import KneemlError, without_traceback
 
 app = typer.Typer(
-    help="From knee images to validated, registered, served models. For research, not for diagnosis.",
+    help=kneeml.__doc__,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -25,7 +25,7 @@ def build_manifest(
 ) -> tuple[pd.DataFrame, list[str]]:
     """The manifest, and notes for the user."""
     columns = [*COLUMNS, *source.cases.columns.drop(list(COLUMNS), errors="ignore")]
-    cases = source.cases.reindex(columns=columns).fillna("").astype(str).reset_index(drop=True)
+    cases = source.cases.reindex(columns=columns, fill_value="").fillna("").astype(str).reset_index(drop=True)
     unlabelled = (cases[prefixed(cases, "label_")] == "").all(axis="columns")
     cases.loc[unlabelled & (cases["reason"] == ""), "reason"] = "no label"
     found = _fingerprints(used(cases), fingerprint)

@@ -13,7 +13,7 @@ def left_out(cases: pd.DataFrame) -> dict[str, int]:
 
 def describe(cases: pd.DataFrame) -> list[str]:
     """Cases by label, and by split where that is known; then what is left out."""
-    cases = cases.reindex(columns=cases.columns.union(["reason", "split"], sort=False)).fillna("")
+    cases = cases.assign(reason=cases.get("reason", ""), split=cases.get("split", ""))
     kept, lines = used(cases), []
     splits = [split for split in SPLITS if split in set(kept["split"])]
     parts = {split: kept[kept["split"] == split] for split in splits}

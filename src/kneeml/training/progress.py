@@ -20,7 +20,7 @@ class Progress(Callback):
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         scores = "  ".join(f"{name} {value:.4f}" for name, value in self.history[-1].items())
-        self.bar.write(f"Epoch {len(self.history)}/{trainer.max_epochs}  {scores}")
+        self.bar.set_postfix_str(f"epoch {len(self.history)}: {scores}")
 
     def on_train_end(self, *_: Any, **__: Any) -> None:
         self.bar.close()

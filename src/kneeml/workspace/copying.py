@@ -35,7 +35,7 @@ def unzip(archive: Path, folder: Path) -> Path:
             opened.extractall(folder)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
         raise KneemlError(
-            f"{archive} is damaged or encrypted. Download it again, or unpack it and add the folder."
+            f"{archive} is damaged or encrypted. Download it again, or add it unpacked."
         ) from None
     inside = [path for path in folder.iterdir() if path.name != "__MACOSX"]
     return inside[0] if len(inside) == 1 and inside[0].is_dir() else folder

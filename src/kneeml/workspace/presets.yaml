@@ -6,21 +6,22 @@ demo:
       network: {backbone: test_vit, context_tokens: 8}
       exchange: {candidates: 1, sequences: 2}
       augment: {rotation: 4.0, shift: 0.02, zoom: 0.04}
-      train: {epochs: 20, batch_size: 32, learning_rate: 1.0e-3, precision: 32-true}
+      train: {epochs: 12, batch_size: 32, learning_rate: 1.0e-3, precision: 32-true}
 
 cpu:
   xray:
     recipe:
       network: {weights: facebook/dinov2-small, context_tokens: 12}
-      exchange: {candidates: 1, sequences: 1, share: 0.5}
-      train: {epochs: 10, learning_rate: 5.0e-5, layer_decay: 0.9, head_boost: 10.0}
+      exchange: {candidates: 1, sequences: 1, share: 0.25}
+      augment: {rotation: 5.0, shift: 0.03, zoom: 0.05}
+      train: {epochs: 8, learning_rate: 2.0e-5, layer_decay: 0.9, head_boost: 10.0}
 
 gpu:
   xray:
     recipe:
       network: {weights: facebook/dinov2-small}
       exchange: {candidates: 2, sequences: 1, share: 0.5}
-      train: {epochs: 30, batch_size: 32, learning_rate: 5.0e-5, layer_decay: 0.9, head_boost: 10.0}
+      train: {epochs: 30, batch_size: 32, learning_rate: 2.5e-5, layer_decay: 0.9, head_boost: 10.0}
 
 paper:
   xray:

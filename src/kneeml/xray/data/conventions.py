@@ -2,7 +2,6 @@
 
 from kneeml.params.schema import Model
 
-TITLE = "X-ray"
 UNIT = "knees"
 ALLOWED = {"label_grade": ("0", "1", "2", "3", "4"), "side": ("L", "R", "")}
 DEFAULT_LABEL = "grade"

@@ -59,7 +59,8 @@ class SspeVit(nn.Module):
     def tokenise(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Each image's key tokens and context tokens, with their positions added."""
         pixels = standardise(images)[:, None] * self.scale + self.offset
-        patches = self.vit.patch_embed(pixels)
+        # Some backbones give their patches as a grid, others as a list.
+        patches = self.vit.patch_embed(pixels).flatten(1, -2)
         positions = self._positions()
         key = patches[:, self.key] + positions[self.key]
         if not self.training:

@@ -1,0 +1,29 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from kneeml.workspace.params_file import write_preset
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("KNEEML_TEST_DATA", "no such folder"))
+    if not folder.is_dir():
+        pytest.skip("KNEEML_TEST_DATA names no folder of real radiographs")
+    return folder.resolve()
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    """The current folder, holding a params.yaml with no data."""
+    folder = tmp_path / "workspace"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    write_preset("demo")
+    return folder

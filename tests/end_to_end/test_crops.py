@@ -1,0 +1,105 @@
+"""One workspace of X-ray phantoms, taken through the commands that a user types."""
+
+import json
+import shutil
+
+import pandas as pd
+import pytest
+from mlflow import MlflowClient
+from sklearn.metrics import roc_auc_score
+
+from kneeml.data.source import PHANTOM_MARK
+from kneeml.xray.data.phantom import write_phantoms
+from tests.end_to_end.shell import as_text, run, served, stages_run
+from tests.helpers import save, set_params
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    top = tmp_path_factory.mktemp("crops")
+    write_phantoms(top / "drawn", seed=0, count=250)
+    save(top / "drawn" / PHANTOM_MARK, "")
+    run(top, "kneeml", "init", "my lab")
+    run(top / "my lab", "kneeml", "data", "add", "../drawn")
+    run(top / "my lab", "dvc", "repro")
+    return top / "my lab"
+
+
+@pytest.fixture
+def scratch_lab(lab, tmp_path):
+    return shutil.copytree(lab, tmp_path / "copy", symlinks=True)
+
+
+def store(folder):
+    return MlflowClient(*[f"sqlite:///{folder / 'mlflow.db'}"] * 2)
+
+
+def test_the_report_states_what_the_predictions_show(lab):
+    folder = lab / "artifacts/models/knee-oa"
+    rows = pd.read_csv(folder / "report/predictions.csv")
+    figures = json.loads((folder / "metrics.json").read_text())
+    assert len(rows) == len(list(lab.glob("data/drawn/*/test/[02]/*.png"))) == figures["cases"]
+    assert (rows["truth"] == "KL-" + rows["source"].str.split("/").str[2]).all()
+    area = roc_auc_score(rows["truth"] == "KL-2", rows["probability"])
+    assert figures["auc"] == pytest.approx(area)
+    assert figures["accuracy"] == pytest.approx((rows["truth"] == rows["prediction"]).mean())
+    assert "Test results, on phantoms" in (folder / "report/report.html").read_text()
+    assert "champion is version 1" in run(lab, "kneeml", "models")
+
+
+def test_the_run_holds_its_lineage(lab):
+    client = store(lab)
+    version = client.get_model_version_by_alias("knee-oa", "champion")
+    data = client.get_run(version.run_id).data
+    assert data.params["loss.alpha"] == "0.3"
+    assert data.tags["data_hash"] in (lab / "dvc.lock").read_text()
+    curve = client.get_metric_history(version.run_id, "val_auc")
+    assert len(curve) == int(data.params["train.epochs"])
+    assert version.tags["gate.floor"].startswith("passed")
+
+
+def test_the_server_and_predict_agree_and_a_bad_row_fails_alone(lab, tmp_path):
+    knees = [next(lab.glob(f"data/drawn/*/test/{grade}/*L.png")) for grade in (0, 2)]
+    paths = [*knees, save(tmp_path / "broken.png", b"hello")]
+    run(lab, "kneeml", "predict", "knee-oa", *paths, "-o", tmp_path / "out.csv")
+    offline = pd.read_csv(tmp_path / "out.csv")
+    with served(lab, "knee-oa") as post:
+        rows = [{"image": as_text(path.read_bytes())} for path in paths]
+        answers = pd.DataFrame(post(*rows, {"image": "no base64!"}, {"side": "L"}))
+    assert list(answers.columns) == list(offline.columns)
+    assert list(answers["status"]) == ["ok"] * 2 + ["refused"] * 3
+    assert list(answers["probability"][:2]) == pytest.approx(list(offline["probability"][:2]))
+    assert list(answers["side"][:2]) == ["L", "L"]
+    assert list(answers["reason"][2:3]) == list(offline["reason"][2:])
+    assert answers["phantom"].all()
+
+
+def test_a_second_run_does_nothing_new(lab):
+    assert stages_run(run(lab, "dvc", "repro")) == {"check", "promote"}
+    assert len(store(lab).search_model_versions()) == 1
+
+
+def test_a_changed_label_or_recipe_retrains_and_does_not_preprocess(scratch_lab):
+    knee = next(scratch_lab.glob("data/drawn/*/train/0/*.png"))
+    knee.rename(knee.parents[1] / "1" / knee.name)
+    changes = {"xray.recipe.train.epochs": 1, "gate.min_auc": 1.0}
+    set_params(changes, scratch_lab / "params.yaml")
+    output = run(scratch_lab, "dvc", "repro")
+    assert "train" in stages_run(output)
+    assert "preprocess" not in stages_run(output)
+    assert "version 2 stays challenger" in output
+
+
+def test_a_leak_stops_the_pipeline_and_is_named(scratch_lab):
+    knee = next(scratch_lab.glob("data/drawn/*/train/0/*.png"))
+    knee.rename(knee.parents[2] / "test/0" / knee.name)
+    output = run(scratch_lab, "dvc", "repro", succeeds=False)
+    assert f"test/0/{knee.name}" in output
+    assert "train" not in stages_run(output)
+
+
+def test_a_misspelt_key_stops_before_any_work(scratch_lab):
+    set_params({"xray.recipe.loss.alfa": 0.1}, scratch_lab / "params.yaml")
+    output = run(scratch_lab, "dvc", "repro", succeeds=False)
+    assert "xray.recipe.loss.alfa: unknown key" in output
+    assert stages_run(output) == {"check"}

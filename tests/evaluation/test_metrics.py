@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit
+from sklearn import metrics
+
+from kneeml.evaluation.calibration import calibration_error, fit_calibration
+from kneeml.evaluation.metrics import auc, auc_difference, measure, resample
+
+
+def sample(seed, count=200):
+    random = np.random.default_rng(seed)
+    truth = np.arange(count) % 3 == 0
+    return truth, expit(2 * truth + random.normal(-1, 1, count)).round(1), np.arange(count)
+
+
+@given(st.integers(0, 1000))
+def test_figures_match_scikit_learn(seed):
+    truth, scores, people = sample(seed, 30)
+    called = scores >= 0.4
+    found = {name: e.value for name, e in measure(truth, scores, 0.4, people).items()}
+    assert found == pytest.approx(
+        {
+            "auc": metrics.roc_auc_score(truth, scores),
+            "accuracy": metrics.accuracy_score(truth, called),
+            "f1": metrics.f1_score(truth, called),
+            "sensitivity": metrics.recall_score(truth, called),
+            "specificity": metrics.recall_score(~truth, ~called),
+        }
+    )
+
+
+def test_a_resample_is_whole_people_repeated():
+    truth, scores, people = sample(0)
+    weights = resample(people // 2)[:20]
+    assert (weights[:, ::2] == weights[:, 1::2]).all()
+    literal = [metrics.roc_auc_score(truth.repeat(w), scores.repeat(w)) for w in weights]
+    assert auc(truth, scores, weights) == pytest.approx(literal)
+
+
+def test_more_knees_of_the_same_people_do_not_narrow_an_interval():
+    truth, scores, people = sample(0)
+    once = measure(truth, scores, 0.5, people)["accuracy"]
+    assert measure(truth.repeat(4), scores.repeat(4), 0.5, people.repeat(4))["accuracy"] == once
+    binomial = 2 * 1.96 * np.sqrt(once.value * (1 - once.value) / len(truth))
+    assert once.high - once.low == pytest.approx(binomial, rel=0.1)
+
+
+def test_differences_are_paired():
+    truth, scores, people = sample(0)
+    same = auc_difference(truth, scores, scores**2, people, 0.9)
+    assert (same.low, same.value, same.high) == (0, 0, 0)
+    assert auc_difference(truth, scores + 0.2 * truth, scores, people, 0.9).low > 0
+
+
+def test_calibration_undoes_a_known_distortion():
+    random = np.random.default_rng(0)
+    odds = random.normal(0, 2, 20_000)
+    truth = (random.random(len(odds)) < expit(odds)).astype(int)
+    scale, biases = fit_calibration(np.c_[np.zeros(len(odds)), 4 * odds + 2], truth)
+    assert (scale, biases[1]) == pytest.approx((0.25, -0.5), abs=0.04)
+    assert calibration_error(truth, expit(odds)) < 0.01 < calibration_error(truth, expit(4 * odds))
+
+
+def test_calibration_of_separated_classes_stays_modest():
+    scale, biases = fit_calibration(np.array([[0, -9.0]] * 8 + [[0, 9.0]] * 8), np.arange(16) // 8)
+    assert expit(9 * scale + biases[1]) == pytest.approx(0.9, abs=1e-3)
+
+
+def test_calibration_error_by_hand():
+    truth, said = [0] * 10 + [1, 0] * 5, [0.1] * 10 + [0.8] * 10
+    assert calibration_error(truth, said) == pytest.approx((0.1 + 0.3) / 2)

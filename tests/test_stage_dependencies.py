@@ -1,0 +1,47 @@
+"""A stage that imports code which dvc.yaml does not list would keep a stale result."""
+
+import re
+from pathlib import Path
+
+import grimp
+import pytest
+from ruamel.yaml import YAML
+
+from kneeml.tasks import TASKS
+
+ROOT = Path(__file__).parents[1]
+GRAPH = grimp.build_graph("kneeml", "flows", cache_dir=None)
+STAGES = {
+    name: stage.get("do", stage)
+    for name, stage in YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"].items()
+}
+# DVC tracks the parameters' values, and the others decide no result.
+EXEMPT = re.compile(r"kneeml\.(params\..*|errors|paths|progress|tasks)")
+
+
+def file_of(module):
+    return Path("src" if module.startswith("kneeml") else "", *module.split(".")).with_suffix(".py")
+
+
+def imported_by(entry, task):
+    found, waiting = set(), {entry}
+    while waiting:
+        module = waiting.pop()
+        found.add(module)
+        if (path := ROOT / file_of(module)).exists():
+            parts = re.findall(r'task_module\([^"]+"([\w.]+)"', path.read_text())
+            waiting |= {f"kneeml.{task}.{part}" for part in parts}
+            waiting |= GRAPH.find_modules_directly_imported_by(module)
+        waiting -= found
+    return {file_of(m) for m in found if not EXEMPT.fullmatch(m) and (ROOT / file_of(m)).exists()}
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("name", [name for name in STAGES if "always_changed" not in STAGES[name]])
+def test_a_stage_lists_the_code_that_it_imports_and_no_other(name, task):
+    stage = STAGES[name]
+    imported = imported_by(stage["cmd"].split()[2], task)
+    paths = [Path(dep.replace("${item.task}", task)) for dep in stage["deps"]]
+    listed = [path for path in paths if path.parts[0] in ("src", "flows")]
+    assert [f for f in imported if not any(f.is_relative_to(path) for path in listed)] == []
+    assert [path for path in listed if not any(f.is_relative_to(path) for f in imported)] == []

@@ -1,0 +1,70 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+from kneeml.data.source import PHANTOM_MARK
+from kneeml.errors import KneemlError
+from kneeml.manifest import read_csv, used
+from kneeml.params.load import load_params
+from kneeml.stages.index import index
+from kneeml.workspace.datasets import add
+from kneeml.workspace.lists import remove
+from tests.helpers import crop, save
+
+
+@pytest.fixture
+def download(tmp_path):
+    for number in range(4):
+        save(tmp_path / "Our Knees" / f"KL{number % 2 * 2}" / f"a ({number}).png", crop(number))
+    return tmp_path / "Our Knees"
+
+
+def grades(name):
+    index(name)
+    return sorted(used(read_csv(Path(f"artifacts/datasets/{name}/manifest.csv")))["label_grade"])
+
+
+@pytest.mark.parametrize("how", ["copy", "zip", "link"])
+def test_a_download_is_added_and_removed_without_touching_the_original(workspace, download, how):
+    zipped = Path(shutil.make_archive(download, "zip", download))
+    add(zipped if how == "zip" else download, link=how == "link")
+    assert load_params().models["knee-oa"].dataset == "our-knees"
+    assert grades("our-knees") == ["0", "0", "2", "2"]
+    remove("our-knees")
+    assert not load_params().datasets
+    assert len(list(download.rglob("*.png"))) == 4
+
+
+def test_a_table_brings_its_files_from_anywhere(workspace, download, tmp_path):
+    rows = f"path,label\n{download}/KL0/a (0).png,1\n../Our Knees/KL2/a (1).png,3\n"
+    add(save(tmp_path / "tables" / "cases.csv", rows))
+    shutil.rmtree(download)
+    assert grades("cases") == ["1", "3"]
+
+
+def test_a_differing_copy_is_not_overwritten_unasked(workspace, download):
+    add(download)
+    save(download / "KL0" / "new.png", crop(7))
+    add(download)
+    (download / "KL2" / "a (1).png").unlink()
+    with pytest.raises(KneemlError, match="--replace"):
+        add(download)
+    assert len(grades("our-knees")) == 5
+    add(download, replace=True)
+    assert len(grades("our-knees")) == 4
+
+
+def test_real_data_retires_phantoms_and_they_never_return(workspace, download, tmp_path):
+    drawn = shutil.copytree(download, tmp_path / "drawn")
+    save(drawn / PHANTOM_MARK, "")
+    add(drawn)
+    assert "Retired drawn" in add(download)[-1]
+    assert list(load_params().datasets) == ["our-knees"]
+    with pytest.raises(KneemlError, match="never mix"):
+        add(drawn)
+
+
+def test_an_unknown_layout_lists_the_known_ones(workspace, tmp_path):
+    with pytest.raises(KneemlError, match=r"no layout.*OAI crops"):
+        add(save(tmp_path / "letters" / "a.txt", "hello").parent)

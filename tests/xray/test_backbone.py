@@ -1,0 +1,57 @@
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+
+from kneeml.errors import KneemlError
+from kneeml.xray.learning.backbone import create_vit
+
+NAME = "vit_tiny_patch16_224"
+
+
+def in_transformers_layout(vit):
+    state = {
+        "embeddings.cls_token": vit.cls_token,
+        "embeddings.position_embeddings": vit.pos_embed,
+        "pooler.dense.bias": torch.zeros(3),
+    }
+    layers = {"embeddings.patch_embeddings.projection": vit.patch_embed.proj, "layernorm": vit.norm}
+    for number, block in enumerate(vit.blocks):
+        layer = f"encoder.layer.{number}."
+        layers |= {
+            layer + "layernorm_before": block.norm1,
+            layer + "layernorm_after": block.norm2,
+            layer + "attention.output.dense": block.attn.proj,
+            layer + "intermediate.dense": block.mlp.fc1,
+            layer + "output.dense": block.mlp.fc2,
+        }
+        for kind, joined in block.attn.qkv.named_parameters():
+            for part, tensor in zip(("query", "key", "value"), joined.chunk(3), strict=True):
+                state[f"{layer}attention.attention.{part}.{kind}"] = tensor
+    for name, layer in layers.items():
+        state |= {f"{name}.{kind}": tensor for kind, tensor in layer.named_parameters()}
+    return state
+
+
+@pytest.mark.parametrize("layout", [in_transformers_layout, torch.nn.Module.state_dict])
+def test_weights_from_a_folder_give_the_same_features_on_grey(tmp_path, layout):
+    colour = timm.create_model(NAME, num_classes=0).eval()
+    state = {key: tensor.detach().clone() for key, tensor in layout(colour).items()}
+    save_file(state, tmp_path / "model.safetensors")
+    grey, image = create_vit(NAME, str(tmp_path), 224).eval(), torch.randn(1, 1, 224, 224)
+    torch.testing.assert_close(grey(image), colour(image.repeat(1, 3, 1, 1)), atol=1e-4, rtol=1e-4)
+
+
+def test_weights_of_another_network_are_refused(tmp_path):
+    save_file(timm.create_model("test_vit").state_dict(), tmp_path / "model.safetensors")
+    with pytest.raises(KneemlError, match="do not fit"):
+        create_vit(NAME, str(tmp_path), 224)
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "message"),
+    [("resnet18", 224, "no position"), ("vit_nope", 224, "no backbone"), (NAME, 100, "multiple")],
+)
+def test_unfit_backbones_are_refused(name, size, message):
+    with pytest.raises(KneemlError, match=message):
+        create_vit(name, None, size)

@@ -1,0 +1,114 @@
+"""Key-patch exchange and the hybrid loss against slow, literal versions."""
+
+import itertools
+from collections import Counter
+
+import pytest
+import torch
+
+from kneeml.params.xray import Exchange, Loss, Xray
+from kneeml.xray.learning.exchange import draw_sequences
+from kneeml.xray.learning.loss import hybrid_loss
+from kneeml.xray.learning.objective import create_objective
+from kneeml.xray.learning.regions import token_regions
+
+LABELS = torch.tensor([0, 1, 1])
+IMAGES = torch.rand(3, 112, 112, generator=torch.Generator().manual_seed(0)) * 255
+
+
+def objective(**exchange):
+    recipe = {
+        "network": {"backbone": "test_vit", "shuffle": False, "head": "class"},
+        "exchange": exchange,
+        "augment": {"rotation": 0.0, "shift": 0.0, "zoom": 0.0, "intensity": 0.0},
+    }
+    torch.manual_seed(0)
+    made = create_objective(Xray(preprocess={"size": 112}, recipe=recipe), classes=2)
+    torch.nn.init.normal_(made.network.head.weight, std=0.3)
+    return made
+
+
+def literal_loss(logits, label, mixed, epsilon=0.2, alpha=0.3):
+    logs = logits - logits.exp().sum().log()
+    if not mixed:
+        return (1 - alpha) * -logs[label]
+    target = [(1 - epsilon) * (c == label) + epsilon / len(logs) for c in range(len(logs))]
+    return alpha * -sum(share * log for share, log in zip(target, logs, strict=True))
+
+
+def papers_loss(net):
+    """Every other image is a candidate. Each sequence is built and passed by itself."""
+    regions = token_regions(7, [0.36, 0.77], [0.375, 0.625])
+    standard = [(image - image.mean()) / image.std(correction=0) for image in IMAGES]
+    pixels = torch.stack(standard)[:, None] * net.scale + net.offset
+    patches = net.vit.patch_embed.proj(pixels).flatten(2).mT
+    losses = []
+    for target, candidate in itertools.permutations(range(len(IMAGES)), 2):
+        for four, six in itertools.product([target, candidate], repeat=2):
+            tokens = patches[target].clone()
+            tokens[regions == 4] = patches[four][regions == 4]
+            tokens[regions == 6] = patches[six][regions == 6]
+            sequence = torch.cat([net.vit.cls_token[0], tokens]) + net.vit.pos_embed[0]
+            logits = net.head(net.vit.norm(net.vit.blocks(sequence[None]))[0, 0])
+            label = 0 if LABELS[four] == LABELS[six] == 0 else 1
+            losses.append(literal_loss(logits, label, mixed=LABELS[four] != LABELS[six]))
+    return sum(losses) / len(losses)
+
+
+def test_the_training_step_is_the_papers_in_value_and_gradient():
+    step = objective(candidates=2, sequences=4)
+    ours, literal = step.loss(IMAGES, LABELS), papers_loss(step.network)
+    torch.testing.assert_close(ours, literal, atol=1e-4, rtol=1e-4)
+    weights = [step.network.vit.patch_embed.proj.weight, step.network.vit.pos_embed]
+    gradients = [torch.autograd.grad(loss, weights) for loss in (ours, literal)]
+    torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-2)
+
+
+@pytest.mark.parametrize(("candidates", "sequences"), [(1, 1), (2, 1), (1, 3)])
+@torch.no_grad()
+def test_sampled_exchange_has_the_full_loss_as_its_mean(candidates, sequences):
+    step = objective(candidates=candidates, sequences=sequences)
+    losses = torch.stack([step.loss(IMAGES, LABELS) for _ in range(400)])
+    error, full = losses.std() / 20, papers_loss(step.network)
+    assert abs(losses.mean() - full) < 3.5 * error
+    assert abs(objective(candidates=0).loss(IMAGES, LABELS) - full) > 7 * error
+
+
+def test_candidates_are_other_images_drawn_evenly():
+    torch.manual_seed(0)
+    pairs = Counter()
+    for _ in range(600):
+        drawn = draw_sequences(torch.zeros(4, dtype=torch.long), Exchange(candidates=1))
+        swapped = (drawn.first != drawn.target) & (drawn.second != drawn.target)
+        pairs.update(zip(*(t[swapped].tolist() for t in (drawn.target, drawn.first)), strict=True))
+    assert set(pairs) == set(itertools.permutations(range(4), 2))
+    assert all(160 < count < 240 for count in pairs.values())
+
+
+def test_different_grades_draws_only_from_other_classes():
+    labels = torch.tensor([0, 0, 0, 1])
+    drawn = draw_sequences(labels, Exchange(candidates=2, different_grades=True))
+    foreign = drawn.first != drawn.target
+    assert foreign.sum() == 2 * (1 + 1 + 1 + 2)
+    assert (labels[drawn.first] != labels[drawn.target])[foreign].all()
+
+
+@pytest.mark.parametrize("batch", [1, 2, 9])
+@pytest.mark.parametrize("share", [0.3, 1.0])
+def test_every_target_counts_once(batch, share):
+    drawn = draw_sequences(torch.arange(batch) % 2, Exchange(share=share))
+    torch.testing.assert_close(drawn.target.bincount(drawn.weight).float(), torch.ones(batch))
+
+
+def test_hybrid_loss_and_its_plain_form():
+    logits, labels = torch.randn(6, 3), torch.tensor([0, 1, 2, 0, 1, 2])
+    mixed = torch.tensor([True, True, True, False, False, False])
+    rows = list(zip(logits, labels, mixed, strict=True))
+    torch.testing.assert_close(
+        hybrid_loss(logits, labels, mixed, Loss(epsilon=0.1, alpha=0.4)),
+        torch.stack([literal_loss(*row, epsilon=0.1, alpha=0.4) for row in rows]),
+    )
+    torch.testing.assert_close(
+        hybrid_loss(logits, labels, mixed, Loss(hybrid=False)),
+        torch.stack([literal_loss(row[0], row[1], False, alpha=0) for row in rows]),
+    )

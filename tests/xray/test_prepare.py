@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+
+from kneeml.case import Case
+from kneeml.errors import Refusal
+from kneeml.xray.inference.prepare import prepare
+from tests.helpers import crop, encode
+
+SETTINGS = {"size": 224}
+
+
+def one(data, **options):
+    (prepared,) = prepare(Case({"image": data}, options), SETTINGS)
+    return prepared
+
+
+def apart(first, second):
+    return np.abs(first.array.astype(int) - second.array).max()
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda knee: encode(knee.astype(np.uint16) * 257),
+        lambda knee: encode(knee.astype(np.uint16) * 16, "TIFF"),
+        lambda knee: encode(knee.astype(np.float32) / 255, "TIFF"),
+        lambda knee: encode(np.dstack([knee] * 3)),
+        lambda knee: encode(255 - knee),
+        lambda knee: encode(knee[:, ::-1]),
+    ],
+)
+def test_depth_colour_polarity_and_side_do_not_change_the_crop(saved):
+    assert apart(one(saved(crop())), one(encode(crop()))) <= 1
+
+
+def test_different_knees_differ():
+    assert apart(one(encode(crop(0))), one(encode(crop(1)))) > 50
+
+
+@pytest.mark.parametrize("side", ["L", "R"])
+def test_the_side_is_read_from_the_image(side):
+    assert one(encode(crop(side=side))).fields["side"] == side
+
+
+def test_a_given_side_wins_with_a_warning():
+    prepared = one(encode(crop(side="R")), side="left")
+    assert prepared.fields["side"] == "L"
+    assert "other side" in prepared.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("data", "reason"),
+    [
+        (b"hello", "not a"),
+        (encode(crop())[:900], "damaged"),
+        (encode(np.full((224, 224), 7, np.uint8)), "blank"),
+        (encode(crop()[:8, :8]), "pixels across"),
+    ],
+    ids=["text", "cut short", "blank", "tiny"],
+)
+def test_unusable_images_are_refused(data, reason):
+    with pytest.raises(Refusal, match=reason):
+        one(data)
+
+
+def test_real_negatives_and_sides(real_data):
+    root = real_data / "kneeKL224"
+    negatives, wrong_sides = set(), []
+    for path in root.glob("*/*/*.png"):
+        prepared = one(path.read_bytes())
+        if any("negative" in warning for warning in prepared.warnings):
+            negatives.add(path.relative_to(root).as_posix())
+        if prepared.fields["side"] != path.stem[-1]:
+            wrong_sides.append(path.name)
+    assert negatives == set((real_data / "kneeKL224-negatives.txt").read_text().split())
+    assert not wrong_sides
