@@ -38,7 +38,7 @@ def plan_checks(
         )
     ]
 
-    def each_in(name: str, column: pd.Series, values: Sequence[object], fault: str) -> None:
+    def each_in(name: str, column: pd.Series, values: list[object], fault: str) -> None:
         table[name] = column.astype(object)
         checks.append(Check(gxe.ExpectColumnValuesToBeInSet(column=name, value_set=values), fault))
 

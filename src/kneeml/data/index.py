@@ -25,7 +25,12 @@ def build_manifest(
 ) -> tuple[pd.DataFrame, list[str]]:
     """The manifest, and notes for the user."""
     columns = [*COLUMNS, *source.cases.columns.drop(list(COLUMNS), errors="ignore")]
-    cases = source.cases.reindex(columns=columns, fill_value="").fillna("").astype(str).reset_index(drop=True)
+    cases = (
+        source.cases.reindex(columns=columns, fill_value="")
+        .fillna("")
+        .astype(str)
+        .reset_index(drop=True)
+    )
     unlabelled = (cases[prefixed(cases, "label_")] == "").all(axis="columns")
     cases.loc[unlabelled & (cases["reason"] == ""), "reason"] = "no label"
     found = _fingerprints(used(cases), fingerprint)
@@ -68,7 +73,7 @@ def _fingerprints(cases: pd.DataFrame, fingerprint: Fingerprint) -> pd.DataFrame
 
 def _duplicates(cases: pd.DataFrame) -> "pd.Series[str]":
     """Reasons for leaving copies out. The copy in train stays, so test data is never seen."""
-    reasons = {}
+    reasons: dict[int, str] = {}
     key = input_key(cases)
     for _, copies in cases[cases.duplicated(key, keep=False)].groupby(key):
         if len(copies[prefixed(cases, "label_")].drop_duplicates()) > 1:
@@ -77,8 +82,8 @@ def _duplicates(cases: pd.DataFrame) -> "pd.Series[str]":
         else:
             rank = copies["split"].map({split: i for i, split in enumerate(SPLITS)})
             first, *rest = rank.sort_values(kind="stable").index
-            reasons |= dict.fromkeys(rest, f"duplicate: of {copies.at[first, 'case']}")
-    return pd.Series(reasons, dtype=str)
+            reasons |= dict.fromkeys(rest, f"duplicate: of {copies['case'][first]}")
+    return pd.Series(list(reasons.values()), list(reasons), dtype=str)
 
 
 def _other_files(folder: Path, source: Source) -> pd.DataFrame:

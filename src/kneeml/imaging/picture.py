@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from kneeml.errors import Refusal
 
@@ -28,7 +28,7 @@ def read_picture(data: bytes) -> NDArray[np.float32]:
             return np.asarray(upright if deep else upright.convert("L"), dtype=np.float32)
     except Image.DecompressionBombError:
         raise Refusal(f"the image has over {MAX_PIXELS:,} pixels; reduce it") from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise Refusal("not a PNG, JPEG, TIFF or BMP image") from None
     except Exception:  # Pillow's decoders raise many kinds of error on damaged data.
         raise Refusal("the image is damaged or cut short; export it again") from None

@@ -26,7 +26,7 @@ def window(pixels: NDArray[Any]) -> NDArray[np.uint8]:
     if high <= low:
         raise Refusal("the image is blank")
     scaled = (pixels - low) * (255 / (high - low))
-    return np.rint(scaled.clip(0, 255)).astype(np.uint8)
+    return np.asarray(np.rint(scaled.clip(0, 255)), dtype=np.uint8)
 
 
 def digest(*arrays: NDArray[Any]) -> str:

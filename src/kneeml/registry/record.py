@@ -29,7 +29,7 @@ class RunRecord:
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    flat = {}
+    flat: dict[str, str] = {}
     for key, value in values.items():
         if isinstance(value, Mapping) and key != "classes":
             flat |= flatten(value, f"{prefix}{key}.")

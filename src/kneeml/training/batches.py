@@ -45,7 +45,7 @@ class EpochSampler(Sampler[int]):
     def __iter__(self) -> Iterator[int]:
         random = np.random.default_rng([self.seed, self.epoch])
         extra = [random.choice(m, max(self.least - len(m), 0)) for m in self.members]
-        return iter(random.permutation(np.concatenate(self.members + extra)).tolist())
+        return map(int, random.permutation(np.concatenate(self.members + extra)))
 
 
 def loader(

@@ -12,6 +12,8 @@ from torch import Tensor, nn
 from kneeml.errors import KneemlError
 
 WEIGHTS_FILE = "model.safetensors"
+# The mean and deviation of the photographs that backbones are pretrained on, in grey.
+PHOTO_MEAN, PHOTO_DEVIATION = 0.449, 0.226
 
 
 def read_weights(source: str) -> dict[str, Tensor]:
@@ -40,6 +42,12 @@ def create_backbone(name: str, state: dict[str, Tensor] | None, **options: Any) 
             f"params.yaml: the weights do not fit backbone {name}. "
             "Name the architecture that they were trained with."
         ) from None
+
+
+def input_scaling(backbone: Any) -> tuple[float, float]:
+    """The scale and offset that make a standardised image look like the backbone's own inputs."""
+    mean, deviation = (sum(backbone.pretrained_cfg[key]) / 3 for key in ("mean", "std"))
+    return PHOTO_DEVIATION / deviation, (PHOTO_MEAN - mean) / deviation
 
 
 def _from_hub(repository: str) -> Path:

@@ -47,7 +47,8 @@ def plan_folder(folder: Path) -> Plan:
 
 def plan_table(table: Path, source: Source, sources: ModuleType, scratch: Path) -> Plan:
     """The files that a table names, wherever they are, and the table with their new paths."""
-    plan, rows = {}, sources.TABLE.read(table)
+    plan: Plan = {}
+    rows = sources.TABLE.read(table)
     for column in prefixed(source.cases, "file_"):
         for number, named in source.cases[column].items():
             if not named:

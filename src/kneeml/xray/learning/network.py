@@ -7,10 +7,8 @@ from torch import Tensor, nn
 from kneeml.errors import KneemlError
 from kneeml.params.xray import Network
 from kneeml.training.layers import standardise
+from kneeml.training.pretrained import input_scaling
 from kneeml.xray.learning.regions import spread_evenly, token_regions
-
-# The mean and deviation of the photographs that backbones are pretrained on, in grey.
-PHOTO_MEAN, PHOTO_DEVIATION = 0.449, 0.226
 
 
 class SspeVit(nn.Module):
@@ -47,8 +45,7 @@ class SspeVit(nn.Module):
         }.items():
             self.register_buffer(name, value, persistent=False)
 
-        mean, deviation = (sum(vit.pretrained_cfg[key]) / 3 for key in ("mean", "std"))
-        self.scale, self.offset = PHOTO_DEVIATION / deviation, (PHOTO_MEAN - mean) / deviation
+        self.scale, self.offset = input_scaling(vit)
         self.head = nn.Linear(vit.embed_dim * (1 if params.head == "class" else 2), classes)
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
@@ -93,8 +90,9 @@ class SspeVit(nn.Module):
 
     def _table(self) -> Tensor:
         learned = self.vit.pos_embed
-        use_learned = self.params.positions == "learned" and learned is not None
-        return learned[0] if use_learned else self.sinusoids
+        if learned is None or self.params.positions == "sinusoidal":
+            return self.sinusoids
+        return learned[0]
 
     def _positions(self) -> Tensor:
         return self._table()[-self.vit.patch_embed.num_patches :]
