@@ -34,13 +34,14 @@ stages:
     do:
       desc: Great Expectations checks labels, readability, leaks and classes.
       cmd: python -m kneeml.stages.validate ${key}
-      params: [checks, models]
+      params: [checks, models, "${item.task}.preprocess"]
       deps:
         - artifacts/datasets/${key}/manifest.csv
         - src/kneeml/stages/validate.py
         - src/kneeml/data/checks.py
         - src/kneeml/data/validation.py
         - src/kneeml/${item.task}/data/conventions.py
+        - src/kneeml/${item.task}/inference/geometry.py
         - src/kneeml/case.py
         - src/kneeml/manifest.py
       outs:
@@ -57,6 +58,9 @@ stages:
         - artifacts/datasets/${key}/inputs.csv
         - flows/preprocess.py
         - src/kneeml/stages/preprocess.py
+        - src/kneeml/data/contact_sheet.py
+        - src/kneeml/data/contact_sheet.html
+        - src/kneeml/${item.task}/data/sheet.py
         - src/kneeml/${item.task}/inference
         - src/kneeml/imaging
         - src/kneeml/case.py
@@ -64,6 +68,7 @@ stages:
       outs:
         - artifacts/datasets/${key}/arrays.npy
         - artifacts/datasets/${key}/prepared.csv
+        - artifacts/datasets/${key}/contact_sheet
 
   train:
     foreach: ${models}
@@ -78,6 +83,7 @@ stages:
         - artifacts/datasets/${item.dataset}/prepared.csv
         - src/kneeml/stages/train.py
         - src/kneeml/${item.task}/learning
+        - src/kneeml/${item.task}/inference/geometry.py
         - src/kneeml/training
         - src/kneeml/data/cohort.py
         - src/kneeml/registry/record.py
@@ -148,6 +154,7 @@ stages:
         - src/kneeml/reporting
         - src/kneeml/evaluation
         - src/kneeml/${item.task}/data/conventions.py
+        - src/kneeml/${item.task}/inference/geometry.py
         - src/kneeml/data/cohort.py
         - src/kneeml/data/summary.py
         - src/kneeml/registry/record.py

@@ -3,7 +3,7 @@ preset: demo                        # where these values began; see `kneeml pres
 datasets: {}                        # kept by `kneeml data`
 models: {}                          # by registered name
 split:                              # for people whose split is not given
-  val: 0.1                          # share of the people
+  val: 0.2                          # share of the people
   test: 0.2                         # share of the people
   seed: 0                           # another seed moves people between splits
 checks:                             # what stops the pipeline before training
@@ -47,6 +47,41 @@ xray:                               # SSPE-ViT on radiographs
       accumulate: 1                 # forward passes in one optimiser step
       optimizer: adamw              # adamw or adam
       learning_rate: 0.001          # at its peak
+      layer_decay: 1.0              # rate factor per layer, downwards
+      head_boost: 1.0               # rate factor of the classifier
+      weight_decay: 0.05            # not applied to biases and norms
+      schedule: cosine              # cosine or constant
+      warmup: 0.05                  # share of the steps
+      clip: 1.0                     # largest gradient norm; 0 for no clipping
+      oversample: true              # bootstrap smaller classes up to the largest
+      precision: 32-true            # auto, 32-true, bf16-mixed or 16-mixed
+      seed: 0                       # one seed gives one result on a CPU
+mri:                                # multi-view fusion on MRI
+  preprocess:
+    views: [axial, coronal, sagittal] # all of the data's, or a subset
+    slices: 12                      # each view is resampled to this many
+    size: 40                        # pixels along each side of a slice
+    field: 0.6                      # central share of each slice to keep
+  recipe:
+    network:
+      encoder: resnet10_3d          # or vgg16_3d, or a 2D timm model over slices
+      weights: null                 # of a timm model: a Hugging Face repository or a folder
+      width: 8                      # a 3D encoder gives 8 times this
+      norm: batch                   # or group, for small batches
+      fusion: weighted_concat       # or concat, weighted_mean, mean, max, logistic
+    augment:
+      rotation: 8.0                 # degrees
+      shift: 0.04                   # share of the image
+      zoom: 0.08                    # share of the image
+      intensity: 0.25               # brightness, contrast and gamma
+      mirror: true                  # swap left and right in half of the exams
+      drop_view: 0.1                # chance of each view, but never all
+    train:
+      epochs: 30                    # the best one on validation data is kept
+      batch_size: 16                # cases in one forward pass
+      accumulate: 1                 # forward passes in one optimiser step
+      optimizer: adamw              # adamw or adam
+      learning_rate: 0.003          # at its peak
       layer_decay: 1.0              # rate factor per layer, downwards
       head_boost: 1.0               # rate factor of the classifier
       weight_decay: 0.05            # not applied to biases and norms

@@ -2,6 +2,8 @@
 
 import os
 import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from prefect import flow, task
@@ -24,12 +26,13 @@ def prepare_chunk(job: Preprocessing, rows: range) -> Findings:
 
 @flow(flow_run_name="preprocess {dataset}", task_runner=THREADS)
 def preprocess(dataset: str) -> None:
-    job = Preprocessing(dataset)
-    chunks = [prepare_chunk.submit(job, rows) for rows in job.start()]
-    with progress_bar("Preprocessing", len(job.cases), "case") as bar:
-        for chunk in as_completed(list(chunks)):
-            bar.update(len(chunk.result()))
-    print(*job.finish([found for chunk in chunks for found in chunk.result()]), sep="\n")
+    with TemporaryDirectory() as scratch:
+        job = Preprocessing(dataset, Path(scratch))
+        chunks = [prepare_chunk.submit(job, rows) for rows in job.start()]
+        with progress_bar("Preprocessing", len(job.cases), "case") as bar:
+            for chunk in as_completed(list(chunks)):
+                bar.update(len(chunk.result()))
+        print(*job.finish([found for chunk in chunks for found in chunk.result()]), sep="\n")
 
 
 if __name__ == "__main__":

@@ -36,12 +36,13 @@ def imported_by(entry, task):
     return {file_of(m) for m in found if not EXEMPT.fullmatch(m) and (ROOT / file_of(m)).exists()}
 
 
-@pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize("name", [name for name in STAGES if "always_changed" not in STAGES[name]])
-def test_a_stage_lists_the_code_that_it_imports_and_no_other(name, task):
-    stage = STAGES[name]
-    imported = imported_by(stage["cmd"].split()[2], task)
-    paths = [Path(dep.replace("${item.task}", task)) for dep in stage["deps"]]
-    listed = [path for path in paths if path.parts[0] in ("src", "flows")]
-    assert [f for f in imported if not any(f.is_relative_to(path) for path in listed)] == []
-    assert [path for path in listed if not any(f.is_relative_to(path) for f in imported)] == []
+def test_a_stage_lists_the_code_that_it_imports_and_no_other(name):
+    stage, needed = STAGES[name], set()
+    code = {dep for dep in stage["deps"] if re.match(r"(src|flows)/(?!.*\.html)", dep)}
+    for task in TASKS:
+        for file in imported_by(stage["cmd"].split()[2], task):
+            covering = {d for d in code if file.is_relative_to(d.replace("${item.task}", task))}
+            assert covering, f"dvc.yaml does not list {file}"
+            needed |= covering
+    assert needed == code

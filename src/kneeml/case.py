@@ -1,5 +1,7 @@
 """One case on its way from files to a network, the same in training and in serving."""
 
+import io
+import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,7 +10,7 @@ from numpy.typing import NDArray
 
 from kneeml.errors import Refusal
 
-MAX_FILE_BYTES = 2**29
+MAX_FILE_BYTES, MAX_FILES = 2**29, 5000
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,10 @@ class Prepared:
 
 
 def read_input(path: Path) -> bytes:
+    """A file's bytes, or a folder as a zip file, which is how the server gets it."""
     try:
+        if path.is_dir():
+            return _zip(path)
         if path.stat().st_size > MAX_FILE_BYTES:
             raise Refusal(f"the file is larger than {MAX_FILE_BYTES >> 20} MiB")
         return path.read_bytes()
@@ -36,3 +41,14 @@ def read_input(path: Path) -> bytes:
         raise Refusal("the file is missing") from None
     except OSError as error:
         raise Refusal(f"the file cannot be read: {error.strerror}") from None
+
+
+def _zip(folder: Path) -> bytes:
+    files = sorted(path for path in folder.rglob("[!.]*") if path.is_file())
+    if len(files) > MAX_FILES or sum(path.stat().st_size for path in files) > MAX_FILE_BYTES:
+        raise Refusal(f"the folder holds over {MAX_FILES} files or {MAX_FILE_BYTES >> 20} MiB")
+    zipped = io.BytesIO()
+    with zipfile.ZipFile(zipped, "w") as archive:
+        for number, path in enumerate(files):
+            archive.writestr(str(number), path.read_bytes())
+    return zipped.getvalue()

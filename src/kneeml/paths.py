@@ -17,6 +17,7 @@ class DatasetFiles:
         self.valid = self.folder / "valid"
         self.arrays = self.folder / "arrays.npy"
         self.prepared = self.folder / "prepared.csv"
+        self.sheet = self.folder / "contact_sheet"
         # Outside DVC, which would delete them when the checks fail.
         self.data_docs = STORE / "data_docs" / name
 

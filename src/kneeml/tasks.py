@@ -7,9 +7,14 @@ from importlib import import_module
 from types import ModuleType
 from typing import Literal, get_args
 
-Task = Literal["xray"]
+Task = Literal["xray", "mri"]
 Part = Literal[
-    "data.sources", "data.conventions", "data.phantom", "inference.prepare", "learning.objective"
+    "data.sources",
+    "data.conventions",
+    "data.phantom",
+    "data.sheet",
+    "inference.prepare",
+    "learning.objective",
 ]
 TASKS: tuple[Task, ...] = get_args(Task)
 

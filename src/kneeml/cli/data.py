@@ -19,11 +19,14 @@ def add(
     replace: Annotated[
         bool, typer.Option("--replace", help="Overwrite an earlier copy that differs.")
     ] = False,
+    label: Annotated[
+        str | None, typer.Option(help="MRI: acl (the default), meniscus or abnormal.")
+    ] = None,
 ) -> None:
     """Recognise a download or a table, copy it under data/, and say what it holds."""
     from kneeml.workspace import datasets
 
-    print(*datasets.add(path, name, link, replace), sep="\n")
+    print(*datasets.add(path, name, link, replace, label), sep="\n")
 
 
 @app.command()

@@ -21,6 +21,7 @@ class Check:
 def plan_checks(
     manifest: pd.DataFrame,
     allowed: Mapping[str, Sequence[str]],
+    rules: Mapping[str, tuple[pd.Series, str]],
     models: Mapping[str, Model],
     max_unreadable: float,
 ) -> tuple[pd.DataFrame, list[Check]]:
@@ -57,6 +58,8 @@ def plan_checks(
             words = ", ".join(filter(None, values))
             fault = f"The {name.removeprefix('label_')} is not one of {words}. Correct it."
             each_in(name, kept[name], list(values), fault)
+    for name, (kept_to, fault) in rules.items():
+        each_in(name, kept_to, [True], fault)
     for what, column in {"person": "person", "image": "digest"}.items():
         splits = kept.groupby(column)["split"].transform("nunique")
         fault = f"One {what} is in several splits. Put these rows in one, or give no split."

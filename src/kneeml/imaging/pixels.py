@@ -9,6 +9,9 @@ from PIL import Image
 
 from kneeml.errors import Refusal
 
+SAMPLED = 2**17
+"""About how many pixels of a large image give its percentiles."""
+
 
 def resize(pixels: NDArray[Any], height: int, width: int) -> NDArray[np.float32]:
     image = Image.fromarray(np.ascontiguousarray(pixels, dtype=np.float32))
@@ -22,7 +25,8 @@ def window(pixels: NDArray[Any]) -> NDArray[np.uint8]:
     """
     if not np.isfinite(pixels).all():
         raise Refusal("the image holds values that are not finite numbers")
-    low, high = np.percentile(pixels, [1, 99]).astype(np.float32)
+    sample = pixels.ravel()[:: pixels.size // SAMPLED | 1]
+    low, high = np.percentile(sample, [1, 99]).astype(np.float32)
     if high <= low:
         raise Refusal("the image is blank")
     scaled = (pixels - low) * (255 / (high - low))

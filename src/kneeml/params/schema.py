@@ -4,13 +4,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from kneeml.params.base import Section
+from kneeml.params.base import Name, Section
+from kneeml.params.mri import Mri
 from kneeml.params.xray import Xray
 from kneeml.tasks import Task
-
-# Names reach shell commands, paths and MLflow queries, so they are kept plain.
-NAME_PATTERN = r"^[a-z][a-z0-9_-]{0,63}$"
-Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 
 
 class Dataset(Section):
@@ -66,6 +63,7 @@ class Params(Section):
     checks: Checks = Field(Checks(), description="what stops the pipeline before training")
     gate: Gate = Field(Gate(), description="what a model needs to become champion")
     xray: Xray = Field(Xray(), description="SSPE-ViT on radiographs")
+    mri: Mri = Field(Mri(), description="multi-view fusion on MRI")
 
     @model_validator(mode="after")
     def _models_have_data(self) -> Self:
@@ -78,7 +76,7 @@ class Params(Section):
                 )
         return self
 
-    def of(self, task: Task) -> Xray:
+    def of(self, task: Task) -> Xray | Mri:
         """The section that holds a task's preprocessing and recipe."""
-        section: Xray = getattr(self, task)
+        section: Xray | Mri = getattr(self, task)
         return section

@@ -44,9 +44,10 @@ def write_package(knee: Path, package: Path) -> None:
         (staged / ID_FILE).write_text(hash_files(staged, code.parent, entry))
         # All optional, and text rather than binary: else one bad cell fails a whole request.
         columns = [*task.inputs(settings.preprocess), *task.OPTIONS, "source"]
+        fields = FIELDS | task.fields(settings.preprocess)
         signature = ModelSignature(
             Schema([ColSpec("string", name, required=False) for name in columns]),
-            Schema([ColSpec(kind, name) for name, kind in (FIELDS | task.FIELDS).items()]),
+            Schema([ColSpec(kind, name) for name, kind in fields.items()]),
         )
         sys.path.append(str(code.parent))
         mlflow.pyfunc.save_model(

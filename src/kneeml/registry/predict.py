@@ -17,8 +17,9 @@ def predict_paths(model: str, paths: Sequence[Path], side: str | None = None) ->
     if missing := [path for path in paths if not path.exists()]:
         raise KneemlError(f"{missing[0]} does not exist. Check the path.")
     package = find_package(model)
-    sources = task_module(Settings.load(package / KNEE).task, "data.sources")
-    found = [sources.find_cases(path) for path in paths]
+    settings = Settings.load(package / KNEE)
+    inputs = task_module(settings.task, "inference.prepare").inputs(settings.preprocess)
+    found = [task_module(settings.task, "data.sources").find_cases(p, inputs) for p in paths]
     for path, cases in zip(paths, found, strict=True):
         if cases.empty:
             raise KneemlError(f"{path} holds nothing that {model} reads. Check the path.")

@@ -47,9 +47,10 @@ def score(package: Path, cases: pd.DataFrame) -> pd.DataFrame:
             f"{package} does not load ({type(error).__name__}). Restore it, or train it again."
         ) from None
     parts = []
+    columns = model.metadata.get_input_schema().input_names()
     with progress_bar("Scoring", len(cases), "case") as bar:
         for batch in requests(cases):
-            answers = model.predict(pd.DataFrame(batch, dtype=object))
+            answers = model.predict(pd.DataFrame(batch, dtype=object).filter(columns))
             for row in batch:
                 if "unread" in row:
                     answers.loc[answers["source"] == row["source"], "reason"] = row["unread"]

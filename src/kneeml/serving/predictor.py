@@ -34,7 +34,7 @@ class Predictor:
         self.task, self.settings = task, Settings.load(folder)
         self.model_id = (folder / ID_FILE).read_text()
         self.session = open_session(folder / NETWORK_FILE)
-        self.fields = [*FIELDS, *task.FIELDS]
+        self.fields = [*FIELDS, *task.fields(self.settings.preprocess)]
 
     def answer(self, request: Mapping[Any, Any], source: str) -> list[Answer]:
         """An answer for each knee or exam in the request, or one refusal."""
@@ -64,7 +64,9 @@ class Predictor:
 
     def _score(self, prepared: Prepared) -> Answer:
         # One case at a time, so that an answer never depends on its neighbours.
-        logits = self.session.run(None, {"images": prepared.array[None]})[0][0].astype(float)
+        outputs = self.session.run(None, {"images": prepared.array[None]})
+        logits, *others = (output[0].astype(float) for output in outputs)
+        names = [output.name for output in self.session.get_outputs()[1:]]
         if not np.isfinite(logits).all():
             raise Refusal("the network gave no finite score")
         calibrated = self.settings.scale * logits + self.settings.biases
@@ -75,6 +77,7 @@ class Predictor:
             "probability": probability,
             "warnings": prepared.warnings,
             **prepared.fields,
+            **dict(zip(names, map(float, others), strict=True)),
         }
 
     def _complete(self, source: str, answer: Answer) -> Answer:

@@ -36,6 +36,8 @@ def package(name: str) -> None:
     val, arrays = prepared_part(cohort, "val"), np.load(data.arrays, mmap_mode="r")
     rows, truth = val["row"].to_numpy(), val["truth"].to_numpy()
     sample = torch.tensor(arrays[np.resize(rows, CASES_COMPARED)])
+    train = prepared_part(cohort, "train")
+    formats = sorted(set(" ".join(train.get("format", [])).split()))
 
     with TemporaryDirectory() as scratch:
         knee = Path(scratch)
@@ -48,13 +50,13 @@ def package(name: str) -> None:
             task=model.task,
             label=model.label,
             classes=model.classes,
-            preprocess=section.preprocess.model_dump(),
+            preprocess=section.preprocess.model_dump() | {"trained_formats": formats},
             scale=scale,
             biases=biases,
             threshold=fit_threshold(truth),
             phantom=About.load(data.about).phantom,
         ).save(knee)
-        save_trained_on(prepared_part(cohort, "train"), knee)
+        save_trained_on(train, knee)
         write_package(knee, files.package)
     print(f"Packaged {stated_id(files.package)}, which agrees with torch, in {files.package}")
 

@@ -5,7 +5,7 @@ import sys
 from kneeml.data.checks import plan_checks
 from kneeml.data.validation import run_checks
 from kneeml.errors import KneemlError, without_traceback
-from kneeml.manifest import read_csv
+from kneeml.manifest import read_csv, used
 from kneeml.params.load import load_params
 from kneeml.paths import DatasetFiles
 from kneeml.tasks import task_module
@@ -14,9 +14,13 @@ from kneeml.tasks import task_module
 def validate(name: str) -> None:
     params, files = load_params(), DatasetFiles(name)
     manifest = read_csv(files.manifest)
-    allowed = task_module(params.datasets[name].task, "data.conventions").ALLOWED
+    task = params.datasets[name].task
+    conventions = task_module(task, "data.conventions")
+    rules = conventions.rules(used(manifest), params.of(task).preprocess.model_dump())
     models = {key: model for key, model in params.models.items() if model.dataset == name}
-    table, checks = plan_checks(manifest, allowed, models, params.checks.max_unreadable)
+    table, checks = plan_checks(
+        manifest, conventions.ALLOWED, rules, models, params.checks.max_unreadable
+    )
     faults = run_checks(name, table, checks, manifest, files.data_docs)
     docs = f"Data Docs: {files.data_docs / 'index.html'}"
     if faults:

@@ -9,18 +9,24 @@ from kneeml.data.source import PHANTOM_MARK, Source
 from kneeml.data.summary import describe
 from kneeml.errors import KneemlError
 from kneeml.manifest import prefixed
+from kneeml.params.base import NAME_PATTERN
 from kneeml.params.load import load_params
-from kneeml.params.schema import NAME_PATTERN, Dataset
+from kneeml.params.schema import Dataset, Model
 from kneeml.paths import DATA, LINKED
 from kneeml.tasks import TASKS, Task, task_module
 from kneeml.workspace import copying
 from kneeml.workspace.lists import enlist, is_phantom
+from kneeml.workspace.params_file import write_views
 
 PHANTOM_TEXT = "kneeml drew these images. They show no real knees. This file marks them as such.\n"
 
 
 def add(
-    path: Path, name: str | None = None, link: bool = False, replace: bool = False
+    path: Path,
+    name: str | None = None,
+    link: bool = False,
+    replace: bool = False,
+    label: str | None = None,
 ) -> list[str]:
     params, path = load_params(), Path(os.path.abspath(path))  # noqa: PTH100 (keeps links)
     name = name or _name_after(path)
@@ -42,20 +48,20 @@ def add(
         task, source = recognise(place, path)
         if (place / PHANTOM_MARK).exists() and _real_data(task):
             raise KneemlError(f"{path} holds phantoms, and {task} has real data. They never mix.")
+        model = _default_model(task, name, label, source)
         if link:
             _link(place, source, task, target)
         else:
             _copy(place, source, task, target, scratch, replace)
     dataset = Dataset(task=task, path=target.as_posix())
-    label = task_module(task, "data.conventions").DEFAULT_LABEL
     lines = [f"{name}: {source.layout}, in {target}", *describe(source.cases), *source.notes]
-    return lines + enlist(name, dataset, label)
+    return lines + enlist(name, dataset, *model) + _match_views(task, source)
 
 
 def add_phantoms(seed: int = 0) -> list[str]:
     lines = []
     for task in TASKS:
-        name, label = f"{task}-phantoms", task_module(task, "data.conventions").DEFAULT_LABEL
+        name = f"{task}-phantoms"
         if real := _real_data(task):
             lines.append(f"No {task} phantoms: {real[0]} is real data, and the two never mix.")
             continue
@@ -69,7 +75,9 @@ def add_phantoms(seed: int = 0) -> list[str]:
                 (drawn / PHANTOM_MARK).write_text(text)
                 copying.carry_out(copying.plan_folder(drawn), mark.parent, scratch, replace=True)
         lines.append(f"{name}: drawn with seed {seed}, in {mark.parent}")
-        lines += enlist(name, Dataset(task=task, path=mark.parent.as_posix()), label)
+        source = task_module(task, "data.sources").read_source(mark.parent)
+        dataset = Dataset(task=task, path=mark.parent.as_posix())
+        lines += enlist(name, dataset, *_default_model(task, name, None, source))
     return lines
 
 
@@ -82,6 +90,23 @@ def recognise(place: Path, shown: Path) -> tuple[Task, Source]:
         layouts = "; ".join(task_module(task, "data.sources").LAYOUTS for task in TASKS)
         raise KneemlError(f"{shown} is in no layout that kneeml reads. These are: {layouts}.")
     return known[0]
+
+
+def _default_model(task: Task, name: str, label: str | None, source: Source) -> tuple[str, Model]:
+    present = [column.removeprefix("label_") for column in prefixed(source.cases, "label_")]
+    model: tuple[str, Model] = task_module(task, "data.conventions").default_model(
+        name, label, present
+    )
+    return model
+
+
+def _match_views(task: Task, source: Source) -> list[str]:
+    """List the data's views in params.yaml, unless it has those that are listed."""
+    views = [column.removeprefix("file_") for column in prefixed(source.cases, "file_")]
+    if task != "mri" or "study" in views or set(load_params().mri.preprocess.views) <= set(views):
+        return []
+    write_views(views)
+    return [f"mri.preprocess.views is now {', '.join(views)}."]
 
 
 def _real_data(task: Task) -> list[str]:

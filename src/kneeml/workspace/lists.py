@@ -6,9 +6,8 @@ from pathlib import Path
 from kneeml.data.source import PHANTOM_MARK
 from kneeml.errors import KneemlError
 from kneeml.params.load import load_params
-from kneeml.params.schema import Dataset
+from kneeml.params.schema import Dataset, Model
 from kneeml.paths import DATA, LINKED
-from kneeml.tasks import task_module
 from kneeml.workspace.params_file import write_lists
 
 
@@ -16,8 +15,8 @@ def is_phantom(dataset: Dataset) -> bool:
     return Path(dataset.path, PHANTOM_MARK).exists()
 
 
-def enlist(name: str, dataset: Dataset, label: str) -> list[str]:
-    """List the data set, point its task's model at it, and retire the phantoms."""
+def enlist(name: str, dataset: Dataset, model_name: str, model: Model) -> list[str]:
+    """List the data set, point the model at it, and retire the phantoms."""
     params = load_params()
     datasets, models = params.datasets | {name: dataset}, dict(params.models)
     retired = [
@@ -25,14 +24,14 @@ def enlist(name: str, dataset: Dataset, label: str) -> list[str]:
         for other, old in datasets.items()
         if old.task == dataset.task and is_phantom(old) and not is_phantom(dataset)
     ]
-    model_name, model = task_module(dataset.task, "data.conventions").default_model(name, label)
     models.setdefault(model_name, model)
     lines = []
     for key, old in models.items():
         if key == model_name or old.dataset in retired:
             instead = f", instead of {old.dataset}" if old.dataset != name else ""
             lines.append(f"{key} trains on {name}{instead}.")
-            models[key] = old.model_copy(update={"dataset": name})
+            label = model.label if key == model_name else old.label
+            models[key] = old.model_copy(update={"dataset": name, "label": label})
     write_lists(datasets, models)
     for other in retired:
         remove(other)

@@ -3,6 +3,7 @@
 import io
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +28,13 @@ def preset_values(name: str) -> dict[str, Any]:
 
 
 def write_preset(name: str, path: Path = PARAMS_FILE) -> None:
-    """Rewrite the file, keeping its data sets and models. The old one stays as a .bak file."""
+    """Rewrite the file, keeping what describes the data. The old one stays as a .bak file."""
     values = preset_values(name)
     if path.exists():
-        values |= {key: kept for key, kept in read_values(path).items() if key in LISTS}
+        old = read_values(path)
+        values |= {key: old[key] for key in LISTS if key in old}
+        with suppress(KeyError, TypeError):
+            values["mri"].setdefault("preprocess", {})["views"] = old["mri"]["preprocess"]["views"]
     document = _commented(check_values(values, path))
     if path.exists():
         shutil.copy(path, f"{path}.bak")
@@ -42,6 +46,12 @@ def write_lists(datasets: Mapping[str, Dataset], models: Mapping[str, Model]) ->
     document = YAML().load(PARAMS_FILE)
     for key, entries in zip(LISTS, (datasets, models), strict=True):
         document[key] = CommentedMap({k: _inline(v.model_dump()) for k, v in entries.items()})
+    _write(document, PARAMS_FILE)
+
+
+def write_views(views: list[str]) -> None:
+    document = YAML().load(PARAMS_FILE)
+    document.setdefault("mri", {}).setdefault("preprocess", {})["views"] = _inline(views)
     _write(document, PARAMS_FILE)
 
 

@@ -1,5 +1,6 @@
 # Each preset lists where it departs from the defaults in kneeml.params.
 demo:
+  split: {val: 0.2}
   xray:
     preprocess: {size: 112}
     recipe:
@@ -7,6 +8,11 @@ demo:
       exchange: {candidates: 1, sequences: 2}
       augment: {rotation: 4.0, shift: 0.02, zoom: 0.04}
       train: {epochs: 12, batch_size: 32, learning_rate: 1.0e-3, precision: 32-true}
+  mri:
+    preprocess: {slices: 12, size: 40, field: 0.6}
+    recipe:
+      network: {width: 8}
+      train: {epochs: 30, learning_rate: 3.0e-3, precision: 32-true}
 
 cpu:
   xray:
@@ -15,6 +21,11 @@ cpu:
       exchange: {candidates: 1, sequences: 1, share: 0.25}
       augment: {rotation: 5.0, shift: 0.03, zoom: 0.05}
       train: {epochs: 8, learning_rate: 2.0e-5, layer_decay: 0.9, head_boost: 10.0}
+  mri:
+    preprocess: {slices: 16, size: 96, field: 0.7}
+    recipe:
+      network: {encoder: resnet18, weights: timm/resnet18.a1_in1k}
+      train: {epochs: 8, batch_size: 4, accumulate: 2, learning_rate: 3.0e-4}
 
 gpu:
   xray:
@@ -22,6 +33,11 @@ gpu:
       network: {weights: facebook/dinov2-small}
       exchange: {candidates: 2, sequences: 1, share: 0.5}
       train: {epochs: 30, batch_size: 32, learning_rate: 2.5e-5, layer_decay: 0.9, head_boost: 10.0}
+  mri:
+    preprocess: {slices: 24}
+    recipe:
+      network: {encoder: resnet18, weights: timm/resnet18.a1_in1k}
+      train: {epochs: 30, batch_size: 4, accumulate: 2, learning_rate: 3.0e-4}
 
 paper:
   xray:
@@ -43,3 +59,17 @@ paper:
         schedule: constant
         warmup: 0.0
         clip: 0.0
+  mri:
+    recipe:
+      augment: {drop_view: 0.0}
+      train:
+        epochs: 100
+        batch_size: 4
+        accumulate: 8
+        optimizer: adam
+        learning_rate: 1.0e-4
+        weight_decay: 1.0e-4
+        schedule: constant
+        warmup: 0.0
+        clip: 0.0
+        oversample: false

@@ -5,9 +5,10 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 from scipy.special import expit
 
+from kneeml.xray.inference.geometry import JOINT_LINE
+
 Field = NDArray[np.float32]
 
-JOINT_LINE = 0.59
 # By KL grade: the medial joint space and an osteophyte's radius, as shares of the crop.
 JOINT_SPACE = (0.050, 0.046, 0.036, 0.020, 0.006)
 OSTEOPHYTE = (0.0, 0.015, 0.036, 0.044, 0.052)

@@ -1,15 +1,27 @@
 """Labels, the default model and the published result for radiographs."""
 
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import pandas as pd
+
+from kneeml.errors import KneemlError
 from kneeml.params.schema import Model
 
 UNIT = "knees"
 ALLOWED = {"label_grade": ("0", "1", "2", "3", "4"), "side": ("L", "R", "")}
-DEFAULT_LABEL = "grade"
 
 
-def default_model(dataset: str, label: str) -> tuple[str, Model]:
+def default_model(dataset: str, label: str | None, present: Collection[str]) -> tuple[str, Model]:
+    if label not in (None, *present):
+        raise KneemlError(f"{dataset} holds radiographs, whose label is the grade. Omit --label.")
     classes = {"KL-0": [0], "KL-2": [2]}
-    return "knee-oa", Model(task="xray", dataset=dataset, label=label, classes=classes)
+    return "knee-oa", Model(task="xray", dataset=dataset, label="grade", classes=classes)
+
+
+def rules(cases: pd.DataFrame, settings: Mapping[str, Any]) -> dict[str, tuple[pd.Series, str]]:
+    """Radiographs need no checks beyond those of every task."""
+    return {}
 
 
 def published(model: Model) -> tuple[dict[str, float], str]:

@@ -1,5 +1,6 @@
 """The layouts that radiographs come in."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -39,7 +40,7 @@ def fingerprint(case: Case) -> dict[str, str]:
     return {"digest": digest(read_image(case))}
 
 
-def find_cases(place: Path) -> pd.DataFrame:
+def find_cases(place: Path, inputs: Sequence[str]) -> pd.DataFrame:
     """The cases to score in a file or a folder, labelled or not."""
     paths = [place]
     if place.is_dir():

@@ -13,7 +13,6 @@ from kneeml.imaging.pixels import resize, window
 from kneeml.xray.inference.orientation import read_orientation
 
 OPTIONS = ("side",)
-FIELDS = {"side": "string", "x1": "long", "y1": "long", "x2": "long", "y2": "long"}
 REQUIREMENTS = ("pillow",)
 SIDE_OF = {"l": "L", "left": "L", "r": "R", "right": "R"}
 MIN_PIXELS_ACROSS = 32
@@ -21,6 +20,10 @@ MIN_PIXELS_ACROSS = 32
 
 def inputs(settings: Mapping[str, Any]) -> list[str]:
     return ["image"]
+
+
+def fields(settings: Mapping[str, Any]) -> dict[str, str]:
+    return {"side": "string", "x1": "long", "y1": "long", "x2": "long", "y2": "long"}
 
 
 def shape(settings: Mapping[str, Any]) -> tuple[int, ...]:

@@ -1,0 +1,94 @@
+"""Volumes, and the one orientation that each plane is brought into."""
+
+import gzip
+import io
+import itertools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from nibabel.nifti1 import Nifti1Image
+from nibabel.nifti2 import Nifti2Image
+from numpy.typing import NDArray
+
+from kneeml.errors import Refusal
+
+MAX_VOXELS = 2**27
+LEFT, POSTERIOR, SUPERIOR = np.eye(3)
+DISPLAY = {
+    "axial": np.array([-SUPERIOR, POSTERIOR, LEFT]),
+    "coronal": np.array([POSTERIOR, -SUPERIOR, LEFT]),
+    "sagittal": np.array([LEFT, -SUPERIOR, POSTERIOR]),
+}
+"""By plane: the direction in the patient in which slices, rows and columns are counted."""
+
+
+@dataclass(frozen=True)
+class Volume:
+    voxels: NDArray[Any]
+    format: str
+    steps: NDArray[np.float64] | None = None
+    """For each axis, a voxel's step to the left, posterior and superior; None if unknown."""
+    plane: str | None = None
+    """In which it was acquired; None if that is unknown or the voxels are cubes."""
+
+    def displayed(self, plane: str) -> NDArray[Any]:
+        """The voxels as radiologists display this plane. Oblique slices are not resampled."""
+        if self.steps is None:
+            return self.voxels
+        cosines = DISPLAY[plane] @ (self.steps.T / np.linalg.norm(self.steps, axis=1))
+        order = max(itertools.permutations(range(3)), key=lambda o: abs(cosines[:, o]).trace())
+        backwards = np.flatnonzero(cosines[:, order].diagonal() < 0)
+        return np.flip(self.voxels.transpose(order), tuple(backwards))
+
+
+def plane_across(normal: NDArray[np.float64]) -> str:
+    return max(DISPLAY, key=lambda plane: abs(DISPLAY[plane][0] @ normal))
+
+
+def read_npy(data: bytes) -> Volume:
+    try:
+        voxels = np.load(io.BytesIO(data), allow_pickle=False)
+    except Exception:  # numpy raises many kinds of error on damaged data.
+        raise Refusal("the NPY file is damaged, or holds no plain array") from None
+    _refuse_unfit(voxels.squeeze().shape, voxels.dtype)
+    return Volume(voxels.squeeze(), "NPY")
+
+
+def read_nifti(data: bytes) -> Volume:
+    stream = (
+        gzip.GzipFile(fileobj=io.BytesIO(data)) if data[:2] == b"\x1f\x8b" else io.BytesIO(data)
+    )
+    try:
+        start = stream.read(348)
+        if start[4:7] != b"n+2" and start[344:347] != b"n+1":
+            raise Refusal("not an NPY or NIfTI file, or a zip of DICOM slices")
+        stream.seek(0)
+        image = (Nifti2Image if start[4:7] == b"n+2" else Nifti1Image).from_stream(stream)
+        _refuse_unfit(
+            image.shape[:3] + tuple(n for n in image.shape[3:] if n > 1), image.get_data_dtype()
+        )
+        voxels = image.get_fdata(dtype=np.float32).reshape(image.shape[:3])
+    except Refusal:
+        raise
+    except Exception:  # nibabel and gzip raise many kinds of error on damaged data.
+        raise Refusal("the NIfTI file is damaged or cut short; export it again") from None
+    # NIfTI counts to the right and anterior, where DICOM counts to the left and posterior.
+    steps = image.affine[:3, :3].T * [-1, -1, 1]
+    if not (image.header["sform_code"] or image.header["qform_code"]) or not np.linalg.det(steps):
+        raise Refusal("the NIfTI file states no orientation; convert it again from DICOM")
+    thickness, counts = np.linalg.norm(steps, axis=1), np.array(voxels.shape)
+    plane = None
+    if thickness.max() > 1.5 * np.median(thickness):
+        plane = plane_across(steps[thickness.argmax()])
+    elif counts.min() <= np.median(counts) / 2:
+        plane = plane_across(steps[counts.argmin()])
+    return Volume(voxels, "NIfTI", steps, plane)
+
+
+def _refuse_unfit(shape: tuple[int, ...], kind: np.dtype[Any]) -> None:
+    if len(shape) != 3 or 0 in shape or kind.kind not in "uif":
+        raise Refusal(f"not one volume of grey values: it is {kind.name} of shape {shape}")
+    if math.prod(shape) > MAX_VOXELS:
+        raise Refusal(f"the volume has over {MAX_VOXELS:,} voxels; reduce it")

@@ -1,0 +1,1 @@
+"""ACL tears on MRI, by multi-view fusion."""

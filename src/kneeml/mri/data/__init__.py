@@ -1,0 +1,1 @@
+"""MRI sources and phantoms."""

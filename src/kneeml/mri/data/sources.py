@@ -1,0 +1,71 @@
+"""The layouts that MRI exams come in."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from kneeml.case import Case
+from kneeml.data.source import Source, visible_files
+from kneeml.imaging.dicom import is_dicom_file
+from kneeml.imaging.pixels import digest
+from kneeml.imaging.series import sort_series, unzip_slices
+from kneeml.mri.data.exam_table import SUFFIXES, TABLE, read_exams
+from kneeml.mri.data.mrnet import read_mrnet
+from kneeml.mri.inference.geometry import PLANE_WORDS, plane_of
+from kneeml.mri.inference.views import STUDY, read_views
+
+__all__ = ["TABLE"]
+LAYOUTS = "MRNet; a table with columns `exam`, `label` and one for each view"
+
+
+def read_source(place: Path) -> Source | None:
+    if found := TABLE.find(place):
+        return read_exams(*found)
+    return read_mrnet(place) if place.is_dir() else None
+
+
+def table_column(manifest_column: str) -> str:
+    """What a user's table calls a column of the manifest."""
+    return manifest_column.removeprefix("file_")
+
+
+def fingerprint(case: Case) -> dict[str, str]:
+    names = {*case.files, *PLANE_WORDS} - {STUDY}
+    views = read_views(case, sorted(names))
+    digests = {f"digest_{name}": digest(view.voxels) for name, view in views.items()}
+    content = str(digests)
+    if STUDY in case.files:
+        # Views with other names can choose other series, so all of them count.
+        study = sort_series(unzip_slices(case.files[STUDY]))
+        content += str(sorted((s.description, digest(s.volume().voxels)) for s in study))
+    return {
+        "digest": hashlib.sha256(content.encode()).hexdigest()[:32],
+        "format": " ".join(sorted({view.format for view in views.values()})),
+        **{f"shape_{name}": "x".join(map(str, view.voxels.shape)) for name, view in views.items()},
+        **digests,
+    }
+
+
+def find_cases(place: Path, inputs: Sequence[str]) -> pd.DataFrame:
+    """The exams to score in a download, a table, or one exam's folder or zip file."""
+    if source := read_source(place):
+        return source.cases
+    if place.is_file():
+        view = STUDY if place.suffix.lower() == ".zip" else plane_of(place.name)
+        return pd.DataFrame([{"case": place, f"file_{view}": place}] if view else [], dtype=str)
+    children, files = sorted(place.iterdir()), {}
+    for view in inputs:
+        named = [path for path in children if path.name.lower().partition(".")[0] == view]
+        alike = [path for path in children if plane_of(path.name) == view]
+        found = [path for path in named if path.is_dir() or _is_volume(path)]
+        if len(found := found or list(filter(_is_volume, alike))) == 1:
+            files[f"file_{view}"] = found[0]
+    if not files and any(map(is_dicom_file, visible_files(place))):
+        files[f"file_{STUDY}"] = place
+    return pd.DataFrame([{"case": place, **files}] if files else [], dtype=str)
+
+
+def _is_volume(path: Path) -> bool:
+    return path.name.lower().endswith(SUFFIXES) and not path.name.startswith(".")

@@ -1,0 +1,1 @@
+"""MRI preprocessing, without torch."""

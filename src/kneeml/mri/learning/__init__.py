@@ -1,0 +1,1 @@
+"""The multi-view network and how it is trained."""

@@ -1,0 +1,90 @@
+"""Networks that map volumes of shape (batch, slices, height, width) to one vector each."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from kneeml.errors import KneemlError
+from kneeml.params.mri import Network
+from kneeml.training.pretrained import create_backbone, input_scaling, read_weights
+
+Norm = Callable[[int], nn.Module]
+
+
+def create_encoder(params: Network, size: int, pretrained: bool) -> tuple[nn.Module, int]:
+    """The encoder, and the length of its vectors."""
+    norm: Norm = nn.BatchNorm3d if params.norm == "batch" else partial(nn.GroupNorm, 4)
+    if layers := {"resnet10_3d": _resnet10, "vgg16_3d": _vgg16}.get(params.encoder):
+        return _Volumes(layers(params.width, norm)), 8 * params.width
+    state = read_weights(params.weights) if params.weights and pretrained else None
+    encoder = _Slices(create_backbone(params.encoder, state)).eval()
+    try:
+        with torch.no_grad():
+            features = encoder(torch.zeros(1, 1, size, size)).shape[1]
+    except (AssertionError, RuntimeError):
+        raise KneemlError(
+            f"params.yaml: {params.encoder} does not take slices of {size} pixels. "
+            "Set mri.preprocess.size to the size that it was made for."
+        ) from None
+    return encoder.train(), features
+
+
+class _Volumes(nn.Module):
+    def __init__(self, layers: list[nn.Module]) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(*layers)
+
+    def forward(self, volumes: Tensor) -> Tensor:
+        maps: Tensor = self.layers(volumes[:, None])
+        return maps.mean(dim=(2, 3, 4))
+
+
+class _Slices(nn.Module):
+    """A 2D network on each slice, and each feature's maximum over the slices."""
+
+    def __init__(self, backbone: nn.Module) -> None:
+        super().__init__()
+        self.backbone, (self.scale, self.offset) = backbone, input_scaling(backbone)
+
+    def forward(self, volumes: Tensor) -> Tensor:
+        features: Tensor = self.backbone(volumes.flatten(0, 1)[:, None] * self.scale + self.offset)
+        return features.unflatten(0, (-1, volumes.shape[1])).amax(dim=1)
+
+
+class _Residual(nn.Module):
+    def __init__(self, before: int, after: int, stride: int, norm: Norm) -> None:
+        super().__init__()
+        self.branch = nn.Sequential(
+            *_convolve(before, after, 3, stride, norm),
+            nn.ReLU(inplace=True),
+            *_convolve(after, after, 3, 1, norm),
+        )
+        self.shortcut = nn.Sequential(*_convolve(before, after, 1, stride, norm) * (stride > 1))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return torch.relu(self.branch(maps) + self.shortcut(maps))
+
+
+def _resnet10(width: int, norm: Norm) -> list[nn.Module]:
+    stem = [*_convolve(1, width, 7, (1, 2, 2), norm), nn.ReLU(inplace=True), nn.MaxPool3d(3, 2, 1)]
+    steps = [(1, 1, 1), (1, 2, 2), (2, 4, 2), (4, 8, 2)]
+    return stem + [_Residual(a * width, b * width, stride, norm) for a, b, stride in steps]
+
+
+def _vgg16(width: int, norm: Norm) -> list[nn.Module]:
+    layers: list[nn.Module] = []
+    before = 1
+    for factor, repeats in [(1, 2), (2, 2), (4, 3), (8, 3), (8, 3)]:
+        if layers:
+            layers.append(nn.MaxPool3d(3, 2, 1))
+        for _ in range(repeats):
+            layers += [*_convolve(before, factor * width, 3, 1, norm), nn.ReLU(inplace=True)]
+            before = factor * width
+    return layers
+
+
+def _convolve(before: int, after: int, kernel: int, stride: Any, norm: Norm) -> list[nn.Module]:
+    return [nn.Conv3d(before, after, kernel, stride, kernel // 2, bias=False), norm(after)]

@@ -1,0 +1,62 @@
+"""The `mri` section."""
+
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from kneeml.params.base import Augment, Name, Section, Train
+
+OWN_ENCODERS = ("resnet10_3d", "vgg16_3d")
+Fusion = Literal["weighted_concat", "concat", "weighted_mean", "mean", "max", "logistic"]
+
+
+class Preprocess(Section):
+    views: list[Name] = Field(
+        ["axial", "coronal", "sagittal"], min_length=1, description="all of the data's, or a subset"
+    )
+    slices: int = Field(32, ge=4, le=128, description="each view is resampled to this many")
+    size: int = Field(224, ge=32, le=512, description="pixels along each side of a slice")
+    field: float = Field(1.0, ge=0.2, le=1, description="central share of each slice to keep")
+
+    @field_validator("views")
+    @classmethod
+    def _distinct(cls, views: list[str]) -> list[str]:
+        if len({*views, "study", "source"}) < len(views) + 2:
+            raise ValueError("list each view once, and name none `study` or `source`")
+        return views
+
+
+class Network(Section):
+    encoder: str = Field("resnet10_3d", description="or vgg16_3d, or a 2D timm model over slices")
+    weights: str | None = Field(
+        None, description="of a timm model: a Hugging Face repository or a folder"
+    )
+    width: int = Field(64, ge=4, multiple_of=4, description="a 3D encoder gives 8 times this")
+    norm: Literal["batch", "group"] = Field("batch", description="or group, for small batches")
+    fusion: Fusion = Field(
+        "weighted_concat", description="or concat, weighted_mean, mean, max, logistic"
+    )
+
+    @model_validator(mode="after")
+    def _weights_are_timms(self) -> Self:
+        if self.weights and self.encoder in OWN_ENCODERS:
+            raise ValueError(f"{self.encoder} trains from scratch; set weights to null")
+        return self
+
+
+class ViewAugment(Augment):
+    mirror: bool = Field(True, description="swap left and right in half of the exams")
+    drop_view: float = Field(0.1, ge=0, lt=1, description="chance of each view, but never all")
+
+
+class Recipe(Section):
+    """All that decides what training learns from a given set of volumes."""
+
+    network: Network = Network()
+    augment: ViewAugment = ViewAugment()
+    train: Train = Train()
+
+
+class Mri(Section):
+    preprocess: Preprocess = Preprocess()
+    recipe: Recipe = Recipe()

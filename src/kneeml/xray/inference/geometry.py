@@ -1,0 +1,56 @@
+"""Boxes, and how the OAI crops frame a knee."""
+
+from typing import NamedTuple
+
+JOINT_LINE = 0.59
+"""How far down a crop the joint lies."""
+JOINT_WIDTH, JOINT_HEIGHT = 1 / 1.3, 0.4
+"""The box that the detector learns, as shares of the crop. Unlike that, it seldom overruns."""
+
+
+class Box(NamedTuple):
+    x1: float
+    y1: float
+    x2: float
+    y2: float
+
+    @staticmethod
+    def around(x: float, y: float, width: float, height: float) -> "Box":
+        return Box(x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+
+    @property
+    def width(self) -> float:
+        return self.x2 - self.x1
+
+    @property
+    def height(self) -> float:
+        return self.y2 - self.y1
+
+    @property
+    def centre(self) -> tuple[float, float]:
+        return (self.x1 + self.x2) / 2, (self.y1 + self.y2) / 2
+
+    def scaled(self, across: float, down: float) -> "Box":
+        return Box(self.x1 * across, self.y1 * down, self.x2 * across, self.y2 * down)
+
+    def moved(self, across: float, down: float) -> "Box":
+        return Box(self.x1 + across, self.y1 + down, self.x2 + across, self.y2 + down)
+
+    def shared_area(self, other: "Box") -> float:
+        across = min(self.x2, other.x2) - max(self.x1, other.x1)
+        return max(across, 0) * max(min(self.y2, other.y2) - max(self.y1, other.y1), 0)
+
+    def iou(self, other: "Box") -> float:
+        shared = self.shared_area(other)
+        return shared / (self.width * self.height + other.width * other.height - shared)
+
+
+def frame_of(joint: Box) -> Box:
+    """The square crop around a joint's box."""
+    (x, y), side = joint.centre, joint.width / JOINT_WIDTH
+    return Box.around(x, y + (0.5 - JOINT_LINE) * side, side, side)
+
+
+def joint_of(frame: Box) -> Box:
+    x, y = frame.centre[0], frame.y1 + JOINT_LINE * frame.height
+    return Box.around(x, y, JOINT_WIDTH * frame.width, JOINT_HEIGHT * frame.height)
