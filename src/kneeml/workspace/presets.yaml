@@ -12,7 +12,7 @@ demo:
     preprocess: {slices: 12, size: 40, field: 0.6}
     recipe:
       network: {width: 8}
-      train: {epochs: 30, learning_rate: 3.0e-3, precision: 32-true}
+      train: {epochs: 12, learning_rate: 3.0e-3, precision: 32-true}
 
 cpu:
   xray:

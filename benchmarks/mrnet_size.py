@@ -1,0 +1,59 @@
+"""Time and memory at MRNet's size, on phantoms, with the paper preset. It needs 30 GB of disk.
+
+python benchmarks/mrnet_size.py NEW_FOLDER
+"""
+
+import os
+import resource
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+from kneeml.data.source import PHANTOM_MARK
+from kneeml.mri.data.phantom import write_phantoms
+from kneeml.workspace.create import create_workspace
+from kneeml.workspace.datasets import add
+
+EXAMS, STEPS = 1250, 2
+
+
+def peak_gb(who):
+    return f"{resource.getrusage(who).ru_maxrss * 1024 / 1e9:.2f} GB"
+
+
+def take_steps():
+    from kneeml.data.cohort import load_cohort, prepared_part
+    from kneeml.mri.learning.objective import create_objective
+    from kneeml.params.load import load_params
+    from kneeml.paths import DatasetFiles
+    from kneeml.training.batches import Cases
+    from kneeml.training.fit import fit
+
+    params = load_params()
+    recipe = params.mri.recipe.train.model_copy(update={"epochs": 1})
+    exams = prepared_part(load_cohort(params.models["knee-acl"]), "train")
+    parts = (
+        exams.head(STEPS * recipe.batch_size * recipe.accumulate),
+        exams.groupby("truth").tail(1),
+    )
+    arrays = DatasetFiles("drawn").arrays
+    cases = (Cases(arrays, part["row"].to_numpy(), part["truth"].to_numpy()) for part in parts)
+    return fit(partial(create_objective, params.mri, 2), *cases, recipe).hardware
+
+
+if __name__ == "__main__":
+    create_workspace(Path(sys.argv[1]), "paper")
+    os.chdir(sys.argv[1])
+    write_phantoms(Path("data/drawn"), seed=0, count=EXAMS)
+    Path("data/drawn", PHANTOM_MARK).touch()
+    add(Path("data/drawn"))
+
+    start = time.monotonic()
+    subprocess.run(["dvc", "repro", "preprocess"], check=True)
+    peak = peak_gb(resource.RUSAGE_CHILDREN)
+    print(f"To preprocessed: {time.monotonic() - start:.0f} s; largest process {peak}", flush=True)
+    start, hardware = time.monotonic(), take_steps()
+    peak = peak_gb(resource.RUSAGE_SELF)
+    print(f"{STEPS} optimiser steps on {hardware}: {time.monotonic() - start:.0f} s; {peak}")
