@@ -49,7 +49,7 @@ def rules(cases: pd.DataFrame, settings: Mapping[str, Any]) -> dict[str, tuple[p
             cases[column].map(lambda text: not text or is_stack([*map(int, text.split("x"))])),
             f"The {column.removeprefix('shape_')} view has the wrong shape. {SHAPE_RULE}.",
         )
-    digests = cases[prefixed(cases, "digest_")].stack()
+    digests = cases[prefixed(cases, "digest_")].melt(ignore_index=False)["value"]
     digests = digests[digests != ""]
     found["each volume is used once"] = (
         ~digests.duplicated(keep=False).groupby(level=0).any(),

@@ -21,9 +21,10 @@ LAYOUTS = "MRNet; a table with columns `exam`, `label` and one for each view"
 
 
 def read_source(place: Path) -> Source | None:
-    if found := TABLE.find(place):
-        return read_exams(*found)
-    return read_mrnet(place) if place.is_dir() else None
+    mrnet = read_mrnet(place) if place.is_dir() else None
+    if mrnet and mrnet.tables:
+        return mrnet
+    return read_exams(*found) if (found := TABLE.find(place)) else mrnet
 
 
 def table_column(manifest_column: str) -> str:

@@ -38,7 +38,9 @@ class _Volumes(nn.Module):
         self.layers = nn.Sequential(*layers)
 
     def forward(self, volumes: Tensor) -> Tensor:
-        maps: Tensor = self.layers(volumes[:, None])
+        # On a CPU, torch's bf16 Conv3d gives wrong gradients for maps that are two slices deep.
+        with torch.autocast("cpu", enabled=False):
+            maps: Tensor = self.layers(volumes[:, None])
         return maps.mean(dim=(2, 3, 4))
 
 
@@ -51,7 +53,7 @@ class _Slices(nn.Module):
 
     def forward(self, volumes: Tensor) -> Tensor:
         features: Tensor = self.backbone(volumes.flatten(0, 1)[:, None] * self.scale + self.offset)
-        return features.unflatten(0, (-1, volumes.shape[1])).amax(dim=1)
+        return features.reshape(-1, volumes.shape[1], features.shape[1]).amax(dim=1)
 
 
 class _Residual(nn.Module):

@@ -1,0 +1,115 @@
+import numpy as np
+import pytest
+import torch
+
+from kneeml.imaging.runtime import open_session
+from kneeml.imaging.volume import DISPLAY, Volume
+from kneeml.mri.learning.fusion import FusionHead
+from kneeml.mri.learning.objective import create_objective, drop_views, mirror
+from kneeml.params.mri import Mri
+from kneeml.registry.export import check_agreement, export_onnx
+
+FUSIONS = ["weighted_concat", "concat", "weighted_mean", "mean", "max", "logistic"]
+
+
+def objective(views=("axial", "coronal", "sagittal"), **network):
+    torch.manual_seed(0)
+    preprocess = {"views": list(views), "slices": 6, "size": 40}
+    params = Mri(preprocess=preprocess, recipe={"network": {"width": 4, **network}})
+    return create_objective(params, 2)
+
+
+def exams(count, views=3):
+    return torch.randint(1, 256, (count, views, 6, 40, 40), dtype=torch.uint8)
+
+
+def literal(head, views):
+    """One exam's probabilities. `views` holds None for a missing one."""
+    there = [view for view in views if view is not None]
+    scores = [head.scorer(v).exp()[0] if head.scorer else torch.tensor(1.0) for v in there]
+    weights = [score / sum(scores) for score in scores]
+    weighted = iter(weight * view for weight, view in zip(weights, there, strict=True))
+    if "concat" in head.kind:
+        joined = torch.cat([torch.zeros(8) if v is None else next(weighted) for v in views])
+        return head.classifier(joined).softmax(0)
+    if head.kind == "max":
+        return head.classifier(torch.tensor([max(v[i] for v in there) for i in range(8)])).softmax(
+            0
+        )
+    if head.kind == "logistic":
+        each = [torch.zeros(2) if v is None else head.classifier(v).softmax(0) - 0.5 for v in views]
+        return head.regression(torch.cat(each)).softmax(0)
+    return sum(w * head.classifier(v).softmax(0) for w, v in zip(weights, there, strict=True))
+
+
+@pytest.mark.parametrize("fusion", FUSIONS)
+@torch.no_grad()
+def test_each_fusion_matches_a_literal_version(fusion):
+    torch.manual_seed(0)
+    head, features = FusionHead(fusion, 4, 8, 2), 3 * torch.randn(3, 4, 8)
+    present = torch.tensor([[1, 1, 1, 1], [1, 0, 1, 0], [0, 0, 0, 1]]).bool()
+    logits, weights = head(features, present)
+    for exam in range(3):
+        views = [features[exam, v] if present[exam, v] else None for v in range(4)]
+        torch.testing.assert_close(logits[exam].softmax(0), literal(head, views))
+    torch.testing.assert_close(weights.sum(dim=1), torch.ones(3))
+    assert (weights[~present] == 0).all()
+
+
+def test_the_papers_network_has_its_sizes():
+    network = create_objective(Mri(), 2)
+    convolutions = [m for m in network.encoder.modules() if isinstance(m, torch.nn.Conv3d)]
+    assert sum(layer.kernel_size != (1, 1, 1) for layer in convolutions) == 9
+    assert network.head.classifier[0].weight.shape == (512, 3 * 512)
+
+
+@pytest.mark.parametrize(
+    "network",
+    [
+        {"norm": "group", "fusion": "weighted_mean"},
+        {"encoder": "vgg16_3d", "fusion": "max"},
+        {"encoder": "test_resnet", "fusion": "logistic"},
+    ],
+)
+def test_variants_learn_and_export_with_a_missing_view(network, tmp_path):
+    step, batch = objective(**network), exams(3)
+    batch[0, 1] = 0
+    with torch.autocast("cpu", torch.bfloat16):
+        step.loss(batch, torch.tensor([0, 1, 1])).backward()
+    assert all(parameter.grad.isfinite().all() for parameter in step.parameters())
+    export_onnx(step, batch[:2], step.outputs, tmp_path / "n.onnx")
+    session = open_session(tmp_path / "n.onnx")
+    check_agreement(step, session, batch)
+    assert session.run(["weight_coronal"], {"images": batch.numpy()})[0][0] == 0
+
+
+def test_mixed_precision_gives_a_3d_encoder_its_true_gradients():
+    encoder, volumes, gradients = objective(width=8).encoder, torch.randn(6, 8, 40, 40), []
+    for mixed in (False, True):
+        with torch.autocast("cpu", torch.bfloat16, enabled=mixed):
+            loss = encoder(volumes).float().square().sum()
+        gradients.append(torch.autograd.grad(loss, list(encoder.parameters())))
+    torch.testing.assert_close(*gradients)
+
+
+def test_one_exam_of_one_view_trains():
+    assert objective(["sagittal"]).loss(exams(1, 1), torch.tensor([1])).isfinite()
+
+
+def test_a_mirrored_exam_is_the_exam_of_the_mirrored_knee():
+    knee = np.random.default_rng(0).random((5, 5, 5))
+
+    def exam(voxels):
+        views = [Volume(voxels, "", np.eye(3)).displayed(plane) for plane in DISPLAY]
+        return torch.tensor(np.stack(views))[None]
+
+    assert torch.equal(mirror(exam(knee), list(DISPLAY)), exam(knee[::-1]))
+
+
+def test_dropping_never_takes_the_last_view_or_invents_one():
+    torch.manual_seed(0)
+    present = torch.tensor([[True, True, False]]).expand(2000, 3)
+    kept = drop_views(present, 0.5)
+    assert kept.any(dim=1).all()
+    assert not kept[:, 2].any()
+    assert kept[:, :2].float().mean() == pytest.approx(0.75, abs=0.02)
