@@ -4,6 +4,7 @@ import torch
 from safetensors.torch import save_file
 
 from kneeml.errors import KneemlError
+from kneeml.training.pretrained import create_backbone
 from kneeml.xray.learning.backbone import create_vit
 
 NAME = "vit_tiny_patch16_224"
@@ -42,10 +43,13 @@ def test_weights_from_a_folder_give_the_same_features_on_grey(tmp_path, layout):
     torch.testing.assert_close(grey(image), colour(image.repeat(1, 3, 1, 1)), atol=1e-4, rtol=1e-4)
 
 
-def test_weights_of_another_network_are_refused(tmp_path):
-    save_file(timm.create_model("test_vit").state_dict(), tmp_path / "model.safetensors")
+@pytest.mark.parametrize("name", [NAME, "resnet18"])
+def test_a_classifier_is_ignored_and_a_missing_layer_is_refused(name):
+    state = timm.create_model(name).state_dict()
+    assert create_backbone(name, state).num_classes == 0
+    del state[list(state)[9]]
     with pytest.raises(KneemlError, match="do not fit"):
-        create_vit(NAME, str(tmp_path), 224)
+        create_backbone(name, state)
 
 
 @pytest.mark.parametrize(

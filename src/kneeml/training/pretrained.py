@@ -28,16 +28,20 @@ def read_weights(source: str) -> dict[str, Tensor]:
 
 
 def create_backbone(name: str, state: dict[str, Tensor] | None, **options: Any) -> nn.Module:
-    """A backbone for grey images. It has no classifier, which makes timm load strictly."""
+    """A backbone for grey images, with no classifier."""
     if not timm.is_model(name):
         raise KneemlError(f"params.yaml: timm has no backbone {name}. See `timm.list_models()`.")
     options |= {"num_classes": 0, "in_chans": 1}
     if state is None:
         return timm.create_model(name, **options)
-    overlay = {"state_dict": state, "custom_load": False}
+    # If timm drops the classifier itself, it stops checking keys and leaves random weights.
+    classifier = getattr(timm.get_pretrained_cfg(name), "classifier", None) or ()
+    layers = [classifier] if isinstance(classifier, str) else classifier
+    kept = {key: tensor for key, tensor in state.items() if key.rpartition(".")[0] not in layers}
+    overlay = {"state_dict": kept, "custom_load": False, "num_classes": 0}
     try:
         return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, **options)
-    except (RuntimeError, ValueError):
+    except (KeyError, RuntimeError, ValueError):
         raise KneemlError(
             f"params.yaml: the weights do not fit backbone {name}. "
             "Name the architecture that they were trained with."
