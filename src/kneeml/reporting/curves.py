@@ -7,7 +7,7 @@ from kneeml.registry.record import RunRecord
 
 
 def draw_curves(record: RunRecord) -> Figure:
-    figure = Figure((8, 3), layout="constrained")
+    figure = Figure((9, 3.4), layout="constrained")
     losses, aucs = figure.subplots(1, 2)
     epochs = range(1, len(record.history) + 1)
     for axes, key, label in [
@@ -21,7 +21,7 @@ def draw_curves(record: RunRecord) -> Figure:
         axes.set_xlabel("Epoch")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.spines[["top", "right"]].set_visible(False)
-        axes.legend(frameon=False)
+        axes.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=2)
     if record.tags["phantom"] == "true":
         figure.suptitle("Learning curves, on phantoms")
     return figure
