@@ -6,7 +6,34 @@ stages:
     desc: Refuse a faulty params.yaml before any work starts.
     cmd: python -m kneeml.stages.check
     always_changed: true
-    outs: [artifacts/checked]
+    outs: [artifacts/tasks/xray/checked, artifacts/tasks/mri/checked]
+
+  detector:
+    foreach: ${detectors}
+    do:
+      desc: Train a knee detector on your own boxes. Without any, the starter detector is used.
+      cmd: python -m kneeml.stages.detector ${key}
+      params: [xray.detector]
+      deps:
+        - artifacts/tasks/xray/checked
+        - ${item.path}
+        - src/kneeml/stages/detector.py
+        - src/kneeml/xray/detector
+        - src/kneeml/xray/data/boxes.py
+        - src/kneeml/xray/data/images.py
+        - src/kneeml/xray/inference
+        - src/kneeml/imaging
+        - src/kneeml/data/own_table.py
+        - src/kneeml/data/source.py
+        - src/kneeml/data/tables.py
+        - src/kneeml/registry/contents.py
+        - src/kneeml/registry/record.py
+        - src/kneeml/registry/runs.py
+        - src/kneeml/registry/store.py
+        - src/kneeml/serving/settings.py
+        - src/kneeml/case.py
+      outs:
+        - artifacts/tasks/xray/${key}.detector.onnx
 
   index:
     foreach: ${datasets}
@@ -15,7 +42,7 @@ stages:
       cmd: python -m kneeml.stages.index ${key}
       params: ["datasets.${key}", split]
       deps:
-        - artifacts/checked
+        - artifacts/tasks/${item.task}/checked
         - ${item.path}
         - src/kneeml/stages/index.py
         - src/kneeml/data
@@ -50,17 +77,18 @@ stages:
   preprocess:
     foreach: ${datasets}
     do:
-      desc: A Prefect flow orients and normalises each case, with the code that serving uses.
+      desc: A Prefect flow detects, crops, orients and normalises, with the code that serving uses.
       cmd: python -m flows.preprocess ${key}
       params: ["${item.task}.preprocess"]
       deps:
         - artifacts/datasets/${key}/valid
         - artifacts/datasets/${key}/inputs.csv
+        - artifacts/tasks/${item.task}
+        - corrections/${key}.csv
         - flows/preprocess.py
         - src/kneeml/stages/preprocess.py
-        - src/kneeml/data/contact_sheet.py
-        - src/kneeml/data/contact_sheet.html
-        - src/kneeml/${item.task}/data/sheet.py
+        - src/kneeml/data
+        - src/kneeml/${item.task}/data
         - src/kneeml/${item.task}/inference
         - src/kneeml/imaging
         - src/kneeml/case.py
@@ -108,6 +136,7 @@ stages:
         - artifacts/datasets/${item.dataset}/about.json
         - artifacts/datasets/${item.dataset}/arrays.npy
         - artifacts/datasets/${item.dataset}/prepared.csv
+        - artifacts/tasks/${item.task}
         - src/kneeml/stages/package.py
         - src/kneeml/${item.task}/learning
         - src/kneeml/${item.task}/inference

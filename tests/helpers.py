@@ -5,6 +5,7 @@ import numpy as np
 from PIL import Image
 from ruamel.yaml import YAML
 
+from kneeml.params.load import put
 from kneeml.xray.data.anatomy import draw_crop
 
 
@@ -31,9 +32,5 @@ def set_params(changes, path=Path("params.yaml")):
     yaml = YAML()
     document = yaml.load(path)
     for dotted, value in changes.items():
-        *sections, key = dotted.split(".")
-        place = document
-        for section in sections:
-            place = place[section]
-        place[key] = value
+        put(document, dotted, value)
     yaml.dump(document, path)

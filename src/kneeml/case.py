@@ -2,8 +2,10 @@
 
 import io
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +13,7 @@ from numpy.typing import NDArray
 from kneeml.errors import Refusal
 
 MAX_FILE_BYTES, MAX_FILES = 2**29, 5000
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,14 @@ class Case:
     """By input, such as `image`. Inputs that were not given are absent."""
     options: dict[str, str] = field(default_factory=dict)
     """Such as `side`. Options that were not given are absent."""
+    derived: dict[str, Any] = field(default_factory=dict, repr=False)
+    """What follows from the files alone. The two knees of a film share it."""
+
+    def once(self, name: str, compute: Callable[[], T]) -> T:
+        if name not in self.derived:
+            self.derived[name] = compute()
+        value: T = self.derived[name]
+        return value
 
 
 @dataclass(frozen=True)

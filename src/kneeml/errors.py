@@ -13,6 +13,10 @@ class Refusal(KneemlError):
     """One case cannot be used. The message is its reason, and the other cases go on."""
 
 
+class Irrelevant(Refusal):
+    """A sound file that shows something else, such as a hand."""
+
+
 @contextmanager
 def without_traceback() -> Iterator[None]:
     """End the program with the message alone when the fault is in its input or on the disk."""

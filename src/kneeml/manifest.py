@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from kneeml.errors import KneemlError
 FORMAT = 1
 SPLITS = ("train", "val", "test")
 COLUMNS = ("case", "person", "split", "reason", "digest")
-OPTIONS = ("side",)
+OPTIONS = ("side", "box")
 UNREADABLE = "unreadable: "
 
 
@@ -65,10 +65,24 @@ def input_key(manifest: pd.DataFrame) -> list[str]:
     return ["digest", *(option for option in OPTIONS if option in manifest)]
 
 
-def read_case(row: Mapping[Any, str]) -> Case:
-    files = {
-        column.removeprefix("file_"): read_input(Path(path))
-        for column, path in row.items()
-        if column.startswith("file_") and path
-    }
-    return Case(files, {option: row[option] for option in OPTIONS if row.get(option)})
+def corrected(cases: pd.DataFrame) -> pd.DataFrame:
+    """The cases with the user's `corrected_*` options in place of their own."""
+    for column in prefixed(cases, "corrected_"):
+        option, changed = column.removeprefix("corrected_"), cases[column].fillna("")
+        cases = cases.assign(**{option: changed.where(changed != "", cases.get(option, ""))})
+    return cases
+
+
+class CaseReader:
+    """Reads rows' files, once for neighbouring rows that name the same ones."""
+
+    def __init__(self) -> None:
+        self._paths: dict[str, str] = {}
+        self._case = Case({})
+
+    def read(self, row: Mapping[Any, str]) -> Case:
+        paths = {k.removeprefix("file_"): v for k, v in row.items() if k.startswith("file_") and v}
+        if paths != self._paths:
+            self._case = Case({name: read_input(Path(path)) for name, path in paths.items()})
+            self._paths = paths
+        return replace(self._case, options={key: row[key] for key in OPTIONS if row.get(key)})

@@ -8,6 +8,15 @@ ARTIFACTS = Path("artifacts")
 STORE = Path("store")
 
 
+def task_folder(task: str) -> Path:
+    """What all of a task's data sets depend on."""
+    return ARTIFACTS / "tasks" / task
+
+
+def detector_file(name: str) -> Path:
+    return task_folder("xray") / f"{name}.detector.onnx"
+
+
 class DatasetFiles:
     def __init__(self, name: str) -> None:
         self.folder = ARTIFACTS / "datasets" / name
@@ -18,6 +27,7 @@ class DatasetFiles:
         self.arrays = self.folder / "arrays.npy"
         self.prepared = self.folder / "prepared.csv"
         self.sheet = self.folder / "contact_sheet"
+        self.corrections = Path("corrections", f"{name}.csv")
         # Outside DVC, which would delete them when the checks fail.
         self.data_docs = STORE / "data_docs" / name
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from kneeml.data.index import build_manifest
 from kneeml.data.splits import assign_splits
 from kneeml.manifest import read_csv, to_csv, used, write_csv
-from kneeml.params.schema import Split
+from kneeml.params.schema import Selection, Split
 from kneeml.xray.data import sources
 from kneeml.xray.data.folders import grade_of
 from tests.helpers import crop, save
@@ -14,7 +14,7 @@ from tests.helpers import crop, save
 
 def index(folder):
     manifest, notes = build_manifest(
-        folder, sources.read_source(folder), sources.fingerprint, Split()
+        folder, sources.read_source(folder, Selection()), sources.fingerprint, Split()
     )
     return manifest.set_index("case"), notes
 

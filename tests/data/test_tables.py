@@ -43,5 +43,5 @@ def test_an_ambiguous_table_is_refused(tmp_path, text, message):
 
 
 def test_only_whole_numbers_are_rewritten():
-    cells = ["2.0", "2,0", "02", "0", "2.5", "", "-1"]
+    cells = ["2.0", "2,0", "02", "0.00E+00", "2.5", "", "-1"]
     assert [whole_number(cell) for cell in cells] == ["2", "2", "2", "0", "2.5", "", "-1"]

@@ -10,6 +10,7 @@ from kneeml.mri.data.anatomy import draw_knee
 from kneeml.mri.data.phantom import draw_exam, write_phantoms
 from kneeml.mri.data.sources import find_cases, read_source
 from kneeml.params.load import load_params
+from kneeml.params.schema import Selection
 from kneeml.stages.index import index
 from kneeml.stages.validate import validate
 from kneeml.workspace.datasets import add
@@ -55,12 +56,12 @@ def test_both_mrnet_layouts_give_the_drawn_labels(mrnet, tmp_path):
         for n in range(5)
     ]
     for folder in (mrnet, redivis):
-        assert read_source(folder).cases[COLUMNS].to_numpy().tolist() == truth
+        assert read_source(folder, Selection()).cases[COLUMNS].to_numpy().tolist() == truth
 
 
 def test_labels_saved_by_a_spreadsheet(mrnet):
     save(mrnet / "train-acl.csv", "ACL tears\nexam;label\n0;1\n1;0,0\n\n2;TRUE\n3;\n")
-    assert list(read_source(mrnet).cases["label_acl"][:4]) == ["1", "0", "1", ""]
+    assert list(read_source(mrnet, Selection()).cases["label_acl"][:4]) == ["1", "0", "1", ""]
 
 
 @pytest.mark.parametrize(
@@ -69,7 +70,7 @@ def test_labels_saved_by_a_spreadsheet(mrnet):
 def test_unclear_labels_are_refused(mrnet, rows, message):
     save(mrnet / "train-acl.csv", rows)
     with pytest.raises(KneemlError, match=f"train-acl.csv.*{message}"):
-        read_source(mrnet)
+        read_source(mrnet, Selection())
 
 
 def test_another_label_is_a_model_of_its_own(workspace, mrnet):
@@ -99,11 +100,11 @@ def test_a_table_of_mixed_forms_and_its_own_views(workspace, tmp_path):
 
 def test_adding_studies_says_which_series_were_chosen(workspace, tmp_path):
     for number, data in enumerate(as_study(KNEE)):
-        save(tmp_path / f"in/007/DICOM/{number}", data)
-    lines = add(save(tmp_path / "in/exams.csv", "exam,label\n007,1\n"))
+        save(tmp_path / f"in/2/DICOM/{number}", data)
+    lines = add(save(tmp_path / "in/exams.csv", "exam,label\n2,1\n"))
     assert 'In 1 exams, sagittal is series "PD FS", not "SAG T1".' in lines
     assert list(manifest("exams")["format"]) == ["DICOM"]
-    assert list(find_cases(tmp_path / "in/007", [*PLANES, "study"])) == ["case", "file_study"]
+    assert list(find_cases(tmp_path / "in/2", [*PLANES, "study"])) == ["case", "file_study"]
 
 
 def test_checks_name_bad_views_shapes_labels_and_copies(workspace, mrnet):

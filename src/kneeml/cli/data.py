@@ -22,19 +22,31 @@ def add(
     label: Annotated[
         str | None, typer.Option(help="MRI: acl (the default), meniscus or abnormal.")
     ] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Take this many people.")] = None,
+    visits: Annotated[str, typer.Option(help="OAI films: such as 00m,24m. By default, all.")] = "",
+    project: Annotated[
+        int | None,
+        typer.Option(min=1, help="OAI films: whose readings. By default 15, and 37 after 48m."),
+    ] = None,
 ) -> None:
     """Recognise a download or a table, copy it under data/, and say what it holds."""
+    from kneeml.params.schema import Selection
     from kneeml.workspace import datasets
 
-    print(*datasets.add(path, name, link, replace, label), sep="\n")
+    select = Selection(limit=limit, visits=visits.replace(",", " ").split(), project=project)
+    lines = datasets.add(path, name, link=link, replace=replace, label=label, select=select)
+    print(*lines, sep="\n")
 
 
 @app.command()
-def demo(seed: Annotated[int, typer.Option(min=0, help="Draws other phantoms.")] = 0) -> None:
+def demo(
+    seed: Annotated[int, typer.Option(min=0, help="Draws other phantoms.")] = 0,
+    films: Annotated[bool, typer.Option("--films", help="Whole OAI films, not crops.")] = False,
+) -> None:
     """Draw phantoms, in the real layouts, for each task that has no real data."""
-    from kneeml.workspace.datasets import add_phantoms
+    from kneeml.workspace.phantoms import add_phantoms
 
-    print(*add_phantoms(seed), sep="\n")
+    print(*add_phantoms(seed, films), sep="\n")
 
 
 @app.command("list")
@@ -44,13 +56,15 @@ def list_datasets() -> None:
     from kneeml.workspace.lists import is_phantom
 
     params = load_params()
-    if not params.datasets:
+    if not params.datasets and not params.detectors:
         print("There is no data. Run `kneeml data add PATH` or `kneeml data demo`.")
     for name, dataset in params.datasets.items():
         kind = "phantoms" if is_phantom(dataset) else "real"
         kind = kind if Path(dataset.path).exists() else "missing"
         models = ", ".join(key for key, model in params.models.items() if model.dataset == name)
         print(f"{name}: {dataset.task}, {kind}, in {dataset.path}; models: {models or 'none'}")
+    for name, boxes in params.detectors.items():
+        print(f"{name}: boxes for a detector, in {boxes.path}")
 
 
 @app.command()

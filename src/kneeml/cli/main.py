@@ -52,7 +52,7 @@ def predict(
         Path | None, typer.Option("--output", "-o", help="Write the CSV here, not to the screen.")
     ] = None,
     side: Annotated[
-        str | None, typer.Option(help="L or R, for all images. By default it is read from each.")
+        str | None, typer.Option(help="L or R: the side of single knees, and which to take of two.")
     ] = None,
 ) -> None:
     """Score files as the server would, a row per knee or exam."""

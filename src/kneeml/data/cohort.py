@@ -3,7 +3,7 @@
 import pandas as pd
 
 from kneeml.errors import KneemlError
-from kneeml.manifest import SPLITS, input_key, read_csv
+from kneeml.manifest import SPLITS, corrected, input_key, prefixed, read_csv
 from kneeml.params.schema import Model
 from kneeml.paths import DatasetFiles
 
@@ -11,13 +11,17 @@ from kneeml.paths import DatasetFiles
 def load_cohort(model: Model) -> pd.DataFrame:
     """The manifest, with each case's `truth` (its class's number) and `row` in the arrays.
 
-    `reason` now also says when a label is in none of the classes. `refusal` is preprocessing's.
+    `reason` now also covers dropped cases and labels in no class. `refusal` is preprocessing's.
     """
     files = DatasetFiles(model.dataset)
     manifest, prepared = read_csv(files.manifest), read_csv(files.prepared)
     key = input_key(manifest)
     prepared["row"] = prepared.index
-    cohort = manifest.merge(prepared[[*key, "row", "refusal"]], "left", on=key, validate="m:1")
+    found = prepared[[*key, "row", "refusal", "dropped", *prefixed(prepared, "corrected_")]]
+    cohort = corrected(manifest.merge(found, "left", on=key, validate="m:1"))
+    cohort.loc[(cohort["reason"] == "") & (cohort["dropped"] == "yes"), "reason"] = cohort[
+        "refusal"
+    ]
     numbers = {name: number for number, name in enumerate(model.classes)}
     cohort["truth"] = cohort[f"label_{model.label}"].map(model.class_of_label()).map(numbers)
     outside = (cohort["reason"] == "") & cohort["truth"].isna()

@@ -11,8 +11,8 @@ import pandas as pd
 from kneeml.case import Case
 from kneeml.data.source import PHANTOM_MARK, Source, is_system_file, list_files
 from kneeml.data.splits import assign_splits
-from kneeml.errors import Refusal
-from kneeml.manifest import COLUMNS, SPLITS, UNREADABLE, input_key, prefixed, read_case, used
+from kneeml.errors import Irrelevant, Refusal
+from kneeml.manifest import COLUMNS, SPLITS, UNREADABLE, CaseReader, input_key, prefixed, used
 from kneeml.params.schema import Split
 from kneeml.progress import progress_bar
 
@@ -56,19 +56,24 @@ def build_manifest(
 def _fingerprints(cases: pd.DataFrame, fingerprint: Fingerprint) -> pd.DataFrame:
     def one(row: Mapping[Any, str]) -> dict[str, str]:
         try:
-            return fingerprint(read_case(row))
+            return fingerprint(CaseReader().read(row))
+        except Irrelevant as refusal:
+            return {"reason": str(refusal)}
         except Refusal as refusal:
             return {"reason": f"{UNREADABLE}{refusal}"}
 
-    found = []
+    # The two knees of a film share one decoding.
+    files = prefixed(cases, "file_")
+    distinct, found = cases[files].drop_duplicates(), []
     with (
         ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool,
-        progress_bar("Indexing", len(cases), "case") as bar,
+        progress_bar("Indexing", len(distinct), "case") as bar,
     ):
-        for columns in pool.map(one, cases.to_dict("records")):
+        for columns in pool.map(one, distinct.to_dict("records")):
             found.append(columns)
             bar.update()
-    return pd.DataFrame(found, cases.index, dtype=str)
+    by_files = distinct.join(pd.DataFrame(found, distinct.index, dtype=str))
+    return cases[files].merge(by_files, "left").set_axis(cases.index).drop(columns=files)
 
 
 def _duplicates(cases: pd.DataFrame) -> "pd.Series[str]":

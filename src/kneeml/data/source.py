@@ -26,6 +26,8 @@ class Source:
     notes: list[str] = field(default_factory=list)
     tables: list[Path] = field(default_factory=list)
     """Files that were read for their labels."""
+    sparse: bool = False
+    """Whether so much of the folder is unused that only the cases' own files are copied."""
 
 
 def list_files(folder: Path) -> list[Path]:

@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
@@ -15,7 +16,9 @@ from kneeml.errors import KneemlError
 SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx"}
 MAX_BYTES = 2**28
 HEADER_WITHIN = 30
-Rows = list[list[str]]
+# Under the wrong separator a cell can be as long as the file, and csv would stop at 128 KiB.
+csv.field_size_limit(MAX_BYTES)
+Rows = Iterator[list[str]]
 
 
 def read_table(
@@ -26,11 +29,11 @@ def read_table(
     Column names come in lower case, with underscores. An alias stands in for an absent name.
     """
     for rows in readings(path):
-        for number, row in enumerate(rows[:HEADER_WITHIN], start=1):
+        for number, row in enumerate(islice(rows, HEADER_WITHIN), start=1):
             header = _header(row, aliases or {})
             if set(required) <= set(header):
                 _refuse_doubles(path, header)
-                return _body(path, rows, number, header)
+                return _body(path, rows, number, row, header)
     return None
 
 
@@ -46,17 +49,14 @@ def readings(path: Path) -> Iterator[Rows]:
         raise KneemlError(f"{path} is not text. Save it as CSV (UTF-8).")
     for separator in ",;\t|":
         lines = io.StringIO(str(text), newline="")
-        try:
-            rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
-        except csv.Error:
-            continue
-        yield [[cell.strip() for cell in row] for row in rows]
+        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        yield ([cell.strip() for cell in row] for row in rows)
 
 
 def whole_number(cell: str) -> str:
     """`2` for `2.0`, `2,0` or `02`. Other text stays, for the checks to name."""
-    match = re.fullmatch(r"\+?0*(\d+)([.,]0*)?", cell)
-    return match[1] if match else cell
+    match = re.fullmatch(r"\+?\d{1,15}([.,]0*)?([eE]\+?0+)?", cell)
+    return str(int(float(cell.replace(",", ".")))) if match else cell
 
 
 def _sheets(path: Path) -> list[Rows]:
@@ -64,7 +64,7 @@ def _sheets(path: Path) -> list[Rows]:
         sheets = pd.read_excel(path, None, header=None, dtype=str, keep_default_na=False)
     except Exception:  # openpyxl raises many kinds of error on damaged files.
         raise KneemlError(f"{path} is not a readable workbook. Save it again as xlsx.") from None
-    return [sheet.map(str.strip).to_numpy().tolist() for sheet in sheets.values()]
+    return [iter(sheet.map(str.strip).to_numpy().tolist()) for sheet in sheets.values()]
 
 
 def _header(row: list[str], aliases: Mapping[str, Sequence[str]]) -> list[str]:
@@ -81,9 +81,11 @@ def _refuse_doubles(path: Path, header: list[str]) -> None:
             raise KneemlError(f"{path}: {count} columns could be `{name}`. Keep or rename one.")
 
 
-def _body(path: Path, rows: Rows, header_number: int, header: list[str]) -> pd.DataFrame:
+def _body(
+    path: Path, rows: Rows, header_number: int, written: list[str], header: list[str]
+) -> pd.DataFrame:
     body = {}
-    for number, row in enumerate(rows[header_number:], start=header_number + 1):
+    for number, row in enumerate(rows, start=header_number + 1):
         if any(row[len(header) :]):
             raise KneemlError(
                 f"{path}, row {number}: it has more cells than the header has names. "
@@ -91,7 +93,7 @@ def _body(path: Path, rows: Rows, header_number: int, header: list[str]) -> pd.D
             )
         if any("\n" in cell and cell.count(",") + cell.count(";") > len(header) for cell in row):
             raise KneemlError(f"{path}, row {number}: a quote swallows later rows. Close it.")
-        if any(row) and row != rows[header_number - 1]:
+        if any(row) and row != written:
             body[number] = (row + [""] * len(header))[: len(header)]
     table = pd.DataFrame(list(body.values()), list(body), header, dtype=str)
     return table[[name for name in header if name]]

@@ -10,8 +10,19 @@ from kneeml.params.xray import Xray
 from kneeml.tasks import Task
 
 
+class Selection(Section):
+    limit: int | None = Field(None, ge=1)
+    visits: list[str] = Field([])
+    project: int | None = Field(None, ge=1)
+
+
 class Dataset(Section):
     task: Task
+    path: str = Field(min_length=1)
+    select: Selection = Selection()
+
+
+class Boxes(Section):
     path: str = Field(min_length=1)
 
 
@@ -59,6 +70,7 @@ class Params(Section):
     preset: str = Field("demo", description="where these values began; see `kneeml preset`")
     datasets: dict[Name, Dataset] = Field({}, description="kept by `kneeml data`")
     models: dict[Name, Model] = Field({}, description="by registered name")
+    detectors: dict[Name, Boxes] = Field({}, description="your own boxes; kept by `kneeml data`")
     split: Split = Field(Split(), description="for people whose split is not given")
     checks: Checks = Field(Checks(), description="what stops the pipeline before training")
     gate: Gate = Field(Gate(), description="what a model needs to become champion")
@@ -74,6 +86,8 @@ class Params(Section):
                     f"models.{name}.dataset: `datasets` has no {model.task} set "
                     f"named {model.dataset}"
                 )
+        if (detector := self.xray.preprocess.detector) and detector not in self.detectors:
+            raise ValueError(f"xray.preprocess.detector: `detectors` has no {detector}")
         return self
 
     def of(self, task: Task) -> Xray | Mri:

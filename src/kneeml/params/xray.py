@@ -4,13 +4,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from kneeml.params.base import Augment, Section, Train
+from kneeml.params.base import Augment, Name, Section, Train
 
 Cuts = Annotated[list[Annotated[float, Field(gt=0, lt=1)]], Field(min_length=2, max_length=2)]
 
 
 class Preprocess(Section):
     size: int = Field(224, ge=32, le=1024, description="pixels along each side of a crop")
+    detector: Name | None = Field(None, description="one of `detectors`; null is the starter")
 
 
 class Network(Section):
@@ -82,6 +83,14 @@ class Recipe(Section):
         return self
 
 
+class Detector(Section):
+    weights: str | None = Field(None, description="a YOLO .pt file; null trains from scratch")
+    size: int = Field(224, ge=96, le=1280, multiple_of=32, description="pixels along each side")
+    epochs: int = Field(200, ge=1, description="the last one is kept")
+    seed: int = Field(0, ge=0, lt=2**32, description="of its weights and augmentation")
+
+
 class Xray(Section):
     preprocess: Preprocess = Preprocess()
     recipe: Recipe = Recipe()
+    detector: Detector = Field(Detector(), description="how each of `detectors` is trained")

@@ -10,7 +10,7 @@ import mlflow.pyfunc
 import pandas as pd
 
 from kneeml.errors import KneemlError, Refusal
-from kneeml.manifest import read_case
+from kneeml.manifest import CaseReader
 from kneeml.progress import progress_bar
 
 BATCH_ROWS, BATCH_BYTES = 32, 2**25
@@ -21,10 +21,10 @@ def requests(cases: pd.DataFrame) -> Iterator[list[dict[str, str]]]:
 
     A case whose files cannot be read carries the reason under `unread` instead.
     """
-    batch, size = [], 0
+    batch, size, reader = [], 0, CaseReader()
     for position, row in enumerate(cases.to_dict("records")):
         try:
-            case = read_case(row)
+            case = reader.read(row)
             files = {name: base64.b64encode(data).decode() for name, data in case.files.items()}
             batch.append({"source": str(position), **files, **case.options})
             size += sum(map(len, files.values()))
@@ -71,7 +71,7 @@ def one_per_case(answers: pd.DataFrame) -> pd.DataFrame:
     single = answers.astype({"probability": float})
     single.loc[several, ["status", "reason"]] = [
         "refused",
-        "two knees and one label; give the side",
+        "two knees and one label: give the side",
     ]
     single.loc[several, ["prediction", "probability"]] = None
     return single[~single.index.duplicated()]

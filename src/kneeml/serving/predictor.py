@@ -32,6 +32,7 @@ class Predictor:
     def __init__(self, folder: Path, task: ModuleType) -> None:
         """`task` is a task's `inference.prepare` module."""
         self.task, self.settings = task, Settings.load(folder)
+        self.preprocess = self.settings.preprocess | {"folder": folder}
         self.model_id = (folder / ID_FILE).read_text()
         self.session = open_session(folder / NETWORK_FILE)
         self.fields = [*FIELDS, *task.fields(self.settings.preprocess)]
@@ -39,7 +40,7 @@ class Predictor:
     def answer(self, request: Mapping[Any, Any], source: str) -> list[Answer]:
         """An answer for each knee or exam in the request, or one refusal."""
         try:
-            found = self.task.prepare(self._decode(request), self.settings.preprocess)
+            found = self.task.prepare(self._decode(request), self.preprocess)
             return [self._complete(source, self._score(prepared)) for prepared in found]
         except Refusal as refusal:
             return [self.refuse(source, str(refusal))]

@@ -4,25 +4,29 @@ from pathlib import Path
 
 from kneeml.errors import KneemlError, without_traceback
 from kneeml.params.load import load_params
-from kneeml.paths import ARTIFACTS
-from kneeml.tasks import TASKS
+from kneeml.paths import DatasetFiles, task_folder
+from kneeml.tasks import TASKS, task_module
 
 
 def check() -> None:
     params = load_params()
-    if not params.datasets:
+    if not params.datasets and not params.detectors:
         raise KneemlError("There is no data. Run `kneeml data add PATH` or `kneeml data demo`.")
-    for name, dataset in params.datasets.items():
-        if not Path(dataset.path).is_dir():
+    for name, entry in (params.datasets | params.detectors).items():
+        if not Path(entry.path).is_dir():
             raise KneemlError(
-                f"{dataset.path} is missing. Fetch it with `dvc pull`, add it again, "
+                f"{entry.path} is missing. Fetch it with `dvc pull`, add it again, "
                 f"or run `kneeml data remove {name}`."
             )
+    for name, dataset in params.datasets.items():
+        if not (corrections := DatasetFiles(name).corrections).exists():
+            corrections.parent.mkdir(exist_ok=True)
+            corrections.write_text(task_module(dataset.task, "data.conventions").CORRECTIONS + "\n")
     for task in TASKS:
         if all(model.task != task for model in params.models.values()):
             print(f"Skipping {task}: it has no data. `kneeml data add PATH` brings some.")
-    ARTIFACTS.mkdir(exist_ok=True)
-    (ARTIFACTS / "checked").write_text("params.yaml is valid\n")
+        task_folder(task).mkdir(parents=True, exist_ok=True)
+        (task_folder(task) / "checked").write_text("params.yaml is valid\n")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Export a trained model to ONNX, calibrate it, and write it with the code that it needs."""
 
 import logging
+import shutil
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +16,7 @@ from kneeml.evaluation.calibration import fit_calibration, fit_threshold
 from kneeml.imaging.runtime import open_session
 from kneeml.manifest import About
 from kneeml.params.load import load_params
-from kneeml.paths import DatasetFiles, ModelFiles
+from kneeml.paths import DatasetFiles, ModelFiles, detector_file
 from kneeml.registry.contents import save_trained_on, stated_id
 from kneeml.registry.export import check_agreement, export_onnx
 from kneeml.registry.package import write_package
@@ -56,6 +57,8 @@ def package(name: str) -> None:
             threshold=fit_threshold(truth),
             phantom=About.load(data.about).phantom,
         ).save(knee)
+        if detector := section.preprocess.model_dump().get("detector"):
+            shutil.copy(detector_file(detector), knee)
         save_trained_on(train, knee)
         write_package(knee, files.package)
     print(f"Packaged {stated_id(files.package)}, which agrees with torch, in {files.package}")

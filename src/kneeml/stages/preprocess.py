@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +10,16 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from kneeml.case import Case
+from kneeml.case import Case, Prepared
 from kneeml.data.contact_sheet import write_sheet
-from kneeml.errors import Refusal
-from kneeml.manifest import input_key, prefixed, read_case, read_csv, used, write_csv
+from kneeml.data.corrections import read_corrections
+from kneeml.errors import KneemlError, Refusal
+from kneeml.manifest import CaseReader, corrected, input_key, prefixed, read_csv, used, write_csv
 from kneeml.params.load import load_params
-from kneeml.paths import DatasetFiles
+from kneeml.paths import DatasetFiles, task_folder
 from kneeml.tasks import task_module
 
-CHUNK_BYTES, CHUNK_CASES = 2**27, 200
+CHUNK_BYTES, CHUNK_CASES = 2**27, 100
 Findings = list[dict[str, Any]]
 
 
@@ -26,13 +28,15 @@ class Preprocessing:
         params = load_params()
         task = params.datasets[name].task
         self.name, self.files, self.scratch = name, DatasetFiles(name), scratch
-        self.sheet = task_module(task, "data.sheet")
         self.task = task_module(task, "inference.prepare")
-        self.settings = params.of(task).preprocess.model_dump()
-        self.inputs, manifest = read_csv(self.files.inputs), used(read_csv(self.files.manifest))
+        self.sheet = task_module(task, "data.sheet")
+        self.settings = params.of(task).preprocess.model_dump() | {"folder": task_folder(task)}
+        inputs, manifest = read_csv(self.files.inputs), used(read_csv(self.files.manifest))
+        changes = read_corrections(self.files.corrections, inputs, self.sheet.corrected_options)
+        self.inputs, key = inputs.join(changes), input_key(manifest)
         # The digests pin the content; the manifest only says where it lies today.
-        key = input_key(manifest)
-        self.cases = self.inputs.merge(manifest[[*key, *prefixed(manifest, "file_")]], on=key)
+        places = manifest[[*key, *prefixed(manifest, "file_")]]
+        self.cases = corrected(self.inputs.merge(places, "left", on=key, validate="1:1"))
 
     def start(self) -> list[range]:
         """Create the array, and divide its rows into chunks."""
@@ -43,43 +47,51 @@ class Preprocessing:
 
     def prepare(self, rows: range) -> Findings:
         """Fill in some rows. Doing so twice, or beside other chunks, is safe."""
-        arrays = np.load(self.files.arrays, mmap_mode="r")
-        findings = []
+        arrays, reader, findings = np.load(self.files.arrays, mmap_mode="r"), CaseReader(), []
         # Plain writes report a full disk, where writes to a mapping would kill the process.
         with self.files.arrays.open("r+b") as file:
             for row in rows:
-                case = Case({})
-                try:
-                    case = read_case(self.cases.iloc[row].to_dict())
-                    prepared, *others = self.task.prepare(case, self.settings)
-                    if others:
-                        raise Refusal("two knees and one label; give the side")
-                except Refusal as refusal:
-                    findings.append({"refusal": str(refusal), "warnings": ""})
-                    self._keep(row, self.sheet.thumbnail(case, None))
-                    continue
-                self._keep(row, self.sheet.thumbnail(case, prepared))
-                assert prepared.array.shape == arrays.shape[1:]
-                file.seek(arrays.offset + row * arrays.strides[0])
-                file.write(prepared.array.tobytes())
-                found = {f"found_{key}": value for key, value in prepared.fields.items()}
-                findings.append({"refusal": "", "warnings": "; ".join(prepared.warnings), **found})
+                case, prepared, found = self._prepare_one(self.cases.iloc[row].to_dict(), reader)
+                findings.append({"refusal": "", "warnings": ""} | found)
+                if prepared:
+                    assert prepared.array.shape == arrays.shape[1:]
+                    file.seek(arrays.offset + row * arrays.strides[0])
+                    file.write(prepared.array.tobytes())
+                if case and (thumbnail := self.sheet.thumbnail(case, prepared)):
+                    thumbnail.save(self.scratch / f"{row}.jpg", quality=90)
         return findings
 
     def finish(self, findings: Findings) -> list[str]:
-        """Record what was found in each row, and sum it up."""
+        """Record what was found in each row, draw the contact sheet, and sum up."""
         table = self.inputs.join(pd.DataFrame(findings, dtype=object))
         write_csv(table, self.files.prepared)
-        remarks = Counter(f"refused, {text}" for text in table["refusal"] if text)
-        remarks.update(text for texts in table["warnings"] for text in texts.split("; ") if text)
         shown = table.loc[sorted(int(path.stem) for path in self.scratch.iterdir())]
         tiles = self.sheet.tiles(shown, lambda row: Image.open(self.scratch / f"{row}.jpg").copy())
-        page = write_sheet(self.files.sheet, self.name, self.sheet.guide(self.settings), tiles)
-        return [
-            f"Prepared {(table['refusal'] == '').sum()} cases; check them in {page}",
-            *(f"  {count}: {text}" for text, count in remarks.most_common()),
-        ]
+        guide = (
+            f"{self.sheet.guide(self.settings)} To correct or drop a case, copy its line into "
+            f"{self.files.corrections}, edit it, and run `dvc repro`."
+        )
+        page = write_sheet(self.files.sheet, self.name, guide, tiles)
 
-    def _keep(self, row: int, thumbnail: Image.Image | None) -> None:
-        if thumbnail:
-            thumbnail.save(self.scratch / f"{row}.jpg", quality=90)
+        remarks = Counter(f"refused, {text}" for text in table["refusal"] if text)
+        remarks.update(text for texts in table["warnings"] for text in texts.split("; ") if text)
+        lines = [f"  {count}: {text}" for text, count in remarks.most_common()]
+        if not (done := (table["refusal"] == "").sum()):
+            raise KneemlError("\n".join([f"No case of {self.name} is usable. See {page}", *lines]))
+        return [f"Prepared {done} cases; check them in {page}", *lines]
+
+    def _prepare_one(
+        self, row: Mapping[Any, str], reader: CaseReader
+    ) -> tuple[Case | None, Prepared | None, dict[str, Any]]:
+        if row["dropped"]:
+            return None, None, {"refusal": "dropped in the corrections"}
+        case = None
+        try:
+            case = reader.read(row)
+            prepared, *others = self.task.prepare(case, self.settings)
+            if others:
+                raise Refusal("two knees and one label: give the side")
+        except Refusal as refusal:
+            return case, None, {"refusal": str(refusal)}
+        found = {f"found_{key}": value for key, value in prepared.fields.items()}
+        return case, prepared, {"warnings": "; ".join(prepared.warnings), **found}

@@ -11,10 +11,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import ModuleType
 
-from kneeml.data.source import Source, list_files
+from kneeml.data.source import PHANTOM_MARK, Source, list_files
 from kneeml.errors import KneemlError
 from kneeml.manifest import prefixed
-from kneeml.paths import STORE
+from kneeml.paths import LINKED, STORE
 
 Plan = dict[Path, Path]
 """Where each file comes from, by its place in the copy."""
@@ -41,14 +41,57 @@ def unzip(archive: Path, folder: Path) -> Path:
     return inside[0] if len(inside) == 1 and inside[0].is_dir() else folder
 
 
+def copy(
+    place: Path, source: Source, reader: ModuleType, target: Path, scratch: Path, replace: bool
+) -> None:
+    if place.is_file() or _reaches_outside(source, place):
+        plan = _plan_table(source.tables[0], source, reader, scratch)
+    else:
+        plan = plan_folder(place)
+    if source.sparse:
+        wanted = {*_files(source, only_used=True), *source.tables, place / PHANTOM_MARK}
+        wanted.add(scratch / "table.csv")
+        plan = {k: path for k, path in plan.items() if wanted & {path, *path.parents}}
+    if not replace and not _holds_only_part_of(target, plan):
+        raise KneemlError(
+            f"{target} holds files that differ from, or are not in, the new data. "
+            "Give --replace to overwrite it, or another --name."
+        )
+    carry_out(plan, target, scratch, replace)
+
+
+def link(place: Path, source: Source, reader: ModuleType, target: Path) -> None:
+    folder = place if place.is_dir() else place.parent
+    if place.is_file():
+        reader.TABLE.find(folder)  # Refuses a second table.
+    if _reaches_outside(source, folder) or Path.cwd().is_relative_to(folder.resolve()):
+        raise KneemlError(
+            f"{place}: --link needs the table in a folder that holds all of its files and not the "
+            "workspace, since DVC hashes that folder. Move the table, or leave out --link."
+        )
+    LINKED.mkdir(exist_ok=True)
+    target.unlink(missing_ok=True)
+    target.symlink_to(folder)
+
+
+def disk_needed(source: Source) -> str:
+    named = _files(source, only_used=True)
+    files = [file for path in named for file in (list_files(path) if path.is_dir() else [path])]
+    size = sum(path.stat().st_size for path in files if path.exists()) / 1e9
+    return (
+        f"The files in use, of all people, take {size:.2f} GB. A copy needs {2 * size:.2f} GB with "
+        "DVC's cache, and --link none. What preprocessing makes of them comes on top."
+    )
+
+
 def plan_folder(folder: Path) -> Plan:
     return {path.relative_to(folder): path for path in list_files(folder)}
 
 
-def plan_table(table: Path, source: Source, sources: ModuleType, scratch: Path) -> Plan:
+def _plan_table(table: Path, source: Source, reader: ModuleType, scratch: Path) -> Plan:
     """The files that a table names, wherever they are, and the table with their new paths."""
     plan: Plan = {}
-    rows = sources.TABLE.read(table)
+    rows = reader.TABLE.read(table)
     for column in prefixed(source.cases, "file_"):
         for number, named in source.cases[column].items():
             if not named:
@@ -59,7 +102,7 @@ def plan_table(table: Path, source: Source, sources: ModuleType, scratch: Path) 
             else:
                 parent = hashlib.sha256(bytes(origin.parent)).hexdigest()[:8]
                 place = Path("elsewhere", parent, origin.name)
-            rows.loc[number, sources.table_column(column)] = place.as_posix()
+            rows.loc[number, reader.table_column(column)] = place.as_posix()
             if origin.is_dir():
                 plan |= {place / inner: path for inner, path in plan_folder(origin).items()}
             elif origin.exists():
@@ -74,7 +117,7 @@ def plan_table(table: Path, source: Source, sources: ModuleType, scratch: Path) 
     return plan | {Path("table.csv"): scratch / "table.csv"}
 
 
-def holds_only_part_of(target: Path, plan: Plan) -> bool:
+def _holds_only_part_of(target: Path, plan: Plan) -> bool:
     """Whether carrying out the plan would only add to what is there."""
     return not target.exists() or all(
         place in plan and filecmp.cmp(path, plan[place])
@@ -96,6 +139,19 @@ def carry_out(plan: Plan, target: Path, scratch: Path, replace: bool) -> None:
     for place in needed:
         (target / place).parent.mkdir(parents=True, exist_ok=True)
         shutil.move(staged / place, target / place)
+
+
+def _files(source: Source, only_used: bool = False) -> set[Path]:
+    cases = source.cases
+    if only_used and "reason" in cases:
+        cases = cases[cases["reason"] == ""]
+    return {
+        Path(path) for path in cases[prefixed(cases, "file_")].fillna("").to_numpy().flat if path
+    }
+
+
+def _reaches_outside(source: Source, folder: Path) -> bool:
+    return not all(path.is_relative_to(folder) for path in _files(source))
 
 
 def _need_room(size: int, what: Path) -> None:

@@ -1,155 +1,92 @@
-"""Adding real data or phantoms to a workspace."""
+"""Adding a download or a table to a workspace."""
 
 import os
 import re
 import unicodedata
 from pathlib import Path
+from types import ModuleType
 
+from kneeml.data.selection import limit_people
 from kneeml.data.source import PHANTOM_MARK, Source
 from kneeml.data.summary import describe
 from kneeml.errors import KneemlError
-from kneeml.manifest import prefixed
 from kneeml.params.base import NAME_PATTERN
 from kneeml.params.load import load_params
-from kneeml.params.schema import Dataset, Model
+from kneeml.params.schema import Dataset, Selection
 from kneeml.paths import DATA, LINKED
 from kneeml.tasks import TASKS, Task, task_module
-from kneeml.workspace import copying
-from kneeml.workspace.lists import enlist, is_phantom
-from kneeml.workspace.params_file import write_views
-
-PHANTOM_TEXT = "kneeml drew these images. They show no real knees. This file marks them as such.\n"
+from kneeml.workspace import copying, lists
+from kneeml.xray.data import boxes
 
 
 def add(
     path: Path,
     name: str | None = None,
+    *,
     link: bool = False,
     replace: bool = False,
     label: str | None = None,
+    select: Selection = Selection(),  # noqa: B008 (it is frozen)
 ) -> list[str]:
-    params, path = load_params(), Path(os.path.abspath(path))  # noqa: PTH100 (keeps links)
+    path = Path(os.path.abspath(path))  # noqa: PTH100 (keeps links)
     name = name or _name_after(path)
+    target = (LINKED if link else DATA) / name
+    _refuse_unfit(path, name, target)
+    with copying.scratch_folder() as scratch:
+        zipped = path.suffix.lower() == ".zip" and path.is_file() and not link
+        place = copying.unzip(path, scratch / "unpacked") if zipped else path
+        task, reader, whole = _recognise(place, path, select)
+        if name in (load_params().detectors if task else load_params().datasets):
+            raise KneemlError(f"{name} already names another kind of data. Give another --name.")
+        if task and (place / PHANTOM_MARK).exists() and lists.real_data(task):
+            raise KneemlError(f"{path} holds phantoms, and {task} has real data. They never mix.")
+        model = lists.default_model(task, name, label, whole) if task else None
+        source = limit_people(whole, select.limit, load_params().split) if task else whole
+        disk = [copying.disk_needed(whole)] if source.sparse else []
+        if link:
+            copying.link(place, source, reader, target)
+        else:
+            copying.copy(place, source, reader, target, scratch, replace)
+
+    lines = [f"{name}: {source.layout}, in {target}"]
+    if not task or not model:
+        return lines + lists.enlist_boxes(name, target, source)
+    dataset = Dataset(task=task, path=target.as_posix(), select=select)
+    lines += [*describe(source.cases), *source.notes, *disk]
+    return lines + lists.enlist(name, dataset, *model) + lists.match_views(task, source)
+
+
+def _refuse_unfit(path: Path, name: str, target: Path) -> None:
+    params = load_params()
     if not re.fullmatch(NAME_PATTERN, name):
         raise KneemlError(f"--name {name}: use a-z, then a-z, 0-9, - and _, 64 at most.")
     if not path.exists():
         raise KneemlError(f"{path} does not exist. Check the path.")
     if Path.cwd().is_relative_to(path.resolve()):
         raise KneemlError(f"{path} holds this workspace. Name the data's own folder.")
-    target = (LINKED if link else DATA) / name
-    if name in params.datasets and Path(params.datasets[name].path) != target:
-        raise KneemlError(
-            f"{name} is already in {params.datasets[name].path}. Give another --name."
-        )
-
-    with copying.scratch_folder() as scratch:
-        zipped = path.suffix.lower() == ".zip" and path.is_file() and not link
-        place = copying.unzip(path, scratch / "unpacked") if zipped else path
-        task, source = recognise(place, path)
-        if (place / PHANTOM_MARK).exists() and _real_data(task):
-            raise KneemlError(f"{path} holds phantoms, and {task} has real data. They never mix.")
-        model = _default_model(task, name, label, source)
-        if link:
-            _link(place, source, task, target)
-        else:
-            _copy(place, source, task, target, scratch, replace)
-    dataset = Dataset(task=task, path=target.as_posix())
-    lines = [f"{name}: {source.layout}, in {target}", *describe(source.cases), *source.notes]
-    return lines + enlist(name, dataset, *model) + _match_views(task, source)
+    known = params.datasets.get(name) or params.detectors.get(name)
+    if known and Path(known.path) != target:
+        raise KneemlError(f"{name} is already in {known.path}. Give another --name.")
 
 
-def add_phantoms(seed: int = 0) -> list[str]:
-    lines = []
-    for task in TASKS:
-        name = f"{task}-phantoms"
-        if real := _real_data(task):
-            lines.append(f"No {task} phantoms: {real[0]} is real data, and the two never mix.")
-            continue
-        mark, text = DATA / name / PHANTOM_MARK, f"{PHANTOM_TEXT}Seed: {seed}\n"
-        if not mark.exists() or mark.read_text() != text:
-            if mark.parent.exists() and not mark.exists():
-                raise KneemlError(f"{mark.parent} exists and holds no phantoms. Move it away.")
-            with copying.scratch_folder() as scratch:
-                drawn = scratch / "drawn"
-                task_module(task, "data.phantom").write_phantoms(drawn, seed)
-                (drawn / PHANTOM_MARK).write_text(text)
-                copying.carry_out(copying.plan_folder(drawn), mark.parent, scratch, replace=True)
-        lines.append(f"{name}: drawn with seed {seed}, in {mark.parent}")
-        source = task_module(task, "data.sources").read_source(mark.parent)
-        dataset = Dataset(task=task, path=mark.parent.as_posix())
-        lines += enlist(name, dataset, *_default_model(task, name, None, source))
-    return lines
-
-
-def recognise(place: Path, shown: Path) -> tuple[Task, Source]:
-    found = {task: task_module(task, "data.sources").read_source(place) for task in TASKS}
-    known = [(task, source) for task, source in found.items() if source]
-    if len(known) > 1:
+def _recognise(
+    place: Path, shown: Path, select: Selection
+) -> tuple[Task | None, ModuleType, Source]:
+    """The task, which is None for a detector's boxes; the module that reads it; what it holds."""
+    readers = {task: task_module(task, "data.sources") for task in TASKS}
+    found = [(t, r, s) for t, r in readers.items() if (s := r.read_source(place, select))]
+    # A table outranks folders: exams in folders named 1 and 2 would pass for graded radiographs.
+    found = [entry for entry in found if entry[2].tables] or found
+    if len(found) > 1:
         raise KneemlError(f"{shown} holds data of several tasks. Add each part by itself.")
-    if not known:
-        layouts = "; ".join(task_module(task, "data.sources").LAYOUTS for task in TASKS)
-        raise KneemlError(f"{shown} is in no layout that kneeml reads. These are: {layouts}.")
-    return known[0]
-
-
-def _default_model(task: Task, name: str, label: str | None, source: Source) -> tuple[str, Model]:
-    present = [column.removeprefix("label_") for column in prefixed(source.cases, "label_")]
-    model: tuple[str, Model] = task_module(task, "data.conventions").default_model(
-        name, label, present
-    )
-    return model
-
-
-def _match_views(task: Task, source: Source) -> list[str]:
-    """List the data's views in params.yaml, unless it has those that are listed."""
-    views = [column.removeprefix("file_") for column in prefixed(source.cases, "file_")]
-    if task != "mri" or "study" in views or set(load_params().mri.preprocess.views) <= set(views):
-        return []
-    write_views(views)
-    return [f"mri.preprocess.views is now {', '.join(views)}."]
-
-
-def _real_data(task: Task) -> list[str]:
-    datasets = load_params().datasets.items()
-    return [
-        name
-        for name, dataset in datasets
-        if dataset.task == task and not is_phantom(dataset) and name != f"{task}-phantoms"
-    ]
-
-
-def _copy(
-    place: Path, source: Source, task: Task, target: Path, scratch: Path, replace: bool
-) -> None:
-    if source.layout == "table" and (place.is_file() or _reaches_outside(source, place)):
-        sources = task_module(task, "data.sources")
-        plan = copying.plan_table(source.tables[0], source, sources, scratch)
-    else:
-        plan = copying.plan_folder(place)
-    if not replace and not copying.holds_only_part_of(target, plan):
-        raise KneemlError(
-            f"{target} holds files that differ from, or are not in, the new data. "
-            "Give --replace to overwrite it, or another --name."
-        )
-    copying.carry_out(plan, target, scratch, replace)
-
-
-def _link(place: Path, source: Source, task: Task, target: Path) -> None:
-    folder = place if place.is_dir() else place.parent
-    task_module(task, "data.sources").read_source(folder)  # Refuses a second table.
-    if _reaches_outside(source, folder) or Path.cwd().is_relative_to(folder.resolve()):
-        raise KneemlError(
-            f"{place}: --link needs the table in a folder that holds all of its files and not the "
-            "workspace, since DVC hashes that folder. Move the table, or leave out --link."
-        )
-    LINKED.mkdir(exist_ok=True)
-    target.unlink(missing_ok=True)
-    target.symlink_to(folder)
-
-
-def _reaches_outside(source: Source, folder: Path) -> bool:
-    named = source.cases[prefixed(source.cases, "file_")].fillna("").to_numpy().flat
-    return any(path and not Path(path).is_relative_to(folder) for path in named)
+    if (select.visits or select.project) and not (found and found[0][2].layout == "OAI films"):
+        raise KneemlError(f"{shown} is no OAI download of films. Omit --visits and --project.")
+    if found:
+        return found[0]
+    if source := boxes.read_source(place):
+        return None, boxes, source
+    layouts = "; ".join(reader.LAYOUTS for reader in [*readers.values(), boxes])
+    raise KneemlError(f"{shown} is in no layout that kneeml reads. These are: {layouts}.")
 
 
 def _name_after(path: Path) -> str:

@@ -1,18 +1,34 @@
-"""Keeping the data sets and models of params.yaml in step with the data."""
+"""Keeping the lists of params.yaml in step with the data."""
 
 import shutil
 from pathlib import Path
 
-from kneeml.data.source import PHANTOM_MARK
+from kneeml.data.source import PHANTOM_MARK, Source
 from kneeml.errors import KneemlError
+from kneeml.manifest import prefixed
 from kneeml.params.load import load_params
-from kneeml.params.schema import Dataset, Model
+from kneeml.params.schema import Boxes, Dataset, Model
 from kneeml.paths import DATA, LINKED
-from kneeml.workspace.params_file import write_lists
+from kneeml.tasks import Task, task_module
+from kneeml.workspace.params_file import DETECTOR, VIEWS, write_values
 
 
 def is_phantom(dataset: Dataset) -> bool:
     return Path(dataset.path, PHANTOM_MARK).exists()
+
+
+def real_data(task: Task) -> list[str]:
+    return [
+        name
+        for name, dataset in load_params().datasets.items()
+        if dataset.task == task and not is_phantom(dataset) and name != f"{task}-phantoms"
+    ]
+
+
+def default_model(task: Task, name: str, label: str | None, source: Source) -> tuple[str, Model]:
+    present = [column.removeprefix("label_") for column in prefixed(source.cases, "label_")]
+    model_name, model = task_module(task, "data.conventions").default_model(name, label, present)
+    return model_name, model
 
 
 def enlist(name: str, dataset: Dataset, model_name: str, model: Model) -> list[str]:
@@ -32,24 +48,45 @@ def enlist(name: str, dataset: Dataset, model_name: str, model: Model) -> list[s
             lines.append(f"{key} trains on {name}{instead}.")
             label = model.label if key == model_name else old.label
             models[key] = old.model_copy(update={"dataset": name, "label": label})
-    write_lists(datasets, models)
+    write_values({"datasets": datasets, "models": models})
     for other in retired:
         remove(other)
         lines.append(f"Retired {other}: real data and phantoms never mix.")
     return lines
 
 
+def match_views(task: Task, source: Source) -> list[str]:
+    """List the data's views in params.yaml, unless it has those that are listed."""
+    views = [column.removeprefix("file_") for column in prefixed(source.cases, "file_")]
+    if task != "mri" or "study" in views or set(load_params().mri.preprocess.views) <= set(views):
+        return []
+    write_values({VIEWS: views})
+    return [f"{VIEWS} is now {', '.join(views)}."]
+
+
+def enlist_boxes(name: str, folder: Path, source: Source) -> list[str]:
+    detectors = load_params().detectors | {name: Boxes(path=folder.as_posix())}
+    write_values({"detectors": detectors, DETECTOR: name})
+    knees, films = (source.cases["box"] != "").sum(), source.cases["file_image"].nunique()
+    return [
+        f"{knees} knees on {films} films.",
+        f"A detector will train on them. To go back to the starter, set {DETECTOR} to null.",
+    ]
+
+
 def remove(name: str) -> list[str]:
     """Drop a data set, its models and the workspace's copy. Registered versions stay."""
     params = load_params()
-    if name not in params.datasets:
-        known = ", ".join(params.datasets) or "none"
+    datasets, detectors = dict(params.datasets), dict(params.detectors)
+    entry = datasets.pop(name, None) or detectors.pop(name, None)
+    if not entry:
+        known = ", ".join([*datasets, *detectors]) or "none"
         raise KneemlError(f"params.yaml lists no data set {name}. It lists: {known}.")
-    datasets = dict(params.datasets)
-    path = Path(datasets.pop(name).path)
     models = {key: model for key, model in params.models.items() if model.dataset != name}
-    write_lists(datasets, models)
+    starter = {DETECTOR: None} if params.xray.preprocess.detector == name else {}
+    write_values({"datasets": datasets, "models": models, "detectors": detectors, **starter})
     lines = [f"Dropped {key} from params.yaml." for key in params.models if key not in models]
+    path = Path(entry.path)
     ours = path in (DATA / name, LINKED / name)
     if not ours or any(Path(other.path) == path for other in datasets.values()):
         return [*lines, f"Removed {name} from params.yaml, and left {path} as it is."]

@@ -4,6 +4,8 @@ import io
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +14,12 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from kneeml.errors import KneemlError
-from kneeml.params.load import PARAMS_FILE, check_values, read_values
-from kneeml.params.schema import Dataset, Model
+from kneeml.params.load import PARAMS_FILE, check_values, put, read_values
 
 PRESETS = Path(__file__).with_name("presets.yaml")
 COMMENT_COLUMN = 36
-LISTS = ("datasets", "models")
+VIEWS, DETECTOR = "mri.preprocess.views", "xray.preprocess.detector"
+ABOUT_THE_DATA = ("datasets", "models", "detectors", VIEWS, DETECTOR)
 
 
 def preset_values(name: str) -> dict[str, Any]:
@@ -29,29 +31,22 @@ def preset_values(name: str) -> dict[str, Any]:
 
 def write_preset(name: str, path: Path = PARAMS_FILE) -> None:
     """Rewrite the file, keeping what describes the data. The old one stays as a .bak file."""
-    values = preset_values(name)
-    if path.exists():
-        old = read_values(path)
-        values |= {key: old[key] for key in LISTS if key in old}
+    values, old = preset_values(name), read_values(path) if path.exists() else {}
+    for key in ABOUT_THE_DATA:
         with suppress(KeyError, TypeError):
-            values["mri"].setdefault("preprocess", {})["views"] = old["mri"]["preprocess"]["views"]
+            put(values, key, reduce(getitem, key.split("."), old))
     document = _commented(check_values(values, path))
     if path.exists():
         shutil.copy(path, f"{path}.bak")
     _write(document, path)
 
 
-def write_lists(datasets: Mapping[str, Dataset], models: Mapping[str, Model]) -> None:
-    """Replace these two lists, and keep everything else as the user wrote it."""
+def write_values(changes: Mapping[str, Any]) -> None:
+    """Replace the values at these dotted keys, and keep everything else as the user wrote it."""
     document = YAML().load(PARAMS_FILE)
-    for key, entries in zip(LISTS, (datasets, models), strict=True):
-        document[key] = CommentedMap({k: _inline(v.model_dump()) for k, v in entries.items()})
-    _write(document, PARAMS_FILE)
-
-
-def write_views(views: list[str]) -> None:
-    document = YAML().load(PARAMS_FILE)
-    document.setdefault("mri", {}).setdefault("preprocess", {})["views"] = _inline(views)
+    for key, value in changes.items():
+        put(document, key, _styled(value))
+    check_values(YAML(typ="safe").load(_text(document)))
     _write(document, PARAMS_FILE)
 
 
@@ -59,32 +54,37 @@ def _commented(section: BaseModel) -> CommentedMap:
     document = CommentedMap()
     for key, field in type(section).model_fields.items():
         value = getattr(section, key)
-        if isinstance(value, BaseModel):
-            document[key] = _commented(value)
-        elif key in LISTS:
-            document[key] = CommentedMap({k: _inline(v.model_dump()) for k, v in value.items()})
-        else:
-            document[key] = _inline(value)
+        document[key] = _commented(value) if isinstance(value, BaseModel) else _styled(value)
         if field.description:
             document.yaml_add_eol_comment(field.description, key, COMMENT_COLUMN)
     return document
 
 
-def _inline(value: Any) -> Any:
-    if not isinstance(value, list | dict):
+def _styled(value: Any) -> Any:
+    """A list, or an entry of one of the named lists, goes on one line."""
+    if isinstance(value, dict):
+        return CommentedMap({key: _styled(entry) for key, entry in value.items()})
+    if isinstance(value, BaseModel):
+        value = CommentedMap(value.model_dump(exclude_defaults=True))
+    elif isinstance(value, list):
+        value = CommentedSeq(value)
+    else:
         return value
-    inline = CommentedSeq(value) if isinstance(value, list) else CommentedMap(value)
-    inline.fa.set_flow_style()
-    return inline
+    value.fa.set_flow_style()
+    return value
 
 
-def _write(document: CommentedMap, path: Path) -> None:
+def _text(document: CommentedMap) -> str:
     yaml, text = YAML(), io.StringIO()
     yaml.width = 200
     yaml.representer.add_representer(
         type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
     )
     yaml.dump(document, text)
+    return text.getvalue()
+
+
+def _write(document: CommentedMap, path: Path) -> None:
     draft = path.with_suffix(".draft")
-    draft.write_text(text.getvalue(), encoding="utf-8")
+    draft.write_text(_text(document), encoding="utf-8")
     draft.replace(path)

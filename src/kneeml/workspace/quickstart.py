@@ -5,9 +5,10 @@ from pathlib import Path
 
 from kneeml.errors import without_traceback
 from kneeml.params.load import load_params
-from kneeml.workspace.datasets import add, add_phantoms
+from kneeml.workspace.datasets import add
 from kneeml.workspace.lists import is_phantom, remove
 from kneeml.workspace.params_file import write_preset
+from kneeml.workspace.phantoms import add_phantoms
 
 
 def quickstart(data: str) -> list[str]:

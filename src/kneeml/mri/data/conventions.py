@@ -11,6 +11,7 @@ from kneeml.mri.inference.geometry import SHAPE_RULE, is_stack
 from kneeml.params.schema import Model
 
 UNIT = "exams"
+CORRECTIONS = "case,drop"
 LABELS = {
     "acl": ("intact", "tear"),
     "meniscus": ("intact", "tear"),

@@ -21,6 +21,11 @@ def guide(settings: Mapping[str, Any]) -> str:
     )
 
 
+def corrected_options(row: Mapping[Any, str], where: str) -> dict[str, str]:
+    """An exam can only be dropped."""
+    return {}
+
+
 def thumbnail(case: Case, prepared: Prepared | None) -> Image.Image | None:
     if prepared is None:
         return Image.new("L", (SIZE, SIZE))

@@ -15,12 +15,13 @@ from kneeml.mri.data.exam_table import SUFFIXES, TABLE, read_exams
 from kneeml.mri.data.mrnet import read_mrnet
 from kneeml.mri.inference.geometry import PLANE_WORDS, plane_of
 from kneeml.mri.inference.views import STUDY, read_views
+from kneeml.params.schema import Selection
 
 __all__ = ["TABLE"]
 LAYOUTS = "MRNet; a table with columns `exam`, `label` and one for each view"
 
 
-def read_source(place: Path) -> Source | None:
+def read_source(place: Path, select: Selection) -> Source | None:
     mrnet = read_mrnet(place) if place.is_dir() else None
     if mrnet and mrnet.tables:
         return mrnet
@@ -51,7 +52,7 @@ def fingerprint(case: Case) -> dict[str, str]:
 
 def find_cases(place: Path, inputs: Sequence[str]) -> pd.DataFrame:
     """The exams to score in a download, a table, or one exam's folder or zip file."""
-    if source := read_source(place):
+    if source := read_source(place, Selection()):
         return source.cases
     if place.is_file():
         view = STUDY if place.suffix.lower() == ".zip" else plane_of(place.name)

@@ -9,6 +9,7 @@ from kneeml.errors import KneemlError
 from kneeml.params.schema import Model
 
 UNIT = "knees"
+CORRECTIONS = "case,side,x1,y1,x2,y2,drop"
 ALLOWED = {"label_grade": ("0", "1", "2", "3", "4"), "side": ("L", "R", "")}
 
 

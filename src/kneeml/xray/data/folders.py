@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from kneeml.data.source import SPLIT_OF, Source, visible_files
-from kneeml.imaging.picture import SUFFIXES
+from kneeml.data.source import SPLIT_OF, Source
+from kneeml.xray.data.images import image_files
 
 _WORDS = {"normal": 0, "healthy": 0, "doubtful": 1, "mild": 2, "minimal": 2, "moderate": 3}
 _WORDS["severe"] = 4
@@ -15,7 +15,7 @@ _OAI_NAME = re.compile(r"(\d{7})([LR])", re.IGNORECASE)
 
 
 def read_folders(root: Path) -> Source | None:
-    images = [path for path in visible_files(root) if path.suffix.lower() in SUFFIXES]
+    images = image_files(root)
     names = {name.lower() for path in images for name in path.relative_to(root).parts[:-1]}
     repeats = names & ({"auto_test", "kneekl299"} if "kneekl224" in names else {"auto_test"})
     cases = pd.DataFrame([_case(path, root, repeats) for path in images], dtype=str)

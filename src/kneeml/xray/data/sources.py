@@ -7,14 +7,18 @@ import pandas as pd
 
 from kneeml.case import Case
 from kneeml.data.own_table import TableForm, locate, shared_columns
-from kneeml.data.source import Source, visible_files
+from kneeml.data.source import Source
 from kneeml.data.tables import whole_number
-from kneeml.imaging.picture import SUFFIXES
 from kneeml.imaging.pixels import digest
+from kneeml.params.schema import Selection
+from kneeml.xray.data.boxes import box_in_row
 from kneeml.xray.data.folders import grade_of, read_folders
-from kneeml.xray.inference.prepare import SIDE_OF, read_image
+from kneeml.xray.data.images import image_files
+from kneeml.xray.data.oai_films import read_oai
+from kneeml.xray.inference.geometry import SIDE_OF, Box
+from kneeml.xray.inference.prepare import read_film
 
-LAYOUTS = "OAI crops; one folder of images per KL grade; a table with columns `path` and `label`"
+LAYOUTS = "OAI crops or films; a folder of images per KL grade; a table with `path` and `label`"
 TABLE = TableForm(
     required=("path", "label"),
     aliases={
@@ -25,10 +29,10 @@ TABLE = TableForm(
 )
 
 
-def read_source(place: Path) -> Source | None:
+def read_source(place: Path, select: Selection) -> Source | None:
     if found := TABLE.find(place):
         return _read_table(*found)
-    return read_folders(place) if place.is_dir() else None
+    return (read_oai(place, select) or read_folders(place)) if place.is_dir() else None
 
 
 def table_column(manifest_column: str) -> str:
@@ -37,23 +41,27 @@ def table_column(manifest_column: str) -> str:
 
 
 def fingerprint(case: Case) -> dict[str, str]:
-    return {"digest": digest(read_image(case))}
+    film = read_film(case)
+    header = f"{film.aspect:g} {film.side}".strip()
+    # The header's part is apart, so that a copy in another format is still seen as a copy.
+    return {"digest": digest(film.to_grey(film.stored)), "header": header}
 
 
 def find_cases(place: Path, inputs: Sequence[str]) -> pd.DataFrame:
     """The cases to score in a file or a folder, labelled or not."""
-    paths = [place]
-    if place.is_dir():
-        paths = [path for path in visible_files(place) if path.suffix.lower() in SUFFIXES]
+    paths = image_files(place) if place.is_dir() else [place]
     return pd.DataFrame({"case": paths, "file_image": paths}, dtype=str)
 
 
 def _read_table(path: Path, table: pd.DataFrame) -> Source:
-    cases = shared_columns(table, ["path", "label", "side"])
+    cases = shared_columns(table, ["path", "label", "side", *Box._fields])
     cases["case"] = [f"row {number}: {cell}" for number, cell in table["path"].items()]
     cases["label_grade"] = table["label"].map(_grade)
     if "side" in table:
         cases["side"] = table["side"].map(lambda word: SIDE_OF.get(word.lower(), word))
+    if "x1" in table:
+        rows = table.to_dict("index")
+        cases["box"] = [box_in_row(row, f"{path}, row {number}") for number, row in rows.items()]
     cases["file_image"] = table["path"].map(lambda cell: locate(cell, path))
     return Source("table", cases, tables=[path])
 

@@ -1,7 +1,12 @@
 """Boxes, and how the OAI crops frame a knee."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from kneeml.errors import Refusal
+
+SIDE_OF = {"l": "L", "left": "L", "r": "R", "right": "R", "": ""}
+MIN_BOX = 16
 JOINT_LINE = 0.59
 """How far down a crop the joint lies."""
 JOINT_WIDTH, JOINT_HEIGHT = 1 / 1.3, 0.4
@@ -54,3 +59,18 @@ def frame_of(joint: Box) -> Box:
 def joint_of(frame: Box) -> Box:
     x, y = frame.centre[0], frame.y1 + JOINT_LINE * frame.height
     return Box.around(x, y, JOINT_WIDTH * frame.width, JOINT_HEIGHT * frame.height)
+
+
+def parse_box(cells: Sequence[str]) -> Box:
+    try:
+        box = Box(*(float(cell.replace(",", ".")) for cell in cells))
+    except (TypeError, ValueError):
+        raise Refusal("a box is four numbers: x1, y1, x2 and y2") from None
+    if not all(abs(edge) < 1e6 for edge in box):
+        raise Refusal("a box's edges must be pixels of the image")
+    for low, high, extent in (("x1", "x2", box.width), ("y1", "y2", box.height)):
+        if extent < MIN_BOX:
+            raise Refusal(
+                f"{high} must exceed {low} by {MIN_BOX} pixels or more, with no thousands separator"
+            )
+    return box

@@ -1,20 +1,21 @@
-"""From a file's bytes to the crop that the network sees: a right knee, bone bright."""
+"""From a file's bytes to the crops that the network sees: right knees, bone bright."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from kneeml.case import Case, Prepared
 from kneeml.errors import Refusal
-from kneeml.imaging.picture import read_picture
-from kneeml.imaging.pixels import resize, window
+from kneeml.imaging import dicom
+from kneeml.imaging.radiograph import Radiograph, read_radiograph
+from kneeml.xray.inference.cropping import cut, whole
+from kneeml.xray.inference.detection import STARTER
+from kneeml.xray.inference.geometry import SIDE_OF, Box, parse_box
+from kneeml.xray.inference.knees import Knee, find_knees
 from kneeml.xray.inference.orientation import read_orientation
 
-OPTIONS = ("side",)
-REQUIREMENTS = ("pillow",)
-SIDE_OF = {"l": "L", "left": "L", "r": "R", "right": "R"}
+OPTIONS = ("side", "box")
+REQUIREMENTS = ("pillow", *dicom.REQUIREMENTS)
 MIN_PIXELS_ACROSS = 32
 
 
@@ -23,39 +24,54 @@ def inputs(settings: Mapping[str, Any]) -> list[str]:
 
 
 def fields(settings: Mapping[str, Any]) -> dict[str, str]:
-    return {"side": "string", "x1": "long", "y1": "long", "x2": "long", "y2": "long"}
+    return {"side": "string", **dict.fromkeys(Box._fields, "long")}
 
 
 def shape(settings: Mapping[str, Any]) -> tuple[int, ...]:
     return settings["size"], settings["size"]
 
 
-def read_image(case: Case) -> NDArray[np.float32]:
+def read_film(case: Case) -> Radiograph:
     if "image" not in case.files:
         raise Refusal("no image was given")
-    pixels = read_picture(case.files["image"])
-    if min(pixels.shape) < MIN_PIXELS_ACROSS:
+    film = case.once("film", lambda: read_radiograph(case.files["image"]))
+    if min(film.stored.shape) < MIN_PIXELS_ACROSS:
         raise Refusal(f"the image is under {MIN_PIXELS_ACROSS} pixels across")
-    return pixels
+    return film
 
 
 def prepare(case: Case, settings: Mapping[str, Any]) -> list[Prepared]:
-    given = case.options.get("side")
-    if given and given.lower() not in SIDE_OF:
+    """Each knee in the image. On a film of two, a given side selects one."""
+    given = SIDE_OF.get(case.options.get("side", "").lower())
+    if given is None:
         raise Refusal("the side must be L or R")
-    pixels = read_image(case)
-    crop = window(resize(pixels, *shape(settings)))
-    seen = read_orientation(crop)
-    side = SIDE_OF[given.lower()] if given else seen.side
+    film = read_film(case)
+    if box := case.options.get("box"):
+        knees = [Knee(parse_box(box.replace(",", " ").split()), given)]
+    else:
+        own = settings.get("detector")
+        detector = Path(settings["folder"], f"{own}.detector.onnx") if own else STARTER
+        knees = case.once("knees", lambda: find_knees(film, detector))
+    wanted = [knee for knee in knees if not given or knee.side in (given, "")]
+    return [_prepare_knee(film, knee, given, settings["size"]) for knee in wanted]
 
-    warnings = []
+
+def _prepare_knee(film: Radiograph, knee: Knee, given: str, size: int) -> Prepared:
+    crop = cut(film, knee.frame, size)
+    seen, stated = read_orientation(crop), given or knee.side or film.side
+    side, warnings = stated or seen.side, list(knee.warnings)
+    # One knee's label must not land on the other when the detector has missed the first.
+    towards_left = knee.frame.centre[0] / whole(film).width - 0.5
+    if not knee.side and side != seen.side and towards_left * (1 if side == "R" else -1) > 0.1:
+        raise Refusal(f"only the {seen.side} knee was found, and the {side} one was named")
+
     if seen.negative:
         crop = 255 - crop
         warnings.append("a photographic negative, which was inverted")
     if side != seen.side and seen.side_is_clear:
-        warnings.append("it looks like the other side than was given, or is already mirrored")
-    if not given and not seen.side_is_clear:
+        warnings.append("it looks like the other side than was stated, or is already mirrored")
+    if not stated and not seen.side_is_clear:
         warnings.append("the side is hard to read from the image")
-    height, width = pixels.shape
-    fields: dict[str, str | int] = {"side": side, "x1": 0, "y1": 0, "x2": width, "y2": height}
-    return [Prepared(crop[:, ::-1].copy() if side == "L" else crop, fields, tuple(warnings))]
+    found: dict[str, str | int] = {key: round(edge) for key, edge in knee.frame._asdict().items()}
+    mirrored = crop[:, ::-1].copy() if side == "L" else crop
+    return Prepared(mirrored, {"side": side, **found}, tuple(warnings))

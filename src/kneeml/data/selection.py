@@ -1,0 +1,31 @@
+"""Taking only some of a data set's people."""
+
+import hashlib
+from dataclasses import replace
+
+from kneeml.data.source import Source
+from kneeml.data.splits import assign_splits
+from kneeml.manifest import prefixed, used
+from kneeml.params.schema import Split
+
+
+def limit_people(source: Source, limit: int | None, split: Split) -> Source:
+    """Keep `limit` people: first one for each label in each split, then others at random."""
+    if limit is None:
+        return source
+    cases = source.cases.reindex(
+        columns=source.cases.columns.union(["reason", "person", "split"], sort=False), fill_value=""
+    )
+    kept = used(cases).copy()
+    # A case with no person stands for one, by its row: a table's paths change when it is copied.
+    kept["person"] = kept["person"].where(kept["person"] != "", kept["case"].str.split(":").str[0])
+    kept["split"] = assign_splits(kept, split)[0]
+    kept = kept.sort_values("person", key=lambda people: people.map(_draw), kind="stable")
+    is_repeat = kept.duplicated(["split", *prefixed(kept, "label_")])
+    people = kept["person"][is_repeat.sort_values(kind="stable").index].unique()[:limit]
+    cases.loc[kept.index[~kept["person"].isin(people)], "reason"] = "beyond the limit of people"
+    return replace(source, cases=cases, sparse=True)
+
+
+def _draw(person: str) -> str:
+    return hashlib.sha256(f"limit:{person}".encode()).hexdigest()

@@ -1,0 +1,34 @@
+"""Cutting a frame out of a film."""
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from kneeml.errors import Refusal
+from kneeml.imaging.pixels import resize, window
+from kneeml.imaging.radiograph import Radiograph
+from kneeml.xray.inference.geometry import Box
+
+
+def whole(film: Radiograph) -> Box:
+    return Box(0, 0, film.stored.shape[1], film.stored.shape[0])
+
+
+def share_inside(film: Radiograph, frame: Box) -> float:
+    return frame.shared_area(whole(film)) / (frame.width * frame.height)
+
+
+def cut(film: Radiograph, frame: Box, size: int) -> NDArray[np.uint8]:
+    """The frame at `size` pixels, windowed by itself. Beyond the film, its edge is drawn out."""
+    if share_inside(film, frame) < 0.2:
+        raise Refusal("the box lies mostly outside the image")
+    x1, y1, x2, y2 = map(round, frame)
+    part = film.stored[max(y1, 0) : y2, max(x1, 0) : x2].astype(np.float32)
+    before = np.maximum([-y1 / (y2 - y1), -x1 / (x2 - x1)], 0)
+    extent = np.divide(part.shape, [y2 - y1, x2 - x1])
+    start, end = (np.rint(size * share).astype(int) for share in (before, before + extent))
+    # Averaging blocks first saves converting every pixel of a large film.
+    block = max(min(x2 - x1, y2 - y1) // (2 * size), 1)
+    reduced = np.asarray(Image.fromarray(part).reduce(block))
+    inside = window(resize(film.to_grey(reduced), *(end - start)))
+    return np.pad(inside, np.c_[start, size - end], "edge")
