@@ -1,5 +1,5 @@
 # For each data set: index -> validate -> preprocess.
-# For each model:    train -> package -> promote -> report.
+# For each model:    search -> train -> package -> promote -> report.
 # A stage lists the code that it imports, so a change reruns only what it can affect.
 stages:
   check:
@@ -98,6 +98,33 @@ stages:
         - artifacts/datasets/${key}/prepared.csv
         - artifacts/datasets/${key}/contact_sheet
 
+  search:
+    foreach: ${models}
+    do:
+      desc: Optuna tunes the recipe on a tenth of the training people. With no trials it does nothing.
+      cmd: python -m kneeml.stages.search ${key}
+      params: ["models.${key}", "${item.task}.preprocess", "${item.task}.recipe", "${item.task}.search"]
+      deps:
+        - artifacts/datasets/${item.dataset}/manifest.csv
+        - artifacts/datasets/${item.dataset}/arrays.npy
+        - artifacts/datasets/${item.dataset}/prepared.csv
+        - src/kneeml/stages/search.py
+        - src/kneeml/experiments/study.py
+        - src/kneeml/${item.task}/learning
+        - src/kneeml/${item.task}/inference/geometry.py
+        - src/kneeml/training
+        - src/kneeml/data/cohort.py
+        - src/kneeml/registry/contents.py
+        - src/kneeml/registry/record.py
+        - src/kneeml/registry/runs.py
+        - src/kneeml/registry/store.py
+        - src/kneeml/serving/settings.py
+        - src/kneeml/case.py
+        - src/kneeml/manifest.py
+      outs:
+        - artifacts/models/${key}/tuned.json
+        - artifacts/models/${key}/search.json
+
   train:
     foreach: ${models}
     do:
@@ -109,6 +136,7 @@ stages:
         - artifacts/datasets/${item.dataset}/about.json
         - artifacts/datasets/${item.dataset}/arrays.npy
         - artifacts/datasets/${item.dataset}/prepared.csv
+        - artifacts/models/${key}/tuned.json
         - src/kneeml/stages/train.py
         - src/kneeml/${item.task}/learning
         - src/kneeml/${item.task}/inference/geometry.py
@@ -129,8 +157,9 @@ stages:
     do:
       desc: Export to ONNX, calibrate on validation data, and add the preprocessing code.
       cmd: python -m kneeml.stages.package ${key}
-      params: ["models.${key}", "${item.task}.preprocess", "${item.task}.recipe.network"]
+      params: ["models.${key}"]
       deps:
+        - artifacts/models/${key}/run.json
         - artifacts/models/${key}/weights.safetensors
         - artifacts/datasets/${item.dataset}/manifest.csv
         - artifacts/datasets/${item.dataset}/about.json
@@ -148,6 +177,7 @@ stages:
         - src/kneeml/registry/contents.py
         - src/kneeml/registry/export.py
         - src/kneeml/registry/package.py
+        - src/kneeml/registry/record.py
         - src/kneeml/case.py
         - src/kneeml/manifest.py
       outs:
@@ -179,13 +209,18 @@ stages:
         - artifacts/datasets/${item.dataset}/manifest.csv
         - artifacts/datasets/${item.dataset}/about.json
         - artifacts/datasets/${item.dataset}/prepared.csv
+        - artifacts/datasets/${item.dataset}/arrays.npy
+        - artifacts/models/${key}/weights.safetensors
+        - artifacts/models/${key}/search.json
         - src/kneeml/stages/report.py
         - src/kneeml/reporting
         - src/kneeml/evaluation
-        - src/kneeml/${item.task}/data/conventions.py
-        - src/kneeml/${item.task}/inference/geometry.py
-        - src/kneeml/data/cohort.py
-        - src/kneeml/data/summary.py
+        - src/kneeml/${item.task}
+        - src/kneeml/training
+        - src/kneeml/imaging
+        - src/kneeml/data
+        - src/kneeml/serving/settings.py
+        - src/kneeml/registry/contents.py
         - src/kneeml/registry/record.py
         - src/kneeml/registry/runs.py
         - src/kneeml/registry/scoring.py

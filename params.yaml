@@ -2,6 +2,7 @@ format: 1                           # version of this file's format
 preset: demo                        # where these values began; see `kneeml preset`
 datasets: {}                        # kept by `kneeml data`
 models: {}                          # by registered name
+detectors: {}                       # your own boxes; kept by `kneeml data`
 split:                              # for people whose split is not given
   val: 0.2                          # share of the people
   test: 0.2                         # share of the people
@@ -14,21 +15,25 @@ gate:                               # what a model needs to become champion
   max_refused: 0.02                 # share of the validation cases
 xray:                               # SSPE-ViT on radiographs
   preprocess:
-    size: 112                       # pixels along each side of a crop
+    size: 96                        # pixels along each side of a crop
+    detector: null                  # one of `detectors`; null is the starter
   recipe:
+    all_grades: false               # also learn from grades in none of the classes
     network:
-      backbone: test_vit            # any ViT that timm knows
+      kind: vit                     # or cnn or siamese, as baselines
+      backbone: test_vit            # as timm names it
       weights: null                 # a Hugging Face repository or a folder; null trains from scratch
-      positions: learned            # learned or sinusoidal
+      positions: learned            # or sinusoidal, 2d, relative, none
       key_regions: [4, 6]           # of a 3 x 3 grid, numbered in reading order
       row_cuts: [0.36, 0.77]        # of that grid, as shares of the height
       column_cuts: [0.375, 0.625]   # of that grid, as shares of the width
       shuffle: true                 # shuffle the positions of non-key tokens (SSPE)
+      drop_positions: 0.0           # chance for each non-key token
       context_tokens: 8             # non-key tokens to keep; null keeps all
       head: class_and_key           # class reads the class token; class_and_key adds key tokens
     exchange:
-      candidates: 1                 # N: knees to swap key regions with
-      sequences: 2                  # sampled from each candidate's four
+      candidates: 2                 # N: knees to swap key regions with
+      sequences: 1                  # sampled from each candidate's four
       share: 1.0                    # of the targets that take part
       different_grades: false       # draw candidates from other classes only
     loss:
@@ -43,6 +48,7 @@ xray:                               # SSPE-ViT on radiographs
       intensity: 0.25               # brightness, contrast and gamma
     train:
       epochs: 12                    # the best one on validation data is kept
+      epoch_share: 1.0              # of the cases that an epoch draws
       batch_size: 32                # cases in one forward pass
       accumulate: 1                 # forward passes in one optimiser step
       optimizer: adamw              # adamw or adam
@@ -56,6 +62,21 @@ xray:                               # SSPE-ViT on radiographs
       oversample: true              # bootstrap smaller classes up to the largest
       precision: 32-true            # auto, 32-true, bf16-mixed or 16-mixed
       seed: 0                       # one seed gives one result on a CPU
+  search:
+    trials: 4                       # 0 turns the search off
+    minutes: 240.0                  # no trial starts after this much trial time
+    epochs: 3                       # of each trial, at the recipe's own work per epoch
+    fresh_seeds: 2                  # on which a winner must beat the recipe again
+    workers: null                   # trials at once; null is one per GPU
+    space:                          # by recipe key: a range, or a list of choices
+      loss.epsilon: {low: 0.05, high: 0.3}
+      loss.alpha: {low: 0.1, high: 0.9}
+      exchange.candidates: {low: 0, high: 4}
+  detector:                         # how each of `detectors` is trained
+    weights: null                   # a YOLO .pt file; null trains from scratch
+    size: 224                       # pixels along each side
+    epochs: 200                     # the last one is kept
+    seed: 0                         # of its weights and augmentation
 mri:                                # multi-view fusion on MRI
   preprocess:
     views: [axial, coronal, sagittal] # all of the data's, or a subset
@@ -77,7 +98,8 @@ mri:                                # multi-view fusion on MRI
       mirror: true                  # swap left and right in half of the exams
       drop_view: 0.1                # chance of each view, but never all
     train:
-      epochs: 30                    # the best one on validation data is kept
+      epochs: 12                    # the best one on validation data is kept
+      epoch_share: 1.0              # of the cases that an epoch draws
       batch_size: 16                # cases in one forward pass
       accumulate: 1                 # forward passes in one optimiser step
       optimizer: adamw              # adamw or adam
@@ -91,3 +113,12 @@ mri:                                # multi-view fusion on MRI
       oversample: true              # bootstrap smaller classes up to the largest
       precision: 32-true            # auto, 32-true, bf16-mixed or 16-mixed
       seed: 0                       # one seed gives one result on a CPU
+  search:
+    trials: 3                       # 0 turns the search off
+    minutes: 240.0                  # no trial starts after this much trial time
+    epochs: 2                       # of each trial, at the recipe's own work per epoch
+    fresh_seeds: 2                  # on which a winner must beat the recipe again
+    workers: null                   # trials at once; null is one per GPU
+    space:                          # by recipe key: a range, or a list of choices
+      train.learning_rate: {low: 3e-05, high: 0.01, log: true}
+      augment.drop_view: {low: 0.0, high: 0.3}

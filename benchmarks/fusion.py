@@ -44,7 +44,9 @@ def train_and_score(arrays, labels, fusion, views, seed):
     with TemporaryDirectory() as scratch:
         np.save(path := Path(scratch, "arrays.npy"), arrays)
         cases = (Cases(path, rows, labels[rows]) for rows in (TRAIN, VAL))
-        network = fit(partial(create_objective, section, 2), *cases, section.recipe.train).objective
+        network = fit(
+            partial(create_objective, section, [[0], [1]]), *cases, section.recipe.train
+        ).objective
     with torch.no_grad():
         logits, *weights = network(torch.tensor(arrays[TEST]))
     return logits.diff()[:, 0].numpy(), torch.stack(weights, dim=1).numpy()

@@ -40,7 +40,7 @@ def take_steps():
     )
     arrays = DatasetFiles("drawn").arrays
     cases = (Cases(arrays, part["row"].to_numpy(), part["truth"].to_numpy()) for part in parts)
-    return fit(partial(create_objective, params.mri, 2), *cases, recipe).hardware
+    return fit(partial(create_objective, params.mri, [[0], [1]]), *cases, recipe).hardware
 
 
 if __name__ == "__main__":

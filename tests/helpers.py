@@ -5,7 +5,7 @@ import numpy as np
 from PIL import Image
 from ruamel.yaml import YAML
 
-from kneeml.params.load import put
+from kneeml.params.recipe import put
 from kneeml.xray.data.anatomy import draw_crop
 
 

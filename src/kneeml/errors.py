@@ -9,6 +9,10 @@ class KneemlError(Exception):
     """Bad input. The message names the file, the cause and the remedy."""
 
 
+class TrainingFailed(KneemlError):
+    """A recipe diverged or ran out of memory. In a search, that trial fails alone."""
+
+
 class Refusal(KneemlError):
     """One case cannot be used. The message is its reason, and the other cases go on."""
 

@@ -35,6 +35,8 @@ class DatasetFiles:
 class ModelFiles:
     def __init__(self, name: str) -> None:
         self.folder = ARTIFACTS / "models" / name
+        self.tuned = self.folder / "tuned.json"
+        self.search = self.folder / "search.json"
         self.weights = self.folder / "weights.safetensors"
         self.run = self.folder / "run.json"
         self.package = self.folder / "package"

@@ -13,6 +13,7 @@ Part = Literal[
     "data.conventions",
     "data.phantom",
     "data.sheet",
+    "data.overlay",
     "inference.prepare",
     "learning.objective",
 ]

@@ -51,11 +51,23 @@ def test_the_run_holds_its_lineage(lab):
     client = store(lab)
     version = client.get_model_version_by_alias("knee-oa", "champion")
     data = client.get_run(version.run_id).data
-    assert data.params["loss.alpha"] == "0.3"
+    assert data.params["network.backbone"] == "test_vit"
     assert data.tags["data_hash"] in (lab / "dvc.lock").read_text()
     curve = client.get_metric_history(version.run_id, "val_auc")
     assert len(curve) == int(data.params["train.epochs"])
     assert version.tags["gate.floor"].startswith("passed")
+
+
+def test_trials_are_child_runs_and_training_takes_the_searchs_outcome(lab):
+    client, folder = store(lab), lab / "artifacts/models/knee-oa"
+    experiment = [client.get_experiment_by_name("knee-oa").experiment_id]
+    (parent,) = client.search_runs(experiment, "run_name = 'search'")
+    trials = client.search_runs(experiment, f"tags.mlflow.parentRunId = '{parent.info.run_id}'")
+    assert len({trial.data.params["loss.alpha"] for trial in trials}) == 4
+    assert all("trial_auc" in trial.data.metrics for trial in trials)
+    used = {"loss.alpha": 0.3} | json.loads((folder / "tuned.json").read_text())
+    trained = json.loads((folder / "run.json").read_text())["params"]
+    assert {key: json.loads(trained[key]) for key in used} == used
 
 
 def test_the_server_and_predict_agree_and_a_bad_row_fails_alone(lab, tmp_path):
@@ -82,7 +94,7 @@ def test_a_second_run_does_nothing_new(lab):
 def test_a_changed_label_or_recipe_retrains_and_does_not_preprocess(scratch_lab):
     knee = next(scratch_lab.glob("data/drawn/*/train/0/*.png"))
     knee.rename(knee.parents[1] / "1" / knee.name)
-    changes = {"xray.recipe.train.epochs": 1, "gate.min_auc": 1.0}
+    changes = {"xray.recipe.train.epochs": 1, "xray.search.trials": 0, "gate.min_auc": 1.0}
     set_params(changes, scratch_lab / "params.yaml")
     output = run(scratch_lab, "dvc", "repro")
     assert "train" in stages_run(output)

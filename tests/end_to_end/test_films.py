@@ -21,6 +21,7 @@ def drawn(tmp_path_factory):
     save(top / "oai" / PHANTOM_MARK, "")
     run(top, "kneeml", "init", "lab")
     run(top / "lab", "kneeml", "data", "add", "../oai")
+    set_params({"xray.search.trials": 0}, top / "lab/params.yaml")
     assert "knee-oa version 1 is champion" in run(top / "lab", "dvc", "repro")
     return top / "lab", truth
 

@@ -19,7 +19,7 @@ def sample(seed, count=200):
 def test_figures_match_scikit_learn(seed):
     truth, scores, people = sample(seed, 30)
     called = scores >= 0.4
-    found = {name: e.value for name, e in measure(truth, scores, 0.4, people).items()}
+    found = {name: e.value for name, e in measure(truth, scores, called, people).items()}
     assert found == pytest.approx(
         {
             "auc": metrics.roc_auc_score(truth, scores),
@@ -41,8 +41,13 @@ def test_a_resample_is_whole_people_repeated():
 
 def test_more_knees_of_the_same_people_do_not_narrow_an_interval():
     truth, scores, people = sample(0)
-    once = measure(truth, scores, 0.5, people)["accuracy"]
-    assert measure(truth.repeat(4), scores.repeat(4), 0.5, people.repeat(4))["accuracy"] == once
+    once = measure(truth, scores, scores > 0.5, people)["accuracy"]
+    assert (
+        measure(truth.repeat(4), scores.repeat(4), scores.repeat(4) > 0.5, people.repeat(4))[
+            "accuracy"
+        ]
+        == once
+    )
     binomial = 2 * 1.96 * np.sqrt(once.value * (1 - once.value) / len(truth))
     assert once.high - once.low == pytest.approx(binomial, rel=0.1)
 
@@ -71,3 +76,19 @@ def test_calibration_of_separated_classes_stays_modest():
 def test_calibration_error_by_hand():
     truth, said = [0] * 10 + [1, 0] * 5, [0.1] * 10 + [0.8] * 10
     assert calibration_error(truth, said) == pytest.approx((0.1 + 0.3) / 2)
+
+
+@given(st.integers(0, 1000))
+def test_figures_of_five_grades_match_scikit_learn(seed):
+    truth = np.arange(40) % 5
+    scores = np.random.default_rng(seed).dirichlet(np.ones(5), 40) * 0.7 + np.eye(5)[truth] * 0.3
+    called = scores.argmax(axis=1)
+    found = {name: e.value for name, e in measure(truth, scores, called, np.arange(40)).items()}
+    assert found == pytest.approx(
+        {
+            "auc": metrics.roc_auc_score(truth, scores, multi_class="ovr"),
+            "accuracy": metrics.accuracy_score(truth, called),
+            "f1": metrics.f1_score(truth, called, average="macro"),
+            "kappa": metrics.cohen_kappa_score(truth, called, weights="quadratic"),
+        }
+    )

@@ -16,7 +16,7 @@ def objective(views=("axial", "coronal", "sagittal"), **network):
     torch.manual_seed(0)
     preprocess = {"views": list(views), "slices": 6, "size": 40}
     params = Mri(preprocess=preprocess, recipe={"network": {"width": 4, **network}})
-    return create_objective(params, 2)
+    return create_objective(params, [[0], [1]])
 
 
 def exams(count, views=3):
@@ -57,7 +57,7 @@ def test_each_fusion_matches_a_literal_version(fusion):
 
 
 def test_the_papers_network_has_its_sizes():
-    network = create_objective(Mri(), 2)
+    network = create_objective(Mri(), [[0], [1]])
     convolutions = [m for m in network.encoder.modules() if isinstance(m, torch.nn.Conv3d)]
     assert sum(layer.kernel_size != (1, 1, 1) for layer in convolutions) == 9
     assert network.head.classifier[0].weight.shape == (512, 3 * 512)

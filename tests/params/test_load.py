@@ -35,3 +35,18 @@ def test_presets_keep_the_lists(workspace, preset):
     set_params({"datasets": {"a": {"task": "xray", "path": "data/a"}}})
     write_preset(preset)
     assert (load_params().preset, list(load_params().datasets)) == (preset, ["a"])
+
+
+@pytest.mark.parametrize(
+    ("space", "message"),
+    [
+        ({"loss.alfa": {"low": 0.1, "high": 0.9}}, "no key loss.alfa"),
+        ({"loss.alpha": {"low": 0.1, "high": 1.9}}, "loss.alpha: Input should be less"),
+        ({"loss.alpha": [0.5, 0.6]}, "must include the recipe's value, 0.3"),
+        ({"train.epochs": [1, 12]}, "trials must share"),
+    ],
+)
+def test_a_faulty_search_space_is_refused(workspace, space, message):
+    set_params({"xray.search.space": space})
+    with pytest.raises(KneemlError, match=message):
+        load_params()

@@ -23,7 +23,7 @@ def run(tmp_path):
         train = Cases(arrays, np.arange(count), np.arange(count) % 2)
         val = Cases(arrays, np.arange(20, 40), np.arange(20) % val_classes)
         params = Train(**{"epochs": 2, "batch_size": 4, "oversample": False} | params)
-        return fit(lambda: create_objective(SECTION, 2), train, val, params)
+        return fit(lambda: create_objective(SECTION, [[0], [1]]), train, val, params)
 
     return run
 
@@ -49,13 +49,13 @@ def test_the_best_epoch_is_kept(run, tmp_path):
 
 
 def test_an_undefined_auc_never_picks_an_epoch(run):
-    with pytest.raises(KneemlError, match="every class"):
+    with pytest.raises(KneemlError, match="two classes"):
         run(val_classes=1)
 
 
 def test_rates_fall_by_layer_and_follow_the_schedule():
     params = Train(learning_rate=0.1, layer_decay=0.5, head_boost=10.0, warmup=0.1)
-    objective = create_objective(SECTION, 2)
+    objective = create_objective(SECTION, [[0], [1]])
     groups = create_optimiser(objective, params).param_groups
     rate = {id(parameter): group["lr"] for group in groups for parameter in group["params"]}
     net = objective.network

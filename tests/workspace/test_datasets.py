@@ -68,3 +68,15 @@ def test_real_data_retires_phantoms_and_they_never_return(workspace, download, t
 def test_an_unknown_layout_lists_the_known_ones(workspace, tmp_path):
     with pytest.raises(KneemlError, match=r"no layout.*OAI crops"):
         add(save(tmp_path / "letters" / "a.txt", "hello").parent)
+
+
+def test_each_choice_of_grades_is_a_model_of_its_own(workspace, download):
+    for grades in (None, "0-1,2-4", "all"):
+        add(download, label=grades)
+    assert {name: list(model.classes) for name, model in load_params().models.items()} == {
+        "knee-oa": ["KL-0", "KL-2"],
+        "knee-oa-01-234": ["KL-0-1", "KL-2-4"],
+        "knee-oa-grades": ["KL-0", "KL-1", "KL-2", "KL-3", "KL-4"],
+    }
+    with pytest.raises(KneemlError, match="names no groups"):
+        add(download, label="0-2,2")

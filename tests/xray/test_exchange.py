@@ -23,7 +23,7 @@ def objective(**exchange):
         "augment": {"rotation": 0.0, "shift": 0.0, "zoom": 0.0, "intensity": 0.0},
     }
     torch.manual_seed(0)
-    made = create_objective(Xray(preprocess={"size": 112}, recipe=recipe), classes=2)
+    made = create_objective(Xray(preprocess={"size": 112}, recipe=recipe), [[0], [1]])
     torch.nn.init.normal_(made.network.head.weight, std=0.3)
     return made
 

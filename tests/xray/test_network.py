@@ -1,5 +1,6 @@
 """SSPE-ViT against slow, literal versions."""
 
+import itertools
 import math
 
 import pytest
@@ -86,7 +87,7 @@ def test_sspe_keeps_key_positions_and_permutes_the_rest():
     key = [token for token, region in enumerate(regions) if region in (4, 6)]
     rest = [token for token in range(GRID**2) if token not in key]
     permutations = set()
-    for image, (keys, context) in enumerate(zip(*net.tokenise(batch), strict=True)):
+    for image, (keys, context, _) in enumerate(zip(*net.tokenise(batch), strict=True)):
         assert explain(keys, patches[image], positions) == (key, key)
         which, where = explain(context, patches[image], positions)
         assert sorted(which) == sorted(where) == rest
@@ -117,7 +118,7 @@ def test_thinned_context_is_random_in_training_and_fixed_in_evaluation():
 
 
 def test_sinusoids_follow_the_formula():
-    table = network(positions="sinusoidal").sinusoids
+    table = network(positions="sinusoidal").fixed_positions
     for place, column in [(0, 0), (1, 1), (17, 6), (49, 33)]:
         angle = place / 10_000 ** (2 * (column // 2) / table.shape[1])
         wanted = math.cos(angle) if column % 2 else math.sin(angle)
@@ -127,3 +128,39 @@ def test_sinusoids_follow_the_formula():
 def test_an_empty_key_region_is_refused():
     with pytest.raises(KneemlError, match="key region 4 holds no token"):
         network(row_cuts=[0.51, 0.52])
+
+
+def test_two_dimensional_positions_are_a_rows_and_a_columns():
+    table = network(positions="2d").fixed_positions[1:].view(GRID, GRID, 2, -1)
+    assert (table[:, :, 0] == table[:, :1, 0]).all()
+    assert (table[:, :, 1] == table[:1, :, 1]).all()
+    assert len(table.flatten(0, 1).unique(dim=0)) == GRID**2
+
+
+def test_relative_bias_depends_on_the_offset_alone():
+    bias, places = network(positions="relative").bias, torch.randperm(GRID**2)[:20]
+    found = bias(places[None])[0]
+    for (i, first), (j, second) in itertools.product(enumerate(places.tolist(), 1), repeat=2):
+        down, across = first // GRID - second // GRID + 6, first % GRID - second % GRID + 6
+        assert (found[:, i, j] == bias.table.weight[13 * down + across]).all()
+    assert not found[:, 0].any()
+
+
+@pytest.mark.parametrize(
+    ("positions", "matters"), [("none", False), ("relative", True), ("2d", True)]
+)
+def test_shuffling_matters_only_where_there_are_positions(positions, matters):
+    net, batch = network(positions=positions), images()
+    if net.bias:
+        torch.nn.init.normal_(net.bias.table.weight, std=3)
+    assert torch.allclose(net.train()(batch), net.eval()(batch), atol=1e-4) != matters
+
+
+def test_dropping_takes_the_positions_of_some_context_tokens():
+    net, batch = network(shuffle=False, drop_positions=0.3).train(), images(20)
+    patches, positions = patches_and_positions(net, batch)
+    _, context, places = net.tokenise(batch)
+    added = context - patches.take_along_dim(places[..., None], dim=1)
+    dropped = added.abs().amax(dim=2) < 1e-4
+    assert dropped.float().mean() == pytest.approx(0.3, abs=0.06)
+    torch.testing.assert_close(added[~dropped], positions[places][~dropped], atol=1e-4, rtol=0)

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from kneeml.errors import KneemlError
+
 app = typer.Typer(help="Add, list and remove the workspace's data.", no_args_is_help=True)
 
 
@@ -22,6 +24,9 @@ def add(
     label: Annotated[
         str | None, typer.Option(help="MRI: acl (the default), meniscus or abnormal.")
     ] = None,
+    grades: Annotated[
+        str | None, typer.Option(help="X-rays: 0,2 (the default), groups such as 0-1,2-4, or all.")
+    ] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Take this many people.")] = None,
     visits: Annotated[str, typer.Option(help="OAI films: such as 00m,24m. By default, all.")] = "",
     project: Annotated[
@@ -34,6 +39,9 @@ def add(
     from kneeml.workspace import datasets
 
     select = Selection(limit=limit, visits=visits.replace(",", " ").split(), project=project)
+    if label and grades:
+        raise KneemlError("--label is for MRI and --grades for X-rays. Give one.")
+    label = label or grades
     lines = datasets.add(path, name, link=link, replace=replace, label=label, select=select)
     print(*lines, sep="\n")
 

@@ -8,6 +8,7 @@ import typer
 
 import kneeml
 from kneeml.cli.data import app as data_app
+from kneeml.cli.experiments import app as experiments_app
 from kneeml.errors import KneemlError, without_traceback
 
 app = typer.Typer(
@@ -17,6 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(data_app, name="data")
+app.add_typer(experiments_app)
 PRESET_HELP = "demo, cpu, gpu or paper."
 
 

@@ -1,5 +1,7 @@
 """The cases that one model learns from and is measured on."""
 
+import hashlib
+
 import pandas as pd
 
 from kneeml.errors import KneemlError
@@ -25,6 +27,7 @@ def load_cohort(model: Model) -> pd.DataFrame:
     numbers = {name: number for number, name in enumerate(model.classes)}
     cohort["truth"] = cohort[f"label_{model.label}"].map(model.class_of_label()).map(numbers)
     outside = (cohort["reason"] == "") & cohort["truth"].isna()
+    cohort["in_no_class"] = outside & (cohort[f"label_{model.label}"] != "")
     cohort.loc[outside, "reason"] = f"{model.label} in none of the model's classes"
     cohort = cohort.fillna({"row": -1, "truth": -1, "refusal": ""})
     cohort = cohort.astype({"row": int, "truth": int})
@@ -45,3 +48,17 @@ def prepared_part(cohort: pd.DataFrame, split: str) -> pd.DataFrame:
     """Those of a split that have an array."""
     cases = part(cohort, split)
     return cases[cases["refusal"] == ""]
+
+
+def learnable(cohort: pd.DataFrame, split: str) -> pd.DataFrame:
+    """Those of a split that have an array, with those whose label is in no class."""
+    usable = ((cohort["reason"] == "") | cohort["in_no_class"]) & (cohort["refusal"] == "")
+    return cohort[usable & (cohort["split"] == split)]
+
+
+def folds(cases: pd.DataFrame, count: int) -> "pd.Series[int]":
+    """Each case's fold. People stay whole, and are dealt out by their classes in turn."""
+    people = cases.groupby("person")["truth"].agg(["max", "min"])
+    people["draw"] = [hashlib.sha256(f"fold:{name}".encode()).hexdigest() for name in people.index]
+    dealt = people.sort_values(["max", "min", "draw"], ascending=False).index
+    return cases["person"].map({person: number % count for number, person in enumerate(dealt)})

@@ -3,7 +3,6 @@
 import base64
 import io
 import itertools
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,8 +27,7 @@ class Tile:
 
 def write_sheet(folder: Path, title: str, guide: str, tiles: Iterator[Tile]) -> Path:
     """Write the pages, with one of them in memory at a time, and give the first."""
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
+    folder.mkdir(parents=True, exist_ok=True)
     environment = Environment(loader=PackageLoader("kneeml.data", "."), autoescape=True)
     template, shown = environment.get_template("contact_sheet.html"), _next_page(tiles)
     for page in itertools.count(1):

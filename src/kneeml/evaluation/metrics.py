@@ -1,4 +1,7 @@
-"""Two-class metrics, with intervals from resampling people."""
+"""Metrics, with intervals from resampling people.
+
+Scores are the positive class's for two classes, and a column per class for more.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 RESAMPLES = 2000
+TITLES = {"auc": "AUC", "accuracy": "Accuracy", "f1": "F1", "kappa": "Quadratic kappa"}
+TITLES |= {"sensitivity": "Sensitivity", "specificity": "Specificity"}
 Floats = NDArray[np.float64]
 
 
@@ -32,16 +37,41 @@ def resample(people: ArrayLike) -> NDArray[np.int32]:
 
 
 def auc(truth: ArrayLike, scores: ArrayLike, weights: NDArray[Any]) -> Floats:
-    """The area under the ROC curve for each row of weights; NaN where a class has none."""
-    order = np.argsort(np.asarray(scores), kind="stable")
-    _, ties = np.unique(np.asarray(scores)[order], return_index=True)
-    positive = np.asarray(truth, dtype=bool)[order]
+    """The area under the ROC curve for each row of weights; NaN where a class has none.
+
+    For more than two classes, it is the mean over classes of one against the rest.
+    """
+    truth, scores = np.asarray(truth), np.array(np.asarray(scores).tolist())
+    if scores.ndim == 2:
+        each = [auc(truth == number, column, weights) for number, column in enumerate(scores.T)]
+        return np.asarray(np.mean(each, axis=0))
+    order = np.argsort(scores, kind="stable")
+    _, ties = np.unique(scores[order], return_index=True)
+    positive = truth.astype(bool)[order]
     positives, negatives = (
         np.add.reduceat(weights[:, order] * member, ties, axis=1).astype(float)
         for member in (positive, ~positive)
     )
     pairs_won = (positives * (negatives.cumsum(axis=1) - negatives / 2)).sum(axis=1)
     return _ratio(pairs_won, positives.sum(axis=1) * negatives.sum(axis=1))
+
+
+def figures(
+    truth: ArrayLike, scores: Floats, called: ArrayLike, weights: NDArray[Any]
+) -> dict[str, Floats]:
+    """Each metric for each row of weights. With more than two classes, F1 is their mean."""
+    count = 2 if scores.ndim == 1 else scores.shape[1]
+    cell = np.asarray(truth, dtype=int) * count + np.asarray(called, dtype=int)
+    confusion = (weights @ np.eye(count**2)[cell]).reshape(-1, count, count)
+    hits, true, said = confusion.diagonal(0, 1, 2), confusion.sum(axis=2), confusion.sum(axis=1)
+    recall, f1, total = _ratio(hits, true), _ratio(2 * hits, true + said), true.sum(axis=1)
+    found = {"auc": auc(truth, scores, weights), "accuracy": hits.sum(axis=1) / total}
+    if count == 2:
+        return found | {"f1": f1[:, 1], "sensitivity": recall[:, 1], "specificity": recall[:, 0]}
+    cost = np.subtract.outer(np.arange(count), np.arange(count)) ** 2
+    by_chance = np.einsum("ri,ij,rj->r", true, cost, said) / total
+    kappa = 1 - _ratio((confusion * cost).sum(axis=(1, 2)), by_chance)
+    return found | {"f1": f1.mean(axis=1), "kappa": kappa}
 
 
 def estimate(values: Floats, confidence: float = 0.95) -> Estimate:
@@ -52,22 +82,10 @@ def estimate(values: Floats, confidence: float = 0.95) -> Estimate:
 
 
 def measure(
-    truth: ArrayLike, probability: ArrayLike, threshold: float, people: ArrayLike
+    truth: ArrayLike, scores: Floats, called: ArrayLike, people: ArrayLike
 ) -> dict[str, Estimate]:
-    weights = resample(people)
-    positive, called = np.asarray(truth, dtype=bool), np.asarray(probability) >= threshold
-    hit, miss, false_alarm, rejection = (
-        weights[:, cell].sum(axis=1)
-        for cell in (positive & called, positive & ~called, ~positive & called, ~positive & ~called)
-    )
-    values = {
-        "auc": auc(truth, probability, weights),
-        "accuracy": _ratio(hit + rejection, weights.sum(axis=1)),
-        "f1": _ratio(2 * hit, 2 * hit + miss + false_alarm),
-        "sensitivity": _ratio(hit, hit + miss),
-        "specificity": _ratio(rejection, rejection + false_alarm),
-    }
-    return {name: estimate(value) for name, value in values.items()}
+    found = figures(truth, scores, called, resample(people))
+    return {name: estimate(values) for name, values in found.items()}
 
 
 def auc_difference(
@@ -79,5 +97,5 @@ def auc_difference(
 
 
 def _ratio(above: NDArray[Any], below: NDArray[Any]) -> Floats:
-    ratio: Floats = np.divide(above, below, out=np.full(len(above), np.nan), where=below > 0)
+    ratio: Floats = np.divide(above, below, out=np.full(above.shape, np.nan), where=below > 0)
     return ratio

@@ -22,6 +22,7 @@ class Augment(Section):
 
 class Train(Section):
     epochs: int = Field(10, ge=1, description="the best one on validation data is kept")
+    epoch_share: float = Field(1.0, gt=0, le=100, description="of the cases that an epoch draws")
     batch_size: int = Field(16, ge=1, description="cases in one forward pass")
     accumulate: int = Field(1, ge=1, description="forward passes in one optimiser step")
     optimizer: Literal["adamw", "adam"] = Field("adamw", description="adamw or adam")

@@ -42,14 +42,6 @@ def load_params(path: Path = PARAMS_FILE) -> Params:
     return check_values(read_values(path), path)
 
 
-def put(values: dict[str, Any], dotted: str, value: Any) -> None:
-    """Set the value at a key such as `xray.preprocess.size`."""
-    *sections, key = dotted.split(".")
-    for section in sections:
-        values = values.setdefault(section, {})
-    values[key] = value
-
-
 def _explain(fault: ErrorDetails) -> str:
     key = ".".join(map(str, fault["loc"]))
     if fault["type"] == "extra_forbidden":

@@ -5,7 +5,12 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from kneeml.params.base import Augment, Name, Section, Train
+from kneeml.params.recipe import BaseRecipe, Range, Search, Space
 
+SPACE: Space = {
+    "train.learning_rate": Range(low=3e-5, high=1e-2, log=True),
+    "augment.drop_view": Range(low=0.0, high=0.3),
+}
 OWN_ENCODERS = ("resnet10_3d", "vgg16_3d")
 Fusion = Literal["weighted_concat", "concat", "weighted_mean", "mean", "max", "logistic"]
 
@@ -49,7 +54,7 @@ class ViewAugment(Augment):
     drop_view: float = Field(0.1, ge=0, lt=1, description="chance of each view, but never all")
 
 
-class Recipe(Section):
+class Recipe(BaseRecipe):
     """All that decides what training learns from a given set of volumes."""
 
     network: Network = Network()
@@ -57,6 +62,16 @@ class Recipe(Section):
     train: Train = Train()
 
 
+class MriSearch(Search):
+    space: Space = Field(SPACE, description="by recipe key: a range, or a list of choices")
+
+
 class Mri(Section):
     preprocess: Preprocess = Preprocess()
     recipe: Recipe = Recipe()
+    search: MriSearch = MriSearch()
+
+    @model_validator(mode="after")
+    def _space_fits_recipe(self) -> Self:
+        self.search.check_against(self.recipe)
+        return self

@@ -31,7 +31,7 @@ class Model(Section):
     dataset: Name
     label: Name
     classes: dict[str, Annotated[list[int], Field(min_length=1)]] = Field(
-        min_length=2, max_length=2
+        min_length=2, max_length=5
     )
 
     @field_validator("classes")

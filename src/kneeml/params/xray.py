@@ -1,11 +1,18 @@
 """The `xray` section."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from kneeml.params.base import Augment, Name, Section, Train
+from kneeml.params.recipe import BaseRecipe, Range, Search, Space
 
+GRADES = 5
+PAPER_SPACE: Space = {
+    "loss.epsilon": Range(low=0.05, high=0.3),
+    "loss.alpha": Range(low=0.1, high=0.9),
+    "exchange.candidates": Range(low=0, high=4),
+}
 Cuts = Annotated[list[Annotated[float, Field(gt=0, lt=1)]], Field(min_length=2, max_length=2)]
 
 
@@ -15,12 +22,15 @@ class Preprocess(Section):
 
 
 class Network(Section):
-    backbone: str = Field("vit_small_patch14_dinov2", description="any ViT that timm knows")
+    kind: Literal["vit", "cnn", "siamese"] = Field(
+        "vit", description="or cnn or siamese, as baselines"
+    )
+    backbone: str = Field("vit_small_patch14_dinov2", description="as timm names it")
     weights: str | None = Field(
         None, description="a Hugging Face repository or a folder; null trains from scratch"
     )
-    positions: Literal["learned", "sinusoidal"] = Field(
-        "learned", description="learned or sinusoidal"
+    positions: Literal["learned", "sinusoidal", "2d", "relative", "none"] = Field(
+        "learned", description="or sinusoidal, 2d, relative, none"
     )
     key_regions: list[Annotated[int, Field(ge=1, le=9)]] = Field(
         [4, 6], min_length=1, description="of a 3 x 3 grid, numbered in reading order"
@@ -28,6 +38,7 @@ class Network(Section):
     row_cuts: Cuts = Field([0.36, 0.77], description="of that grid, as shares of the height")
     column_cuts: Cuts = Field([0.375, 0.625], description="of that grid, as shares of the width")
     shuffle: bool = Field(True, description="shuffle the positions of non-key tokens (SSPE)")
+    drop_positions: float = Field(0.0, ge=0, le=1, description="chance for each non-key token")
     context_tokens: int | None = Field(
         None, ge=0, description="non-key tokens to keep; null keeps all"
     )
@@ -63,10 +74,14 @@ class Loss(Section):
     alpha: float = Field(0.3, ge=0, le=1, description="weight of mixed sequences")
     beta: float | None = Field(None, gt=0, description="weight of full ones; null is 1 - alpha")
 
+    def full_weight(self) -> float:
+        return 1 - self.alpha if self.beta is None else self.beta
 
-class Recipe(Section):
+
+class Recipe(BaseRecipe):
     """All that decides what training learns from a given set of crops."""
 
+    all_grades: bool = Field(False, description="also learn from grades in none of the classes")
     network: Network = Network()
     exchange: Exchange = Exchange()
     loss: Loss = Loss()
@@ -80,7 +95,25 @@ class Recipe(Section):
                 "exchange needs exactly two network.key_regions; "
                 "list two, or set exchange.candidates to 0"
             )
+        if self.network.kind != "vit" and self.exchange.candidates:
+            raise ValueError("only a ViT exchanges patches; set exchange.candidates to 0")
+        if self.network.kind == "siamese" and len(self.network.key_regions) != 2:
+            raise ValueError("the Siamese CNN needs exactly two network.key_regions")
         return self
+
+    def value(self, dotted: str) -> Any:
+        return self.loss.full_weight() if dotted == "loss.beta" else super().value(dotted)
+
+    def passes_per_case(self) -> float:
+        sequences = self.exchange.candidates * self.exchange.sequences or 1
+        return 1 + self.exchange.share * (sequences - 1)
+
+    def learns_every_label(self) -> bool:
+        return self.all_grades
+
+
+class XraySearch(Search):
+    space: Space = Field(PAPER_SPACE, description="by recipe key: a range, or a list of choices")
 
 
 class Detector(Section):
@@ -93,4 +126,10 @@ class Detector(Section):
 class Xray(Section):
     preprocess: Preprocess = Preprocess()
     recipe: Recipe = Recipe()
+    search: XraySearch = XraySearch()
     detector: Detector = Field(Detector(), description="how each of `detectors` is trained")
+
+    @model_validator(mode="after")
+    def _space_fits_recipe(self) -> Self:
+        self.search.check_against(self.recipe)
+        return self

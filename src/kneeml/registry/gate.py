@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from kneeml.errors import KneemlError
@@ -10,6 +11,7 @@ from kneeml.evaluation.metrics import auc, auc_difference, estimate, resample
 from kneeml.params.schema import Gate
 from kneeml.registry.contents import KNEE, compute_id, stated_id, was_trained_on
 from kneeml.registry.isolated import score_alone
+from kneeml.registry.scoring import scores_of
 from kneeml.serving.settings import Settings
 
 # A two-sided 90% interval starts at the one-sided 95% bound.
@@ -35,7 +37,7 @@ def run_gate(
         return {"intact": Verdict(False, "its files have changed since it was packaged", False)}
     verdicts = {"intact": Verdict(True, "its files match its id")}
     try:
-        scores = score_alone(package, cases)["probability"]
+        scores = scores_of(score_alone(package, cases))
     except KneemlError as error:
         return verdicts | {"answers": Verdict(False, str(error), final=False)}
     refused = scores.isna()
@@ -51,8 +53,8 @@ def run_gate(
 
 
 def judge_floor(cases: pd.DataFrame, params: Gate) -> Verdict:
-    if cases["truth"].nunique() < 2:
-        return Verdict(False, "the AUC is undefined: it answered for fewer than two classes")
+    if _lacks_a_class(cases):
+        return Verdict(False, "the AUC is undefined: it answered for no case of a class")
     found = estimate(auc(cases["truth"], cases["challenger"], resample(cases["person"])))
     detail = f"validation AUC {found}; the floor is {params.min_auc}"
     return Verdict(found.value >= params.min_auc, detail)
@@ -60,7 +62,7 @@ def judge_floor(cases: pd.DataFrame, params: Gate) -> Verdict:
 
 def judge_pairs(cases: pd.DataFrame, params: Gate) -> Verdict:
     """`cases` has both models' probabilities, as `challenger` and `champion`."""
-    if cases["truth"].nunique() < 2:
+    if _lacks_a_class(cases):
         return Verdict(
             False,
             "no fair comparison: the champion trained on, or refused, every validation case of "
@@ -74,6 +76,10 @@ def judge_pairs(cases: pd.DataFrame, params: Gate) -> Verdict:
         f"AUC {difference.value:+.4f} against the champion on {len(cases)} cases (it needs 0), "
         f"with a one-sided 95% bound of {difference.low:+.4f} (it needs over {-params.margin})",
     )
+
+
+def _lacks_a_class(cases: pd.DataFrame) -> bool:
+    return cases.empty or cases["truth"].nunique() < max(np.size(cases["challenger"].iloc[0]), 2)
 
 
 def _against_champion(
@@ -91,7 +97,7 @@ def _against_champion(
             return Verdict(False, "the champion has other classes; use another name for this one")
         unseen = cases[~was_trained_on(champion, cases)]
         if len(unseen):
-            unseen = unseen.assign(champion=score_alone(champion, unseen)["probability"])
+            unseen = unseen.assign(champion=scores_of(score_alone(champion, unseen)))
             unseen = unseen.dropna(subset="champion")
     except (KneemlError, OSError, ValueError) as error:
         detail = f"the champion is broken ({error}). Restore it, or remove its alias"

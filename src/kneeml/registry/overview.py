@@ -6,10 +6,9 @@ from urllib.parse import unquote, urlparse
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 
+from kneeml.evaluation.metrics import TITLES
 from kneeml.paths import ModelFiles
 from kneeml.registry.store import aliases, open_store, store_exists
-
-FIGURES = ("auc", "accuracy", "f1", "sensitivity", "specificity")
 
 
 def overview() -> list[str]:
@@ -30,7 +29,9 @@ def _describe(client: MlflowClient, name: str) -> list[str]:
         lines = [f"{name}: champion is version {version.version} ({tags.get('model_id')}){data}"]
         if "test.cases" in tags:
             lines.append(f"  Test split, {tags['test.cases']}, with 95% intervals:")
-            lines += [f"    {key:<12}{tags[f'test.{key}']}" for key in FIGURES]
+            lines += [
+                f"    {key:<12}{tags[f'test.{key}']}" for key in TITLES if f"test.{key}" in tags
+            ]
             lines.append(f"  Report: {_report(version)}")
         lines.append(
             "  Serve:  MLFLOW_DISABLE_TELEMETRY=true mlflow models serve "

@@ -44,7 +44,8 @@ def write_package(knee: Path, package: Path) -> None:
         (staged / ID_FILE).write_text(hash_files(staged, code.parent, entry))
         # All optional, and text rather than binary: else one bad cell fails a whole request.
         columns = [*task.inputs(settings.preprocess), *task.OPTIONS, "source"]
-        fields = FIELDS | task.fields(settings.preprocess)
+        fields = FIELDS | dict.fromkeys(settings.class_fields(), "double")
+        fields |= task.fields(settings.preprocess)
         signature = ModelSignature(
             Schema([ColSpec("string", name, required=False) for name in columns]),
             Schema([ColSpec(kind, name) for name, kind in fields.items()]),

@@ -14,14 +14,18 @@ from kneeml.tasks import task_module
 
 
 def predict_paths(model: str, paths: Sequence[Path], side: str | None = None) -> pd.DataFrame:
-    if missing := [path for path in paths if not path.exists()]:
-        raise KneemlError(f"{missing[0]} does not exist. Check the path.")
     package = find_package(model)
-    settings = Settings.load(package / KNEE)
-    inputs = task_module(settings.task, "inference.prepare").inputs(settings.preprocess)
-    found = [task_module(settings.task, "data.sources").find_cases(p, inputs) for p in paths]
-    for path, cases in zip(paths, found, strict=True):
-        if cases.empty:
-            raise KneemlError(f"{path} holds nothing that {model} reads. Check the path.")
-    cases = pd.concat(found, ignore_index=True).fillna("")
+    cases = find_cases(Settings.load(package / KNEE), paths)
     return score(package, cases.assign(side=side) if side else cases)
+
+
+def find_cases(settings: Settings, paths: Sequence[Path]) -> pd.DataFrame:
+    inputs = task_module(settings.task, "inference.prepare").inputs(settings.preprocess)
+    found: list[pd.DataFrame] = []
+    for path in paths:
+        if not path.exists():
+            raise KneemlError(f"{path} does not exist. Check the path.")
+        found.append(task_module(settings.task, "data.sources").find_cases(path, inputs))
+        if found[-1].empty:
+            raise KneemlError(f"{path} holds nothing that this model reads. Check the path.")
+    return pd.concat(found, ignore_index=True).fillna("")

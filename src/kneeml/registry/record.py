@@ -9,6 +9,9 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from kneeml.params.mri import Mri
+from kneeml.params.xray import Xray
+
 
 @dataclass
 class RunRecord:
@@ -18,7 +21,12 @@ class RunRecord:
     run_id: str = ""
     history: list[dict[str, float]] = field(default_factory=list)
     best_epoch: int = 0
+    section: dict[str, Any] = field(default_factory=dict)
+    """The task's preprocessing and recipe, after the search."""
     format: int = 1
+
+    def checked_section(self, task: str) -> Xray | Mri:
+        return Mri(**self.section) if task == "mri" else Xray(**self.section)
 
     def save(self, path: Path) -> None:
         path.write_text(json.dumps(asdict(self), indent=2))

@@ -5,12 +5,13 @@ import logging
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import mlflow.pyfunc
 import pandas as pd
 
 from kneeml.errors import KneemlError, Refusal
-from kneeml.manifest import CaseReader
+from kneeml.manifest import CaseReader, prefixed
 from kneeml.progress import progress_bar
 
 BATCH_ROWS, BATCH_BYTES = 32, 2**25
@@ -35,18 +36,21 @@ def requests(cases: pd.DataFrame) -> Iterator[list[dict[str, str]]]:
             batch, size = [], 0
 
 
-def score(package: Path, cases: pd.DataFrame) -> pd.DataFrame:
-    """The package's answers, indexed as the cases that they answer."""
+def load_package(package: Path) -> Any:
     logging.getLogger("mlflow").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="mlflow")
-            model = mlflow.pyfunc.load_model(str(package))
+            return mlflow.pyfunc.load_model(str(package))
     except Exception as error:  # A package runs its own code, which can fail in any way.
         raise KneemlError(
             f"{package} does not load ({type(error).__name__}). Restore it, or train it again."
         ) from None
-    parts = []
+
+
+def score(package: Path, cases: pd.DataFrame) -> pd.DataFrame:
+    """The package's answers, indexed as the cases that they answer."""
+    model, parts = load_package(package), []
     columns = model.metadata.get_input_schema().input_names()
     with progress_bar("Scoring", len(cases), "case") as bar:
         for batch in requests(cases):
@@ -73,5 +77,12 @@ def one_per_case(answers: pd.DataFrame) -> pd.DataFrame:
         "refused",
         "two knees and one label: give the side",
     ]
-    single.loc[several, ["prediction", "probability"]] = None
+    single.loc[several, ["prediction", *prefixed(single, "probability")]] = None
     return single[~single.index.duplicated()]
+
+
+def scores_of(answers: pd.DataFrame) -> pd.Series:
+    """Each case's positive probability, or the list of all classes'. Null if it was refused."""
+    each = answers[prefixed(answers, "probability_")].to_numpy().tolist()
+    scores = pd.Series(each, answers.index) if each[0] else answers["probability"]
+    return scores.where(answers["status"] == "ok")

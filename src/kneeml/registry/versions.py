@@ -25,15 +25,19 @@ def register(client: MlflowClient, name: str, package: Path, record: RunRecord) 
         return client.get_model_version(name, found[0].version)
     run_id = find_run(client, record)
     client.log_artifacts(run_id, str(package), f"{model_id}/model")
+    for name_beside in ("weights.safetensors", "run.json"):  # For explanations.
+        if (file := package.with_name(name_beside)).exists():
+            client.log_artifact(run_id, file, model_id)
     source = f"{client.get_run(run_id).info.artifact_uri}/{model_id}/model"
     tags = {"model_id": model_id, "phantom": json.dumps(Settings.load(package / KNEE).phantom)}
     return client.create_model_version(name, source, run_id, tags)
 
 
 def package_of(client: MlflowClient, version: ModelVersion) -> Path:
-    """The version's folder. Only a remote store's is copied."""
+    """The version's folder, with its torch weights beside it. Only a remote store's is copied."""
     try:
-        return Path(download_artifacts(version.source, tracking_uri=client.tracking_uri))
+        kept, _, folder = str(version.source).rpartition("/")
+        return Path(download_artifacts(kept, tracking_uri=client.tracking_uri), folder)
     except (MlflowException, OSError):
         raise KneemlError(
             f"The files of {version.name} version {version.version} are not at {version.source}. "

@@ -1,30 +1,51 @@
-"""The report's plots of test results."""
+"""The report's plots."""
 
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
+from sklearn.manifold import TSNE
 from sklearn.metrics import confusion_matrix, roc_curve
 
 from kneeml.evaluation.calibration import reliability
 from kneeml.reporting.results import Results
 
 
+def save_svg(figure: Figure, path: Path) -> None:
+    """The same figure gives the same bytes."""
+    with matplotlib.rc_context({"svg.hashsalt": path.stem}):
+        figure.savefig(path, metadata={"Date": None})
+
+
 def draw_roc(results: Results) -> Figure:
     figure, axes = _square("ROC", results, "1 - specificity", "Sensitivity")
-    false_rate, true_rate, _ = roc_curve(results.truth, results.probability)
-    found = results.estimates
     axes.plot([0, 1], [0, 1], ":", color="grey")
-    axes.plot(false_rate, true_rate, label=f"AUC {found['auc'].value:.3f}")
-    point = 1 - found["specificity"].value, found["sensitivity"].value
-    axes.plot(*point, "o", label=f"threshold {results.threshold:.2f}")
+    if results.threshold is None:
+        for number, name in enumerate(results.classes):
+            axes.plot(
+                *roc_curve(results.truth == number, results.scores[:, number])[:2], label=name
+            )
+    else:
+        found = results.estimates
+        axes.plot(
+            *roc_curve(results.truth, results.scores)[:2], label=f"AUC {found['auc'].value:.3f}"
+        )
+        point = 1 - found["specificity"].value, found["sensitivity"].value
+        axes.plot(*point, "o", label=f"threshold {results.threshold:.2f}")
     axes.legend(frameon=False, loc="lower right")
     return figure
 
 
 def draw_calibration(results: Results) -> Figure:
-    observed = f"Share that is {results.classes[1]}"
+    observed = f"Share that is {'right' if results.threshold is None else results.classes[1]}"
     figure, axes = _square("Calibration", results, "Predicted probability", observed)
-    said, seen, _ = reliability(results.truth, results.probability)
+    said, seen, _ = reliability(*results.claims())
     axes.plot([0, 1], [0, 1], ":", color="grey")
     axes.plot(said, seen, "o-")
     return figure
@@ -33,14 +54,55 @@ def draw_calibration(results: Results) -> Figure:
 def draw_confusion(results: Results) -> Figure:
     figure, axes = _square("Confusion", results, "Predicted", "True")
     numbers = range(len(results.classes))
-    called = (results.probability >= results.threshold).astype(int)
-    counts = confusion_matrix(results.truth, called, labels=numbers)
+    counts = confusion_matrix(results.truth, results.called, labels=numbers)
     axes.imshow(counts, cmap="Blues", vmin=0)
     for (row, column), count in np.ndenumerate(counts):
         colour = "white" if count > counts.max() / 2 else "black"
-        axes.text(column, row, str(count), ha="center", va="center", color=colour, size=14)
+        axes.text(column, row, str(count), ha="center", va="center", color=colour, size=12)
     axes.set_xticks(numbers, results.classes, parse_math=False)
     axes.set_yticks(numbers, results.classes, parse_math=False)
+    return figure
+
+
+def draw_features(
+    panels: Mapping[str, tuple[NDArray[Any], NDArray[Any]]], classes: list[str], title: str
+) -> Figure:
+    """A t-SNE for each named pair of features and true classes."""
+    columns, rows = min(len(panels), 4), (len(panels) + 3) // 4
+    figure = Figure((0.6 + 3 * columns, 0.7 + 3 * rows), layout="constrained")
+    for number, (name, (features, truth)) in enumerate(panels.items(), start=1):
+        tsne = TSNE(perplexity=min(30, (len(truth) - 1) / 3), init="random", random_state=0)
+        points, axes = tsne.fit_transform(features), figure.add_subplot(rows, columns, number)
+        dots = [
+            axes.scatter(points[truth == c, 0], points[truth == c, 1], 8)
+            for c in range(len(classes))
+        ]
+        axes.set(xticks=[], yticks=[])
+        axes.set_title(name, parse_math=False)
+    figure.suptitle(title, parse_math=False)
+    figure.legend(
+        dots, classes, loc="outside lower center", ncols=min(len(classes), 3), frameon=False
+    )
+    return figure
+
+
+def draw_search(search: Mapping[str, Any], phantom: bool) -> Figure:
+    figure = Figure((8, 3), layout="constrained")
+    history, importances = figure.subplots(1, 2)
+    for state, marker in {"complete": "o", "pruned": "x"}.items():
+        if trials := [trial for trial in search["trials"] if trial["state"] == state]:
+            history.plot(
+                [t["number"] for t in trials], [t["auc"] for t in trials], marker, label=state
+            )
+            history.legend(frameon=False)
+    history.set(xlabel="Trial", ylabel="AUC", title="Search" + ", on phantoms" * phantom)
+    history.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    importances.barh(list(search["importances"]), list(search["importances"].values()))
+    importances.set(title="Importance (fANOVA)", xlim=(0, 1))
+    importances.invert_yaxis()
+    importances.set_visible(bool(search["importances"]))
+    for axes in (history, importances):
+        axes.spines[["top", "right"]].set_visible(False)
     return figure
 
 

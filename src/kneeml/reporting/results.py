@@ -1,37 +1,50 @@
 """A model's answers on labelled cases, and the figures that follow from them."""
 
 from dataclasses import asdict
+from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from kneeml.errors import KneemlError
 from kneeml.evaluation.calibration import calibration_error
 from kneeml.evaluation.metrics import measure
 from kneeml.manifest import prefixed
+from kneeml.registry.scoring import scores_of
 
 
 class Results:
     def __init__(self, cases: pd.DataFrame, answers: pd.DataFrame, classes: list[str]) -> None:
         self.cases, self.answers, self.classes = cases, answers, classes
-        scored = answers["status"] == "ok"
+        self.scored = scored = answers["status"] == "ok"
         self.refusals = answers.loc[~scored, "reason"].value_counts().to_dict()
         self.truth = cases.loc[scored, "truth"].to_numpy()
         if len(set(self.truth)) < len(classes):
             causes = "; ".join(map(str, self.refusals))
             raise KneemlError(f"No figures: the model refused every case of a class ({causes}).")
         self.people = cases.loc[scored, "person"].to_numpy()
-        self.probability = answers.loc[scored, "probability"].to_numpy()
-        self.threshold = float(answers["threshold"].iloc[0])
+        self.scores = np.array(scores_of(answers)[scored].tolist())
+        self.called = answers.loc[scored, "prediction"].map(classes.index).to_numpy(dtype=int)
+        self.threshold: float | None = answers["threshold"].iloc[0]
+        each = self.scores if self.scores.ndim == 2 else np.c_[1 - self.scores, self.scores]
+        self.confidence = each[np.arange(len(each)), self.called]
         self.model_id = str(answers["model_id"].iloc[0])
         self.phantom = bool(answers["phantom"].iloc[0])
-        self.estimates = measure(self.truth, self.probability, self.threshold, self.people)
+        self.estimates = measure(self.truth, self.scores, self.called, self.people)
+
+    def claims(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """What came true, and its stated probability: the positive class, or else the call."""
+        if self.threshold is None:
+            return self.called == self.truth, self.confidence
+        return self.truth, self.scores
 
     def figures(self) -> dict[str, float]:
         figures: dict[str, float] = {
             "cases": len(self.truth),
             "people": len(set(self.people)),
             "refused": len(self.cases) - len(self.truth),
-            "calibration_error": calibration_error(self.truth, self.probability),
+            "calibration_error": calibration_error(*self.claims()),
         }
         for name, found in self.estimates.items():
             figures |= {f"{name}_{k}".removesuffix("_value"): v for k, v in asdict(found).items()}

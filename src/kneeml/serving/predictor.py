@@ -23,6 +23,7 @@ FIELDS = {
     "warnings": "string",
     "phantom": "boolean",
     "model_id": "string",
+    "knows": "string",
 }
 PHANTOM_WARNING = "the model was trained on phantoms, and says nothing about real knees"
 Answer = dict[str, Any]
@@ -35,7 +36,11 @@ class Predictor:
         self.preprocess = self.settings.preprocess | {"folder": folder}
         self.model_id = (folder / ID_FILE).read_text()
         self.session = open_session(folder / NETWORK_FILE)
-        self.fields = [*FIELDS, *task.fields(self.settings.preprocess)]
+        self.fields = [
+            *FIELDS,
+            *self.settings.class_fields(),
+            *task.fields(self.settings.preprocess),
+        ]
 
     def answer(self, request: Mapping[Any, Any], source: str) -> list[Answer]:
         """An answer for each knee or exam in the request, or one refusal."""
@@ -71,11 +76,14 @@ class Predictor:
         if not np.isfinite(logits).all():
             raise Refusal("the network gave no finite score")
         calibrated = self.settings.scale * logits + self.settings.biases
-        probability = float(np.exp(calibrated[1] - np.logaddexp.reduce(calibrated)))
+        each = np.exp(calibrated - np.logaddexp.reduce(calibrated)).tolist()
+        threshold = self.settings.threshold
+        called = int(np.argmax(each) if threshold is None else each[1] >= threshold)
         return {
             "status": "ok",
-            "prediction": list(self.settings.classes)[probability >= self.settings.threshold],
-            "probability": probability,
+            "prediction": list(self.settings.classes)[called],
+            "probability": each[called if threshold is None else 1],
+            **dict(zip(self.settings.class_fields(), each, strict=False)),
             "warnings": prepared.warnings,
             **prepared.fields,
             **dict(zip(names, map(float, others), strict=True)),
@@ -91,4 +99,5 @@ class Predictor:
             "warnings": "; ".join(warnings),
             "phantom": self.settings.phantom,
             "model_id": self.model_id,
+            "knows": self.settings.knows(),
         }

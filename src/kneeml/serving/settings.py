@@ -18,9 +18,17 @@ class Settings:
     preprocess: dict[str, Any]
     scale: float
     biases: list[float]
-    threshold: float
+    threshold: float | None
+    """None for more than two classes, where the likeliest wins."""
     phantom: bool
     format: int = 1
+
+    def class_fields(self) -> list[str]:
+        return [f"probability_{name}" for name in self.classes] * (len(self.classes) > 2)
+
+    def knows(self) -> str:
+        labels = [str(label) for group in self.classes.values() for label in group]
+        return f"{self.label} {', '.join(labels[:-1])} or {labels[-1]}"
 
     def save(self, folder: Path) -> None:
         (folder / SETTINGS_FILE).write_text(json.dumps(asdict(self), indent=2))

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
-from kneeml.data.cohort import load_cohort, prepared_part
+from kneeml.data.cohort import learnable, load_cohort, prepared_part
 from kneeml.errors import without_traceback
 from kneeml.evaluation.calibration import fit_calibration, fit_threshold
 from kneeml.imaging.runtime import open_session
@@ -20,6 +20,7 @@ from kneeml.paths import DatasetFiles, ModelFiles, detector_file
 from kneeml.registry.contents import save_trained_on, stated_id
 from kneeml.registry.export import check_agreement, export_onnx
 from kneeml.registry.package import write_package
+from kneeml.registry.record import RunRecord
 from kneeml.serving.settings import NETWORK_FILE, Settings
 from kneeml.tasks import task_module
 
@@ -30,14 +31,15 @@ def package(name: str) -> None:
     logging.getLogger("mlflow").setLevel(logging.ERROR)
     params = load_params()
     model, files = params.models[name], ModelFiles(name)
-    section, data, cohort = params.of(model.task), DatasetFiles(model.dataset), load_cohort(model)
+    section = RunRecord.load(files.run).checked_section(model.task)
+    data, cohort = DatasetFiles(model.dataset), load_cohort(model)
     create = task_module(model.task, "learning.objective").create_objective
-    objective = create(section, len(model.classes), pretrained=False).eval()
+    objective = create(section, list(model.classes.values()), pretrained=False).eval()
     objective.load_state_dict(load_file(files.weights))
     val, arrays = prepared_part(cohort, "val"), np.load(data.arrays, mmap_mode="r")
     rows, truth = val["row"].to_numpy(), val["truth"].to_numpy()
     sample = torch.tensor(arrays[np.resize(rows, CASES_COMPARED)])
-    train = prepared_part(cohort, "train")
+    train = (learnable if section.recipe.learns_every_label() else prepared_part)(cohort, "train")
     formats = sorted(set(" ".join(train.get("format", [])).split()))
 
     with TemporaryDirectory() as scratch:
@@ -54,7 +56,7 @@ def package(name: str) -> None:
             preprocess=section.preprocess.model_dump() | {"trained_formats": formats},
             scale=scale,
             biases=biases,
-            threshold=fit_threshold(truth),
+            threshold=fit_threshold(truth) if len(model.classes) == 2 else None,
             phantom=About.load(data.about).phantom,
         ).save(knee)
         if detector := section.preprocess.model_dump().get("detector"):

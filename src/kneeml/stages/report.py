@@ -8,12 +8,15 @@ from kneeml.errors import without_traceback
 from kneeml.manifest import About, write_csv
 from kneeml.params.load import load_params
 from kneeml.paths import DatasetFiles, ModelFiles
+from kneeml.registry.contents import KNEE
 from kneeml.registry.record import RunRecord
 from kneeml.registry.runs import find_run, log_scores
 from kneeml.registry.scoring import one_per_case, score
 from kneeml.registry.store import open_store
+from kneeml.reporting.insight import look_into, restore
 from kneeml.reporting.page import write_page
 from kneeml.reporting.results import Results
+from kneeml.serving.settings import Settings
 from kneeml.tasks import task_module
 
 
@@ -27,7 +30,10 @@ def report(name: str) -> None:
 
     files.report.mkdir(exist_ok=True)
     write_csv(results.predictions(), files.report / "predictions.csv")
-    write_page(files.report, model, results, cohort, about, record, decision)
+    objective = restore(files.folder, Settings.load(files.package / KNEE))
+    insight = look_into(objective, model.task, results, DatasetFiles(model.dataset).arrays)
+    search = json.loads(files.search.read_text())
+    write_page(files.report, model, results, cohort, about, record, decision, search, insight)
     figures = results.figures()
     summary = {"model_id": results.model_id, "phantom": about.phantom, "split": "test", **figures}
     files.metrics.write_text(json.dumps(summary, indent=2))

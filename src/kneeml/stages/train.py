@@ -7,42 +7,32 @@ from importlib.metadata import version
 
 from safetensors.torch import save_file
 
-from kneeml.data.cohort import load_cohort, prepared_part
+from kneeml.data.cohort import learnable, load_cohort
 from kneeml.errors import without_traceback
 from kneeml.manifest import About
 from kneeml.params.load import load_params
+from kneeml.params.recipe import BaseRecipe
 from kneeml.params.schema import Params
 from kneeml.paths import DatasetFiles, ModelFiles
 from kneeml.registry.record import RunRecord, dvc_hash, flatten, git_tags
 from kneeml.registry.runs import finish_run, log_scores, start_run
 from kneeml.registry.store import open_store
 from kneeml.reporting.curves import draw_curves
-from kneeml.tasks import task_module
-from kneeml.training.batches import Cases
-from kneeml.training.fit import fit
+from kneeml.training.lessons import Lessons
 
 
 def train(name: str) -> None:
     params = load_params()
     model, files = params.models[name], ModelFiles(name)
     section, cohort = params.of(model.task), load_cohort(model)
-    arrays = DatasetFiles(model.dataset).arrays
-    train_cases, val_cases = (
-        Cases(arrays, cases["row"].to_numpy(), cases["truth"].to_numpy())
-        for cases in (prepared_part(cohort, "train"), prepared_part(cohort, "val"))
-    )
-    create = task_module(model.task, "learning.objective").create_objective
+    recipe = section.recipe.changed(json.loads(files.tuned.read_text()))
+    parts = learnable(cohort, "train"), learnable(cohort, "val")
+    lessons = Lessons(model, section, DatasetFiles(model.dataset).arrays, *parts)
 
-    client, record = open_store(), _describe_run(name, params)
+    client, record = open_store(), _describe_run(name, params, recipe)
     record.run_id = start_run(client, record)
     try:
-        fitted = fit(
-            partial(create, section, len(model.classes)),
-            train_cases,
-            val_cases,
-            section.recipe.train,
-            partial(log_scores, client, record.run_id),
-        )
+        fitted = lessons.fit(recipe, partial(log_scores, client, record.run_id))
     except BaseException:
         client.set_terminated(record.run_id, "FAILED")
         raise
@@ -57,11 +47,11 @@ def train(name: str) -> None:
     print(f"Kept epoch {fitted.best_epoch}, trained on {fitted.hardware}.")
 
 
-def _describe_run(name: str, params: Params) -> RunRecord:
+def _describe_run(name: str, params: Params, recipe: BaseRecipe) -> RunRecord:
     model = params.models[name]
     section, data = params.of(model.task), DatasetFiles(model.dataset)
     path = params.datasets[model.dataset].path
-    values = section.recipe.model_dump() | {
+    values = recipe.model_dump() | {
         "model": model.model_dump(),
         "preprocess": section.preprocess.model_dump(),
         "split": params.split.model_dump(),
@@ -73,7 +63,8 @@ def _describe_run(name: str, params: Params) -> RunRecord:
         "data_hash": dvc_hash(f"index@{model.dataset}", path),
         "arrays_hash": dvc_hash(f"preprocess@{model.dataset}", str(data.arrays)),
     }
-    return RunRecord(name, flatten(values), tags)
+    kept = {"preprocess": values["preprocess"], "recipe": recipe.model_dump()}
+    return RunRecord(name, flatten(values), tags, section=kept)
 
 
 if __name__ == "__main__":

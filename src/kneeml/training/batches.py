@@ -1,5 +1,6 @@
 """Batches from arrays that stay on disk."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,34 +19,44 @@ class Cases(Dataset[tuple[Tensor, Tensor]]):
     arrays: Path
     rows: NDArray[np.int64]
     labels: NDArray[np.int64]
+    views: list[int] | None = None
+    """Which parts of each case to take, if not all."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
         # Mapping the file anew lets go of the pages that earlier cases touched.
-        arrays = np.load(self.arrays, mmap_mode="r")
-        return torch.tensor(arrays[self.rows[index]]), torch.tensor(self.labels[index])
+        case = np.load(self.arrays, mmap_mode="r")[self.rows[index]]
+        return torch.tensor(case[self.views or ...]), torch.tensor(self.labels[index])
 
 
 class EpochSampler(Sampler[int]):
-    """Every case once, and bootstrap draws that bring each class up to the largest."""
+    """Every case once, and bootstrap draws that bring each class up to the largest.
 
-    def __init__(self, labels: NDArray[np.int64], oversample: bool, seed: int) -> None:
+    An epoch is `share` of such a round.
+    """
+
+    def __init__(
+        self, labels: NDArray[np.int64], oversample: bool, seed: int, share: float = 1
+    ) -> None:
         self.members = [np.flatnonzero(labels == label) for label in np.unique(labels)]
         self.least = max(map(len, self.members)) if oversample else 0
-        self.seed, self.epoch = seed, 0
+        self.seed, self.epoch, self.share = seed, 0, share
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch
 
     def __len__(self) -> int:
-        return sum(max(len(members), self.least) for members in self.members)
+        return math.ceil(self.share * sum(max(len(group), self.least) for group in self.members))
 
     def __iter__(self) -> Iterator[int]:
         random = np.random.default_rng([self.seed, self.epoch])
-        extra = [random.choice(m, max(self.least - len(m), 0)) for m in self.members]
-        return map(int, random.permutation(np.concatenate(self.members + extra)))
+        rounds = []
+        for _ in range(math.ceil(self.share)):
+            extra = [random.choice(m, max(self.least - len(m), 0)) for m in self.members]
+            rounds.append(random.permutation(np.concatenate(self.members + extra)))
+        return map(int, np.concatenate(rounds)[: len(self)])
 
 
 def loader(

@@ -1,6 +1,7 @@
 """Fitting an objective with Lightning, and keeping its best epoch."""
 
 import logging
+import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torchmetrics.functional.classification import multiclass_auroc
 
-from kneeml.errors import KneemlError
+from kneeml.errors import KneemlError, TrainingFailed
 from kneeml.params.base import Train
 from kneeml.training.batches import Cases, EpochSampler, loader
 from kneeml.training.objective import Objective
@@ -44,8 +45,10 @@ def fit(
     on_epoch: OnEpoch | None = None,
 ) -> Fitted:
     """Seed, create the objective and train it. `on_epoch` gets each epoch's number and scores."""
-    if set(train.labels) != set(val.labels) or len(set(val.labels)) < 2:
-        raise KneemlError("Training and validation data must both hold every class. Add cases.")
+    if len(set(train.labels)) < 2 or len(set(val.labels)) < 2:
+        raise KneemlError(
+            "Training and validation data must both hold two classes or more. Add cases."
+        )
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     torch.manual_seed(params.seed)
     if params.precision == "auto":
@@ -66,7 +69,7 @@ def fit(
         enable_model_summary=False,
         num_sanity_val_steps=0,
     )
-    sampler = EpochSampler(train.labels, params.oversample, params.seed)
+    sampler = EpochSampler(train.labels, params.oversample, params.seed, params.epoch_share)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="lightning")
@@ -77,13 +80,31 @@ def fit(
         # Lightning would exit with status 0, and DVC would take the stage as done.
         raise KneemlError("Training was stopped. Run `dvc repro` to train again.") from None
     except torch.OutOfMemoryError:
-        raise KneemlError(
+        raise TrainingFailed(
             "Training ran out of memory. In params.yaml, lower batch_size and raise accumulate."
         ) from None
 
     module.objective.cpu().eval().load_state_dict(module.best_weights)
     hardware = f"{trainer.strategy.root_device.type}, {params.precision}"
     return Fitted(module.objective, module.history, module.best_epoch(), hardware)
+
+
+def estimate_seconds(objective: Objective, train: Cases, val: Cases, params: Train) -> float:
+    """How long `fit` will take, from two steps. It changes the objective's weights."""
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    precision = _fastest_precision() if params.precision == "auto" else params.precision
+    inputs, labels = (part.to(device) for part in next(iter(loader(train, params.batch_size))))
+    optimiser = create_optimiser(objective.to(device), params)
+    for _ in range(2):
+        start = time.perf_counter()
+        with torch.autocast(device, torch.bfloat16, enabled=precision != "32-true"):
+            loss = objective.loss(inputs, labels)
+        loss.backward()
+        optimiser.step()
+        loss.item()  # Waits for a GPU.
+    drawn = len(EpochSampler(train.labels, params.oversample, params.seed, params.epoch_share))
+    # A validation case has no backward pass, which is two thirds of a step.
+    return (time.perf_counter() - start) / len(labels) * (drawn + len(val) / 3) * params.epochs
 
 
 def _fastest_precision() -> str:
@@ -129,12 +150,16 @@ class _Module(lightning.LightningModule):
     def on_validation_epoch_end(self) -> None:
         logits, labels = (torch.cat(parts).cpu() for parts in zip(*self._validated, strict=True))
         if not logits.isfinite().all():
-            raise KneemlError("Training diverged. Lower learning_rate in params.yaml.")
+            raise TrainingFailed("Training diverged. Lower learning_rate in params.yaml.")
         probabilities = logits.double().softmax(dim=1)
         scores = {
             "train_loss": torch.stack(self._losses).mean().item(),
             "val_loss": cross_entropy(logits, labels).item(),
-            "val_auc": multiclass_auroc(probabilities, labels, logits.shape[1]).item(),
+            "val_auc": multiclass_auroc(probabilities, labels, logits.shape[1], "none")[
+                labels.unique()
+            ]
+            .mean()
+            .item(),
         }
         self._losses, self._validated = [], []
         self.history.append(scores)

@@ -2,7 +2,10 @@
 
 from abc import ABC, abstractmethod
 
-from torch import Tensor, nn
+from torch import Size, Tensor, nn
+
+Groups = list[list[int]]
+"""The labels of each class."""
 
 
 class Objective(nn.Module, ABC):
@@ -22,3 +25,15 @@ class Objective(nn.Module, ABC):
     @abstractmethod
     def depth(self, parameter: str) -> int:
         """How many layers below the classifier the named parameter lies; 0 for its own."""
+
+    @abstractmethod
+    def taps(self) -> tuple[nn.Module, nn.Module]:
+        """The layer whose output Grad-CAM explains, and the classifier."""
+
+    @abstractmethod
+    def heat(self, maps: Tensor, gradients: Tensor, shape: Size) -> Tensor:
+        """From that output and its gradients to a heat map of the inputs' shape."""
+
+    def key_area(self, shape: Size) -> Tensor | None:
+        """Where in one input the method expects the evidence, if it says."""
+        return None

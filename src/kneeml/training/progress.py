@@ -22,5 +22,9 @@ class Progress(Callback):
         scores = "  ".join(f"{name} {value:.4f}" for name, value in self.history[-1].items())
         self.bar.set_postfix_str(f"epoch {len(self.history)}: {scores}")
 
+    def on_exception(self, *_: Any, **__: Any) -> None:
+        if hasattr(self, "bar"):
+            self.bar.close()
+
     def on_train_end(self, *_: Any, **__: Any) -> None:
         self.bar.close()

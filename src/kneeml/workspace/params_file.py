@@ -14,7 +14,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from kneeml.errors import KneemlError
-from kneeml.params.load import PARAMS_FILE, check_values, put, read_values
+from kneeml.params.load import PARAMS_FILE, check_values, read_values
+from kneeml.params.recipe import put
 
 PRESETS = Path(__file__).with_name("presets.yaml")
 COMMENT_COLUMN = 36
@@ -52,7 +53,8 @@ def write_values(changes: Mapping[str, Any]) -> None:
 
 def _commented(section: BaseModel) -> CommentedMap:
     document = CommentedMap()
-    for key, field in type(section).model_fields.items():
+    # The base recipe defines `train`, which reads better after the network.
+    for key, field in sorted(type(section).model_fields.items(), key=lambda f: f[0] == "train"):
         value = getattr(section, key)
         document[key] = _commented(value) if isinstance(value, BaseModel) else _styled(value)
         if field.description:

@@ -2,14 +2,16 @@
 demo:
   split: {val: 0.2}
   xray:
-    preprocess: {size: 112}
+    preprocess: {size: 96}
+    search: {trials: 4, epochs: 3}
     recipe:
       network: {backbone: test_vit, context_tokens: 8}
-      exchange: {candidates: 1, sequences: 2}
+      exchange: {candidates: 2, sequences: 1}
       augment: {rotation: 4.0, shift: 0.02, zoom: 0.04}
       train: {epochs: 12, batch_size: 32, learning_rate: 1.0e-3, precision: 32-true}
   mri:
     preprocess: {slices: 12, size: 40, field: 0.6}
+    search: {trials: 3, epochs: 2}
     recipe:
       network: {width: 8}
       train: {epochs: 12, learning_rate: 3.0e-3, precision: 32-true}
@@ -29,12 +31,14 @@ cpu:
 
 gpu:
   xray:
+    search: {trials: 24, epochs: 6}
     recipe:
       network: {weights: facebook/dinov2-small}
       exchange: {candidates: 2, sequences: 1, share: 0.5}
       train: {epochs: 30, batch_size: 32, learning_rate: 2.5e-5, layer_decay: 0.9, head_boost: 10.0}
   mri:
     preprocess: {slices: 24}
+    search: {trials: 12, epochs: 6}
     recipe:
       network: {encoder: resnet18, weights: timm/resnet18.a1_in1k}
       train: {epochs: 30, batch_size: 4, accumulate: 2, learning_rate: 3.0e-4}

@@ -7,32 +7,23 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from kneeml.errors import KneemlError
 from kneeml.params.mri import Network
-from kneeml.training.pretrained import create_backbone, input_scaling, read_weights
+from kneeml.training.attribution import enlarge, grad_cam
+from kneeml.training.image_encoder import ImageEncoder
 
 Norm = Callable[[int], nn.Module]
 
 
-def create_encoder(params: Network, size: int, pretrained: bool) -> tuple[nn.Module, int]:
+def create_encoder(params: Network, size: int, pretrained: bool) -> tuple["Volumes | Slices", int]:
     """The encoder, and the length of its vectors."""
     norm: Norm = nn.BatchNorm3d if params.norm == "batch" else partial(nn.GroupNorm, 4)
     if layers := {"resnet10_3d": _resnet10, "vgg16_3d": _vgg16}.get(params.encoder):
-        return _Volumes(layers(params.width, norm)), 8 * params.width
-    state = read_weights(params.weights) if params.weights and pretrained else None
-    encoder = _Slices(create_backbone(params.encoder, state)).eval()
-    try:
-        with torch.no_grad():
-            features = encoder(torch.zeros(1, 1, size, size)).shape[1]
-    except (AssertionError, RuntimeError):
-        raise KneemlError(
-            f"params.yaml: {params.encoder} does not take slices of {size} pixels. "
-            "Set mri.preprocess.size to the size that it was made for."
-        ) from None
-    return encoder.train(), features
+        return Volumes(layers(params.width, norm)), 8 * params.width
+    images = ImageEncoder(params.encoder, params.weights if pretrained else None, size)
+    return Slices(images), images.features
 
 
-class _Volumes(nn.Module):
+class Volumes(nn.Module):
     def __init__(self, layers: list[nn.Module]) -> None:
         super().__init__()
         self.layers = nn.Sequential(*layers)
@@ -43,17 +34,29 @@ class _Volumes(nn.Module):
             maps: Tensor = self.layers(volumes[:, None])
         return maps.mean(dim=(2, 3, 4))
 
+    def tapped(self) -> nn.Module:
+        return self.layers
 
-class _Slices(nn.Module):
+    def heat(self, maps: Tensor, gradients: Tensor, shape: tuple[int, ...]) -> Tensor:
+        return enlarge(grad_cam(maps, gradients), shape)
+
+
+class Slices(nn.Module):
     """A 2D network on each slice, and each feature's maximum over the slices."""
 
-    def __init__(self, backbone: nn.Module) -> None:
+    def __init__(self, images: ImageEncoder) -> None:
         super().__init__()
-        self.backbone, (self.scale, self.offset) = backbone, input_scaling(backbone)
+        self.images = images
 
     def forward(self, volumes: Tensor) -> Tensor:
-        features: Tensor = self.backbone(volumes.flatten(0, 1)[:, None] * self.scale + self.offset)
+        features: Tensor = self.images(volumes.flatten(0, 1))
         return features.reshape(-1, volumes.shape[1], features.shape[1]).amax(dim=1)
+
+    def tapped(self) -> nn.Module:
+        return self.images.tap
+
+    def heat(self, maps: Tensor, gradients: Tensor, shape: tuple[int, ...]) -> Tensor:
+        return enlarge(self.images.heat(maps, gradients), shape[1:])
 
 
 class _Residual(nn.Module):

@@ -33,7 +33,8 @@ class FusionHead(nn.Module):
         logs = self.classifier(features).float().log_softmax(dim=2)
         if self.kind == "logistic":
             # A missing view is undecided. The views learn by their own loss, as in MRNet.
-            leaning = (logs.exp().detach() - 1 / logs.shape[2]) * present[..., None]
+            leaning = (logs.exp() - 1 / logs.shape[2]) * present[..., None]
+            leaning = leaning.detach() if self.training else leaning
             return self.regression(leaning.flatten(1)), weights
         return (logs + log_weights[..., None]).logsumexp(dim=1), weights
 

@@ -1,7 +1,7 @@
 """The multi-view network: one encoder shared by all views, and a fusion head."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from kneeml.mri.inference.geometry import plane_of
@@ -10,7 +10,7 @@ from kneeml.mri.learning.fusion import FusionHead
 from kneeml.params.mri import Mri
 from kneeml.training.augment import augment
 from kneeml.training.layers import standardise
-from kneeml.training.objective import Objective
+from kneeml.training.objective import Groups, Objective
 
 # The axis of a (batch, slices, rows, columns) view that runs from right to left.
 MIRROR_AXES = {"axial": [3], "coronal": [3], "sagittal": [1], None: []}
@@ -50,6 +50,12 @@ class MultiView(Objective):
     def depth(self, parameter: str) -> int:
         return 0 if parameter.startswith("head.") else 1
 
+    def taps(self) -> tuple[nn.Module, nn.Module]:
+        return self.encoder.tapped(), self.head.classifier
+
+    def heat(self, maps: Tensor, gradients: Tensor, shape: torch.Size) -> Tensor:
+        return self.encoder.heat(maps, gradients, shape[2:]).reshape(shape)
+
 
 def mirror(exams: Tensor, views: list[str]) -> Tensor:
     """The same exams of the other knee. A view whose name gives no plane stays as it is."""
@@ -66,5 +72,5 @@ def _present(exams: Tensor) -> Tensor:
     return exams.flatten(2).float().amax(dim=2) > 0
 
 
-def create_objective(params: Mri, classes: int, pretrained: bool = True) -> MultiView:
-    return MultiView(params, classes, pretrained)
+def create_objective(params: Mri, groups: Groups, pretrained: bool = True) -> MultiView:
+    return MultiView(params, len(groups), pretrained)

@@ -1,5 +1,6 @@
 """Labels, the default model and the published result for radiographs."""
 
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -14,10 +15,20 @@ ALLOWED = {"label_grade": ("0", "1", "2", "3", "4"), "side": ("L", "R", "")}
 
 
 def default_model(dataset: str, label: str | None, present: Collection[str]) -> tuple[str, Model]:
-    if label not in (None, *present):
-        raise KneemlError(f"{dataset} holds radiographs, whose label is the grade. Omit --label.")
-    classes = {"KL-0": [0], "KL-2": [2]}
-    return "knee-oa", Model(task="xray", dataset=dataset, label="grade", classes=classes)
+    """`label` lists groups of grades, such as `0-1,2-4`. Each question has a name of its own."""
+    text = {None: "0,2", "grade": "0,2", "all": "0,1,2,3,4"}.get(label, label) or ""
+    spans = [re.fullmatch(r"([0-4])(?:-([0-4]))?", part.strip()) for part in text.split(",")]
+    groups = [list(range(int(s[1]), int(s[2] or s[1]) + 1)) if s else [] for s in spans]
+    grades = [grade for group in groups for grade in group]
+    if len(groups) < 2 or not all(groups) or grades != sorted(set(grades)):
+        raise KneemlError(
+            f"{dataset} holds radiographs, and {label} names no groups of KL grades. "
+            "Give --grades as 0,2 or 0-1,2-4 or all."
+        )
+    classes = {f"KL-{g[0]}" + f"-{g[-1]}" * (len(g) > 1): g for g in groups}
+    suffix = "-" + "-".join("".join(map(str, group)) for group in groups)
+    name = "knee-oa" + {"-0-2": "", "-0-1-2-3-4": "-grades"}.get(suffix, suffix)
+    return name, Model(task="xray", dataset=dataset, label="grade", classes=classes)
 
 
 def rules(cases: pd.DataFrame, settings: Mapping[str, Any]) -> dict[str, tuple[pd.Series, str]]:

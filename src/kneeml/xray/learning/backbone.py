@@ -34,7 +34,8 @@ def create_vit(name: str, weights: str | None, size: int) -> VisionTransformer:
         if not isinstance(probe, VisionTransformer):
             raise KneemlError(
                 f"params.yaml: backbone {name} is not built on timm's VisionTransformer, so it has "
-                "no position embedding to shuffle. Choose one such as vit_small_patch16_224."
+                "no position embedding to shuffle. Choose one such as vit_small_patch16_224, "
+                "or set network.kind to cnn."
             )
         if size % (patch := probe.patch_embed.patch_size[0]):
             raise KneemlError(

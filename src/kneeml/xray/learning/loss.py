@@ -13,5 +13,4 @@ def hybrid_loss(logits: Tensor, labels: Tensor, mixed: Tensor, params: Loss) -> 
     if not params.hybrid:
         return plain
     smoothed = cross_entropy(logits, labels, reduction="none", label_smoothing=params.epsilon)
-    beta = 1 - params.alpha if params.beta is None else params.beta
-    return torch.where(mixed, params.alpha * smoothed, beta * plain)
+    return torch.where(mixed, params.alpha * smoothed, params.full_weight() * plain)

@@ -1,13 +1,17 @@
 """SSPE-ViT: a ViT whose key tokens keep their places while the others' positions are shuffled."""
 
+from typing import Any
+
 import torch
 from timm.models import VisionTransformer
 from torch import Tensor, nn
 
 from kneeml.errors import KneemlError
 from kneeml.params.xray import Network
+from kneeml.training.attribution import enlarge, grad_cam
 from kneeml.training.layers import standardise
 from kneeml.training.pretrained import input_scaling
+from kneeml.xray.learning.positions import RelativeBias, fixed_table
 from kneeml.xray.learning.regions import spread_evenly, token_regions
 
 
@@ -21,12 +25,13 @@ class SspeVit(nn.Module):
     key_region: Tensor
     context: Tensor
     fixed_context: Tensor
-    sinusoids: Tensor
+    fixed_positions: Tensor
 
     def __init__(self, vit: VisionTransformer, params: Network, classes: int) -> None:
         super().__init__()
         self.vit, self.params = vit, params
-        grid = vit.patch_embed.grid_size[0]
+        grid, prefix = vit.patch_embed.grid_size[0], vit.num_prefix_tokens
+        self.grid = grid
         regions = token_regions(grid, params.row_cuts, params.column_cuts)
         if empty := set(params.key_regions) - set(regions.tolist()):
             raise KneemlError(
@@ -41,11 +46,14 @@ class SspeVit(nn.Module):
             "key_region": regions[is_key],
             "context": tokens[~is_key],
             "fixed_context": spread_evenly(tokens[~is_key], kept, grid),
-            "sinusoids": _sinusoids(vit.num_prefix_tokens + len(tokens), vit.embed_dim),
+            "fixed_positions": fixed_table(params.positions, prefix, grid, vit.embed_dim),
         }.items():
             self.register_buffer(name, value, persistent=False)
 
         self.scale, self.offset = input_scaling(vit)
+        first_block: Any = vit.blocks[0]
+        is_relative = params.positions == "relative"
+        self.bias = RelativeBias(grid, first_block.attn.num_heads, prefix) if is_relative else None
         self.head = nn.Linear(vit.embed_dim * (1 if params.head == "class" else 2), classes)
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
@@ -53,26 +61,35 @@ class SspeVit(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         return self.classify(*self.tokenise(images))
 
-    def tokenise(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """Each image's key tokens and context tokens, with their positions added."""
+    def tokenise(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each image's key and context tokens, with positions added, and the context's places."""
         pixels = standardise(images)[:, None] * self.scale + self.offset
         # Some backbones give their patches as a grid, others as a list.
         patches = self.vit.patch_embed(pixels).flatten(1, -2)
         positions = self._positions()
         key = patches[:, self.key] + positions[self.key]
         if not self.training:
-            return key, patches[:, self.fixed_context] + positions[self.fixed_context]
+            context = patches[:, self.fixed_context] + positions[self.fixed_context]
+            return key, context, self.fixed_context.expand(images.shape[0], -1)
         kept = self._draw_context(len(images))
         places = self._draw_context(len(images)) if self.params.shuffle else kept
         context = patches.take_along_dim(kept[..., None], dim=1)
         # Unlike indexing, an embedding's gradient adds repeated places in a fixed order.
-        return key, context + nn.functional.embedding(places, positions)
+        added = nn.functional.embedding(places, positions)
+        if self.params.drop_positions:
+            added = added * (torch.rand_like(added[..., :1]) >= self.params.drop_positions)
+        return key, context + added, places
 
-    def classify(self, key: Tensor, context: Tensor) -> Tensor:
+    def classify(self, key: Tensor, context: Tensor, places: Tensor) -> Tensor:
         prefix = self._prefix().expand(key.shape[0], -1, -1)
         tokens = self.vit.norm_pre(torch.cat([prefix, key, context], dim=1))
+        options = {}
+        if self.bias:
+            options["attn_mask"] = self.bias(
+                torch.cat([self.key.expand(key.shape[0], -1), places], 1)
+            )
         for block in self.vit.blocks:
-            tokens = block(tokens)
+            tokens = block(tokens, **options)
         tokens = self.vit.norm(tokens)
         first = self.vit.num_prefix_tokens
         # A ViT without a class token is pooled over all tokens instead.
@@ -83,6 +100,17 @@ class SspeVit(nn.Module):
         logits: Tensor = self.head(features)
         return logits
 
+    def tapped(self) -> nn.Module:
+        """The last block's input. In its output, most tokens no longer reach the classifier."""
+        return self.vit.blocks[-2]
+
+    def heat(self, maps: Tensor, gradients: Tensor, size: int) -> Tensor:
+        """Tokens that thinning left out have none."""
+        first, heat = self.vit.num_prefix_tokens, maps.new_zeros(len(maps), self.grid**2)
+        cam = grad_cam(maps[:, first:].mT, gradients[:, first:].mT)
+        heat[:, torch.cat([self.key, self.fixed_context])] = cam
+        return enlarge(heat.view(-1, self.grid, self.grid), (size, size))
+
     def _draw_context(self, batch: int) -> Tensor:
         """For each image, the first few of a random permutation of the context tokens."""
         order = torch.rand(batch, len(self.context), device=self.context.device).argsort(dim=1)
@@ -90,8 +118,8 @@ class SspeVit(nn.Module):
 
     def _table(self) -> Tensor:
         learned = self.vit.pos_embed
-        if learned is None or self.params.positions == "sinusoidal":
-            return self.sinusoids
+        if learned is None or self.params.positions != "learned":
+            return self.fixed_positions
         return learned[0]
 
     def _positions(self) -> Tensor:
@@ -101,12 +129,6 @@ class SspeVit(nn.Module):
         """The class token and any distillation or register tokens, with their positions."""
         names = ("cls_token", "dist_token", "reg_token")
         tokens = [token for name in names if (token := getattr(self.vit, name, None)) is not None]
-        prefix = torch.cat([self.sinusoids[None, :0], *tokens], dim=1)
+        prefix = torch.cat([self.fixed_positions[None, :0], *tokens], dim=1)
         positions = self._table()[: -self.vit.patch_embed.num_patches]
         return prefix + positions if len(positions) else prefix
-
-
-def _sinusoids(count: int, width: int) -> Tensor:
-    angles = torch.arange(count)[:, None] / 10_000 ** (torch.arange(0, width, 2) / width)
-    table: Tensor = torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1)
-    return table

@@ -2,32 +2,45 @@
 
 import re
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
-from kneeml.params.xray import Recipe, Xray
+from kneeml.params.xray import GRADES, Recipe, Xray
 from kneeml.training.augment import augment
-from kneeml.training.objective import Objective
+from kneeml.training.image_encoder import ImageEncoder
+from kneeml.training.objective import Groups, Objective
 from kneeml.xray.learning.backbone import create_vit
+from kneeml.xray.learning.baselines import Cnn, Siamese
 from kneeml.xray.learning.exchange import draw_sequences
 from kneeml.xray.learning.loss import hybrid_loss
 from kneeml.xray.learning.network import SspeVit
+from kneeml.xray.learning.regions import region_slices
 
 
-class SspeObjective(Objective):
-    def __init__(self, network: SspeVit, recipe: Recipe) -> None:
+class Grading(Objective):
+    def __init__(self, network: SspeVit | Cnn | Siamese, recipe: Recipe, groups: Groups) -> None:
         super().__init__()
-        self.network, self.recipe = network, recipe
+        self.network, self.recipe, self.groups = network, recipe, groups
 
     def forward(self, inputs: Tensor) -> tuple[Tensor]:
-        return (self.network(inputs),)
+        logits = self.network(inputs)
+        if self.recipe.all_grades:
+            # Each class's probability, given that the grade is in one of the classes.
+            logits = torch.stack([logits[:, group].logsumexp(dim=1) for group in self.groups], 1)
+        return (logits,)
 
     def loss(self, inputs: Tensor, labels: Tensor) -> Tensor:
         images = augment(inputs[:, None], self.recipe.augment)[:, 0]
-        key, context = self.network.tokenise(images)
+        if not isinstance(self.network, SspeVit):
+            return cross_entropy(self.network(images), labels)
+        key, context, places = self.network.tokenise(images)
         sequences = draw_sequences(labels, self.recipe.exchange)
         in_first_region = self.network.key_region == self.recipe.network.key_regions[0]
         logits = self.network.classify(
-            sequences.key_tokens(key, in_first_region), context.index_select(0, sequences.target)
+            sequences.key_tokens(key, in_first_region),
+            context.index_select(0, sequences.target),
+            places[sequences.target],
         )
         losses = hybrid_loss(
             logits, sequences.labels(labels), sequences.mixed(labels), self.recipe.loss
@@ -35,16 +48,35 @@ class SspeObjective(Objective):
         return (losses * sequences.weight).sum() / len(labels)
 
     def depth(self, parameter: str) -> int:
-        blocks = len(self.network.vit.blocks)
-        if block := re.match(r"network\.vit\.blocks\.(\d+)", parameter):
-            return blocks - int(block[1])
-        if parameter.startswith("network.head."):
+        if parameter.startswith(("network.head.", "network.bias.")):
             return 0
-        return 1 if parameter.startswith("network.vit.norm.") else blocks + 1
+        if not isinstance(self.network, SspeVit) or parameter.startswith("network.vit.norm."):
+            return 1
+        block = re.match(r"network\.vit\.blocks\.(\d+)", parameter)
+        return len(self.network.vit.blocks) - (int(block[1]) if block else -1)
+
+    def taps(self) -> tuple[nn.Module, nn.Module]:
+        return self.network.tapped(), self.network.head
+
+    def heat(self, maps: Tensor, gradients: Tensor, shape: torch.Size) -> Tensor:
+        return self.network.heat(maps, gradients, shape[-1])
+
+    def key_area(self, shape: torch.Size) -> Tensor:
+        area, params = torch.zeros(shape[1:], dtype=torch.bool), self.recipe.network
+        for region in params.key_regions:
+            area[region_slices(region, shape[-1], params.row_cuts, params.column_cuts)] = True
+        return area
 
 
-def create_objective(params: Xray, classes: int, pretrained: bool = True) -> SspeObjective:
-    network = params.recipe.network
-    weights = network.weights if pretrained else None
-    vit = create_vit(network.backbone, weights, params.preprocess.size)
-    return SspeObjective(SspeVit(vit, network, classes), params.recipe)
+def create_objective(params: Xray, groups: Groups, pretrained: bool = True) -> Grading:
+    chosen, size = params.recipe.network, params.preprocess.size
+    weights = chosen.weights if pretrained else None
+    outputs = GRADES if params.recipe.all_grades else len(groups)
+    network: SspeVit | Cnn | Siamese
+    if chosen.kind == "siamese":
+        network = Siamese(chosen, size, outputs)
+    elif chosen.kind == "cnn":
+        network = Cnn(ImageEncoder(chosen.backbone, weights, size), outputs)
+    else:
+        network = SspeVit(create_vit(chosen.backbone, weights, size), chosen, outputs)
+    return Grading(network, params.recipe, groups)

@@ -32,3 +32,14 @@ def spread_evenly(tokens: Tensor, count: int, grid: int) -> Tensor:
         picks.append(int(torch.minimum(distances, nearest).sum(dim=1).argmin()))
         nearest = torch.minimum(nearest, distances[picks[-1]])
     return tokens[sorted(picks)]
+
+
+def region_slices(
+    region: int, size: int, row_cuts: Sequence[float], column_cuts: Sequence[float]
+) -> tuple[slice, slice]:
+    """A region's rows and columns of pixels."""
+    rows, columns = (
+        slice(*[round(size * cut) for cut in (0, *cuts, 1)][index : index + 2])
+        for cuts, index in zip((row_cuts, column_cuts), divmod(region - 1, 3), strict=True)
+    )
+    return rows, columns

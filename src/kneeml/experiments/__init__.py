@@ -1,0 +1,1 @@
+"""The search, the papers' tables, and explanations."""

@@ -1,0 +1,104 @@
+"""Running a table, and comparing its rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kneeml.data.cohort import learnable, load_cohort
+from kneeml.errors import KneemlError
+from kneeml.evaluation.metrics import figures, resample
+from kneeml.experiments.output import Outcome, write_table
+from kneeml.experiments.runs import Run, plan_runs
+from kneeml.experiments.tables import Row, Table, load_table, plan_rows
+from kneeml.manifest import About
+from kneeml.params.load import load_params
+from kneeml.paths import DatasetFiles
+from kneeml.tasks import task_module
+from kneeml.training.fit import estimate_seconds
+from kneeml.training.lessons import Lessons
+
+QUICK = {"network.weights": None, "train.epochs": 1, "train.epoch_share": 0.02}
+
+
+@dataclass(frozen=True)
+class Plan:
+    table: Table
+    runs: list[tuple[Row, list[list[Run]]]]
+    """Each row's runs, by seed and then by fold."""
+    caption: str
+
+    def time_left(self) -> str:
+        seconds, count = 0.0, 0
+        for row, by_seed in self.runs:
+            if pending := [run for runs in by_seed for run in runs if not run.file.exists()]:
+                lessons, recipe = pending[0].lessons, row.recipe
+                train = lessons.cases(lessons.train, recipe.learns_every_label())
+                objective = lessons.objective(recipe, pretrained=False)
+                each = estimate_seconds(objective, train, lessons.cases(lessons.val), recipe.train)
+                seconds, count = seconds + each * len(pending), count + len(pending)
+        return f"{count} trainings to do, in about {timedelta(seconds=round(seconds))}."
+
+    def carry_out(self, folder: Path) -> str:
+        outcomes = [_outcome(row, by_seed) for row, by_seed in self.runs]
+        return write_table(folder, self.table, outcomes, self.caption)
+
+
+def plan_table(
+    name: str, model_name: str | None, seeds: int, folds: int, overrides: Mapping[str, Any]
+) -> Plan:
+    params, table = load_params(), load_table(name)
+    fitting = [key for key, model in params.models.items() if model.task == table.task]
+    if not fitting or model_name not in (None, *fitting):
+        listed = ", ".join(fitting) or "none"
+        raise KneemlError(f"Table {name} needs a model of {table.task}. params.yaml has: {listed}.")
+    model = params.models[model_name or fitting[0]]
+    files = DatasetFiles(model.dataset)
+    if not files.prepared.exists():
+        raise KneemlError(f"{files.arrays} is missing. Run `dvc repro preprocess` first.")
+    cohort, section = load_cohort(model), params.of(model.task)
+    wanted = task_module(model.task, "inference.prepare").shape(section.preprocess.model_dump())
+    if np.load(files.arrays, mmap_mode="r").shape[1:] != wanted:
+        raise KneemlError(f"{files.arrays} is out of date. Run `dvc repro preprocess` first.")
+    if not task_module(model.task, "data.conventions").published(model)[0]:
+        rows = {key: {**row, "published": None} for key, row in table.rows.items()}
+        table = table.model_copy(update={"rows": rows})
+
+    lessons = Lessons(model, section, files.arrays, learnable(cohort, "train"), cohort[:0])
+    runs = [
+        (row, [plan_runs(row, cohort, seed, folds) for seed in range(seeds)])
+        for row in plan_rows(table, lessons, overrides)
+    ]
+    caption = (
+        f"{table.title}{', on phantoms' * About.load(files.about).phantom}: "
+        f"{' against '.join(model.classes)} on {model.dataset}, "
+        f"{f'{folds}-fold cross-validation' if folds else 'test split'}, {params.preset} preset"
+        f"{''.join(f', {key} {value}' for key, value in overrides.items())}. Means of {seeds} "
+        "seeds, with 95% intervals over people. Differences are paired, against the first row."
+    )
+    return Plan(table, runs, caption)
+
+
+def _outcome(row: Row, by_seed: list[list[Run]]) -> Outcome:
+    print(row.name, flush=True)
+    cases = pd.concat(run.scored for run in by_seed[0])
+    order = cases.index.argsort()
+    cases, results = cases.iloc[order], [[run.result() for run in runs] for runs in by_seed]
+    weights, found = resample(cases["person"]), []
+    for by_fold in results:
+        scores, called = (
+            np.concatenate([r[key] for r in by_fold])[order] for key in ("scores", "called")
+        )
+        found.append(figures(cases["truth"], scores, called, weights))
+    return Outcome(
+        row=row,
+        cases=list(cases.index),
+        figures={key: np.array([seed[key] for seed in found]) for key in found[0]},
+        curves=np.array([result["curve"] for by_fold in results for result in by_fold]),
+        features=results[0][0]["features"],
+        feature_classes=by_seed[0][0].scored["truth"].to_numpy(),
+    )

@@ -1,0 +1,125 @@
+"""A finished table as text, CSV, LaTeX and SVG."""
+
+import re
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
+
+from kneeml.evaluation.metrics import TITLES, Estimate, estimate
+from kneeml.experiments.tables import Row, Table
+from kneeml.manifest import write_csv
+from kneeml.reporting.plots import draw_features, save_svg
+
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    row: Row
+    cases: list[int]
+    figures: dict[str, NDArray[np.float64]]
+    """By metric: a row per seed, and a column per resample."""
+    curves: NDArray[np.float64]
+    features: NDArray[np.float64]
+    feature_classes: NDArray[np.int64]
+
+    def estimate(self, metric: str) -> Estimate:
+        return estimate(self.figures[metric].mean(axis=0))
+
+    def lead_over(self, other: "Outcome", metric: str) -> Estimate | None:
+        if other is self or other.cases != self.cases:
+            return None
+        return estimate((self.figures[metric] - other.figures[metric]).mean(axis=0))
+
+
+def write_table(folder: Path, table: Table, outcomes: list[Outcome], caption: str) -> str:
+    """Write the files, and give the table as text."""
+    folder.mkdir(parents=True, exist_ok=True)
+    numbers = pd.DataFrame([_numbers(outcome, outcomes[0]) for outcome in outcomes])
+    write_csv(numbers.assign(caption=caption), folder / "table.csv")
+    shown = pd.DataFrame([_cells(outcome, outcomes[0], table.metric) for outcome in outcomes])
+    (folder / "table.tex").write_text(_latex(shown, caption), encoding="utf-8")
+    title = caption.partition(":")[0]
+    save_svg(_draw_intervals(outcomes, table.metric, title), folder / "table.svg")
+    save_svg(_draw_curves(outcomes, title), folder / "curves.svg")
+    if table.features:
+        panels = {o.row.name: (o.features, o.feature_classes) for o in outcomes}
+        classes = list(outcomes[0].row.lessons.model.classes)
+        save_svg(draw_features(panels, classes, title), folder / "features.svg")
+    return f"{shown.to_string(index=False)}\n\n{caption}\nCSV, LaTeX and SVG are in {folder}."
+
+
+def _numbers(outcome: Outcome, first: Outcome) -> dict[str, Any]:
+    numbers: dict[str, Any] = {"row": outcome.row.name, "published": outcome.row.published}
+    for metric, by_seed in outcome.figures.items():
+        found = {
+            metric: outcome.estimate(metric),
+            f"{metric}_lead": outcome.lead_over(first, metric),
+        }
+        for name, parts in found.items():
+            for part in ("value", "low", "high"):
+                numbers[f"{name}_{part}".removesuffix("_value")] = parts and asdict(parts)[part]
+        numbers[f"{metric}_seed_sd"] = by_seed[:, 0].std(ddof=1) if len(by_seed) > 1 else None
+    return numbers | {"cases": len(outcome.cases)}
+
+
+def _cells(outcome: Outcome, first: Outcome, metric: str) -> dict[str, str]:
+    published, by_seed = outcome.row.published, outcome.figures[metric][:, 0]
+    other = "auc" if metric == "accuracy" else "accuracy"
+    return {
+        "": outcome.row.name,
+        "Published": "" if published is None else f"{published:.4f}",
+        TITLES[metric]: str(outcome.estimate(metric)),
+        "Difference": str(outcome.lead_over(first, metric) or ""),
+        "Seeds' range": f"{by_seed.min():.3f} to {by_seed.max():.3f}" * (len(by_seed) > 1),
+        TITLES[other]: f"{outcome.estimate(other).value:.3f}",
+    }
+
+
+def _latex(shown: pd.DataFrame, caption: str) -> str:
+    def escape(text: str) -> str:
+        return re.sub(r"[\\~^&%$#_{}]", lambda sign: _LATEX.get(sign[0], f"\\{sign[0]}"), text)
+
+    header, *rows = (
+        " & ".join(map(escape, r)) + r" \\" for r in [shown.columns, *shown.to_numpy()]
+    )
+    lines = [r"\begin{table}", rf"\caption{{{escape(caption)}}}"]
+    lines += [rf"\begin{{tabular}}{{{'l' * shown.shape[1]}}}", r"\hline", header, r"\hline", *rows]
+    return "\n".join([*lines, r"\hline", r"\end{tabular}", r"\end{table}", ""])
+
+
+def _draw_intervals(outcomes: list[Outcome], metric: str, title: str) -> Figure:
+    figure = Figure((6.5, 1.5 + 0.3 * len(outcomes)), layout="constrained")
+    axes, rows = figure.subplots(), range(len(outcomes))
+    found = [outcome.estimate(metric) for outcome in outcomes]
+    axes.hlines(rows, [e.low for e in found], [e.high for e in found])
+    axes.plot([e.value for e in found], rows, "o", label="ours, with its 95% interval")
+    published = np.array([outcome.row.published for outcome in outcomes], dtype=float)
+    if np.isfinite(published).any():
+        axes.plot(published, rows, "x", label="published, on real data")
+    axes.set_yticks(rows, [outcome.row.name for outcome in outcomes], parse_math=False)
+    axes.set(xlabel=TITLES[metric], ylim=(len(outcomes) - 0.5, -0.5))
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.suptitle(title, parse_math=False)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    return figure
+
+
+def _draw_curves(outcomes: list[Outcome], title: str) -> Figure:
+    figure = Figure((7.5, 4), layout="constrained")
+    axes = figure.subplots()
+    for number, outcome in enumerate(outcomes):
+        curve, style = outcome.curves.mean(axis=0), ".-" if number < 10 else ".--"
+        axes.plot(range(1, len(curve) + 1), curve, style, label=outcome.row.name)
+    axes.set(xlabel="Epoch", ylabel="Validation AUC")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.set_title(title, parse_math=False)
+    figure.legend(loc="outside right center", frameon=False)
+    return figure

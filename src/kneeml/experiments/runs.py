@@ -1,0 +1,98 @@
+"""The single trainings that a table is made of. Each is kept, so a table resumes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from scipy.special import softmax
+
+from kneeml.data.cohort import folds, learnable
+from kneeml.errors import KneemlError
+from kneeml.evaluation.calibration import fit_calibration, fit_threshold
+from kneeml.experiments.study import identify
+from kneeml.experiments.tables import Row
+from kneeml.params.recipe import BaseRecipe
+from kneeml.paths import STORE
+from kneeml.training.batches import Cases, loader
+from kneeml.training.lessons import Lessons
+from kneeml.training.objective import Objective
+
+Arrays = dict[str, NDArray[np.float64]]
+
+
+@dataclass(frozen=True)
+class Run:
+    lessons: Lessons
+    scored: pd.DataFrame
+    recipe: BaseRecipe
+
+    @cached_property
+    def file(self) -> Path:
+        identity = identify(self.lessons, self.recipe.train.seed, list(self.scored["row"]))
+        return STORE / "ablations" / f"{identity}.npz"
+
+    def result(self) -> Arrays:
+        """`scores`, `called` and `features` of the scored cases, and the validation `curve`."""
+        if not self.file.exists():
+            self.file.parent.mkdir(parents=True, exist_ok=True)
+            np.savez(
+                draft := self.file.with_suffix(".draft.npz"), allow_pickle=False, **self._train()
+            )
+            draft.replace(self.file)
+        return dict(np.load(self.file))
+
+    def _train(self) -> Arrays:
+        fitted, val = self.lessons.fit(self.recipe), self.lessons.cases(self.lessons.val)
+        scale, biases = fit_calibration(_outputs(fitted.objective, val)[0], val.labels)
+        logits, features = _outputs(fitted.objective, self.lessons.cases(self.scored))
+        scores = softmax(scale * logits + biases, axis=1)
+        called = scores.argmax(axis=1)
+        if scores.shape[1] == 2:
+            scores, called = scores[:, 1], scores[:, 1] >= fit_threshold(val.labels)
+        curve = np.array([epoch["val_auc"] for epoch in fitted.history])
+        return {"scores": scores, "called": called, "features": features, "curve": curve}
+
+
+def plan_runs(row: Row, cohort: pd.DataFrame, seed: int, fold_count: int) -> list[Run]:
+    """One run that is scored on the test split, or one for each fold of the other people."""
+    recipe = row.recipe.changed({"train.seed": row.recipe.train.seed + seed})
+    runs = []
+    for train, val, scored in _divide(cohort, row.by_knee, fold_count):
+        lessons, scored = replace(row.lessons, train=train, val=val), scored[scored["truth"] >= 0]
+        if scored.empty or len(set(val["truth"]) - {-1}) < len(lessons.model.classes):
+            raise KneemlError("There are too few people for so many folds. Lower --folds.")
+        runs.append(Run(lessons, scored, recipe))
+    return runs
+
+
+def _divide(cohort: pd.DataFrame, by_knee: bool, count: int) -> Iterator[list[pd.DataFrame]]:
+    splits = [learnable(cohort, split) for split in ("train", "val", "test")]
+    if not count and not by_knee:
+        yield splits
+        return
+    cases = pd.concat(splits[:2] if count else splits).sort_index()
+    units = cases.assign(person=cases.index.astype(str)) if by_knee else cases
+    if not count:
+        tenth = folds(units, 10)  # The paper's 7:1:2, within each class.
+        yield [cases[tenth >= 3], cases[tenth == 2], cases[tenth < 2]]
+    for fold in range(count):
+        scored = folds(units, count) == fold
+        choosing = folds(units[~scored], 8) == 0
+        yield [cases[~scored][~choosing], cases[~scored][choosing], cases[scored]]
+
+
+@torch.no_grad()
+def _outputs(objective: Objective, cases: Cases) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Logits, and the features that the classifier read."""
+    device, features = "cuda" if torch.cuda.is_available() else "cpu", []
+    classifier = objective.to(device).taps()[1]
+    with classifier.register_forward_pre_hook(
+        lambda _, given: features.append(given[0].flatten(1))
+    ):
+        logits = [objective(inputs.to(device))[0] for inputs, _ in loader(cases, 8)]
+    return torch.cat(logits).cpu().double().numpy(), torch.cat(features).cpu().numpy()

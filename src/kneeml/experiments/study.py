@@ -1,0 +1,101 @@
+"""One model's search: its data, its study's name, and its runs in MLflow."""
+
+import hashlib
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import optuna
+from mlflow.entities import Param
+from optuna.trial import FrozenTrial, TrialState
+
+import kneeml
+from kneeml.data.cohort import folds, learnable, load_cohort
+from kneeml.params.recipe import Search
+from kneeml.params.schema import Params
+from kneeml.paths import STORE, DatasetFiles
+from kneeml.registry.contents import hash_files
+from kneeml.registry.record import flatten, git_tags
+from kneeml.registry.runs import log_scores
+from kneeml.registry.store import experiment_id, open_store
+from kneeml.training.lessons import Lessons
+from kneeml.training.search import Job, confirm, counted, run_trials
+
+_STATUS = {TrialState.COMPLETE: "FINISHED", TrialState.PRUNED: "KILLED", TrialState.FAIL: "FAILED"}
+
+
+def search_recipe(name: str, params: Params) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The changes to adopt, and a summary for the report."""
+    model = params.models[name]
+    section, cases = params.of(model.task), learnable(load_cohort(model), "train")
+    # Validation data stays for choosing the epoch, calibrating and the gate.
+    scoring = folds(cases, 10) == 0
+    arrays = DatasetFiles(model.dataset).arrays
+    lessons = Lessons(model, section, arrays, cases[~scoring], cases[scoring])
+    identity = identify(lessons, section.search.model_dump(include={"space", "epochs"}))
+    journal = STORE / "optuna" / f"{name}-{identity}.log"
+    journal.parent.mkdir(parents=True, exist_ok=True)
+
+    parent = _parent_run(name, journal.stem, section.search)
+    job = Job(journal, section.search, section.recipe, lessons.best_auc, partial(_log, parent))
+    study = run_trials(job)
+    changes, verdict = confirm(job, study)
+    open_store().set_tag(parent, "mlflow.note.content", verdict)
+    open_store().set_terminated(parent)
+    trials = [
+        {"number": t.number, "state": t.state.name.lower(), "auc": t.value, "params": t.params}
+        for t in counted(study)
+    ]
+    summary = {"format": 1, "study": journal.stem, "verdict": verdict, "trials": trials}
+    return changes, summary | {
+        "cases": len(lessons.cases(lessons.val)),
+        "importances": _importances(study),
+    }
+
+
+def identify(lessons: Lessons, *more: Any) -> str:
+    """A hash of all that decides what training gives: data, parameters and code."""
+    code, label = Path(kneeml.__file__).parent, f"label_{lessons.model.label}"
+    parts = [
+        hash_files(lessons.arrays, code / "training", code / lessons.model.task / "learning"),
+        *(
+            rows[["row", label, "truth"]].to_csv(index=False)
+            for rows in (lessons.train, lessons.val)
+        ),
+        lessons.section.model_dump(include={"preprocess", "recipe"}),
+        lessons.model.classes,
+        *more,
+    ]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
+
+
+def _parent_run(model: str, study: str, search: Search) -> str:
+    client = open_store()
+    experiment = experiment_id(client, model)
+    if runs := client.search_runs([experiment], f"tags.study = '{study}'"):
+        return str(runs[0].info.run_id)
+    tags = git_tags() | {"study": study, "space": str(search.model_dump()["space"])}
+    return str(client.create_run(experiment, tags=tags, run_name="search").info.run_id)
+
+
+def _log(parent: str, trial: FrozenTrial) -> None:
+    client, state = open_store(), trial.state.name.lower()
+    tags = {"mlflow.parentRunId": parent, "state": state, **trial.user_attrs}
+    experiment = client.get_run(parent).info.experiment_id
+    run_id = client.create_run(experiment, tags=tags, run_name=f"trial {trial.number}").info.run_id
+    client.log_batch(run_id, params=[Param(*item) for item in flatten(trial.params).items()])
+    for epoch, value in trial.intermediate_values.items():
+        log_scores(client, run_id, epoch, {"trial_curve": value})
+    if trial.value is not None:
+        log_scores(client, run_id, 0, {"trial_auc": trial.value})
+    client.set_terminated(run_id, _STATUS[trial.state])
+    outcome = trial.user_attrs.get("failure") or f"AUC {trial.value:.4f}"
+    print(f"Trial {trial.number}, {state}: {outcome}", flush=True)
+
+
+def _importances(study: optuna.Study) -> dict[str, float]:
+    if len({trial.value for trial in study.get_trials(states=[TrialState.COMPLETE])}) < 3:
+        return {}
+    evaluator = optuna.importance.FanovaImportanceEvaluator(seed=0)
+    found = optuna.importance.get_param_importances(study, evaluator=evaluator)
+    return {key: float(value) for key, value in found.items()}

@@ -1,0 +1,87 @@
+"""Experiment tables: rows of changes to a recipe, as YAML."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, ValidationError
+
+from kneeml.errors import KneemlError
+from kneeml.params.base import Section
+from kneeml.params.load import read_values
+from kneeml.params.mri import Mri
+from kneeml.params.recipe import BaseRecipe
+from kneeml.tasks import Task
+from kneeml.training.lessons import Lessons
+
+TABLES = Path(__file__).with_name("tables.yaml")
+
+
+class Table(Section):
+    task: Task
+    title: str
+    metric: Literal["accuracy", "auc"] = "accuracy"
+    equal_work: bool = False
+    """Whether each row's epochs hold as many passes as the first row's."""
+    features: bool = False
+    """Whether to draw each row's t-SNE."""
+    all: dict[str, Any] = Field({})
+    rows: dict[str, dict[str, Any]] = Field(min_length=1)
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    lessons: Lessons
+    published: float | None
+    by_knee: bool
+
+    @property
+    def recipe(self) -> BaseRecipe:
+        return self.lessons.section.recipe
+
+
+def load_table(name: str) -> Table:
+    shipped = read_values(TABLES)
+    if name not in shipped and not Path(name).is_file():
+        raise KneemlError(
+            f"There is no table {name}. Give a YAML file, or one of {', '.join(shipped)}."
+        )
+    try:
+        return Table.model_validate(shipped.get(name) or read_values(Path(name)))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise KneemlError(f"{name}: {fault['loc'][0]}: {fault['msg']}. Correct it.") from None
+
+
+def plan_rows(table: Table, lessons: Lessons, overrides: Mapping[str, Any]) -> list[Row]:
+    rows: list[Row] = []
+    for name, own in table.rows.items():
+        changes = {**table.all, **own, **overrides}
+        published, split, views = (
+            changes.pop(key, None) for key in ("published", "split", "views")
+        )
+        try:
+            if split not in (None, "knee") or not isinstance(published, float | None):
+                raise ValueError("`split` can only be knee, and `published` only a share")
+            recipe = lessons.section.recipe.changed(changes)
+            recipe = recipe.with_work_of(rows[0].recipe) if table.equal_work and rows else recipe
+            chosen = replace(lessons, section=lessons.section.model_copy(update={"recipe": recipe}))
+            rows.append(
+                Row(name, _of_views(chosen, views) if views else chosen, published, bool(split))
+            )
+        except ValueError as error:
+            raise KneemlError(f"Row `{name}`: {error}. Correct the table, or --set.") from None
+    return rows
+
+
+def _of_views(lessons: Lessons, views: list[str]) -> Lessons:
+    section = lessons.section
+    if not isinstance(section, Mri) or not set(views) <= set(section.preprocess.views):
+        raise ValueError("its views are not all in mri.preprocess.views")
+    indices = [section.preprocess.views.index(view) for view in views]
+    preprocess = section.preprocess.model_copy(update={"views": views})
+    return replace(
+        lessons, section=section.model_copy(update={"preprocess": preprocess}), views=indices
+    )

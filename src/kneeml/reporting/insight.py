@@ -1,0 +1,64 @@
+"""What a trained network looks at, from its own weights."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+from safetensors.torch import load_file
+
+from kneeml.case import Prepared
+from kneeml.registry.record import RunRecord
+from kneeml.reporting.results import Results
+from kneeml.serving.settings import Settings
+from kneeml.tasks import task_module
+from kneeml.training.attribution import attribute
+from kneeml.training.objective import Objective
+
+ERRORS_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Insight:
+    features: NDArray[np.float32]
+    errors: list[tuple[Image.Image, str]]
+    """The most confident ones, each with its caption."""
+    key_share: float | None
+    """Of the attribution, on average, inside the key regions."""
+    key_area: float | None
+
+
+def restore(folder: Path, settings: Settings) -> Objective:
+    """The torch network whose weights and record lie in the folder."""
+    create = task_module(settings.task, "learning.objective").create_objective
+    section = RunRecord.load(folder / "run.json").checked_section(settings.task)
+    objective: Objective = create(section, list(settings.classes.values()), pretrained=False)
+    objective.load_state_dict(load_file(folder / "weights.safetensors"))
+    return objective.eval()
+
+
+def look_into(objective: Objective, task: str, results: Results, arrays: Path) -> Insight:
+    cases = results.cases.assign(line=range(2, len(results.cases) + 2))[results.scored]
+    wrong = pd.Series(results.confidence)[results.called != results.truth]
+    worst = wrong.sort_values(ascending=False, kind="stable").index[:ERRORS_SHOWN]
+    features, shares, errors, area = [], [], {}, None
+    for number, (row, line) in enumerate(zip(cases["row"], cases["line"], strict=True)):
+        inputs = torch.tensor(np.load(arrays, mmap_mode="r")[[row]])
+        heat, vector = attribute(objective, inputs, torch.tensor(results.called[[number]]))
+        features.append(vector[0].numpy())
+        if (area := objective.key_area(inputs.shape)) is not None and heat.any():
+            shares.append(float(heat[0][area].sum() / heat.sum()))
+        if number in worst:
+            overlay = task_module(task, "data.overlay").overlay
+            true, called = (results.classes[c[number]] for c in (results.truth, results.called))
+            caption = f"Line {line}: {true}, called {called} at {results.confidence[number]:.2f}"
+            errors[number] = overlay(None, Prepared(inputs[0].numpy()), heat[0].numpy()), caption
+    return Insight(
+        np.array(features),
+        [errors[number] for number in worst],
+        float(np.mean(shares)) if shares else None,
+        None if area is None else float(area.float().mean()),
+    )

@@ -1,0 +1,44 @@
+"""Five grades beside the default two, and both explained."""
+
+import json
+
+import pandas as pd
+import pytest
+from PIL import Image
+from sklearn.metrics import cohen_kappa_score
+
+from kneeml.data.source import PHANTOM_MARK
+from kneeml.xray.data.phantom import write_phantoms
+from tests.end_to_end.shell import run
+from tests.helpers import save, set_params
+from tests.xray.films import film
+
+
+def test_five_grades_get_a_probability_each_and_are_explained(tmp_path):
+    write_phantoms(tmp_path / "drawn", seed=0, count=250)
+    save(tmp_path / "drawn" / PHANTOM_MARK, "")
+    run(tmp_path, "kneeml", "init", lab := tmp_path / "lab")
+    run(lab, "kneeml", "data", "add", "../drawn", "--grades", "all")
+    changes = {"xray.search.trials": 2, "xray.search.epochs": 1, "xray.search.workers": 2}
+    set_params(changes | {"xray.search.fresh_seeds": 1, "gate.min_auc": 0.6}, lab / "params.yaml")
+    assert "knee-oa-grades version 1 is champion" in run(lab, "dvc", "repro")
+
+    folder = lab / "artifacts/models/knee-oa-grades"
+    assert len(json.loads((folder / "search.json").read_text())["trials"]) == 2
+    rows = pd.read_csv(folder / "report/predictions.csv")
+    each = rows.filter(like="probability_")
+    assert list(each.sum(axis=1)) == pytest.approx([1] * len(rows))
+    assert (each.idxmax(axis=1) == "probability_" + rows["prediction"]).all()
+    kappa = cohen_kappa_score(rows["truth"], rows["prediction"], weights="quadratic")
+    assert json.loads((folder / "metrics.json").read_text())["kappa"] == pytest.approx(kappa)
+
+    save(tmp_path / "new/a.png", film()[0])
+    save(tmp_path / "new/b.png", b"hello")
+    run(lab, "kneeml", "explain", "knee-oa-grades", "../new", "--beside", folder / "package")
+    assert {path.name for path in (lab / "explanations").iterdir()} == {
+        "1.html",
+        "1L.png",
+        "1R.png",
+    }
+    assert Image.open(lab / "explanations/1L.png").width > 4 * 240
+    assert "refused it" in (lab / "explanations/1.html").read_text()

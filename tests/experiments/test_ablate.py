@@ -1,0 +1,96 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from kneeml.errors import KneemlError
+from kneeml.experiments.ablate import QUICK, plan_table
+from kneeml.experiments.tables import TABLES
+from kneeml.mri.data import phantom as mri
+from kneeml.params.load import read_values
+from kneeml.stages.check import check
+from kneeml.stages.index import index
+from kneeml.stages.preprocess import Preprocessing
+from kneeml.workspace.datasets import add
+from kneeml.workspace.params_file import write_preset
+from kneeml.xray.data import phantom as xray
+from tests.helpers import save
+
+# These need minutes and several GB for their networks alone, so only their rows are checked.
+LARGE = ("backbones", "cnns")
+OWN = """task: xray
+title: Ours & 100%
+features: true
+all: {train.epochs: 2}
+rows:
+  base: {published: 0.9}
+  same: {}
+  siamese: {network.kind: siamese, exchange.candidates: 0}
+  by knee: {split: knee}
+"""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def lab(tmp_path_factory):
+    top = tmp_path_factory.mktemp("ablate")
+    xray.write_phantoms(top / "xray", seed=0, count=60)
+    mri.write_phantoms(top / "mri", seed=0, count=50, size=32)
+    with pytest.MonkeyPatch.context() as patch:
+        (top / "lab").mkdir()
+        patch.chdir(top / "lab")
+        write_preset("demo")
+        for name in ("xray", "mri"):
+            save(top / name / "PHANTOMS.txt", "")
+            add(top / name)
+            check()
+            index(name)
+            job = Preprocessing(name, tmp_path_factory.mktemp("thumbnails"))
+            job.finish([found for rows in job.start() for found in job.prepare(rows)])
+        yield
+
+
+@pytest.mark.parametrize("name", read_values(TABLES))
+def test_every_table_runs_on_phantoms(name, tmp_path):
+    plan = plan_table(name, None, 1, 0, QUICK)
+    assert len(
+        {row.lessons.section.model_dump_json() + str(row.by_knee) for row, _ in plan.runs}
+    ) == len(plan.runs)
+    if name not in LARGE:
+        assert "on phantoms" in plan.carry_out(tmp_path)
+        assert pd.read_csv(tmp_path / "table.csv")["auc"].between(0, 1).all()
+
+
+def test_a_users_table_is_paired_escaped_and_resumed(tmp_path):
+    plan = plan_table(str(save(tmp_path / "own.yaml", OWN)), None, 2, 0, {})
+    assert plan.time_left().startswith("8 trainings")
+    first = plan.carry_out(tmp_path)
+    rows = pd.read_csv(tmp_path / "table.csv", index_col="row")
+    assert list(rows.loc["same", ["auc_lead_low", "auc_lead_high"]]) == [0, 0]
+    assert rows["auc_lead"]["siamese"] == pytest.approx(
+        rows["auc"]["siamese"] - rows["auc"]["base"]
+    )
+    assert pd.isna(rows["auc_lead"]["by knee"])
+    assert r"Ours \& 100\%" in (tmp_path / "table.tex").read_text()
+    assert {path.stem for path in tmp_path.glob("*.svg")} == {"table", "curves", "features"}
+
+    again = plan_table(str(tmp_path / "own.yaml"), None, 2, 0, {})
+    assert again.time_left().startswith("0 trainings")
+    assert again.carry_out(tmp_path) == first
+
+
+def test_cross_validation_scores_each_person_once_and_never_the_test_split():
+    (_, (by_person,)), (_, (by_knee,)) = plan_table("split", None, 1, 3, QUICK).runs
+    scored = pd.concat(run.scored for run in by_person)
+    folder = Path("data/xray/kneeKL224")
+    assert scored.index.is_unique
+    assert len(scored) == len([p for p in folder.glob("*/[02]/*") if "test" not in p.parts])
+    for run in by_person:
+        parts = [set(part["person"]) for part in (run.lessons.train, run.lessons.val, run.scored)]
+        assert len(set.union(*parts)) == sum(map(len, parts))
+        assert "test" not in set(run.lessons.train["split"])
+    assert set(by_knee[0].lessons.train["person"]) & set(by_knee[0].scored["person"])
+
+
+def test_a_misspelt_change_names_its_row():
+    with pytest.raises(KneemlError, match=r"Row `Plain ViT`: the recipe has no key train\.epoch\b"):
+        plan_table("method", None, 1, 0, {"train.epoch": 1})

@@ -1,0 +1,100 @@
+"""Real Optuna studies, of a formula in place of training."""
+
+import os
+from dataclasses import replace
+from multiprocessing import get_context
+
+import pytest
+from optuna.trial import TrialState
+
+from kneeml.errors import TrainingFailed
+from kneeml.params.xray import Recipe, XraySearch
+from kneeml.training.search import Job, confirm, counted, run_trials
+
+PAPER = {"loss.epsilon": 0.2, "loss.alpha": 0.3, "exchange.candidates": 2}
+
+
+def likes_alpha(recipe, on_epoch):
+    return 0.5 + recipe.loss.alpha / 2
+
+
+def ignore(trial):
+    pass
+
+
+def job(folder, evaluate=likes_alpha, **params):
+    return Job(
+        folder / "study.log", XraySearch(**{"trials": 6} | params), Recipe(), evaluate, ignore
+    )
+
+
+def killed_in_trial_four(folder):
+    seen = []
+
+    def evaluate(recipe, on_epoch):
+        seen.append(recipe)
+        return os._exit(9) if len(seen) == 4 else likes_alpha(recipe, on_epoch)
+
+    run_trials(job(folder, evaluate))
+
+
+def test_it_starts_from_the_paper_and_gives_trials_equal_work(tmp_path):
+    seen = []
+    study = run_trials(job(tmp_path, lambda recipe, _: seen.append(recipe) or 0.5))
+    assert study.trials[0].params == PAPER
+    assert len({recipe.exchange.candidates for recipe in seen}) > 1
+    for recipe in seen:
+        sequences = 4 * recipe.exchange.candidates or 1
+        assert recipe.train.epoch_share * sequences == pytest.approx(8)
+        assert recipe.loss.full_weight() == 1 - recipe.loss.alpha
+
+
+def test_a_killed_search_resumes(tmp_path):
+    process = get_context("fork").Process(target=killed_in_trial_four, args=[tmp_path])
+    process.start()
+    process.join()
+    before = job(tmp_path).study().trials
+    assert before[3].state == TrialState.RUNNING
+    study = run_trials(job(tmp_path))
+    assert counted(study)[:3] == before[:3]
+    assert len({trial.params["loss.alpha"] for trial in counted(study)}) == len(counted(study)) == 6
+    assert not study.get_trials(states=[TrialState.RUNNING, TrialState.WAITING])
+    assert len(run_trials(job(tmp_path)).trials) == 7
+
+
+def test_a_failed_trial_fails_alone_and_weak_ones_are_pruned(tmp_path):
+    values = iter([0.9, None, 0.9, 0.9, 0.6, 0.95])
+
+    def evaluate(recipe, on_epoch):
+        if (value := next(values)) is None:
+            raise TrainingFailed("Training diverged.")
+        on_epoch(1, {"val_auc": value})
+        return value
+
+    states = [trial.state.name for trial in run_trials(job(tmp_path, evaluate)).trials]
+    assert states == ["COMPLETE", "FAIL", "COMPLETE", "COMPLETE", "PRUNED", "COMPLETE"]
+
+
+def test_no_trial_starts_after_the_time_budget(tmp_path):
+    assert len(run_trials(job(tmp_path, minutes=1e-9)).trials) == 1
+
+
+def test_a_winner_must_win_again_on_fresh_seeds(tmp_path):
+    real = job(tmp_path)
+    study = run_trials(real)
+    assert confirm(real, study)[0] == study.best_params != PAPER
+
+    def lucky(recipe, on_epoch):
+        return likes_alpha(recipe, on_epoch) * (1 if recipe.train.seed == 0 else -1)
+
+    fluke = replace(real, journal=tmp_path / "other.log", evaluate=lucky)
+    changes, verdict = confirm(fluke, run_trials(fluke))
+    assert not changes
+    assert "not adopted" in verdict
+
+
+def test_any_parameter_can_be_searched_and_beta_freed(tmp_path):
+    space = {"loss.beta": {"low": 0.1, "high": 2.0}, "network.positions": ["learned", "2d"]}
+    first, *others = run_trials(job(tmp_path, space=space)).trials
+    assert first.params == {"loss.beta": 0.7, "network.positions": "learned"}
+    assert all(trial.params["loss.beta"] != 0.7 for trial in others)
