@@ -29,6 +29,7 @@ class Network(Section):
     weights: str | None = Field(
         None, description="a Hugging Face repository or a folder; null trains from scratch"
     )
+    layers: int | None = Field(None, ge=2, description="a ViT's first blocks; null keeps all")
     positions: Literal["learned", "sinusoidal", "2d", "relative", "none"] = Field(
         "learned", description="or sinusoidal, 2d, relative, none"
     )

@@ -30,6 +30,7 @@ class SspeVit(nn.Module):
     def __init__(self, vit: VisionTransformer, params: Network, classes: int) -> None:
         super().__init__()
         self.vit, self.params = vit, params
+        vit.blocks = vit.blocks[: params.layers]
         grid, prefix = vit.patch_embed.grid_size[0], vit.num_prefix_tokens
         self.grid = grid
         regions = token_regions(grid, params.row_cuts, params.column_cuts)
@@ -88,7 +89,10 @@ class SspeVit(nn.Module):
             options["attn_mask"] = self.bias(
                 torch.cat([self.key.expand(key.shape[0], -1), places], 1)
             )
-        for block in self.vit.blocks:
+        blocks: Any = self.vit.blocks
+        for block in blocks:
+            # On a CPU, the fused kernel takes two to four times as long on sequences this short.
+            block.attn.fused_attn = tokens.is_cuda
             tokens = block(tokens, **options)
         tokens = self.vit.norm(tokens)
         first = self.vit.num_prefix_tokens
