@@ -6,7 +6,9 @@ stages:
     desc: Refuse a faulty params.yaml before any work starts.
     cmd: python -m kneeml.stages.check
     always_changed: true
-    outs: [artifacts/tasks/xray/checked, artifacts/tasks/mri/checked]
+    outs:  # They persist, or a refused second run would take them from under the first.
+      - artifacts/tasks/xray/checked: {persist: true}
+      - artifacts/tasks/mri/checked: {persist: true}
 
   detector:
     foreach: ${detectors}
@@ -26,11 +28,9 @@ stages:
         - src/kneeml/data/own_table.py
         - src/kneeml/data/source.py
         - src/kneeml/data/tables.py
-        - src/kneeml/registry/contents.py
         - src/kneeml/registry/record.py
         - src/kneeml/registry/runs.py
         - src/kneeml/registry/store.py
-        - src/kneeml/serving/settings.py
         - src/kneeml/case.py
       outs:
         - artifacts/tasks/xray/${key}.detector.onnx
@@ -114,11 +114,9 @@ stages:
         - src/kneeml/${item.task}/inference/geometry.py
         - src/kneeml/training
         - src/kneeml/data/cohort.py
-        - src/kneeml/registry/contents.py
         - src/kneeml/registry/record.py
         - src/kneeml/registry/runs.py
         - src/kneeml/registry/store.py
-        - src/kneeml/serving/settings.py
         - src/kneeml/case.py
         - src/kneeml/manifest.py
       outs:
@@ -130,7 +128,7 @@ stages:
     do:
       desc: Fit the network, keep its best epoch on validation data, and log the run.
       cmd: python -m kneeml.stages.train ${key}
-      params: ["models.${key}", "${item.task}.preprocess", "${item.task}.recipe"]
+      params: ["models.${key}", "${item.task}.preprocess", "${item.task}.recipe", scale]
       deps:
         - artifacts/datasets/${item.dataset}/manifest.csv
         - artifacts/datasets/${item.dataset}/about.json
@@ -157,7 +155,7 @@ stages:
     do:
       desc: Export to ONNX, calibrate on validation data, and add the preprocessing code.
       cmd: python -m kneeml.stages.package ${key}
-      params: ["models.${key}"]
+      params: ["models.${key}", "${item.task}.test_views"]
       deps:
         - artifacts/models/${key}/run.json
         - artifacts/models/${key}/weights.safetensors
@@ -174,6 +172,7 @@ stages:
         - src/kneeml/serving
         - src/kneeml/data/cohort.py
         - src/kneeml/evaluation/calibration.py
+        - src/kneeml/evaluation/drift.py
         - src/kneeml/registry/contents.py
         - src/kneeml/registry/export.py
         - src/kneeml/registry/package.py
@@ -201,7 +200,7 @@ stages:
     do:
       desc: The only stage that reads the test split.
       cmd: python -m kneeml.stages.report ${key}
-      params: ["models.${key}"]
+      params: ["models.${key}", gate.subgroups]
       deps:
         - artifacts/models/${key}/package
         - artifacts/models/${key}/run.json
@@ -220,6 +219,8 @@ stages:
         - src/kneeml/imaging
         - src/kneeml/data
         - src/kneeml/serving/settings.py
+        - src/kneeml/registry/card.py
+        - src/kneeml/registry/versions.py
         - src/kneeml/registry/contents.py
         - src/kneeml/registry/record.py
         - src/kneeml/registry/runs.py

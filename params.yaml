@@ -13,6 +13,14 @@ gate:                               # what a model needs to become champion
   min_auc: 0.8                      # floor on validation data
   margin: 0.02                      # AUC loss against the champion that must be ruled out
   max_refused: 0.02                 # share of the validation cases
+  max_calibration_error: 0.08       # or what chance gives on so few cases, if that is more
+  subgroups: [side, sex, site]      # where the data gives them
+  min_subgroup_auc: 0.75            # with 30 cases a class or more
+  max_instability: 0.1              # mean change of probability under a small shift or contrast
+  max_seconds: 10.0                 # median time for one case, on this machine
+scale:                              # each device multiplies the batch, as accumulate does
+  devices: 1                        # GPUs, or CPU processes, on each node
+  nodes: 1                          # machines, which all see the workspace
 xray:                               # SSPE-ViT on radiographs
   preprocess:
     size: 96                        # pixels along each side of a crop
@@ -72,6 +80,7 @@ xray:                               # SSPE-ViT on radiographs
       loss.epsilon: {low: 0.05, high: 0.3}
       loss.alpha: {low: 0.1, high: 0.9}
       exchange.candidates: {low: 0, high: 4}
+  test_views: 1                     # 1, 3, 5, 7 or 9 shifted copies that an answer averages
   detector:                         # how each of `detectors` is trained
     weights: null                   # a YOLO .pt file; null trains from scratch
     size: 224                       # pixels along each side
@@ -122,3 +131,4 @@ mri:                                # multi-view fusion on MRI
     space:                          # by recipe key: a range, or a list of choices
       train.learning_rate: {low: 3e-05, high: 0.01, log: true}
       augment.drop_view: {low: 0.0, high: 0.3}
+  test_views: 1                     # 1, 3, 5, 7 or 9 shifted copies that an answer averages

@@ -1,17 +1,20 @@
 """Preprocess one data set: `python -m flows.preprocess NAME`."""
 
+import logging
 import os
 import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 from prefect.futures import as_completed
+from prefect.settings import PREFECT_API_URL, temporary_settings
 from prefect.task_runners import ThreadPoolTaskRunner
 
-from kneeml.errors import without_traceback
+from kneeml.errors import KneemlError, without_traceback
+from kneeml.files import scratch_beside
+from kneeml.paths import DatasetFiles
 from kneeml.progress import progress_bar
 from kneeml.stages.preprocess import Findings, Preprocessing
 
@@ -20,21 +23,55 @@ THREADS: Any = ThreadPoolTaskRunner(max_workers=min(os.cpu_count() or 1, 8))
 
 
 @task(retries=2, retry_delay_seconds=2, cache_policy=NO_CACHE, task_run_name="rows {rows}")
-def prepare_chunk(job: Preprocessing, rows: range) -> Findings:
+def prepare_chunk(workspace: Path, job: Preprocessing, rows: range) -> Findings:
+    os.chdir(workspace)  # A Dask worker was started anywhere.
     return job.prepare(rows)
 
 
 @flow(flow_run_name="preprocess {dataset}", task_runner=THREADS)
 def preprocess(dataset: str) -> None:
-    with TemporaryDirectory() as scratch:
-        job = Preprocessing(dataset, Path(scratch))
-        chunks = [prepare_chunk.submit(job, rows) for rows in job.start()]
+    with scratch_beside(DatasetFiles(dataset).arrays) as scratch:
+        job = Preprocessing(dataset, scratch)
+        chunks = [prepare_chunk.submit(Path.cwd(), job, rows) for rows in job.start()]
         with progress_bar("Preprocessing", len(job.cases), "case") as bar:
             for chunk in as_completed(list(chunks)):
                 bar.update(len(chunk.result()))
         print(*job.finish([found for chunk in chunks for found in chunk.result()]), sep="\n")
 
 
+def on_dask(dataset: str, address: str) -> None:
+    try:
+        from distributed import Client
+        from prefect_dask import DaskTaskRunner
+    except ImportError:
+        raise KneemlError("KNEEML_DASK_ADDRESS needs Dask. Install kneeml[scale].") from None
+    from prefect.server.api.server import SubprocessASGIServer
+
+    try:
+        Client(address, timeout=10, set_as_default=False).close()
+    except (OSError, ValueError):
+        raise KneemlError(
+            f"No Dask scheduler answers at {address}. Start it, or unset KNEEML_DASK_ADDRESS."
+        ) from None
+    if not (api := PREFECT_API_URL.value()):
+        # Else each worker would start a temporary server of its own.
+        (server := SubprocessASGIServer()).start()
+        api = server.api_url
+    runner: Any = DaskTaskRunner(address=address)
+    with temporary_settings({PREFECT_API_URL: api}):
+        preprocess.with_options(task_runner=runner)(dataset)
+
+
+def _without_known_traceback(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and isinstance(record.exc_info[1], KneemlError | OSError))
+
+
 if __name__ == "__main__":
+    # Prefect would print the traceback of an error that is the user's to fix.
+    for name in ("prefect.flow_runs", "prefect.task_runs"):
+        logging.getLogger(name).addFilter(_without_known_traceback)
     with without_traceback():
-        preprocess(sys.argv[1])
+        if address := os.environ.get("KNEEML_DASK_ADDRESS"):
+            on_dask(sys.argv[1], address)
+        else:
+            preprocess(sys.argv[1])

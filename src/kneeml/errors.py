@@ -1,8 +1,12 @@
 """Errors that are the user's to fix, and how they are shown."""
 
+import errno
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_STORES = ("mlflow.exceptions", "sqlalchemy.exc", "botocore.exceptions", "boto3.exceptions")
 
 
 class KneemlError(Exception):
@@ -23,8 +27,15 @@ class Irrelevant(Refusal):
 
 @contextmanager
 def without_traceback() -> Iterator[None]:
-    """End the program with the message alone when the fault is in its input or on the disk."""
+    """End the program with the message alone when the fault is in its input or a store."""
     try:
         yield
     except (KneemlError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        remedy = ". Make room, and run it again." * (getattr(error, "errno", 0) in _NO_ROOM)
+        sys.exit(f"Error: {error}{remedy}")
+    except Exception as error:
+        # By name, since importing these libraries takes seconds.
+        if type(error).__module__ not in _STORES:
+            raise
+        cause = str(error).partition("\n")[0]
+        sys.exit(f"Error: a store failed: {cause}. Check its disk or server, and run it again.")

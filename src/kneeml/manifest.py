@@ -10,6 +10,7 @@ import pandas as pd
 
 from kneeml.case import Case, read_input
 from kneeml.errors import KneemlError
+from kneeml.files import write_whole
 
 FORMAT = 1
 SPLITS = ("train", "val", "test")
@@ -27,7 +28,7 @@ class About:
     format: int = FORMAT
 
     def save(self, path: Path) -> None:
-        path.write_text(json.dumps(asdict(self), indent=2))
+        write_whole(path, json.dumps(asdict(self), indent=2))
 
     @staticmethod
     def load(path: Path) -> "About":
@@ -38,7 +39,7 @@ class About:
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
-    path.write_text(to_csv(table), encoding="utf-8", errors="surrogateescape")
+    write_whole(path, to_csv(table))
 
 
 def to_csv(table: pd.DataFrame) -> str:

@@ -6,6 +6,9 @@ DATA = Path("data")
 LINKED = Path("linked")
 ARTIFACTS = Path("artifacts")
 STORE = Path("store")
+SCORES = Path("scores")
+MLFLOW_FILES = STORE / "mlflow"
+UI_ADDRESSES = STORE / "ui.json"
 
 
 def task_folder(task: str) -> Path:
@@ -43,3 +46,5 @@ class ModelFiles:
         self.decision = self.folder / "decision.json"
         self.report = self.folder / "report"
         self.metrics = self.folder / "metrics.json"
+        # Outside DVC, which would delete them before it resumes.
+        self.checkpoints = STORE / "checkpoints" / name

@@ -99,7 +99,7 @@ def test_a_changed_label_or_recipe_retrains_and_does_not_preprocess(scratch_lab)
     output = run(scratch_lab, "dvc", "repro")
     assert "train" in stages_run(output)
     assert "preprocess" not in stages_run(output)
-    assert "version 2 stays challenger" in output
+    assert "version 2 is not promoted" in output
 
 
 def test_a_leak_stops_the_pipeline_and_is_named(scratch_lab):

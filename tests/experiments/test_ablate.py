@@ -52,9 +52,8 @@ def lab(tmp_path_factory):
 @pytest.mark.parametrize("name", read_values(TABLES))
 def test_every_table_runs_on_phantoms(name, tmp_path):
     plan = plan_table(name, None, 1, 0, QUICK)
-    assert len(
-        {row.lessons.section.model_dump_json() + str(row.by_knee) for row, _ in plan.runs}
-    ) == len(plan.runs)
+    rows = [row for row, _ in plan_table(name, None, 1, 0, {}).runs]
+    assert len({(row.lessons.section.model_dump_json(), row.by_knee) for row in rows}) == len(rows)
     if name not in LARGE:
         assert "on phantoms" in plan.carry_out(tmp_path)
         assert pd.read_csv(tmp_path / "table.csv")["auc"].between(0, 1).all()

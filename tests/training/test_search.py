@@ -9,7 +9,8 @@ from optuna.trial import TrialState
 
 from kneeml.errors import TrainingFailed
 from kneeml.params.xray import Recipe, XraySearch
-from kneeml.training.search import Job, confirm, counted, run_trials
+from kneeml.training.search import Job, confirm, run_trials
+from kneeml.training.studies import counted
 
 PAPER = {"loss.epsilon": 0.2, "loss.alpha": 0.3, "exchange.candidates": 2}
 
@@ -24,7 +25,12 @@ def ignore(trial):
 
 def job(folder, evaluate=likes_alpha, **params):
     return Job(
-        folder / "study.log", XraySearch(**{"trials": 6} | params), Recipe(), evaluate, ignore
+        "study",
+        folder / "study.log",
+        XraySearch(**{"trials": 6} | params),
+        Recipe(),
+        evaluate,
+        ignore,
     )
 
 
@@ -58,6 +64,8 @@ def test_a_killed_search_resumes(tmp_path):
     study = run_trials(job(tmp_path))
     assert counted(study)[:3] == before[:3]
     assert len({trial.params["loss.alpha"] for trial in counted(study)}) == len(counted(study)) == 6
+    unbroken = run_trials(job(tmp_path / "unbroken")).trials
+    assert [trial.params for trial in counted(study)] == [trial.params for trial in unbroken]
     assert not study.get_trials(states=[TrialState.RUNNING, TrialState.WAITING])
     assert len(run_trials(job(tmp_path)).trials) == 7
 
@@ -87,7 +95,7 @@ def test_a_winner_must_win_again_on_fresh_seeds(tmp_path):
     def lucky(recipe, on_epoch):
         return likes_alpha(recipe, on_epoch) * (1 if recipe.train.seed == 0 else -1)
 
-    fluke = replace(real, journal=tmp_path / "other.log", evaluate=lucky)
+    fluke = replace(real, name="other", evaluate=lucky)
     changes, verdict = confirm(fluke, run_trials(fluke))
     assert not changes
     assert "not adopted" in verdict

@@ -1,4 +1,4 @@
-"""The `kneeml ablate` and `kneeml explain` commands."""
+"""The commands for experiments."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -62,6 +62,15 @@ def explain(
     from kneeml.experiments import explain
 
     print(f"See {explain.explain([model, *(beside or [])], paths, output)}")
+
+
+@app.command()
+def search(model: Annotated[str, typer.Argument(help="A model in params.yaml.")]) -> None:
+    """Add this machine's workers to a model's search. `dvc repro` takes up the result."""
+    from kneeml.experiments.study import join_search
+    from kneeml.params.load import load_params
+
+    print(join_search(model, load_params()))
 
 
 def _parse_change(text: str) -> tuple[str, Any]:

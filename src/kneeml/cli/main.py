@@ -9,6 +9,7 @@ import typer
 import kneeml
 from kneeml.cli.data import app as data_app
 from kneeml.cli.experiments import app as experiments_app
+from kneeml.cli.registry import app as registry_app
 from kneeml.errors import KneemlError, without_traceback
 
 app = typer.Typer(
@@ -18,8 +19,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(data_app, name="data")
+app.add_typer(registry_app)
 app.add_typer(experiments_app)
-PRESET_HELP = "demo, cpu, gpu or paper."
+PRESET_HELP = "demo, cpu, best, gpu or paper."
 
 
 @app.command()
@@ -75,11 +77,26 @@ def predict(
 
 
 @app.command()
-def models() -> None:
-    """Show each champion, its test figures, its report and the command that serves it."""
-    from kneeml.registry.overview import overview
+def evaluate(
+    model: Annotated[str, typer.Argument(help="A registered name, a models:/ URI or a folder.")],
+    path: Annotated[Path, typer.Argument(help="Labelled cases: a folder, a zip file or a table.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR")] = Path("evaluation"),
+) -> None:
+    """Report on a labelled set from elsewhere, with no retraining."""
+    from kneeml.reporting.outside import evaluate_outside
 
-    print(*overview(), sep="\n")
+    print(*evaluate_outside(model, path, output), sep="\n")
+
+
+@app.command()
+def ui(
+    mlflow_port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
+    prefect_port: Annotated[int, typer.Option(min=1, max=65535)] = 4200,
+) -> None:
+    """Start MLflow and Prefect on 127.0.0.1, and run the flows that are due."""
+    from kneeml.workspace.ui import run_ui
+
+    run_ui(mlflow_port, prefect_port)
 
 
 def main() -> None:

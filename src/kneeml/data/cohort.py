@@ -16,6 +16,8 @@ def load_cohort(model: Model) -> pd.DataFrame:
     `reason` now also covers dropped cases and labels in no class. `refusal` is preprocessing's.
     """
     files = DatasetFiles(model.dataset)
+    if not files.prepared.exists():
+        raise KneemlError(f"{files.prepared} is missing. Run `dvc repro preprocess` first.")
     manifest, prepared = read_csv(files.manifest), read_csv(files.prepared)
     key = input_key(manifest)
     prepared["row"] = prepared.index

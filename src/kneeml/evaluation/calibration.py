@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 Floats = NDArray[np.float64]
 BINS = 10
@@ -50,3 +50,25 @@ def reliability(truth: ArrayLike, probability: ArrayLike) -> tuple[Floats, Float
 def calibration_error(truth: ArrayLike, probability: ArrayLike) -> float:
     said, seen, weight = reliability(truth, probability)
     return float(np.abs(said - seen) @ weight)
+
+
+def claims(truth: NDArray[np.int64], each: Floats) -> tuple[NDArray[np.bool_], Floats]:
+    """What came true, and its stated probability: the positive class, or else the likeliest."""
+    if each.shape[1] == 2:
+        return truth == 1, each[:, 1]
+    return each.argmax(axis=1) == truth, each.max(axis=1)
+
+
+def cross_fit(each: Floats, truth: NDArray[np.int64], fold: NDArray[np.int64]) -> Floats:
+    """Each case's probabilities under a calibration that was fitted without its fold."""
+    logits, refitted = np.log(each.clip(1e-12)), np.empty_like(each)
+    for held in (fold == number for number in np.unique(fold)):
+        scale, biases = fit_calibration(logits[~held], truth[~held])
+        refitted[held] = softmax(scale * logits[held] + biases, axis=1)
+    return refitted
+
+
+def error_by_chance(probability: Floats) -> float:
+    """The calibration error that true probabilities exceed once in a hundred such samples."""
+    draws = np.random.default_rng(0).random((500, len(probability))) < probability
+    return float(np.quantile([calibration_error(draw, probability) for draw in draws], 0.99))

@@ -74,6 +74,12 @@ def figures(
     return found | {"f1": f1.mean(axis=1), "kappa": kappa}
 
 
+def every_class(scores: ArrayLike) -> Floats:
+    """A column per class, for two classes too."""
+    found = np.array(np.asarray(scores).tolist(), dtype=float)
+    return found if found.ndim == 2 else np.c_[1 - found, found]
+
+
 def estimate(values: Floats, confidence: float = 0.95) -> Estimate:
     """The sample's value with a percentile interval, over resamples in which it is defined."""
     tail = (1 - confidence) / 2

@@ -58,8 +58,6 @@ def plan_table(
         raise KneemlError(f"Table {name} needs a model of {table.task}. params.yaml has: {listed}.")
     model = params.models[model_name or fitting[0]]
     files = DatasetFiles(model.dataset)
-    if not files.prepared.exists():
-        raise KneemlError(f"{files.arrays} is missing. Run `dvc repro preprocess` first.")
     cohort, section = load_cohort(model), params.of(model.task)
     wanted = task_module(model.task, "inference.prepare").shape(section.preprocess.model_dump())
     if np.load(files.arrays, mmap_mode="r").shape[1:] != wanted:

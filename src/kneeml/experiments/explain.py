@@ -16,7 +16,7 @@ from kneeml.progress import progress_bar
 from kneeml.registry.contents import KNEE
 from kneeml.registry.export import check_agreement
 from kneeml.registry.predict import find_cases
-from kneeml.registry.scoring import load_package, requests
+from kneeml.registry.scoring import load_predictor, requests
 from kneeml.registry.versions import find_package
 from kneeml.reporting.insight import restore
 from kneeml.serving.settings import Settings
@@ -28,7 +28,7 @@ class Explainer:
     def __init__(self, model: str) -> None:
         self.name, self.package = model, find_package(model)
         self.settings = Settings.load(self.package / KNEE)
-        self.predictor = load_package(self.package).unwrap_python_model().predictor
+        self.predictor = load_predictor(self.package)
         if not (self.package.parent / "weights.safetensors").exists():
             raise KneemlError(
                 f"{model} has no weights.safetensors beside it, and Grad-CAM needs those. "
@@ -42,11 +42,8 @@ class Explainer:
         answers = self.predictor.answer(request, "")
         if answers[0]["status"] != "ok":
             raise Refusal(request.get("unread") or answers[0]["reason"])
-        found, panels = (
-            self.predictor.task.prepare(CaseReader().read(row), self.predictor.preprocess),
-            {},
-        )
-        for prepared, answer in zip(found, answers, strict=True):
+        panels = {}
+        for prepared, answer in zip(self.predictor.prepare(request), answers, strict=True):
             inputs = torch.tensor(prepared.array[None])
             check_agreement(self.objective, self.predictor.session, inputs)
             called = list(self.settings.classes).index(answer["prediction"])

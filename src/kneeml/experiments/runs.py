@@ -14,8 +14,8 @@ from scipy.special import softmax
 from kneeml.data.cohort import folds, learnable
 from kneeml.errors import KneemlError
 from kneeml.evaluation.calibration import fit_calibration, fit_threshold
-from kneeml.experiments.study import identify
 from kneeml.experiments.tables import Row
+from kneeml.files import replacing
 from kneeml.params.recipe import BaseRecipe
 from kneeml.paths import STORE
 from kneeml.training.batches import Cases, loader
@@ -33,17 +33,15 @@ class Run:
 
     @cached_property
     def file(self) -> Path:
-        identity = identify(self.lessons, self.recipe.train.seed, list(self.scored["row"]))
+        identity = self.lessons.identify(self.recipe.train.seed, list(self.scored["row"]))
         return STORE / "ablations" / f"{identity}.npz"
 
     def result(self) -> Arrays:
         """`scores`, `called` and `features` of the scored cases, and the validation `curve`."""
         if not self.file.exists():
-            self.file.parent.mkdir(parents=True, exist_ok=True)
-            np.savez(
-                draft := self.file.with_suffix(".draft.npz"), allow_pickle=False, **self._train()
-            )
-            draft.replace(self.file)
+            found = self._train()
+            with replacing(self.file) as draft:
+                np.savez(draft, allow_pickle=False, **found)
         return dict(np.load(self.file))
 
     def _train(self) -> Arrays:

@@ -1,43 +1,31 @@
 """One model's search: its data, its study's name, and its runs in MLflow."""
 
-import hashlib
+import os
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import optuna
 from mlflow.entities import Param
 from optuna.trial import FrozenTrial, TrialState
 
-import kneeml
 from kneeml.data.cohort import folds, learnable, load_cohort
+from kneeml.errors import KneemlError
 from kneeml.params.recipe import Search
 from kneeml.params.schema import Params
 from kneeml.paths import STORE, DatasetFiles
-from kneeml.registry.contents import hash_files
 from kneeml.registry.record import flatten, git_tags
 from kneeml.registry.runs import log_scores
 from kneeml.registry.store import experiment_id, open_store
 from kneeml.training.lessons import Lessons
-from kneeml.training.search import Job, confirm, counted, run_trials
+from kneeml.training.search import Job, confirm, run_trials
+from kneeml.training.studies import counted
 
 _STATUS = {TrialState.COMPLETE: "FINISHED", TrialState.PRUNED: "KILLED", TrialState.FAIL: "FAILED"}
 
 
 def search_recipe(name: str, params: Params) -> tuple[dict[str, Any], dict[str, Any]]:
     """The changes to adopt, and a summary for the report."""
-    model = params.models[name]
-    section, cases = params.of(model.task), learnable(load_cohort(model), "train")
-    # Validation data stays for choosing the epoch, calibrating and the gate.
-    scoring = folds(cases, 10) == 0
-    arrays = DatasetFiles(model.dataset).arrays
-    lessons = Lessons(model, section, arrays, cases[~scoring], cases[scoring])
-    identity = identify(lessons, section.search.model_dump(include={"space", "epochs"}))
-    journal = STORE / "optuna" / f"{name}-{identity}.log"
-    journal.parent.mkdir(parents=True, exist_ok=True)
-
-    parent = _parent_run(name, journal.stem, section.search)
-    job = Job(journal, section.search, section.recipe, lessons.best_auc, partial(_log, parent))
+    job, parent, scored = _plan(name, params)
     study = run_trials(job)
     changes, verdict = confirm(job, study)
     open_store().set_tag(parent, "mlflow.note.content", verdict)
@@ -46,27 +34,33 @@ def search_recipe(name: str, params: Params) -> tuple[dict[str, Any], dict[str, 
         {"number": t.number, "state": t.state.name.lower(), "auc": t.value, "params": t.params}
         for t in counted(study)
     ]
-    summary = {"format": 1, "study": journal.stem, "verdict": verdict, "trials": trials}
-    return changes, summary | {
-        "cases": len(lessons.cases(lessons.val)),
-        "importances": _importances(study),
-    }
+    summary = {"format": 1, "study": job.name, "verdict": verdict, "trials": trials}
+    return changes, summary | {"cases": scored, "importances": _importances(study)}
 
 
-def identify(lessons: Lessons, *more: Any) -> str:
-    """A hash of all that decides what training gives: data, parameters and code."""
-    code, label = Path(kneeml.__file__).parent, f"label_{lessons.model.label}"
-    parts = [
-        hash_files(lessons.arrays, code / "training", code / lessons.model.task / "learning"),
-        *(
-            rows[["row", label, "truth"]].to_csv(index=False)
-            for rows in (lessons.train, lessons.val)
-        ),
-        lessons.section.model_dump(include={"preprocess", "recipe"}),
-        lessons.model.classes,
-        *more,
-    ]
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
+def join_search(name: str, params: Params) -> str:
+    """Run trials of the study that `dvc repro` runs or will run, and decide nothing."""
+    if name not in params.models or not params.of(params.models[name].task).search.trials:
+        raise KneemlError(f"params.yaml has no model {name} with search.trials above 0.")
+    job = _plan(name, params)[0]
+    return f"Study {job.name} has its {len(counted(run_trials(job)))} trials."
+
+
+def _plan(name: str, params: Params) -> tuple[Job, str, int]:
+    """The job, its run in MLflow, and how many cases score a trial."""
+    model = params.models[name]
+    section, cases = params.of(model.task), learnable(load_cohort(model), "train")
+    # Validation data stays for choosing the epoch, calibrating and the gate.
+    scoring = folds(cases, 10) == 0
+    arrays = DatasetFiles(model.dataset).arrays
+    lessons = Lessons(model, section, arrays, cases[~scoring], cases[scoring])
+    study = f"{name}-{lessons.identify(section.search.model_dump(include={'space', 'epochs'}))}"
+    storage = os.environ.get("KNEEML_OPTUNA_URL") or STORE / "optuna" / f"{study}.log"
+    parent = _parent_run(name, study, section.search)
+    job = Job(
+        study, storage, section.search, section.recipe, lessons.best_auc, partial(_log, parent)
+    )
+    return job, parent, len(lessons.cases(lessons.val))
 
 
 def _parent_run(model: str, study: str, search: Search) -> str:
@@ -80,7 +74,7 @@ def _parent_run(model: str, study: str, search: Search) -> str:
 
 def _log(parent: str, trial: FrozenTrial) -> None:
     client, state = open_store(), trial.state.name.lower()
-    tags = {"mlflow.parentRunId": parent, "state": state, **trial.user_attrs}
+    tags = {"mlflow.parentRunId": parent, "state": state, **flatten(trial.user_attrs)}
     experiment = client.get_run(parent).info.experiment_id
     run_id = client.create_run(experiment, tags=tags, run_name=f"trial {trial.number}").info.run_id
     client.log_batch(run_id, params=[Param(*item) for item in flatten(trial.params).items()])

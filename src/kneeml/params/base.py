@@ -8,6 +8,11 @@ from pydantic import BaseModel, ConfigDict, Field
 NAME_PATTERN = r"^[a-z][a-z0-9_-]{0,63}$"
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 
+TestViews = Annotated[
+    Literal[1, 3, 5, 7, 9],
+    Field(description="1, 3, 5, 7 or 9 shifted copies that an answer averages"),
+]
+
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
@@ -38,3 +43,8 @@ class Train(Section):
         "auto", description="auto, 32-true, bf16-mixed or 16-mixed"
     )
     seed: int = Field(0, ge=0, lt=2**32, description="one seed gives one result on a CPU")
+
+
+class Scale(Section):
+    devices: int = Field(1, ge=1, description="GPUs, or CPU processes, on each node")
+    nodes: int = Field(1, ge=1, description="machines, which all see the workspace")

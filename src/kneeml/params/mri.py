@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from kneeml.params.base import Augment, Name, Section, Train
+from kneeml.params.base import Augment, Name, Section, TestViews, Train
 from kneeml.params.recipe import BaseRecipe, Range, Search, Space
 
 SPACE: Space = {
@@ -70,6 +70,7 @@ class Mri(Section):
     preprocess: Preprocess = Preprocess()
     recipe: Recipe = Recipe()
     search: MriSearch = MriSearch()
+    test_views: TestViews = 1
 
     @model_validator(mode="after")
     def _space_fits_recipe(self) -> Self:

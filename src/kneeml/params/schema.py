@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from kneeml.params.base import Name, Section
+from kneeml.params.base import Name, Scale, Section
 from kneeml.params.mri import Mri
 from kneeml.params.xray import Xray
 from kneeml.tasks import Task
@@ -63,6 +63,15 @@ class Gate(Section):
         0.02, gt=0, le=0.5, description="AUC loss against the champion that must be ruled out"
     )
     max_refused: float = Field(0.02, ge=0, le=1, description="share of the validation cases")
+    max_calibration_error: float = Field(
+        0.08, ge=0, le=1, description="or what chance gives on so few cases, if that is more"
+    )
+    subgroups: list[str] = Field(["side", "sex", "site"], description="where the data gives them")
+    min_subgroup_auc: float = Field(0.75, ge=0, le=1, description="with 30 cases a class or more")
+    max_instability: float = Field(
+        0.1, ge=0, le=1, description="mean change of probability under a small shift or contrast"
+    )
+    max_seconds: float = Field(10.0, gt=0, description="median time for one case, on this machine")
 
 
 class Params(Section):
@@ -74,6 +83,9 @@ class Params(Section):
     split: Split = Field(Split(), description="for people whose split is not given")
     checks: Checks = Field(Checks(), description="what stops the pipeline before training")
     gate: Gate = Field(Gate(), description="what a model needs to become champion")
+    scale: Scale = Field(
+        Scale(), description="each device multiplies the batch, as accumulate does"
+    )
     xray: Xray = Field(Xray(), description="SSPE-ViT on radiographs")
     mri: Mri = Field(Mri(), description="multi-view fusion on MRI")
 

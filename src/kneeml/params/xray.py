@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from kneeml.params.base import Augment, Name, Section, Train
+from kneeml.params.base import Augment, Name, Section, TestViews, Train
 from kneeml.params.recipe import BaseRecipe, Range, Search, Space
 
 GRADES = 5
@@ -29,7 +29,6 @@ class Network(Section):
     weights: str | None = Field(
         None, description="a Hugging Face repository or a folder; null trains from scratch"
     )
-    layers: int | None = Field(None, ge=2, description="a ViT's first blocks; null keeps all")
     positions: Literal["learned", "sinusoidal", "2d", "relative", "none"] = Field(
         "learned", description="or sinusoidal, 2d, relative, none"
     )
@@ -128,6 +127,7 @@ class Xray(Section):
     preprocess: Preprocess = Preprocess()
     recipe: Recipe = Recipe()
     search: XraySearch = XraySearch()
+    test_views: TestViews = 1
     detector: Detector = Field(Detector(), description="how each of `detectors` is trained")
 
     @model_validator(mode="after")

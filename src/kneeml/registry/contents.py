@@ -2,31 +2,50 @@
 
 import hashlib
 import json
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import pandas as pd
 
+from kneeml.files import hash_files
+from kneeml.manifest import OPTIONS
 from kneeml.serving.settings import ID_FILE
 
 KNEE = Path("artifacts/knee")
 ENTRY = "entry.py"
 TRAINED_ON_FILE = "trained_on.json"
+REFERENCE_FILE = "reference.json"
 
 
-def hash_files(*places: Path) -> str:
-    hashed = hashlib.sha256()
-    for place in places:
-        for path in sorted(place.rglob("*")) if place.is_dir() else [place]:
-            if path.is_file() and path.name != ID_FILE and "__pycache__" not in path.parts:
-                hashed.update(path.relative_to(place).as_posix().encode())
-                with path.open("rb") as file:
-                    hashed.update(hashlib.file_digest(file, "sha256").digest())
-    return hashed.hexdigest()[:16]
+@dataclass(frozen=True)
+class Reference:
+    """What was seen when the package was made, for the gate and for drift."""
+
+    probabilities: dict[str, float]
+    """Of validation cases, from training's own arrays, by `input_keys`."""
+    traits: dict[str, list[float]]
+    """Of a sample of the training cases."""
+
+    def save(self, folder: Path) -> None:
+        (folder / REFERENCE_FILE).write_text(json.dumps(asdict(self)))
+
+    @staticmethod
+    def load(package: Path) -> "Reference":
+        return Reference(**json.loads((package / KNEE / REFERENCE_FILE).read_text()))
+
+
+def input_keys(cases: pd.DataFrame) -> "pd.Series[str]":
+    parts = cases.reindex(columns=["digest", *OPTIONS], fill_value="")
+    return parts.agg(" ".join, axis="columns").str.strip()
 
 
 def compute_id(package: Path) -> str:
     """Over weights, settings and code. MLflow's own files hold a time, and are left out."""
-    return hash_files(package / KNEE, package / "code", package / ENTRY)
+    return hash_files(package / KNEE, package / "code", package / ENTRY, without=ID_FILE)
+
+
+def is_intact(package: Path) -> bool:
+    return (package / KNEE / ID_FILE).is_file() and compute_id(package) == stated_id(package)
 
 
 def stated_id(package: Path) -> str:

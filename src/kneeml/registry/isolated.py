@@ -15,10 +15,17 @@ from kneeml.registry.scoring import index_answers, one_per_case, requests
 PROBE = Path(__file__).with_name("probe.py")
 
 
-def score_alone(package: Path, cases: pd.DataFrame) -> pd.DataFrame:
+def score_alone(package: Path, cases: pd.DataFrame, strained: int = 0) -> pd.DataFrame:
+    """About `strained` of the answers also get `seconds`, `shift` and `contrast`."""
+    every = strained and max(len(cases) // strained, 1)
     with TemporaryDirectory() as scratch:
         output, log = Path(scratch, "answers.json"), Path(scratch, "log")
-        command = [sys.executable, "-P", "-B", str(PROBE), str(package.absolute()), str(output)]
+        command = [
+            sys.executable,
+            "-P",
+            "-B",
+            *map(str, [PROBE, package.absolute(), output, every]),
+        ]
         with (
             log.open("w") as file,
             suppress(BrokenPipeError),

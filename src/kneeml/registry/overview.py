@@ -1,4 +1,4 @@
-"""The champions, in words."""
+"""The registry, in words."""
 
 import json
 from urllib.parse import unquote, urlparse
@@ -6,16 +6,20 @@ from urllib.parse import unquote, urlparse
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 
+from kneeml.errors import KneemlError
 from kneeml.evaluation.metrics import TITLES
 from kneeml.paths import ModelFiles
-from kneeml.registry.store import aliases, open_store, store_exists
+from kneeml.registry.card import gate_results
+from kneeml.registry.history import history
+from kneeml.registry.promotion import SET_ASIDE
+from kneeml.registry.store import aliases
+
+CHANGES_SHOWN = 5
 
 
-def overview() -> list[str]:
-    client = open_store() if store_exists() else None
-    names = [model.name for model in client.search_registered_models()] if client else []
-    if not client or not names:
-        return ["No model is registered. Add data with `kneeml data`, then run `dvc repro`."]
+def overview(client: MlflowClient) -> list[str]:
+    if not (names := [model.name for model in client.search_registered_models(max_results=1000)]):
+        raise KneemlError("No model is registered. Add data with `kneeml data`, then `dvc repro`.")
     return [line for name in names for line in ["", *_describe(client, name)]]
 
 
@@ -23,25 +27,52 @@ def _describe(client: MlflowClient, name: str) -> list[str]:
     held = aliases(client, name) or {}
     lines = [f"{name}: no champion"]
     if "champion" in held:
-        version = client.get_model_version(name, held["champion"])
-        tags = version.tags
-        data = ", trained and tested on PHANTOMS" if tags.get("phantom") == "true" else ""
-        lines = [f"{name}: champion is version {version.version} ({tags.get('model_id')}){data}"]
-        if "test.cases" in tags:
-            lines.append(f"  Test split, {tags['test.cases']}, with 95% intervals:")
-            lines += [
-                f"    {key:<12}{tags[f'test.{key}']}" for key in TITLES if f"test.{key}" in tags
-            ]
-            lines.append(f"  Report: {_report(version)}")
-        lines.append(
-            "  Serve:  MLFLOW_DISABLE_TELEMETRY=true mlflow models serve "
-            f"-m models:/{name}@champion --env-manager local -p 5001"
-        )
+        lines = _champion(client.get_model_version(name, held["champion"]))
+    lines += ["", f"  {'Version':<9}{'Alias':<12}{'Test AUC':<39}Gate"]
+    for version in sorted(client.search_model_versions(f"name = '{name}'"), key=_number):
+        alias = " ".join(alias for alias, number in held.items() if number == str(version.version))
+        area = version.tags.get("test.auc", "not reported")
+        area += ", on phantoms" * (version.tags.get("phantom") == "true")
+        lines.append(f"  {version.version!s:<9}{alias:<12}{area:<39}{_gate(version)}")
     if "challenger" in held:
-        tags = client.get_model_version(name, held["challenger"]).tags
-        lines.append(f"  Version {held['challenger']} stays challenger:")
-        lines += [f"    {key} {text}" for key, text in tags.items() if text.startswith("failed")]
+        results = gate_results(client.get_model_version(name, held["challenger"]))
+        lines += ["", f"  Version {held['challenger']} stays challenger:"]
+        lines += [f"    {key} {text}" for key, text in results.items() if text.startswith("failed")]
+    if changes := history(client, name):
+        lines += ["", *(f"  {change}" for change in changes[-CHANGES_SHOWN:])]
+        if changes[-1].version != held.get("champion"):
+            lines.append("  The last change was interrupted, or the alias was moved in MLflow.")
     return lines
+
+
+def _number(version: ModelVersion) -> int:
+    return int(version.version)
+
+
+def _gate(version: ModelVersion) -> str:
+    results, parts = gate_results(version), []
+    for word, phrase in {"failed": "failed", "warning": "warned of"}.items():
+        if checks := [check for check, text in results.items() if text.startswith(word)]:
+            parts.append(f"{phrase} {', '.join(checks)}")
+    if not any(part.startswith("failed") for part in parts):
+        parts.insert(0, "passed" if results else "not run")
+    return "; ".join(parts + ["set aside"] * (SET_ASIDE in version.tags))
+
+
+def _champion(version: ModelVersion) -> list[str]:
+    name, tags = version.name, version.tags
+    data = ", trained and tested on PHANTOMS" if tags.get("phantom") == "true" else ""
+    lines = [f"{name}: champion is version {version.version} ({tags.get('model_id')}){data}"]
+    if "test.cases" in tags:
+        lines.append(f"  Test split, {tags['test.cases']}, with 95% intervals:")
+        lines += [f"    {key:<12}{tags[f'test.{key}']}" for key in TITLES if f"test.{key}" in tags]
+        lines.append(f"  Report: {_report(version)}")
+    return [
+        *lines,
+        f"  Card:   kneeml models {name}",
+        "  Serve:  MLFLOW_DISABLE_TELEMETRY=true mlflow models serve "
+        f"-m models:/{name}@champion --env-manager local -p 5001",
+    ]
 
 
 def _report(version: ModelVersion) -> str:

@@ -14,7 +14,8 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 
 import kneeml
-from kneeml.registry.contents import ENTRY, KNEE, compute_id, hash_files
+from kneeml.files import hash_files
+from kneeml.registry.contents import ENTRY, KNEE, compute_id
 from kneeml.serving.predictor import FIELDS
 from kneeml.serving.settings import ID_FILE, Settings
 from kneeml.tasks import task_module

@@ -1,4 +1,7 @@
-"""Running the gate on a version, recording it, and moving the aliases."""
+"""Running the gate on a version, recording it, and moving the aliases.
+
+An alias only ever moves to a model that has just answered, so a kill between two moves is safe.
+"""
 
 import hashlib
 
@@ -6,10 +9,21 @@ import pandas as pd
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 
+from kneeml.errors import KneemlError
 from kneeml.params.schema import Gate
-from kneeml.registry.gate import run_gate
-from kneeml.registry.store import champion
+from kneeml.registry.card import refresh_card
+from kneeml.registry.checks import Verdict
+from kneeml.registry.contents import is_intact
+from kneeml.registry.gate import run_gate, works
+from kneeml.registry.history import history, record_change
+from kneeml.registry.scoring import load_package
+from kneeml.registry.store import aliases, champion
 from kneeml.registry.versions import package_of
+
+SET_ASIDE = "set_aside"
+"""Marks a champion that a person replaced. The pipeline never promotes it again."""
+ROLLED_BACK = "rolled back to"
+MAX_REASON = 1000
 
 
 def challenge(
@@ -20,12 +34,68 @@ def challenge(
     holder = champion(client, name)
     if holder and str(holder.version) == number:
         return True
-    client.set_registered_model_alias(name, "challenger", number)
     grounds = f"{params} {holder and holder.version} {cases[['digest', 'truth']].to_csv()}"
     grounds = hashlib.sha256(grounds.encode()).hexdigest()[:16]
-    if version.tags.get("lost_on") == grounds:
+    if SET_ASIDE in version.tags or version.tags.get("lost_on") == grounds:
         return False
 
+    verdicts = _examine(client, version, holder, cases, params)
+    if not (failed := [verdict for verdict in verdicts.values() if not verdict.passed]):
+        _crown(client, version, holder, "promoted", "it passed the gate in `dvc repro`")
+        return True
+    if works(verdicts):
+        client.set_registered_model_alias(name, "challenger", number)
+    if any(verdict.final for verdict in failed):
+        client.set_model_version_tag(name, number, "lost_on", grounds)
+    return False
+
+
+def promote(
+    client: MlflowClient,
+    version: ModelVersion,
+    cases: pd.DataFrame,
+    params: Gate,
+    reason: str,
+    force: bool,
+) -> None:
+    """A person's promotion. `force` overrules the gate's judgement of a model that works."""
+    if force and not reason.strip():
+        raise KneemlError("Forcing past the gate needs a reason. Give --reason.")
+    why, holder = _checked(reason), champion(client, version.name)
+    if holder and holder.version == version.version:
+        raise KneemlError(f"Version {version.version} is champion already.")
+    if holder and (version.tags.get("phantom"), holder.tags.get("phantom")) == ("true", "false"):
+        raise KneemlError("A model of phantoms never replaces one of real data. Name another.")
+    verdicts = _examine(client, version, holder, cases, params)
+    failed = {check: verdict for check, verdict in verdicts.items() if not verdict.passed}
+    if failed and not (force and works(verdicts)):
+        remedy = "To promote it anyway, give --force and --reason."
+        remedy = remedy if works(verdicts) else "It does not work, so it cannot be forced."
+        lines = [f"  {check} {verdict}" for check, verdict in failed.items()]
+        raise KneemlError("\n".join([f"Version {version.version} fails the gate:", *lines, remedy]))
+    action = f"forced (past {', '.join(failed)})" if failed else "promoted"
+    _crown(client, version, holder, action, why, by_hand=True)
+
+
+def roll_back(client: MlflowClient, name: str, reason: str) -> str:
+    """Make the previous champion champion again, and give its number."""
+    why, held = _checked(reason), aliases(client, name) or {}
+    if held.get("previous") in (None, held.get("champion")):
+        raise KneemlError(f"{name} has no previous champion. See `kneeml models`.")
+    version, holder = client.get_model_version(name, held["previous"]), champion(client, name)
+    _require_working(client, version)
+    _crown(client, version, holder, ROLLED_BACK, why, by_hand=True)
+    return held["previous"]
+
+
+def _examine(
+    client: MlflowClient,
+    version: ModelVersion,
+    holder: ModelVersion | None,
+    cases: pd.DataFrame,
+    params: Gate,
+) -> dict[str, Verdict]:
+    name, number = version.name, str(version.version)
     old = package_of(client, holder) if holder else None
     verdicts = run_gate(package_of(client, version), old, cases, params)
     for key in version.tags:
@@ -33,13 +103,56 @@ def challenge(
             client.delete_model_version_tag(name, number, key)
     for check, verdict in verdicts.items():
         client.set_model_version_tag(name, number, f"gate.{check}", str(verdict))
-    if not all(verdict.passed for verdict in verdicts.values()):
-        if all(verdict.final for verdict in verdicts.values()):
-            client.set_model_version_tag(name, number, "lost_on", grounds)
+    if verdicts["intact"].passed:
+        refresh_card(client, name, number)
+    return verdicts
+
+
+def _crown(
+    client: MlflowClient,
+    version: ModelVersion,
+    holder: ModelVersion | None,
+    action: str,
+    why: str,
+    by_hand: bool = False,
+) -> None:
+    name, number, old = version.name, str(version.version), str(holder.version) if holder else ""
+    previous = old
+    if action == ROLLED_BACK:
+        rises = [c for c in history(client, name) if c.version == number and c.action != action]
+        previous = rises[-1].replaced if rises else ""
+    record_change(client, name, action, number, old, why)
+    if by_hand and old:
+        client.set_model_version_tag(name, old, SET_ASIDE, f"for version {number}: {why}")
+    if SET_ASIDE in version.tags:
+        client.delete_model_version_tag(name, number, SET_ASIDE)
+    held = aliases(client, name) or {}
+    if held.get("challenger") == number:
+        client.delete_registered_model_alias(name, "challenger")
+    # Until the champion has moved, a rollback needs `previous` as it is.
+    if action == ROLLED_BACK:
+        client.set_registered_model_alias(name, "champion", number)
+    if previous and _is_whole(client, client.get_model_version(name, previous)):
+        client.set_registered_model_alias(name, "previous", previous)
+    elif "previous" in held:
+        client.delete_registered_model_alias(name, "previous")
+    client.set_registered_model_alias(name, "champion", number)
+
+
+def _is_whole(client: MlflowClient, version: ModelVersion) -> bool:
+    try:
+        return is_intact(package_of(client, version))
+    except KneemlError:
         return False
 
-    if holder:
-        client.set_registered_model_alias(name, "previous", holder.version)
-    client.set_registered_model_alias(name, "champion", number)
-    client.delete_registered_model_alias(name, "challenger")
-    return True
+
+def _require_working(client: MlflowClient, version: ModelVersion) -> None:
+    if not is_intact(package := package_of(client, version)):
+        raise KneemlError(f"{package} has changed since it was packaged. Restore it.")
+    load_package(package)
+
+
+def _checked(reason: str) -> str:
+    if len(reason) > MAX_REASON:
+        raise KneemlError(f"--reason is over {MAX_REASON} characters. Shorten it.")
+    return " ".join(reason.split()) or "no reason given"

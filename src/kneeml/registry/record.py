@@ -9,6 +9,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from kneeml.files import write_whole
 from kneeml.params.mri import Mri
 from kneeml.params.xray import Xray
 
@@ -29,7 +30,7 @@ class RunRecord:
         return Mri(**self.section) if task == "mri" else Xray(**self.section)
 
     def save(self, path: Path) -> None:
-        path.write_text(json.dumps(asdict(self), indent=2))
+        write_whole(path, json.dumps(asdict(self), indent=2))
 
     @staticmethod
     def load(path: Path) -> "RunRecord":

@@ -21,6 +21,13 @@ def start_run(client: MlflowClient, record: RunRecord) -> str:
     return run_id
 
 
+def end_killed_runs(client: MlflowClient, record: RunRecord) -> None:
+    """A run of the same inputs that still counts as running was killed."""
+    query = f"status = 'RUNNING' and tags.inputs = '{record.tags['inputs']}'"
+    for run in client.search_runs([experiment_id(client, record.model)], query):
+        client.set_terminated(run.info.run_id, "KILLED")
+
+
 def log_scores(client: MlflowClient, run_id: str, epoch: int, scores: dict[str, float]) -> None:
     now = int(time.time() * 1000)
     client.log_batch(run_id, [Metric(key, value, now, epoch) for key, value in scores.items()])

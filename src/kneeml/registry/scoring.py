@@ -48,6 +48,11 @@ def load_package(package: Path) -> Any:
         ) from None
 
 
+def load_predictor(package: Path) -> Any:
+    """The package's own `Predictor`."""
+    return load_package(package).unwrap_python_model().predictor
+
+
 def score(package: Path, cases: pd.DataFrame) -> pd.DataFrame:
     """The package's answers, indexed as the cases that they answer."""
     model, parts = load_package(package), []
@@ -79,6 +84,13 @@ def one_per_case(answers: pd.DataFrame) -> pd.DataFrame:
     ]
     single.loc[several, ["prediction", *prefixed(single, "probability")]] = None
     return single[~single.index.duplicated()]
+
+
+def worst_per_case(answers: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
+    """For outside sets, where a film of two knees carries the label of its worse one."""
+    ranks = answers.assign(rank=answers["prediction"].map({c: i for i, c in enumerate(classes)}))
+    ordered = ranks.astype({"probability": float}).sort_values(["rank", "probability"])
+    return ordered[~ordered.index.duplicated(keep="last")].drop(columns="rank").sort_index()
 
 
 def scores_of(answers: pd.DataFrame) -> pd.Series:

@@ -8,21 +8,32 @@ from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
-from kneeml.paths import STORE
+from kneeml.errors import KneemlError
+from kneeml.paths import MLFLOW_FILES
+from kneeml.registry.moving import mend_paths
 
 DATABASE = Path("mlflow.db")
 
 
-def store_exists() -> bool:
+def existing_store() -> MlflowClient:
     """Opening a store creates it, which commands that only read should not do."""
-    return "MLFLOW_TRACKING_URI" in os.environ or DATABASE.exists()
+    if "MLFLOW_TRACKING_URI" not in os.environ and not DATABASE.exists():
+        raise KneemlError(
+            "No registry is here. Run this in a workspace, after `dvc repro`, or set "
+            "MLFLOW_TRACKING_URI."
+        )
+    return open_store()
+
+
+def store_uri() -> str:
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{DATABASE}"
 
 
 def open_store() -> MlflowClient:
     logging.getLogger("mlflow").setLevel(logging.ERROR)
     logging.getLogger("alembic").setLevel(logging.WARNING)
-    uri = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{DATABASE}"
-    return MlflowClient(uri, uri)
+    mend_paths(store_uri())
+    return MlflowClient(store_uri(), store_uri())
 
 
 def experiment_id(client: MlflowClient, name: str) -> str:
@@ -30,10 +41,8 @@ def experiment_id(client: MlflowClient, name: str) -> str:
         if experiment.lifecycle_stage == "deleted":
             client.restore_experiment(experiment.experiment_id)
         return str(experiment.experiment_id)
-    served = client.tracking_uri.startswith("http")
-    return client.create_experiment(
-        name, None if served else (STORE / "mlflow").absolute().as_uri()
-    )
+    own = None if client.tracking_uri.startswith("http") else MLFLOW_FILES.absolute().as_uri()
+    return client.create_experiment(name, os.environ.get("KNEEML_ARTIFACT_ROOT") or own)
 
 
 def aliases(client: MlflowClient, name: str) -> dict[str, str] | None:

@@ -1,6 +1,8 @@
 """Registered versions, and where their files are."""
 
+import hashlib
 import json
+from dataclasses import asdict
 from pathlib import Path
 
 from mlflow import MlflowClient
@@ -9,11 +11,15 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 from kneeml.errors import KneemlError
+from kneeml.files import replacing
+from kneeml.paths import STORE
 from kneeml.registry.contents import KNEE, stated_id
 from kneeml.registry.record import RunRecord
 from kneeml.registry.runs import find_run
-from kneeml.registry.store import aliases, open_store, store_exists
+from kneeml.registry.store import aliases, existing_store
 from kneeml.serving.settings import Settings
+
+TO_REBUILD = ("params.yaml", "dvc.lock", "data.dvc")
 
 
 def register(client: MlflowClient, name: str, package: Path, record: RunRecord) -> ModelVersion:
@@ -25,8 +31,9 @@ def register(client: MlflowClient, name: str, package: Path, record: RunRecord) 
         return client.get_model_version(name, found[0].version)
     run_id = find_run(client, record)
     client.log_artifacts(run_id, str(package), f"{model_id}/model")
-    for name_beside in ("weights.safetensors", "run.json"):  # For explanations.
-        if (file := package.with_name(name_beside)).exists():
+    client.log_dict(run_id, asdict(record), f"{model_id}/run.json")
+    for file in (package.with_name("weights.safetensors"), *map(Path, TO_REBUILD)):
+        if file.exists():
             client.log_artifact(run_id, file, model_id)
     source = f"{client.get_run(run_id).info.artifact_uri}/{model_id}/model"
     tags = {"model_id": model_id, "phantom": json.dumps(Settings.load(package / KNEE).phantom)}
@@ -34,11 +41,20 @@ def register(client: MlflowClient, name: str, package: Path, record: RunRecord) 
 
 
 def package_of(client: MlflowClient, version: ModelVersion) -> Path:
-    """The version's folder, with its torch weights beside it. Only a remote store's is copied."""
+    """The version's folder, with its torch weights beside it. A remote one is fetched once."""
+    kept, _, folder = str(version.source).rpartition("/")
+    fetched = STORE / "fetched" / hashlib.sha256(kept.encode()).hexdigest()[:16]
     try:
-        kept, _, folder = str(version.source).rpartition("/")
-        return Path(download_artifacts(kept, tracking_uri=client.tracking_uri), folder)
-    except (MlflowException, OSError):
+        if kept.startswith("file:"):
+            return Path(download_artifacts(kept), folder)
+        if not fetched.exists():
+            with replacing(fetched) as draft:
+                into, uri = str(draft.with_name("download")), client.tracking_uri
+                found = Path(download_artifacts(kept, dst_path=into, tracking_uri=uri))
+                (found / folder).stat()
+                found.rename(draft)
+        return fetched / folder
+    except (MlflowException, FileNotFoundError):
         raise KneemlError(
             f"The files of {version.name} version {version.version} are not at {version.source}. "
             "Put them back there."
@@ -47,24 +63,22 @@ def package_of(client: MlflowClient, version: ModelVersion) -> Path:
 
 def find_package(model: str) -> Path:
     """The folder of a registered name's champion, a `models:/` URI, or a folder."""
-    if (Path(model) / KNEE).is_dir():
-        return Path(model)
+    return Path(model) if (Path(model) / KNEE).is_dir() else package_of(*find_version(model))
+
+
+def find_version(model: str) -> tuple[MlflowClient, ModelVersion]:
     name, alias, number = model.removeprefix("models:/"), "champion", ""
     if "@" in name:
         name, alias = name.split("@", 1)
     elif model.startswith("models:/") and "/" in name:
         name, number = name.split("/", 1)
-    if not store_exists():
-        raise KneemlError(
-            f"{model} is no model's folder, and no registry is here. Run this in a workspace, "
-            "after `dvc repro`, or set MLFLOW_TRACKING_URI."
-        )
-    client = open_store()
+    client = existing_store()
     try:
         if number:
-            return package_of(client, client.get_model_version(name, number))
-        return package_of(client, client.get_model_version_by_alias(name, alias))
-    except MlflowException:
-        raise KneemlError(
-            f"The registry has no {number or alias} version of {name}. See `kneeml models`."
-        ) from None
+            return client, client.get_model_version(name, number)
+        return client, client.get_model_version_by_alias(name, alias)
+    except MlflowException as error:
+        if error.error_code == "INTERNAL_ERROR":
+            raise
+        wanted = f"version {number}" if number else alias
+        raise KneemlError(f"The registry has no {wanted} of {name}. See `kneeml models`.") from None

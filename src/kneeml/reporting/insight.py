@@ -1,5 +1,6 @@
 """What a trained network looks at, from its own weights."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,13 +41,16 @@ def restore(folder: Path, settings: Settings) -> Objective:
     return objective.eval()
 
 
-def look_into(objective: Objective, task: str, results: Results, arrays: Path) -> Insight:
-    cases = results.cases.assign(line=range(2, len(results.cases) + 2))[results.scored]
+def look_into(
+    objective: Objective, task: str, results: Results, arrays: Iterable[NDArray[np.uint8]]
+) -> Insight:
+    """`arrays` are those of the scored cases, in order."""
+    lines = np.flatnonzero(results.scored) + 2
     wrong = pd.Series(results.confidence)[results.called != results.truth]
     worst = wrong.sort_values(ascending=False, kind="stable").index[:ERRORS_SHOWN]
     features, shares, errors, area = [], [], {}, None
-    for number, (row, line) in enumerate(zip(cases["row"], cases["line"], strict=True)):
-        inputs = torch.tensor(np.load(arrays, mmap_mode="r")[[row]])
+    for number, (array, line) in enumerate(zip(arrays, lines, strict=True)):
+        inputs = torch.tensor(array[None])
         heat, vector = attribute(objective, inputs, torch.tensor(results.called[[number]]))
         features.append(vector[0].numpy())
         if (area := objective.key_area(inputs.shape)) is not None and heat.any():

@@ -1,5 +1,6 @@
 """A model's answers on labelled cases, and the figures that follow from them."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -8,8 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from kneeml.errors import KneemlError
-from kneeml.evaluation.calibration import calibration_error
-from kneeml.evaluation.metrics import measure
+from kneeml.evaluation.calibration import calibration_error, claims
+from kneeml.evaluation.metrics import every_class, measure
+from kneeml.evaluation.subgroups import Subgroup, subgroups
 from kneeml.manifest import prefixed
 from kneeml.registry.scoring import scores_of
 
@@ -27,17 +29,17 @@ class Results:
         self.scores = np.array(scores_of(answers)[scored].tolist())
         self.called = answers.loc[scored, "prediction"].map(classes.index).to_numpy(dtype=int)
         self.threshold: float | None = answers["threshold"].iloc[0]
-        each = self.scores if self.scores.ndim == 2 else np.c_[1 - self.scores, self.scores]
-        self.confidence = each[np.arange(len(each)), self.called]
+        self.confidence = every_class(self.scores)[np.arange(len(self.truth)), self.called]
         self.model_id = str(answers["model_id"].iloc[0])
         self.phantom = bool(answers["phantom"].iloc[0])
         self.estimates = measure(self.truth, self.scores, self.called, self.people)
 
     def claims(self) -> tuple[NDArray[Any], NDArray[Any]]:
-        """What came true, and its stated probability: the positive class, or else the call."""
-        if self.threshold is None:
-            return self.called == self.truth, self.confidence
-        return self.truth, self.scores
+        return claims(self.truth, every_class(self.scores))
+
+    def subgroups(self, columns: Sequence[str]) -> list[Subgroup]:
+        cases = self.cases.assign(side=self.answers.get("side"))[self.scored]
+        return subgroups(cases, scores_of(self.answers)[self.scored], columns)
 
     def figures(self) -> dict[str, float]:
         figures: dict[str, float] = {

@@ -12,6 +12,7 @@ from kneeml.case import MAX_FILE_BYTES, Case, Prepared
 from kneeml.errors import Refusal
 from kneeml.imaging.runtime import open_session
 from kneeml.serving.settings import ID_FILE, NETWORK_FILE, Settings
+from kneeml.serving.views import run_views
 
 FIELDS = {
     "source": "string",
@@ -30,6 +31,8 @@ Answer = dict[str, Any]
 
 
 class Predictor:
+    """Later releases call the public methods of older packages' copies, so those never change."""
+
     def __init__(self, folder: Path, task: ModuleType) -> None:
         """`task` is a task's `inference.prepare` module."""
         self.task, self.settings = task, Settings.load(folder)
@@ -45,8 +48,7 @@ class Predictor:
     def answer(self, request: Mapping[Any, Any], source: str) -> list[Answer]:
         """An answer for each knee or exam in the request, or one refusal."""
         try:
-            found = self.task.prepare(self._decode(request), self.preprocess)
-            return [self._complete(source, self._score(prepared)) for prepared in found]
+            return [self._complete(source, self.score(found)) for found in self.prepare(request)]
         except Refusal as refusal:
             return [self.refuse(source, str(refusal))]
         except Exception as error:  # The server would fail the whole batch, with a traceback.
@@ -55,7 +57,7 @@ class Predictor:
     def refuse(self, source: str, reason: str) -> Answer:
         return self._complete(source, {"status": "refused", "reason": reason})
 
-    def _decode(self, request: Mapping[Any, Any]) -> Case:
+    def prepare(self, request: Mapping[Any, Any]) -> list[Prepared]:
         given = {key: cell for key, cell in request.items() if isinstance(cell, str) and cell}
         files = {}
         for name in self.task.inputs(self.settings.preprocess):
@@ -66,12 +68,12 @@ class Predictor:
                     files[name] = base64.b64decode("".join(given[name].split()), validate=True)
             except ValueError:
                 raise Refusal(f"{name} is not base64; send the file's bytes, encoded") from None
-        return Case(files, {key: given[key].strip() for key in self.task.OPTIONS if key in given})
+        options = {key: given[key].strip() for key in self.task.OPTIONS if key in given}
+        found: list[Prepared] = self.task.prepare(Case(files, options), self.preprocess)
+        return found
 
-    def _score(self, prepared: Prepared) -> Answer:
-        # One case at a time, so that an answer never depends on its neighbours.
-        outputs = self.session.run(None, {"images": prepared.array[None]})
-        logits, *others = (output[0].astype(float) for output in outputs)
+    def score(self, prepared: Prepared) -> Answer:
+        logits, *others = run_views(self.session, prepared.array, self.settings.test_views)
         names = [output.name for output in self.session.get_outputs()[1:]]
         if not np.isfinite(logits).all():
             raise Refusal("the network gave no finite score")

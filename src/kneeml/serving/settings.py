@@ -21,6 +21,7 @@ class Settings:
     threshold: float | None
     """None for more than two classes, where the likeliest wins."""
     phantom: bool
+    test_views: int = 1
     format: int = 1
 
     def class_fields(self) -> list[str]:

@@ -2,13 +2,17 @@
 
 from pathlib import Path
 
+from kneeml.busy import other_pipelines
 from kneeml.errors import KneemlError, without_traceback
+from kneeml.files import write_whole
 from kneeml.params.load import load_params
 from kneeml.paths import DatasetFiles, task_folder
 from kneeml.tasks import TASKS, task_module
 
 
 def check() -> None:
+    if others := other_pipelines():
+        raise KneemlError(f"Process {others[0]} is running this pipeline. Wait for it to end.")
     params = load_params()
     if not params.datasets and not params.detectors:
         raise KneemlError("There is no data. Run `kneeml data add PATH` or `kneeml data demo`.")
@@ -20,13 +24,12 @@ def check() -> None:
             )
     for name, dataset in params.datasets.items():
         if not (corrections := DatasetFiles(name).corrections).exists():
-            corrections.parent.mkdir(exist_ok=True)
-            corrections.write_text(task_module(dataset.task, "data.conventions").CORRECTIONS + "\n")
+            header = task_module(dataset.task, "data.conventions").CORRECTIONS
+            write_whole(corrections, header + "\n")
     for task in TASKS:
         if all(model.task != task for model in params.models.values()):
             print(f"Skipping {task}: it has no data. `kneeml data add PATH` brings some.")
-        task_folder(task).mkdir(parents=True, exist_ok=True)
-        (task_folder(task) / "checked").write_text("params.yaml is valid\n")
+        write_whole(task_folder(task) / "checked", "params.yaml is valid\n")
 
 
 if __name__ == "__main__":

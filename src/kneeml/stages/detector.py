@@ -5,9 +5,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from kneeml.errors import KneemlError, without_traceback
+from kneeml.files import hash_files, replacing
 from kneeml.params.load import load_params
 from kneeml.paths import detector_file
-from kneeml.registry.contents import hash_files
 from kneeml.registry.record import RunRecord, flatten, git_tags
 from kneeml.registry.runs import log_scores, start_run
 from kneeml.registry.store import open_store
@@ -32,7 +32,8 @@ def detector(name: str) -> None:
     with TemporaryDirectory() as scratch:
         parts = [read_examples(boxes[held_out == kept], as_shares) for kept in (False, True)]
         data = write_dataset(Path(scratch), parts[0], parts[1], recipe.size)
-        history = train_detector(data, recipe, output)
+        with replacing(output) as draft:
+            history = train_detector(data, recipe, draft)
 
     client = open_store()
     tags = git_tags() | {"data_path": folder, "data_hash": hash_files(Path(folder))}

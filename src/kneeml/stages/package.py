@@ -9,22 +9,26 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 from safetensors.torch import load_file
+from scipy.special import softmax
 
 from kneeml.data.cohort import learnable, load_cohort, prepared_part
 from kneeml.errors import without_traceback
 from kneeml.evaluation.calibration import fit_calibration, fit_threshold
+from kneeml.evaluation.drift import traits
+from kneeml.files import replacing
 from kneeml.imaging.runtime import open_session
 from kneeml.manifest import About
 from kneeml.params.load import load_params
 from kneeml.paths import DatasetFiles, ModelFiles, detector_file
-from kneeml.registry.contents import save_trained_on, stated_id
+from kneeml.registry.contents import Reference, input_keys, save_trained_on, stated_id
 from kneeml.registry.export import check_agreement, export_onnx
 from kneeml.registry.package import write_package
 from kneeml.registry.record import RunRecord
 from kneeml.serving.settings import NETWORK_FILE, Settings
+from kneeml.serving.views import run_views
 from kneeml.tasks import task_module
 
-CASES_COMPARED = 5
+CASES_COMPARED, CASES_DESCRIBED = 5, 300
 
 
 def package(name: str) -> None:
@@ -37,6 +41,7 @@ def package(name: str) -> None:
     objective = create(section, list(model.classes.values()), pretrained=False).eval()
     objective.load_state_dict(load_file(files.weights))
     val, arrays = prepared_part(cohort, "val"), np.load(data.arrays, mmap_mode="r")
+    views = params.of(model.task).test_views
     rows, truth = val["row"].to_numpy(), val["truth"].to_numpy()
     sample = torch.tensor(arrays[np.resize(rows, CASES_COMPARED)])
     train = (learnable if section.recipe.learns_every_label() else prepared_part)(cohort, "train")
@@ -47,8 +52,16 @@ def package(name: str) -> None:
         export_onnx(objective, sample[:2], objective.outputs, knee / NETWORK_FILE)
         session = open_session(knee / NETWORK_FILE)
         check_agreement(objective, session, sample)
-        logits = [session.run(["logits"], {"images": arrays[[row]]})[0][0] for row in rows]
-        scale, biases = fit_calibration(np.array(logits, dtype=float), truth)
+        logits = np.array([run_views(session, arrays[row], views)[0] for row in rows])
+        scale, biases = fit_calibration(logits, truth)
+        each = softmax(scale * logits + biases, axis=1)
+        stated = each[:, 1] if len(model.classes) == 2 else each.max(axis=1)
+        sampled = train["row"][:: len(train) // CASES_DESCRIBED + 1]
+        seen = [traits(arrays[row]) for row in sampled]
+        Reference(
+            dict(zip(input_keys(val), stated.round(4).tolist(), strict=True)),
+            {key: [case[key] for case in seen] for key in seen[0]},
+        ).save(knee)
         Settings(
             task=model.task,
             label=model.label,
@@ -58,11 +71,13 @@ def package(name: str) -> None:
             biases=biases,
             threshold=fit_threshold(truth) if len(model.classes) == 2 else None,
             phantom=About.load(data.about).phantom,
+            test_views=views,
         ).save(knee)
         if detector := section.preprocess.model_dump().get("detector"):
             shutil.copy(detector_file(detector), knee)
         save_trained_on(train, knee)
-        write_package(knee, files.package)
+        with replacing(files.package) as draft:
+            write_package(knee, draft)
     print(f"Packaged {stated_id(files.package)}, which agrees with torch, in {files.package}")
 
 

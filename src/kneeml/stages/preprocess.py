@@ -14,6 +14,7 @@ from kneeml.case import Case, Prepared
 from kneeml.data.contact_sheet import write_sheet
 from kneeml.data.corrections import read_corrections
 from kneeml.errors import KneemlError, Refusal
+from kneeml.files import replacing
 from kneeml.manifest import CaseReader, corrected, input_key, prefixed, read_csv, used, write_csv
 from kneeml.params.load import load_params
 from kneeml.paths import DatasetFiles, task_folder
@@ -28,6 +29,7 @@ class Preprocessing:
         params = load_params()
         task = params.datasets[name].task
         self.name, self.files, self.scratch = name, DatasetFiles(name), scratch
+        self.draft = scratch / self.files.arrays.name
         self.task = task_module(task, "inference.prepare")
         self.sheet = task_module(task, "data.sheet")
         self.settings = params.of(task).preprocess.model_dump() | {"folder": task_folder(task)}
@@ -41,15 +43,15 @@ class Preprocessing:
     def start(self) -> list[range]:
         """Create the array, and divide its rows into chunks."""
         shape, count = self.task.shape(self.settings), len(self.cases)
-        np.lib.format.open_memmap(self.files.arrays, "w+", np.uint8, (count, *shape))
+        np.lib.format.open_memmap(self.draft, "w+", np.uint8, (count, *shape))
         step = min(max(CHUNK_BYTES // math.prod(shape), 1), CHUNK_CASES)
         return [range(first, min(first + step, count)) for first in range(0, count, step)]
 
     def prepare(self, rows: range) -> Findings:
         """Fill in some rows. Doing so twice, or beside other chunks, is safe."""
-        arrays, reader, findings = np.load(self.files.arrays, mmap_mode="r"), CaseReader(), []
+        arrays, reader, findings = np.load(self.draft, mmap_mode="r"), CaseReader(), []
         # Plain writes report a full disk, where writes to a mapping would kill the process.
-        with self.files.arrays.open("r+b") as file:
+        with self.draft.open("r+b") as file:
             for row in rows:
                 case, prepared, found = self._prepare_one(self.cases.iloc[row].to_dict(), reader)
                 findings.append({"refusal": "", "warnings": ""} | found)
@@ -63,6 +65,7 @@ class Preprocessing:
 
     def finish(self, findings: Findings) -> list[str]:
         """Record what was found in each row, draw the contact sheet, and sum up."""
+        self.draft.replace(self.files.arrays)
         table = self.inputs.join(pd.DataFrame(findings, dtype=object))
         write_csv(table, self.files.prepared)
         shown = table.loc[sorted(int(path.stem) for path in self.scratch.iterdir())]
@@ -71,7 +74,8 @@ class Preprocessing:
             f"{self.sheet.guide(self.settings)} To correct or drop a case, copy its line into "
             f"{self.files.corrections}, edit it, and run `dvc repro`."
         )
-        page = write_sheet(self.files.sheet, self.name, guide, tiles)
+        with replacing(self.files.sheet) as draft:
+            page = self.files.sheet / write_sheet(draft, self.name, guide, tiles).name
 
         remarks = Counter(f"refused, {text}" for text in table["refusal"] if text)
         remarks.update(text for texts in table["warnings"] for text in texts.split("; ") if text)

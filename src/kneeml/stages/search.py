@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 from kneeml.errors import without_traceback
+from kneeml.files import write_whole
 from kneeml.params.load import load_params
 from kneeml.paths import ModelFiles
 
@@ -21,10 +22,9 @@ def search(name: str) -> None:
         print(
             summary["verdict"], *(f"  {key}: {value}" for key, value in changes.items()), sep="\n"
         )
-    files.folder.mkdir(parents=True, exist_ok=True)
     # Training depends on the first alone, so more trials with the same outcome do not repeat it.
-    files.tuned.write_text(json.dumps(changes, indent=2))
-    files.search.write_text(json.dumps(summary, indent=2))
+    write_whole(files.tuned, json.dumps(changes, indent=2))
+    write_whole(files.search, json.dumps(summary, indent=2))
 
 
 if __name__ == "__main__":

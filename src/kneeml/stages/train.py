@@ -1,21 +1,22 @@
 """Train one model, and log the run."""
 
 import json
+import shutil
 import sys
-from functools import partial
 from importlib.metadata import version
 
-from safetensors.torch import save_file
+from safetensors.torch import save
 
 from kneeml.data.cohort import learnable, load_cohort
 from kneeml.errors import without_traceback
+from kneeml.files import write_whole
 from kneeml.manifest import About
 from kneeml.params.load import load_params
 from kneeml.params.recipe import BaseRecipe
 from kneeml.params.schema import Params
 from kneeml.paths import DatasetFiles, ModelFiles
 from kneeml.registry.record import RunRecord, dvc_hash, flatten, git_tags
-from kneeml.registry.runs import finish_run, log_scores, start_run
+from kneeml.registry.runs import end_killed_runs, finish_run, log_scores, start_run
 from kneeml.registry.store import open_store
 from kneeml.reporting.curves import draw_curves
 from kneeml.training.lessons import Lessons
@@ -29,21 +30,33 @@ def train(name: str) -> None:
     parts = learnable(cohort, "train"), learnable(cohort, "val")
     lessons = Lessons(model, section, DatasetFiles(model.dataset).arrays, *parts)
 
-    client, record = open_store(), _describe_run(name, params, recipe)
-    record.run_id = start_run(client, record)
+    record = _describe_run(name, params, recipe)
+    record.tags["inputs"] = lessons.identify(recipe, params.scale)
+    checkpoint = files.checkpoints / f"{record.tags['inputs']}.ckpt"
+
+    def log(epoch: int, scores: dict[str, float]) -> None:
+        # Only the first rank gets here, so the run begins here.
+        if not record.run_id:
+            end_killed_runs(client, record)
+            record.run_id = start_run(client, record)
+        log_scores(client, record.run_id, epoch, scores)
+
+    client = open_store()
     try:
-        fitted = lessons.fit(recipe, partial(log_scores, client, record.run_id))
-    except BaseException:
-        client.set_terminated(record.run_id, "FAILED")
+        fitted = lessons.fit(recipe, log, checkpoint, params.scale)
+    except (Exception, KeyboardInterrupt):
+        if record.run_id:
+            client.set_terminated(record.run_id, "FAILED")
         raise
     record.history, record.best_epoch = fitted.history, fitted.best_epoch
     record.tags["hardware"] = fitted.hardware
     client.log_figure(record.run_id, draw_curves(record), "curves.png")
     finish_run(client, record.run_id, record)
 
-    files.folder.mkdir(parents=True, exist_ok=True)
-    save_file({k: v.contiguous() for k, v in fitted.objective.state_dict().items()}, files.weights)
+    weights = {key: value.contiguous() for key, value in fitted.objective.state_dict().items()}
+    write_whole(files.weights, save(weights))
     record.save(files.run)
+    shutil.rmtree(files.checkpoints)
     print(f"Kept epoch {fitted.best_epoch}, trained on {fitted.hardware}.")
 
 
@@ -55,6 +68,7 @@ def _describe_run(name: str, params: Params, recipe: BaseRecipe) -> RunRecord:
         "model": model.model_dump(),
         "preprocess": section.preprocess.model_dump(),
         "split": params.split.model_dump(),
+        "scale": params.scale.model_dump(),
     }
     tags = git_tags() | {
         "kneeml": version("kneeml"),

@@ -5,6 +5,7 @@ import sys
 from kneeml.data.checks import plan_checks
 from kneeml.data.validation import run_checks
 from kneeml.errors import KneemlError, without_traceback
+from kneeml.files import write_whole
 from kneeml.manifest import read_csv, used
 from kneeml.params.load import load_params
 from kneeml.paths import DatasetFiles
@@ -26,7 +27,7 @@ def validate(name: str) -> None:
     if faults:
         heading = f"{params.datasets[name].path} failed {len(faults)} of {len(checks)} checks."
         raise KneemlError("\n  ".join([heading, *faults, docs]))
-    files.valid.write_text("the manifest passed its checks\n")
+    write_whole(files.valid, "the manifest passed its checks\n")
     print(f"{name} passed {len(checks)} checks. {docs}")
 
 

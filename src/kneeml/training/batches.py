@@ -1,7 +1,7 @@
 """Batches from arrays that stay on disk."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,8 +59,25 @@ class EpochSampler(Sampler[int]):
         return map(int, np.concatenate(rounds)[: len(self)])
 
 
+class RankSampler(Sampler[int]):
+    """One rank's batches of an epoch, which are dealt out to the ranks in turn.
+
+    Every rank must take as many steps, so the epoch's first cases fill its last round.
+    """
+
+    def __init__(self, whole: EpochSampler, batch_size: int, rank: int, ranks: int) -> None:
+        self.whole, self.rank, self.set_epoch = whole, rank, whole.set_epoch
+        self.shape = math.ceil(len(whole) / (ranks * batch_size)), ranks, batch_size
+
+    def __len__(self) -> int:
+        return self.shape[0] * self.shape[2]
+
+    def __iter__(self) -> Iterator[int]:
+        return map(int, np.resize(list(self.whole), self.shape)[:, self.rank].flat)
+
+
 def loader(
-    cases: Cases, batch_size: int, sampler: EpochSampler | None = None
+    cases: Cases, batch_size: int, sampler: Iterable[int] | None = None
 ) -> DataLoader[tuple[Tensor, Tensor]]:
     """A loader that never drops a short batch. Workers pay only when a GPU does the computing."""
     gpu = torch.cuda.is_available()

@@ -1,30 +1,26 @@
 """Fitting an objective with Lightning, and keeping its best epoch."""
 
 import logging
+import sys
 import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from pathlib import Path
 
 import lightning
 import torch
 from lightning.pytorch.utilities.exceptions import SIGTERMException
-from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
-from torch import Tensor
-from torch.nn.functional import cross_entropy
-from torchmetrics.functional.classification import multiclass_auroc
 
 from kneeml.errors import KneemlError, TrainingFailed
-from kneeml.params.base import Train
+from kneeml.params.base import Scale, Train
 from kneeml.training.batches import Cases, EpochSampler, loader
+from kneeml.training.module import Module, OnEpoch, Scores
 from kneeml.training.objective import Objective
-from kneeml.training.optimiser import create_optimiser, rate_factor
+from kneeml.training.optimiser import create_optimiser
 from kneeml.training.progress import Progress
 
-Scores = dict[str, float]
-OnEpoch = Callable[[int, Scores], None]
+ONE_DEVICE = Scale()
 
 
 @dataclass(frozen=True)
@@ -43,22 +39,39 @@ def fit(
     val: Cases,
     params: Train,
     on_epoch: OnEpoch | None = None,
+    checkpoint: Path | None = None,
+    scale: Scale = ONE_DEVICE,
 ) -> Fitted:
-    """Seed, create the objective and train it. `on_epoch` gets each epoch's number and scores."""
+    """Seed, create the objective and train it. `on_epoch` gets each epoch's number and scores.
+
+    `checkpoint` is written after each epoch, and resumed from if it is there. With several ranks,
+    Lightning runs this whole program again for each, and only the first returns.
+    """
     if len(set(train.labels)) < 2 or len(set(val.labels)) < 2:
         raise KneemlError(
             "Training and validation data must both hold two classes or more. Add cases."
         )
-    logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
+    gpus, ranks = torch.cuda.device_count(), scale.devices * scale.nodes
+    if 0 < gpus < scale.devices or ranks > len(val):
+        raise KneemlError(
+            "params.yaml: scale.devices asks for more than there are GPUs or validation cases. "
+            "Lower it."
+        )
+    for library in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(library).setLevel(logging.WARNING)
     torch.manual_seed(params.seed)
     if params.precision == "auto":
         params = params.model_copy(update={"precision": _fastest_precision()})
     assert params.precision != "auto"
 
-    module = _Module(create(), params, on_epoch)
+    module = Module(create(), (train, val), params, on_epoch, checkpoint)
     trainer = lightning.Trainer(
-        accelerator="cuda" if torch.cuda.is_available() else "cpu",
-        devices=1,
+        accelerator="cuda" if gpus else "cpu",
+        devices=scale.devices,
+        num_nodes=scale.nodes,
+        # Some recipes leave parameters unused, such as the backbone's own positions.
+        strategy="auto" if ranks == 1 else "ddp_find_unused_parameters_true",
+        use_distributed_sampler=False,
         precision=params.precision,
         max_epochs=params.epochs,
         accumulate_grad_batches=params.accumulate,
@@ -69,23 +82,26 @@ def fit(
         enable_model_summary=False,
         num_sanity_val_steps=0,
     )
-    sampler = EpochSampler(train.labels, params.oversample, params.seed, params.epoch_share)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="lightning")
-            trainer.fit(
-                module, loader(train, params.batch_size, sampler), loader(val, params.batch_size)
-            )
+            saved = checkpoint if checkpoint and checkpoint.exists() else None
+            trainer.fit(module, ckpt_path=saved, weights_only=True)
     except SIGTERMException:
         # Lightning would exit with status 0, and DVC would take the stage as done.
-        raise KneemlError("Training was stopped. Run `dvc repro` to train again.") from None
+        raise KneemlError("Training was stopped. Run `dvc repro` to resume.") from None
     except torch.OutOfMemoryError:
         raise TrainingFailed(
             "Training ran out of memory. In params.yaml, lower batch_size and raise accumulate."
         ) from None
 
+    if ranks > 1:
+        trainer.strategy.barrier()
+    if not trainer.is_global_zero:
+        sys.exit()
     module.objective.cpu().eval().load_state_dict(module.best_weights)
     hardware = f"{trainer.strategy.root_device.type}, {params.precision}"
+    hardware += f", {ranks} ranks" * (ranks > 1)
     return Fitted(module.objective, module.history, module.best_epoch(), hardware)
 
 
@@ -112,59 +128,3 @@ def _fastest_precision() -> str:
         return "bf16-mixed" if torch.cuda.is_bf16_supported(False) else "16-mixed"
     # Emulated bf16 is slower than fp32.
     return "bf16-mixed" if torch.cpu.get_capabilities().get("avx512_bf16") else "32-true"
-
-
-class _Module(lightning.LightningModule):
-    def __init__(self, objective: Objective, params: Train, on_epoch: OnEpoch | None) -> None:
-        super().__init__()
-        self.objective, self.params, self.on_epoch = objective, params, on_epoch
-        self.history: list[Scores] = []
-        self.best_weights: dict[str, Tensor] = {}
-        self._losses: list[Tensor] = []
-        self._validated: list[tuple[Tensor, Tensor]] = []
-
-    def best_epoch(self) -> int:
-        ranks = [(scores["val_auc"], -scores["val_loss"]) for scores in self.history]
-        return ranks.index(max(ranks)) + 1
-
-    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
-        optimiser = create_optimiser(self.objective, self.params)
-        steps = int(self.trainer.estimated_stepping_batches)
-        factor = partial(rate_factor, steps=steps, params=self.params)
-        schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, factor)
-        return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
-
-    def configure_gradient_clipping(self, *_: Any, **__: Any) -> None:
-        # Lightning's own clipping refuses fused optimisers.
-        if self.params.clip:
-            torch.nn.utils.clip_grad_norm_(self.parameters(), self.params.clip, foreach=True)
-
-    def training_step(self, batch: list[Tensor]) -> Tensor:
-        loss = self.objective.loss(*batch)
-        self._losses.append(loss.detach())
-        return loss
-
-    def validation_step(self, batch: list[Tensor]) -> None:
-        self._validated.append((self.objective(batch[0])[0].float(), batch[1]))
-
-    def on_validation_epoch_end(self) -> None:
-        logits, labels = (torch.cat(parts).cpu() for parts in zip(*self._validated, strict=True))
-        if not logits.isfinite().all():
-            raise TrainingFailed("Training diverged. Lower learning_rate in params.yaml.")
-        probabilities = logits.double().softmax(dim=1)
-        scores = {
-            "train_loss": torch.stack(self._losses).mean().item(),
-            "val_loss": cross_entropy(logits, labels).item(),
-            "val_auc": multiclass_auroc(probabilities, labels, logits.shape[1], "none")[
-                labels.unique()
-            ]
-            .mean()
-            .item(),
-        }
-        self._losses, self._validated = [], []
-        self.history.append(scores)
-        if self.best_epoch() == len(self.history):
-            state = self.objective.state_dict()
-            self.best_weights = {key: value.to("cpu", copy=True) for key, value in state.items()}
-        if self.on_epoch:
-            self.on_epoch(len(self.history), scores)

@@ -12,8 +12,9 @@ class Progress(Callback):
         self.history = history
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        total = int(trainer.num_training_batches) * (trainer.max_epochs or 1)
-        self.bar = progress_bar("Training", total, "batch")
+        epochs = (trainer.max_epochs or 1) - len(self.history)
+        total = int(trainer.num_training_batches) * epochs
+        self.bar = progress_bar("Training", total, "batch", hidden=not trainer.is_global_zero)
 
     def on_train_batch_end(self, *_: Any, **__: Any) -> None:
         self.bar.update()

@@ -1,9 +1,10 @@
 """An Optuna study that survives being killed, and trusts no winner before it wins again."""
 
-import logging
 import os
+import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing import get_context
 from pathlib import Path
@@ -12,41 +13,35 @@ from typing import Any
 
 import optuna
 import torch
-from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from kneeml.errors import TrainingFailed
 from kneeml.params.recipe import BaseRecipe, Range, Search
-from kneeml.training.fit import OnEpoch
+from kneeml.training.module import OnEpoch
+from kneeml.training.studies import begun, counted, fail_killed_trials, open_study, sign
 
 Evaluate = Callable[[BaseRecipe, OnEpoch | None], float]
 """Trains a recipe, and gives its AUC on people that it did not train on."""
+
+
+class _Surplus(Exception):
+    """Another worker began the last trial at the same moment."""
 
 
 @dataclass(frozen=True)
 class Job:
     """Workers get a copy, so its functions must pickle."""
 
-    journal: Path
+    name: str
+    storage: Path | str
+    """A journal file, or a database's URL."""
     params: Search
     recipe: BaseRecipe
     evaluate: Evaluate
     on_trial: Callable[[FrozenTrial], None]
 
-    def study(self, worker: int = 0) -> optuna.Study:
-        optuna.logging.set_verbosity(logging.ERROR)
-        storage = JournalStorage(JournalFileBackend(str(self.journal)))
-        study = optuna.create_study(
-            storage=storage,
-            study_name=self.journal.stem,
-            direction="maximize",
-            pruner=optuna.pruners.MedianPruner(n_startup_trials=3),
-            load_if_exists=True,
-        )
-        # With the same seed, a resumed study would draw its first trials again.
-        seed = (self.recipe.train.seed + 1000 * len(study.trials) + worker) % 2**32
-        study.sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=6)
-        return study
+    def study(self) -> optuna.Study:
+        return open_study(self.name, self.storage)
 
     def short_recipe(self, changes: Mapping[str, Any]) -> BaseRecipe:
         try:
@@ -57,31 +52,23 @@ class Job:
 
 
 def run_trials(job: Job) -> optuna.Study:
-    study = job.study()
-    # DVC runs one pipeline at a time, so a trial that is still running was killed.
-    for trial in study.get_trials(states=[TrialState.RUNNING]):
-        study.tell(trial.number, state=TrialState.FAIL)
-    start = {key: job.recipe.value(key) for key in job.params.space}
-    if not any(trial.params == start for trial in counted(study)):
-        study.enqueue_trial(
-            start, skip_if_exists=bool(study.get_trials(states=[TrialState.WAITING]))
-        )
-    left = job.params.trials - len(counted(study))
-    workers = min(job.params.workers or max(torch.cuda.device_count(), 1), left)
-    if workers == 1:
-        _work(job, 0, left)
-    elif workers > 1:
-        with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
-            shares = [len(range(worker, left, workers)) for worker in range(workers)]
-            for done in [pool.submit(_work_apart, job, *share) for share in enumerate(shares)]:
-                done.result()
-    return study
-
-
-def counted(study: optuna.Study) -> list[FrozenTrial]:
-    """Trials that ran to an end of their own, unlike those that were interrupted."""
-    ended = (TrialState.COMPLETE, TrialState.PRUNED)
-    return [t for t in study.trials if t.state in ended or "failure" in t.user_attrs]
+    """Work on the study until it is done. Other processes and machines may do so too."""
+    study, start = job.study(), {key: job.recipe.value(key) for key in job.params.space}
+    while True:
+        fail_killed_trials(study, has_heartbeats=isinstance(job.storage, str))
+        if not any(trial.params == start for trial in begun(study)):
+            waiting = bool(study.get_trials(states=[TrialState.WAITING]))
+            study.enqueue_trial(start, skip_if_exists=waiting)
+        wanted = job.params.workers or max(torch.cuda.device_count(), 1)
+        if (workers := min(wanted, _left(job, study))) == 1:
+            _work(job)
+        elif workers > 1:
+            with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
+                list(pool.map(_work_apart, [job] * workers, range(workers)))
+        elif study.get_trials(states=[TrialState.RUNNING]):
+            time.sleep(1)
+        else:
+            return study
 
 
 def confirm(job: Job, study: optuna.Study) -> tuple[dict[str, Any], str]:
@@ -111,15 +98,30 @@ def confirm(job: Job, study: optuna.Study) -> tuple[dict[str, Any], str]:
     return (best.params if new > old else {}), verdict
 
 
-def _work_apart(job: Job, worker: int, trials: int) -> None:
+def _left(job: Job, study: optuna.Study) -> int:
+    spent = sum(trial.duration.total_seconds() for trial in counted(study) if trial.duration)
+    return 0 if spent >= 60 * job.params.minutes else job.params.trials - len(begun(study))
+
+
+def _work_apart(job: Job, worker: int) -> None:
     if gpus := torch.cuda.device_count():
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus))))
         os.environ["CUDA_VISIBLE_DEVICES"] = visible.split(",")[worker % gpus]
-    _work(job, worker, trials)
+    _work(job)
 
 
-def _work(job: Job, worker: int, trials: int) -> None:
+def _work(job: Job) -> None:
     def attempt(trial: optuna.Trial) -> float:
+        sign(trial)
+        place = sum(other.number < trial.number for other in begun(study))
+        if place >= job.params.trials:
+            raise _Surplus
+        # Seeding by place makes a resumed study draw what an unbroken one draws.
+        seed = (job.recipe.train.seed + 1000 * place) % 2**32
+        study.sampler = optuna.samplers.TPESampler(
+            seed=seed, n_startup_trials=6, multivariate=False
+        )
+
         def report(epoch: int, scores: dict[str, float]) -> None:
             trial.report(scores["val_auc"], epoch)
             if epoch < job.params.epochs and trial.should_prune():
@@ -132,12 +134,11 @@ def _work(job: Job, worker: int, trials: int) -> None:
             trial.set_user_attr("failure", str(failure))
             raise
 
-    study = job.study(worker)
-    for _ in range(trials):
-        spent = sum(trial.duration.total_seconds() for trial in counted(study) if trial.duration)
-        if spent >= 60 * job.params.minutes:
-            break
-        study.optimize(attempt, 1, catch=[TrainingFailed], callbacks=[lambda _, t: job.on_trial(t)])
+    study = job.study()
+    with suppress(_Surplus):
+        while _left(job, study) > 0:
+            tell = [lambda _, trial: job.on_trial(trial)]
+            study.optimize(attempt, 1, catch=[TrainingFailed], callbacks=tell)
 
 
 def _suggest(trial: optuna.Trial, key: str, options: Range | list[Any]) -> Any:

@@ -3,14 +3,13 @@
 import filecmp
 import hashlib
 import shutil
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import ModuleType
 
+from kneeml.data.archive import need_room
 from kneeml.data.source import PHANTOM_MARK, Source, list_files
 from kneeml.errors import KneemlError
 from kneeml.manifest import prefixed
@@ -26,19 +25,6 @@ def scratch_folder() -> Iterator[Path]:
     STORE.mkdir(exist_ok=True)
     with TemporaryDirectory(dir=STORE) as folder:
         yield Path(folder).absolute()
-
-
-def unzip(archive: Path, folder: Path) -> Path:
-    try:
-        with zipfile.ZipFile(archive) as opened:
-            _need_room(sum(member.file_size for member in opened.infolist()), archive)
-            opened.extractall(folder)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
-        raise KneemlError(
-            f"{archive} is damaged or encrypted. Download it again, or add it unpacked."
-        ) from None
-    inside = [path for path in folder.iterdir() if path.name != "__MACOSX"]
-    return inside[0] if len(inside) == 1 and inside[0].is_dir() else folder
 
 
 def copy(
@@ -128,7 +114,7 @@ def _holds_only_part_of(target: Path, plan: Plan) -> bool:
 def carry_out(plan: Plan, target: Path, scratch: Path, replace: bool) -> None:
     needed = {k: origin for k, origin in plan.items() if replace or not (target / k).exists()}
     outside = [origin for origin in needed.values() if not origin.is_relative_to(scratch)]
-    _need_room(sum(origin.stat().st_size for origin in outside), target)
+    need_room(sum(origin.stat().st_size for origin in outside), target, scratch)
     staged = scratch / "staged"
     for place, origin in needed.items():
         (staged / place).parent.mkdir(parents=True, exist_ok=True)
@@ -152,11 +138,3 @@ def _files(source: Source, only_used: bool = False) -> set[Path]:
 
 def _reaches_outside(source: Source, folder: Path) -> bool:
     return not all(path.is_relative_to(folder) for path in _files(source))
-
-
-def _need_room(size: int, what: Path) -> None:
-    if size > (free := shutil.disk_usage(".").free):
-        raise KneemlError(
-            f"{what} needs {size / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free. "
-            "Make room, or add a folder with --link."
-        )

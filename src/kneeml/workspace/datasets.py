@@ -6,6 +6,7 @@ import unicodedata
 from pathlib import Path
 from types import ModuleType
 
+from kneeml.data.archive import unzip
 from kneeml.data.selection import limit_people
 from kneeml.data.source import PHANTOM_MARK, Source
 from kneeml.data.summary import describe
@@ -34,7 +35,7 @@ def add(
     _refuse_unfit(path, name, target)
     with copying.scratch_folder() as scratch:
         zipped = path.suffix.lower() == ".zip" and path.is_file() and not link
-        place = copying.unzip(path, scratch / "unpacked") if zipped else path
+        place = unzip(path, scratch / "unpacked") if zipped else path
         task, reader, whole = _recognise(place, path, select)
         if name in (load_params().detectors if task else load_params().datasets):
             raise KneemlError(f"{name} already names another kind of data. Give another --name.")

@@ -14,6 +14,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from kneeml.errors import KneemlError
+from kneeml.files import write_whole
 from kneeml.params.load import PARAMS_FILE, check_values, read_values
 from kneeml.params.recipe import put
 
@@ -39,7 +40,7 @@ def write_preset(name: str, path: Path = PARAMS_FILE) -> None:
     document = _commented(check_values(values, path))
     if path.exists():
         shutil.copy(path, f"{path}.bak")
-    _write(document, path)
+    write_whole(path, _text(document))
 
 
 def write_values(changes: Mapping[str, Any]) -> None:
@@ -48,7 +49,7 @@ def write_values(changes: Mapping[str, Any]) -> None:
     for key, value in changes.items():
         put(document, key, _styled(value))
     check_values(YAML(typ="safe").load(_text(document)))
-    _write(document, PARAMS_FILE)
+    write_whole(PARAMS_FILE, _text(document))
 
 
 def _commented(section: BaseModel) -> CommentedMap:
@@ -84,9 +85,3 @@ def _text(document: CommentedMap) -> str:
     )
     yaml.dump(document, text)
     return text.getvalue()
-
-
-def _write(document: CommentedMap, path: Path) -> None:
-    draft = path.with_suffix(".draft")
-    draft.write_text(_text(document), encoding="utf-8")
-    draft.replace(path)

@@ -23,11 +23,22 @@ cpu:
       exchange: {candidates: 1, sequences: 1, share: 0.25}
       augment: {rotation: 5.0, shift: 0.03, zoom: 0.05}
       train: {epochs: 8, learning_rate: 2.0e-5, layer_decay: 0.9, head_boost: 10.0}
-  mri:
+  mri: &cpu-mri
     preprocess: {slices: 16, size: 96, field: 0.7}
     recipe:
       network: {encoder: resnet18, weights: timm/resnet18.a1_in1k}
       train: {epochs: 8, batch_size: 4, accumulate: 2, learning_rate: 3.0e-4}
+
+best:
+  xray:
+    test_views: 5
+    recipe:
+      all_grades: true
+      network: {weights: facebook/dinov2-small, context_tokens: 12}
+      exchange: {candidates: 1, sequences: 1, share: 0.25}
+      augment: {rotation: 6.0, shift: 0.035, zoom: 0.06}
+      train: {epochs: 12, learning_rate: 2.5e-5, layer_decay: 0.9, head_boost: 10.0, oversample: false}
+  mri: *cpu-mri
 
 gpu:
   xray:

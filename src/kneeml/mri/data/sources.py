@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from kneeml.case import Case
-from kneeml.data.source import Source, visible_files
+from kneeml.data.source import Source, is_system_file, visible_files
 from kneeml.imaging.dicom import is_dicom_file
 from kneeml.imaging.pixels import digest
 from kneeml.imaging.series import sort_series, unzip_slices
@@ -67,6 +67,18 @@ def find_cases(place: Path, inputs: Sequence[str]) -> pd.DataFrame:
     if not files and any(map(is_dicom_file, visible_files(place))):
         files[f"file_{STUDY}"] = place
     return pd.DataFrame([{"case": place, **files}] if files else [], dtype=str)
+
+
+def arrivals(folder: Path, inputs: Sequence[str]) -> list[pd.DataFrame]:
+    """The exams in a folder that new ones are dropped into, each as a folder or a zip file."""
+    if source := read_source(folder, Selection()):
+        return [source.cases]
+    places = [path for path in sorted(folder.iterdir()) if not is_system_file(Path(path.name))]
+    return [
+        find_cases(path, inputs)
+        for path in places
+        if path.is_dir() or path.suffix.lower() == ".zip"
+    ]
 
 
 def _is_volume(path: Path) -> bool:

@@ -53,6 +53,11 @@ def find_cases(place: Path, inputs: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame({"case": paths, "file_image": paths}, dtype=str)
 
 
+def arrivals(folder: Path, inputs: Sequence[str]) -> list[pd.DataFrame]:
+    """The cases in a folder that new ones are dropped into."""
+    return [find_cases(folder, inputs)]
+
+
 def _read_table(path: Path, table: pd.DataFrame) -> Source:
     cases = shared_columns(table, ["path", "label", "side", *Box._fields])
     cases["case"] = [f"row {number}: {cell}" for number, cell in table["path"].items()]

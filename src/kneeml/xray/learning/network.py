@@ -30,7 +30,6 @@ class SspeVit(nn.Module):
     def __init__(self, vit: VisionTransformer, params: Network, classes: int) -> None:
         super().__init__()
         self.vit, self.params = vit, params
-        vit.blocks = vit.blocks[: params.layers]
         grid, prefix = vit.patch_embed.grid_size[0], vit.num_prefix_tokens
         self.grid = grid
         regions = token_regions(grid, params.row_cuts, params.column_cuts)

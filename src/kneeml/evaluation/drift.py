@@ -1,0 +1,38 @@
+"""Whether new images and scores look like those that a model was made with."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import ks_2samp
+
+MIN_CASES = 20
+CHANCE, DISTANCE = 0.001, 0.2
+"""A trait drifts when its Kolmogorov-Smirnov test is below the one and above the other."""
+
+
+def traits(array: NDArray[np.uint8]) -> dict[str, float]:
+    """Of a preprocessed case: what is left of a change of scanner, protocol or framing."""
+    planes = array.reshape(-1, *array.shape[-2:])
+    planes = planes[:: max(len(planes) // 12, 1)].astype(np.float32)
+    found = {
+        "brightness": planes.mean(),
+        "contrast": planes.std(),
+        "detail": np.abs(np.diff(planes, axis=1)).mean(),
+    }
+    return {key: round(float(value), 3) for key, value in found.items()}
+
+
+def drift_warnings(
+    reference: Mapping[str, Sequence[float]], new: Mapping[str, Sequence[float]]
+) -> list[str]:
+    warnings = []
+    for name, values in new.items():
+        test = ks_2samp(reference[name], values, method="asymp")
+        if test.pvalue < CHANCE and test.statistic > DISTANCE:
+            warnings.append(
+                f"Drift in {name}: the median of the latest {len(values)} cases is "
+                f"{np.median(values):.3g}, against {np.median(reference[name]):.3g} when the model "
+                f"was made (Kolmogorov-Smirnov distance {test.statistic:.2f})."
+            )
+    return warnings

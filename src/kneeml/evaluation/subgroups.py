@@ -1,0 +1,38 @@
+"""The AUC within each side, sex or site."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from kneeml.evaluation.metrics import Estimate, auc, estimate, every_class, resample
+
+ENOUGH = 30
+"""Cases of each class, below which an AUC decides nothing."""
+
+
+@dataclass(frozen=True)
+class Subgroup:
+    name: str
+    counts: list[int]
+    auc: Estimate | None
+    """None where a class has fewer than two cases."""
+
+    @property
+    def is_small(self) -> bool:
+        return min(self.counts) < ENOUGH
+
+
+def subgroups(cases: pd.DataFrame, scores: pd.Series, columns: Sequence[str]) -> list[Subgroup]:
+    """For those of the columns that the cases have, under their own names or as `extra_*`."""
+    found, classes = [], every_class(scores).shape[1]
+    for name in columns:
+        column = next((c for c in (f"extra_{name.lower()}", name) if c in cases), None)
+        values = cases[column].fillna("").str.upper() if column else pd.Series("", cases.index)
+        for value, members in cases[values != ""].groupby(values):
+            truth, area = members["truth"], None
+            if min(counts := np.bincount(truth, minlength=classes).tolist()) > 1:
+                area = estimate(auc(truth, scores[members.index], resample(members["person"])))
+            found.append(Subgroup(f"{name} {value!s:.40}", counts, area))
+    return found

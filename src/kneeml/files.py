@@ -1,0 +1,51 @@
+"""Hashing files, and writing them so that a kill or a full disk never leaves a part of one."""
+
+import hashlib
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def scratch_beside(path: Path) -> Iterator[Path]:
+    """An empty folder on the path's disk. The next use clears what a kill left there."""
+    scratch = path.with_name(f".{path.name}.draft")
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir(parents=True)
+    try:
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Where to write a file or a folder that takes the path's place once it is whole."""
+    with scratch_beside(path) as scratch:
+        try:
+            yield (draft := scratch / path.name)
+        except OSError as error:
+            # A failed write does not say which file it was.
+            error.filename = error.filename or str(path)
+            raise
+        if path.is_dir():
+            path.rename(draft.with_name(f"old {path.name}"))
+        draft.replace(path)
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
+    data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
+    with replacing(path) as draft:
+        draft.write_bytes(data)
+
+
+def hash_files(*places: Path, without: str = "") -> str:
+    hashed = hashlib.sha256()
+    for place in places:
+        for path in sorted(place.rglob("*")) if place.is_dir() else [place]:
+            if path.is_file() and path.name != without and "__pycache__" not in path.parts:
+                hashed.update(path.relative_to(place).as_posix().encode())
+                with path.open("rb") as file:
+                    hashed.update(hashlib.file_digest(file, "sha256").digest())
+    return hashed.hexdigest()[:16]

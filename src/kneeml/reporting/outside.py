@@ -1,0 +1,129 @@
+"""`kneeml evaluate`: a model as it is, on a labelled set from elsewhere."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from kneeml.data.archive import unzip
+from kneeml.data.cohort import folds
+from kneeml.data.outside import read_outside
+from kneeml.data.summary import left_out
+from kneeml.errors import KneemlError
+from kneeml.evaluation.metrics import TITLES
+from kneeml.evaluation.threshold import refit_threshold
+from kneeml.files import replacing, write_whole
+from kneeml.manifest import used, write_csv
+from kneeml.params.schema import Gate, Model
+from kneeml.registry.contents import KNEE, Reference, was_trained_on
+from kneeml.registry.scoring import load_predictor, requests, score, worst_per_case
+from kneeml.registry.versions import find_package
+from kneeml.reporting.insight import look_into, restore
+from kneeml.reporting.page import write_page
+from kneeml.reporting.results import Results
+from kneeml.serving.settings import Settings
+from kneeml.tasks import task_module
+
+TRAINED_ON, CALIBRATED_ON = "its image or person was in training", "its image was in validation"
+
+
+def evaluate_outside(name: str, path: Path, folder: Path) -> list[str]:
+    if not path.exists():
+        raise KneemlError(f"{path} does not exist. Check the path.")
+    if folder.is_file() or (folder.exists() and not _is_ours(folder)):
+        raise KneemlError(f"{folder} holds other files than an evaluation. Name a new folder.")
+    package = find_package(name)
+    with TemporaryDirectory() as scratch, replacing(folder.resolve()) as draft:
+        draft.mkdir()
+        is_zip = path.is_file() and path.suffix.lower() == ".zip"
+        lines = _write(name, package, unzip(path, Path(scratch)) if is_zip else path, path, draft)
+    return [*lines, f"See {folder / 'report.html'}"]
+
+
+def _is_ours(folder: Path) -> bool:
+    names = {
+        path.name for path in folder.iterdir() if path.suffix != ".svg" and path.name[0] != "."
+    }
+    ours = {"report.html", "metrics.json", "predictions.csv", "manifest.csv"}
+    return names == ours or not any(folder.iterdir())
+
+
+def _write(name: str, package: Path, place: Path, shown: Path, folder: Path) -> list[str]:
+    settings = Settings.load(package / KNEE)
+    model = Model.model_validate(
+        {key: getattr(settings, key) for key in ("task", "label", "classes")} | {"dataset": "new"}
+    )
+    manifest, layout, cautions = read_outside(place, shown, model)
+    overlap = _overlap(package, used(manifest))
+    manifest.loc[overlap.index, "reason"] = overlap
+    if len(overlap):
+        cautions.insert(
+            0,
+            f"{len(overlap)} cases overlap with the model's own data, and are left out. If their "
+            "people only share an id with ours by chance, give those ids a prefix.",
+        )
+    cases, classes = used(manifest), list(settings.classes)
+    if missing := [c for number, c in enumerate(classes) if number not in set(cases["truth"])]:
+        raise KneemlError(" ".join([f"{shown} has no case of {missing[0]}. Add some.", *cautions]))
+
+    answers = score(package, cases)
+    if pairs := answers.index.duplicated().sum():
+        cautions.append(f"{pairs} images show two knees and have one label. The worse knee counts.")
+    results = Results(cases, worst_per_case(answers, classes), classes)
+    refit = None
+    if results.threshold is not None:
+        fold = folds(cases[results.scored], 5).to_numpy()
+        refit = refit_threshold(results.truth, results.scores, results.people, fold)
+    insight = None
+    if package.with_name("weights.safetensors").exists():
+        objective = restore(package.parent, settings)
+        insight = look_into(objective, settings.task, results, _arrays(package, results))
+
+    unit, figures = task_module(settings.task, "data.conventions").UNIT, results.figures()
+    write_page(
+        folder,
+        "outside.html",
+        results,
+        insight,
+        Gate().subgroups,
+        {},
+        name=name,
+        heading="Results on an outside set",
+        origin=shown.resolve().name,
+        unit=unit,
+        published={},
+        published_note="",
+        cautions=cautions,
+        refit=refit,
+        layout=layout,
+        left_out=left_out(manifest) | {f"refused: {k}": n for k, n in results.refusals.items()},
+    )
+    write_csv(results.predictions(), folder / "predictions.csv")
+    write_csv(manifest[["case", "person", "reason"]], folder / "manifest.csv")
+    summary = {"model_id": results.model_id, "phantom": results.phantom, "overlap": len(overlap)}
+    summary |= {"refitted_threshold": refit and refit.threshold, **figures}
+    write_whole(folder / "metrics.json", json.dumps(summary, indent=2))
+    lines = [
+        f"{figures['cases']} {unit} scored and {figures['refused']} refused, with 95% intervals:"
+    ]
+    lines += [f"  {TITLES[key]:<17}{found}" for key, found in results.estimates.items()]
+    return lines + ["The model was trained on PHANTOMS."] * results.phantom + cautions
+
+
+def _overlap(package: Path, cases: pd.DataFrame) -> "pd.Series[str]":
+    validated = {key.split()[0] for key in Reference.load(package).probabilities}
+    reasons = pd.Series("", cases.index).mask(cases["digest"].isin(validated), CALIBRATED_ON)
+    reasons = reasons.mask(was_trained_on(package, cases), TRAINED_ON)
+    return reasons[reasons != ""]
+
+
+def _arrays(package: Path, results: Results) -> Iterator[NDArray[np.uint8]]:
+    predictor, answers = load_predictor(package), results.answers[results.scored]
+    asked = (request for batch in requests(results.cases[results.scored]) for request in batch)
+    for request, answer in zip(asked, answers.to_dict("records"), strict=True):
+        found = predictor.prepare(request)
+        yield next(one.array for one in found if one.fields.get("side") == answer.get("side"))

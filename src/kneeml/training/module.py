@@ -1,0 +1,134 @@
+"""An objective as Lightning wants it.
+
+Each batch is seeded by its place in the training. So a resumed run repeats an unbroken one, and
+two ranks repeat one that accumulates two batches.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import lightning
+import numpy as np
+import torch
+from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+from torch.utils.data import DataLoader
+from torchmetrics.functional.classification import multiclass_auroc
+
+from kneeml.errors import TrainingFailed
+from kneeml.files import replacing
+from kneeml.params.base import Train
+from kneeml.training.batches import Cases, EpochSampler, RankSampler, loader
+from kneeml.training.objective import Objective
+from kneeml.training.optimiser import create_optimiser, rate_factor
+
+Scores = dict[str, float]
+OnEpoch = Callable[[int, Scores], None]
+
+
+class Module(lightning.LightningModule):
+    def __init__(
+        self,
+        objective: Objective,
+        parts: tuple[Cases, Cases],
+        params: Train,
+        on_epoch: OnEpoch | None,
+        checkpoint: Path | None,
+    ) -> None:
+        super().__init__()
+        self.objective, self.params = objective, params
+        self.on_epoch, self.checkpoint = on_epoch, checkpoint
+        self.train_cases, self.val_cases = parts
+        self.history: list[Scores] = []
+        self.best_weights: dict[str, Tensor] = {}
+        self._losses: list[Tensor] = []
+        self._validated: list[tuple[Tensor, Tensor]] = []
+
+    def best_epoch(self) -> int:
+        ranks = [(scores["val_auc"], -scores["val_loss"]) for scores in self.history]
+        return ranks.index(max(ranks)) + 1
+
+    def train_dataloader(self) -> DataLoader[tuple[Tensor, Tensor]]:
+        params, ranks = self.params, self.trainer.world_size
+        labels, size = self.train_cases.labels, params.batch_size
+        whole = EpochSampler(labels, params.oversample, params.seed, params.epoch_share)
+        # A loader's workers draw their first batches before Lightning sets the epoch.
+        whole.set_epoch(len(self.history))
+        own = whole if ranks == 1 else RankSampler(whole, size, self.global_rank, ranks)
+        return loader(self.train_cases, size, own)
+
+    def val_dataloader(self) -> DataLoader[tuple[Tensor, Tensor]]:
+        own = range(self.global_rank, len(self.val_cases), self.trainer.world_size)
+        return loader(self.val_cases, self.params.batch_size, own)
+
+    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
+        optimiser = create_optimiser(self.objective, self.params)
+        steps = int(self.trainer.estimated_stepping_batches)
+        factor = partial(rate_factor, steps=steps, params=self.params)
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, factor)
+        return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def configure_gradient_clipping(self, *_: Any, **__: Any) -> None:
+        # Lightning's own clipping refuses fused optimisers.
+        if self.params.clip:
+            torch.nn.utils.clip_grad_norm_(self.parameters(), self.params.clip, foreach=True)
+
+    def training_step(self, batch: list[Tensor], batch_idx: int) -> Tensor:
+        number = batch_idx * self.trainer.world_size + self.global_rank
+        place = np.random.SeedSequence([self.params.seed, self.current_epoch, number])
+        seed = torch.cuda.manual_seed if self.on_gpu else torch.default_generator.manual_seed
+        seed(int(place.generate_state(1)[0]))
+        loss = self.objective.loss(*batch)
+        self._losses.append(loss.detach())
+        return loss
+
+    def validation_step(self, batch: list[Tensor]) -> None:
+        self._validated.append((self.objective(batch[0])[0].float(), batch[1]))
+
+    def on_validation_epoch_end(self) -> None:
+        logits, labels = (self._of_all_ranks(p) for p in zip(*self._validated, strict=True))
+        if not logits.isfinite().all():
+            raise TrainingFailed("Training diverged. Lower learning_rate in params.yaml.")
+        aucs = multiclass_auroc(logits.double().softmax(dim=1), labels, logits.shape[1], "none")
+        scores = {
+            "train_loss": self._of_all_ranks([torch.stack(self._losses)]).mean().item(),
+            "val_loss": cross_entropy(logits, labels).item(),
+            "val_auc": aucs[labels.unique()].mean().item(),
+        }
+        self._losses, self._validated = [], []
+        self.history.append(scores)
+        if self.best_epoch() == len(self.history):
+            state = self.objective.state_dict()
+            self.best_weights = {key: value.to("cpu", copy=True) for key, value in state.items()}
+
+    def on_train_epoch_end(self) -> None:
+        if self.checkpoint and self.trainer.is_global_zero:
+            with replacing(self.checkpoint) as draft:
+                self.trainer.save_checkpoint(draft, weights_only=False)
+        elif self.checkpoint:
+            # The other ranks write nothing, and must join in.
+            self.trainer.save_checkpoint(self.checkpoint, weights_only=False)
+        self._tell(len(self.history))
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint.update(history=self.history, best_weights=self.best_weights)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.history += checkpoint["history"]
+        self.best_weights = checkpoint["best_weights"]
+        self.print(f"Resuming after epoch {len(self.history)}.")
+        for epoch in range(1, len(self.history) + 1):
+            self._tell(epoch)
+
+    def _tell(self, epoch: int) -> None:
+        if self.on_epoch and self.trainer.is_global_zero:
+            self.on_epoch(epoch, self.history[epoch - 1])
+
+    def _of_all_ranks(self, parts: tuple[Tensor, ...] | list[Tensor]) -> Tensor:
+        gathered = [torch.cat(parts).cpu()] * self.trainer.world_size
+        if len(gathered) > 1:
+            torch.distributed.all_gather_object(gathered, gathered[0])
+        return torch.cat(gathered)

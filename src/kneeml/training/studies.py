@@ -1,0 +1,80 @@
+"""Where Optuna's studies are kept, and which of their trials count."""
+
+import logging
+import os
+import socket
+import time
+import warnings
+from pathlib import Path
+
+import optuna
+import psutil
+from optuna.storages import BaseStorage, RDBStorage
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.trial import FrozenTrial, TrialState
+
+from kneeml.errors import KneemlError
+
+HEARTBEAT_SECONDS = 30
+
+
+def open_study(name: str, place: Path | str) -> optuna.Study:
+    """`place` is a journal file, or a database's URL."""
+    optuna.logging.set_verbosity(logging.ERROR)
+    warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
+    storage: BaseStorage
+    if isinstance(place, Path):
+        place.parent.mkdir(parents=True, exist_ok=True)
+        storage = JournalStorage(JournalFileBackend(str(place)))
+    else:
+        try:
+            storage = RDBStorage(place, heartbeat_interval=HEARTBEAT_SECONDS)
+        except ImportError:
+            raise KneemlError("Optuna's database needs a driver. Install kneeml[scale].") from None
+    return optuna.create_study(
+        storage=storage,
+        study_name=name,
+        direction="maximize",
+        pruner=optuna.pruners.MedianPruner(n_startup_trials=3),
+        load_if_exists=True,
+    )
+
+
+def counted(study: optuna.Study) -> list[FrozenTrial]:
+    """Trials that ran to an end of their own, unlike those that were interrupted."""
+    ended = (TrialState.COMPLETE, TrialState.PRUNED)
+    return [t for t in study.trials if t.state in ended or "failure" in t.user_attrs]
+
+
+def begun(study: optuna.Study) -> list[FrozenTrial]:
+    """Trials that are counted, or still running."""
+    kept = (TrialState.RUNNING, TrialState.COMPLETE, TrialState.PRUNED)
+    return [t for t in study.trials if t.state in kept or "failure" in t.user_attrs]
+
+
+def sign(trial: optuna.Trial) -> None:
+    trial.set_user_attr("worker", [socket.gethostname(), os.getpid()])
+
+
+def fail_killed_trials(study: optuna.Study, has_heartbeats: bool) -> None:
+    """Those of this machine at once. A journal serves one machine, and has no heartbeats."""
+    optuna.storages.fail_stale_trials(study)
+    for trial in study.get_trials(states=[TrialState.RUNNING]):
+        host, pid = trial.user_attrs.get("worker", (None, 0))
+        just_begun = not host and time.time() - _began(trial) < HEARTBEAT_SECONDS
+        here = host == socket.gethostname()
+        if not (_is_another_process(pid) if here else has_heartbeats or just_begun):
+            study.tell(trial.number, state=TrialState.FAIL, skip_if_finished=True)
+
+
+def _began(trial: FrozenTrial) -> float:
+    return trial.datetime_start.timestamp() if trial.datetime_start else 0
+
+
+def _is_another_process(pid: int) -> bool:
+    try:
+        process = psutil.Process(pid)
+        alive = process.status() != psutil.STATUS_ZOMBIE and "python" in process.exe().lower()
+    except psutil.Error as error:
+        alive = isinstance(error, psutil.AccessDenied)
+    return alive and pid != os.getpid()
