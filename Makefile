@@ -14,16 +14,22 @@ run: install
 	@echo && echo "To use these commands in your shell: source $(VENV)/bin/activate"
 
 test: install
-	python -m pytest
+	python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: install
 	ruff check . && ruff format --check . && mypy && lint-imports
 
 install: $(VENV)/installed
 
+# An environment holds its own path, so one that has moved is made again.
+ifneq ($(shell cat $(VENV)/installed 2>/dev/null | grep -vxF "$(CURDIR)"),)
+.PHONY: $(VENV)/installed
+AGAIN = --clear
+endif
+
 $(VENV)/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "kneeml needs Python 3.11 or newer: make PYTHON=python3.11")'
-	test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)
+	$(PYTHON) -m venv $(AGAIN) $(VENV)
 	@echo "Installing packages, which takes a few minutes."
 	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
-	@touch $@
+	@echo "$(CURDIR)" > $@

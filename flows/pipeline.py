@@ -6,11 +6,12 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from typing import Any
 
 import psutil
-from prefect import flow, get_run_logger, task
+from prefect import State, flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
-from prefect.states import Completed, Failed, State
+from prefect.states import Completed, Failed
 
 from flows.shared import alone, summarise
 from kneeml.params.load import load_params
@@ -53,7 +54,7 @@ class Repro:
     def close(self) -> None:
         """When a run is cancelled, its stage must not go on unseen."""
         if self.process.poll() is None:
-            for member in [*psutil.Process(self.process.pid).children(True), self.process]:
+            for member in [*(dvc := psutil.Process(self.process.pid)).children(True), dvc]:
                 with suppress(psutil.NoSuchProcess):
                     member.terminate()
         self.process.wait()
@@ -70,7 +71,8 @@ def stage(name: str, repro: Repro) -> State[None]:
 
 def reproduce(*targets: str) -> tuple[State[None], list[str]]:
     with alone(), closing(Repro(list(targets))) as repro:
-        state, ran = repro.follow(), []
+        state: State[Any] = repro.follow()
+        ran = []
         while repro.upcoming:
             ran.append(repro.upcoming)
             state = stage(repro.upcoming, repro, return_state=True)

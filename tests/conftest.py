@@ -6,6 +6,8 @@ from hypothesis import settings
 
 from kneeml.workspace.params_file import write_preset
 
+# Test files run side by side, a core each.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 

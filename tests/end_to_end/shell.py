@@ -2,6 +2,7 @@ import base64
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -11,18 +12,83 @@ import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import pytest
+from mlflow import MlflowClient
+
 import kneeml  # noqa: F401 (turns telemetry off for the commands too)
 
 ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-ENVIRONMENT.pop("MLFLOW_TRACKING_URI", None)
+for setting in ("MLFLOW_TRACKING_URI", "PREFECT_API_URL"):
+    ENVIRONMENT.pop(setting, None)
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-def run(folder, *command, succeeds=True):
-    done = subprocess.run(command, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True)
+def run(folder, *command, succeeds=True, **settings):
+    environment = ENVIRONMENT | settings
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     output = done.stdout + done.stderr
     assert (done.returncode == 0) == succeeds, output
     assert "Traceback" not in output, output
     return output
+
+
+@contextmanager
+def started(folder, *command, output=None, **settings):
+    """A process that is killed at the end, with its children."""
+    process = subprocess.Popen(
+        list(map(str, command)),
+        cwd=folder,
+        env=ENVIRONMENT | settings,
+        stdout=output,
+        stderr=output,
+        start_new_session=True,
+    )
+    try:
+        yield process
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def until(condition, process, seconds=400, pause=0.5):
+    """The condition's first true value, while the process lives."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        assert process.poll() is None
+        with suppress(OSError):
+            if value := condition():
+                return value
+        time.sleep(pause)
+    raise TimeoutError
+
+
+def program(name, *folders):
+    found = shutil.which(name, path=os.pathsep.join([*map(str, folders), ENVIRONMENT["PATH"]]))
+    if not found:
+        (pytest.fail if "KNEEML_TEST_ALL" in os.environ else pytest.skip)(f"{name} is absent")
+    return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def listens(port):
+    socket.create_connection(("127.0.0.1", port)).close()
+    return True
+
+
+def call(url, body=None):
+    data = None if body is None else json.dumps(body).encode()
+    request = urllib.request.Request(url, data, {"Content-Type": "application/json"})
+    with DIRECT.open(request) as response:
+        return json.loads(response.read().strip() or "null", parse_constant=_not_json)
+
+
+def store(folder):
+    return MlflowClient(*[f"sqlite:///{folder / 'mlflow.db'}"] * 2)
 
 
 def stages_run(output):
@@ -34,31 +100,14 @@ def as_text(data):
 
 
 @contextmanager
-def served(folder, model):
+def served(folder, model, **settings):
     """Start `mlflow models serve`, and give a function from rows to answers."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = f"mlflow models serve -m models:/{model}@champion --env-manager local -p {port}"
-    server = subprocess.Popen(command.split(), cwd=folder, env=ENVIRONMENT, start_new_session=True)
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-    def post(*rows):
-        body = json.dumps({"dataframe_records": rows}).encode()
-        headers = {"Content-Type": "application/json"}
-        request = urllib.request.Request(f"http://127.0.0.1:{port}/invocations", body, headers)
-        with opener.open(request) as response:
-            return json.load(response, parse_constant=_not_json)["predictions"]
-
-    try:
-        for _ in range(240):
-            assert server.poll() is None
-            with suppress(OSError), opener.open(f"http://127.0.0.1:{port}/ping"):
-                break
-            time.sleep(0.5)
-        yield post
-    finally:
-        os.killpg(server.pid, signal.SIGTERM)
-        server.wait()
+    port, uri = free_port(), model if model == "." else f"models:/{model}@champion"
+    command = f"mlflow models serve -m {uri} --env-manager local -p {port}"
+    with started(folder, *command.split(), **settings) as server:
+        until(lambda: listens(port), server)
+        url = f"http://127.0.0.1:{port}/invocations"
+        yield lambda *rows: call(url, {"dataframe_records": rows})["predictions"]
 
 
 def _not_json(constant):

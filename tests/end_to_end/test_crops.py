@@ -1,37 +1,14 @@
 """One workspace of X-ray phantoms, taken through the commands that a user types."""
 
 import json
-import shutil
+import re
 
 import pandas as pd
 import pytest
-from mlflow import MlflowClient
 from sklearn.metrics import roc_auc_score
 
-from kneeml.data.source import PHANTOM_MARK
-from kneeml.xray.data.phantom import write_phantoms
-from tests.end_to_end.shell import as_text, run, served, stages_run
+from tests.end_to_end.shell import as_text, run, served, stages_run, store
 from tests.helpers import save, set_params
-
-
-@pytest.fixture(scope="module")
-def lab(tmp_path_factory):
-    top = tmp_path_factory.mktemp("crops")
-    write_phantoms(top / "drawn", seed=0, count=250)
-    save(top / "drawn" / PHANTOM_MARK, "")
-    run(top, "kneeml", "init", "my lab")
-    run(top / "my lab", "kneeml", "data", "add", "../drawn")
-    run(top / "my lab", "dvc", "repro")
-    return top / "my lab"
-
-
-@pytest.fixture
-def scratch_lab(lab, tmp_path):
-    return shutil.copytree(lab, tmp_path / "copy", symlinks=True)
-
-
-def store(folder):
-    return MlflowClient(*[f"sqlite:///{folder / 'mlflow.db'}"] * 2)
 
 
 def test_the_report_states_what_the_predictions_show(lab):
@@ -56,6 +33,11 @@ def test_the_run_holds_its_lineage(lab):
     curve = client.get_metric_history(version.run_id, "val_auc")
     assert len(curve) == int(data.params["train.epochs"])
     assert version.tags["gate.floor"].startswith("passed")
+    card = run(lab, "kneeml", "models", "knee-oa")
+    assert card.strip() == version.description.strip()
+    assert all(fact in card for fact in (version.run_id, data.tags["data_hash"], "AUC: "))
+    kept = client.list_artifacts(version.run_id, version.tags["model_id"])
+    assert {"params.yaml", "dvc.lock", "data.dvc"} <= {file.path.split("/")[1] for file in kept}
 
 
 def test_trials_are_child_runs_and_training_takes_the_searchs_outcome(lab):
@@ -86,9 +68,9 @@ def test_the_server_and_predict_agree_and_a_bad_row_fails_alone(lab, tmp_path):
     assert answers["phantom"].all()
 
 
-def test_a_second_run_does_nothing_new(lab):
-    assert stages_run(run(lab, "dvc", "repro")) == {"check", "promote"}
-    assert len(store(lab).search_model_versions()) == 1
+def test_a_second_run_does_nothing_new_even_in_another_place(scratch_lab):
+    assert stages_run(run(scratch_lab, "dvc", "repro")) == {"check", "promote"}
+    assert len(store(scratch_lab).search_model_versions()) == 1
 
 
 def test_a_changed_label_or_recipe_retrains_and_does_not_preprocess(scratch_lab):
@@ -100,6 +82,18 @@ def test_a_changed_label_or_recipe_retrains_and_does_not_preprocess(scratch_lab)
     assert "train" in stages_run(output)
     assert "preprocess" not in stages_run(output)
     assert "version 2 is not promoted" in output
+
+    def kneeml(*words, **options):
+        return run(scratch_lab, "kneeml", *words, **options)
+
+    assert "needs a reason" in kneeml("promote", "knee-oa", "2", "--force", succeeds=False)
+    kneeml("promote", "knee-oa", "2", "--force", "--reason", "for the workshop")
+    kneeml("rollback", "knee-oa", "--reason", "it is over")
+    shown = kneeml("models")
+    assert "champion is version 1" in shown
+    assert re.search(r"UTC  \S.* forced \(past floor.*\) version 2: for the workshop", shown)
+    assert re.search(r"\n  2 .*failed .*floor.*set aside", shown)
+    assert "rolled back to version 1: it is over" in shown
 
 
 def test_a_leak_stops_the_pipeline_and_is_named(scratch_lab):

@@ -1,20 +1,26 @@
 """The gate on real packages in a real registry. Their networks read one patch of pixels."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 
+from kneeml.case import Case
+from kneeml.errors import KneemlError
 from kneeml.params.schema import Gate
-from kneeml.registry.contents import KNEE, save_trained_on
+from kneeml.registry.contents import KNEE, Reference, compute_id, save_trained_on
 from kneeml.registry.export import export_onnx
-from kneeml.registry.gate import judge_floor, judge_pairs, run_gate
+from kneeml.registry.gate import run_gate
+from kneeml.registry.history import history
 from kneeml.registry.package import write_package
-from kneeml.registry.promotion import challenge
+from kneeml.registry.promotion import challenge, promote, roll_back
 from kneeml.registry.record import RunRecord
 from kneeml.registry.store import aliases, open_store
-from kneeml.registry.versions import register
-from kneeml.serving.settings import NETWORK_FILE, Settings
+from kneeml.registry.versions import package_of, register
+from kneeml.serving.settings import ID_FILE, NETWORK_FILE, Settings
+from kneeml.xray.inference.prepare import prepare
 from tests.helpers import crop, save
 
 RECORD = RunRecord(
@@ -28,12 +34,12 @@ RECORD = RunRecord(
 
 
 class ReadsCorner(torch.nn.Module):
-    def __init__(self, sign):
+    def __init__(self, sign, patch):
         super().__init__()
-        self.sign = sign
+        self.sign, self.patch = sign, slice(*patch)
 
     def forward(self, images):
-        corner = images[:, 2:6, 2:6].float().mean(dim=(1, 2)) / 255
+        corner = images[:, self.patch, self.patch].float().mean(dim=(1, 2)) / 32 - 4
         return torch.stack([0 * corner, self.sign * corner], dim=1)
 
 
@@ -42,7 +48,7 @@ def cases(tmp_path_factory):
     folder, rows = tmp_path_factory.mktemp("cases"), []
     for number in range(12):
         knee = crop(number)
-        knee[:8, :8] = 255 * (number % 2)
+        knee[:12, :12] = 255 * (number % 2)
         path = str(save(folder / f"{number}.png", knee))
         rows.append([path, path, f"p{number}", f"d{number}", number % 2])
     return pd.DataFrame(rows, columns=["case", "file_image", "person", "digest", "truth"])
@@ -50,12 +56,16 @@ def cases(tmp_path_factory):
 
 @pytest.fixture
 def package(tmp_path, cases):
-    def package(name, sign=1.0, phantom=False, trained_on=0):
+    def package(name, sign=1.0, phantom=False, trained_on=0, patch=(2, 6)):
         knee, classes = tmp_path / f"{name}-parts", {"KL-0": [0], "KL-2": [2]}
         knee.mkdir()
         example = torch.zeros(2, 224, 224, dtype=torch.uint8)
-        export_onnx(ReadsCorner(sign), example, ["logits"], knee / NETWORK_FILE)
+        export_onnx(network := ReadsCorner(sign, patch), example, ["logits"], knee / NETWORK_FILE)
         Settings("xray", "grade", classes, {"size": 224}, 1.0, [0, 0], 0.5, phantom).save(knee)
+        files = [{"image": Path(path).read_bytes()} for path in cases["file_image"]]
+        arrays = np.stack([prepare(Case(file), {"size": 224})[0].array for file in files])
+        stated = network(torch.tensor(arrays)).softmax(dim=1)[:, 1].tolist()
+        Reference(dict(zip(cases["digest"], stated, strict=True)), {}).save(knee)
         save_trained_on(cases[:trained_on], knee)
         write_package(knee, tmp_path / name)
         return tmp_path / name
@@ -83,9 +93,29 @@ def test_a_registrys_life(workspace, package, cases):
     assert "+0.0000 against the champion on 12" in submit(package("equal", 2.0))["gate.champion"]
     assert aliases(client, "knee-oa")["champion"] == "4"
 
+    assert roll_back(client, "knee-oa", "too sure") == "3"
+    assert aliases(client, "knee-oa").items() >= {"champion": "3", "previous": "1"}.items()
+    assert not challenge(client, client.get_model_version("knee-oa", "4"), cases, Gate())
+    assert [(c.version, c.why) for c in history(client, "knee-oa")][-1] == ("3", "too sure")
 
-def test_knees_that_the_champion_trained_on_are_not_compared(package, cases):
-    verdicts = run_gate(package("new"), package("old", trained_on=4), cases, Gate())
+    def force(number):
+        promote(client, client.get_model_version("knee-oa", number), cases, Gate(), "why", True)
+
+    with pytest.raises(KneemlError, match="phantoms never"):
+        force("1")
+    for number in ("1", "4"):
+        damaged = package_of(client, client.get_model_version("knee-oa", number))
+        (damaged / KNEE / NETWORK_FILE).write_bytes(b"")
+    with pytest.raises(KneemlError, match="cannot be forced"):
+        force("4")
+    with pytest.raises(KneemlError, match="has changed"):
+        roll_back(client, "knee-oa", "")
+    assert aliases(client, "knee-oa")["champion"] == "3"
+
+
+def test_knees_that_either_model_trained_on_are_not_compared(package, cases):
+    verdicts = run_gate(package("new", trained_on=2), package("old", trained_on=4), cases, Gate())
+    assert "0 of 10 validation" in verdicts["answers"].detail
     assert "on 8 cases" in verdicts["champion"].detail
 
 
@@ -95,25 +125,18 @@ def test_a_changed_package_fails(package, cases):
     assert not run_gate(folder, None, cases, Gate())["intact"].passed
 
 
-def scored(count, challenger, champion, shared_noise):
-    random = np.random.default_rng(0)
-    truth, (first, second) = np.arange(count) % 2, random.normal(size=(2, count))
-    scores = {
-        "challenger": challenger * truth + first,
-        "champion": champion * truth + (first if shared_noise else second),
-    }
-    return pd.DataFrame({"truth": truth, "person": np.arange(count), **scores})
+def failures(folder, cases, **params):
+    verdicts = run_gate(folder, None, cases, Gate(**params))
+    return {check for check, verdict in verdicts.items() if not verdict.passed}
 
 
-def test_the_paired_rule():
-    assert judge_pairs(scored(400, 2.1, 2, True), Gate()).passed
-    assert not judge_pairs(scored(400, 1.95, 2, True), Gate()).passed
-    lucky = judge_pairs(scored(30, 1.5, 1, False), Gate())
-    assert lucky.detail.startswith("AUC +")
-    assert not lucky.passed
+def test_broken_preprocessing_fails_even_where_the_auc_survives_it(package, cases):
+    (code,) = (folder := package("broken")).glob("code/*/xray/inference/prepare.py")
+    code.write_text(code.read_text().replace("Prepared(mirrored,", "Prepared(mirrored // 4 * 3,"))
+    (folder / KNEE / ID_FILE).write_text(compute_id(folder))
+    assert failures(folder, cases) == {"preprocessing"}
 
 
-def test_an_undefined_auc_never_passes():
-    one_class = scored(20, 5, 0, True).assign(truth=1)
-    assert not judge_floor(one_class, Gate()).passed
-    assert not judge_pairs(one_class, Gate()).passed
+def test_a_jumpy_or_slow_model_fails(package, cases):
+    folder = package("jumpy", patch=(11, 16), sign=4.0)
+    assert {"stability", "latency"} <= failures(folder, cases, max_seconds=1e-6)

@@ -1,5 +1,7 @@
 """Turning logits into probabilities that mean what they say."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import minimize
@@ -59,7 +61,7 @@ def claims(truth: NDArray[np.int64], each: Floats) -> tuple[NDArray[np.bool_], F
     return each.argmax(axis=1) == truth, each.max(axis=1)
 
 
-def cross_fit(each: Floats, truth: NDArray[np.int64], fold: NDArray[np.int64]) -> Floats:
+def cross_fit(each: Floats, truth: NDArray[np.int64], fold: NDArray[Any]) -> Floats:
     """Each case's probabilities under a calibration that was fitted without its fold."""
     logits, refitted = np.log(each.clip(1e-12)), np.empty_like(each)
     for held in (fold == number for number in np.unique(fold)):

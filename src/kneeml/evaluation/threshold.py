@@ -1,6 +1,7 @@
 """What a threshold fitted on other data would give there."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,7 +18,7 @@ class Refit:
 
 
 def refit_threshold(
-    truth: NDArray[np.int64], scores: Floats, people: ArrayLike, fold: NDArray[np.int64]
+    truth: NDArray[np.int64], scores: Floats, people: ArrayLike, fold: NDArray[Any]
 ) -> Refit | None:
     """None where a fold holds a whole class."""
     called = np.empty(len(truth), bool)

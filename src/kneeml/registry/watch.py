@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -98,14 +98,14 @@ def _digest(path: Path) -> bytes:
         return hashlib.file_digest(file, "sha256").digest()
 
 
-def _answers(predictor: Any, cases: pd.DataFrame) -> Iterator[Mapping[str, Any]]:
+def _answers(predictor: Any, cases: pd.DataFrame) -> Iterator[dict[str, Any]]:
     for request in (request for batch in requests(cases) for request in batch):
         case = cases.iloc[int(request["source"])]
         if "unread" in request:
             answers = [predictor.refuse(case["case"], request["unread"])]
         else:
             answers = predictor.answer(request, case["case"])
-        described = [{}]
+        described: list[dict[str, float]] = [{}]
         if answers[0]["status"] == "ok":
             described = [traits(prepared.array) for prepared in predictor.prepare(request)]
         for answer, more in zip(answers, described, strict=True):

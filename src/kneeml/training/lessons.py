@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import kneeml
@@ -42,7 +43,7 @@ class Lessons:
     def cases(self, rows: pd.DataFrame, every_label: bool = False) -> Cases:
         rows = rows if every_label else rows[rows["truth"] >= 0]
         labels = rows[f"label_{self.model.label}" if every_label else "truth"].astype(int)
-        return Cases(self.arrays, rows["row"].to_numpy(), labels.to_numpy("int64"), self.views)
+        return Cases(self.arrays, rows["row"].to_numpy(), np.array(labels, np.int64), self.views)
 
     def fit(
         self,

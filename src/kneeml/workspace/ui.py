@@ -104,7 +104,7 @@ def _process(name: str, command: str, environment: dict[str, str]) -> Iterator[p
     try:
         yield process
     finally:
-        family = [process]
+        family: list[psutil.Process] = [process]
         with suppress(psutil.NoSuchProcess, ProcessLookupError, KeyboardInterrupt):
             family += process.children(recursive=True)
             os.killpg(process.pid, signal.SIGTERM)

@@ -1,0 +1,96 @@
+"""A champion in a renamed workspace, on another machine, and on other people's images."""
+
+import json
+import os
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from sklearn.metrics import roc_auc_score
+
+from kneeml.registry.watch import score_new
+from tests.end_to_end.shell import as_text, run, served, store
+from tests.helpers import crop, encode, save
+from tests.xray.films import film
+
+
+def test_a_renamed_workspace_serves_and_an_export_needs_no_torch(scratch_lab, tmp_path):
+    row = {"image": as_text(encode(crop()))}
+    run(scratch_lab, "kneeml", "export", "knee-oa", tmp_path / "export")
+    assert (
+        store(scratch_lab).get_model_version("knee-oa", 1).source.startswith(scratch_lab.as_uri())
+    )
+    renamed = scratch_lab.rename(tmp_path / "new name é")
+    with served(renamed, "knee-oa") as post:
+        (answer,) = post(row)
+    assert answer["status"] == "ok"
+
+    shutil.rmtree(renamed)
+    assert "torch" not in (tmp_path / "export/requirements.txt").read_text()
+    assert "trained and tested on phantoms" in (tmp_path / "export/MODEL_CARD.md").read_text()
+    blocker = "import sys; sys.modules.update(torch=None, kneeml=None)"
+    save(tmp_path / "bare/sitecustomize.py", blocker)
+    with served(tmp_path / "export", ".", PYTHONPATH=str(tmp_path / "bare")) as post:
+        assert post(row) == [answer]
+
+
+def test_an_outside_set_is_reported_without_what_the_model_has_seen(lab, tmp_path):
+    rows = ["path;KL;patient;site"]
+
+    def add(name, image, grade, person):
+        save(tmp_path / "set" / name, image)
+        rows.append(f"{name};{grade};{person};<b>{len(rows) % 2}")
+
+    for number in range(40):
+        add(f"{number}.png", crop(500 + number, number // 20 * 2), number // 20 * 2, f"n{number}")
+    trained, validated = (next(lab.glob(f"data/drawn/*/{s}/0/*.png")) for s in ("train", "val"))
+    add("copy.png", trained.read_bytes(), 0, "x")
+    add("same person.png", crop(600), 0, trained.stem[:-1])
+    add("validated.png", validated.read_bytes(), 0, "y")
+    add("broken.png", b"hello", 0, "z")
+    add("severe.png", crop(601, 4), 4, "s")
+    add("pair.png", film()[0], 2, "p")
+    table = save(tmp_path / "set/labels.csv", "\n".join(rows))
+    output = run(lab, "kneeml", "evaluate", "knee-oa", table, "-o", folder := tmp_path / "out")
+    assert "41 knees scored and 1 refused" in output
+    assert "3 cases overlap" in output
+
+    figures = json.loads((folder / "metrics.json").read_text())
+    scored = pd.read_csv(folder / "predictions.csv").query("status == 'ok'")
+    area = roc_auc_score(scored["truth"] == "KL-2", scored["probability"])
+    assert figures["auc"] == pytest.approx(area)
+    assert 0 < figures["refitted_threshold"] < 1
+    page = (folder / "report.html").read_text()
+    assert all(text in page for text in ("threshold refitted", "site &lt;B&gt;1", "t-SNE"))
+    assert "other files" in run(
+        lab, "kneeml", "evaluate", "knee-oa", table, "-o", table.parent, succeeds=False
+    )
+
+
+def test_new_files_are_scored_once_and_drift_is_noticed(scratch_lab, tmp_path, monkeypatch):
+    monkeypatch.chdir(scratch_lab)
+    knees = sorted(scratch_lab.glob("data/drawn/*/test/[02]/*.png"), key=lambda path: path.name)
+
+    def arrive(name, content):
+        os.utime(save(tmp_path / "in" / name, content), (0, 0))
+
+    for knee in knees[:40]:
+        arrive(knee.name, knee.read_bytes())
+    arrive("broken.png", b"hello")
+    first = score_new("knee-oa", tmp_path / "in")
+    assert "40 answers and 1 refusals" in first.lines[0]
+    assert not first.warnings
+
+    arrive("renamed.png", knees[0].read_bytes())
+    save(tmp_path / "in/still arriving.png", crop())
+    assert "Nothing new" in score_new("knee-oa", tmp_path / "in").lines[0]
+    (tmp_path / "in/still arriving.png").unlink()
+
+    for knee in knees[40:]:
+        arrive(knee.name, np.uint8(255 * (np.array(Image.open(knee)) / 255) ** 2))
+    assert any("Drift in brightness" in w for w in score_new("knee-oa", tmp_path / "in").warnings)
+    rows = pd.concat(map(pd.read_csv, (scratch_lab / "scores/knee-oa").glob("*.csv")))
+    assert rows["source"].is_unique
+    assert len(rows) == len(knees) + 1

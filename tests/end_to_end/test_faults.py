@@ -1,0 +1,70 @@
+"""Real kills, a disk that takes no more, and a model that learnt nothing."""
+
+import shutil
+import sqlite3
+import sys
+from contextlib import closing
+
+from kneeml.manifest import read_csv, write_csv
+from kneeml.registry.contents import is_intact, stated_id
+from tests.end_to_end.shell import run, started, store, until
+from tests.helpers import set_params
+
+PACKAGE = "artifacts/models/knee-oa/package"
+
+
+def count(folder, table):
+    with closing(sqlite3.connect(folder / "mlflow.db")) as database:
+        return database.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
+
+
+def test_a_run_that_is_killed_three_times_ends_as_an_unbroken_one(lab, scratch_lab, tmp_path):
+    for folder in ("store", "artifacts/models", ".dvc/cache/runs"):
+        shutil.rmtree(scratch_lab / folder)
+    (scratch_lab / "mlflow.db").unlink()
+    log = tmp_path / "log"
+
+    def kill_when(condition):
+        with log.open("a") as file, started(scratch_lab, "dvc", "repro", output=file) as dvc:
+            until(condition, dvc, pause=0.05)
+
+    kill_when(lambda: "Trial 1," in log.read_text())
+    kill_when(lambda: any(scratch_lab.glob("store/checkpoints/*/*.ckpt")))
+    kill_when(lambda: "'promote@" in log.read_text() and count(scratch_lab, "model_versions"))
+    assert "Resuming after epoch" in log.read_text()
+    assert log.read_text().count("Trial 0,") == 1
+    assert count(scratch_lab, "registered_model_aliases") == 0
+
+    assert "version 1 is champion" in run(scratch_lab, "dvc", "repro")
+    assert stated_id(scratch_lab / PACKAGE) == stated_id(lab / PACKAGE)
+    client = store(scratch_lab)
+    runs = client.search_runs([client.get_experiment_by_name("knee-oa").experiment_id])
+    assert "RUNNING" not in {logged.info.status for logged in runs}
+    run_id = client.get_model_version("knee-oa", 1).run_id
+    assert [point.step for point in client.get_metric_history(run_id, "val_auc")] == [*range(1, 13)]
+
+
+def test_a_full_disk_leaves_the_old_outputs_whole(scratch_lab):
+    arrays = scratch_lab / "artifacts/datasets/drawn/arrays.npy"
+    before, size = arrays.read_bytes(), (scratch_lab / PACKAGE).with_name("weights.safetensors")
+    # No file may grow past this, which fails writes as a full disk does.
+    limit = ["prlimit", f"--fsize={size.stat().st_size // 2}", sys.executable, "-m"]
+    output = run(scratch_lab, *limit, "kneeml.stages.package", "knee-oa", succeeds=False)
+    assert "Make room" in output
+    assert is_intact(scratch_lab / PACKAGE)
+    limit[1] = f"--fsize={len(before) - 1}"
+    assert "Make room" in run(scratch_lab, *limit, "flows.preprocess", "drawn", succeeds=False)
+    assert arrays.read_bytes() == before
+    assert not list(scratch_lab.glob("artifacts/**/.*.draft"))
+
+
+def test_the_gate_stops_a_model_trained_on_shuffled_labels(scratch_lab):
+    manifest = read_csv(path := scratch_lab / "artifacts/datasets/drawn/manifest.csv")
+    labels = manifest.loc[manifest["split"] == "train", "label_grade"]
+    manifest.loc[labels.index, "label_grade"] = labels.sample(frac=1, random_state=0).to_numpy()
+    write_csv(manifest, path)
+    set_params({"xray.recipe.train.epochs": 6}, scratch_lab / "params.yaml")
+    for stage in ("train", "package", "promote"):
+        output = run(scratch_lab, sys.executable, "-m", f"kneeml.stages.{stage}", "knee-oa")
+    assert "floor         failed" in output
+    assert str(store(scratch_lab).get_registered_model("knee-oa").aliases["champion"]) == "1"

@@ -1,0 +1,58 @@
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from kneeml.params.schema import Gate
+from kneeml.registry import checks
+from kneeml.registry.checks import judge_floor, judge_pairs
+
+
+def scored(count, challenger, champion, shared_noise):
+    random = np.random.default_rng(0)
+    truth, (first, second) = np.arange(count) % 2, random.normal(size=(2, count))
+    scores = {
+        "challenger": challenger * truth + first,
+        "champion": champion * truth + (first if shared_noise else second),
+    }
+    return pd.DataFrame({"truth": truth, "person": np.arange(count).astype(str), **scores})
+
+
+def test_the_paired_rule():
+    assert judge_pairs(scored(400, 2.1, 2, True), Gate()).passed
+    assert not judge_pairs(scored(400, 1.95, 2, True), Gate()).passed
+    lucky = judge_pairs(scored(30, 1.5, 1, False), Gate())
+    assert lucky.detail.startswith("AUC +")
+    assert not lucky.passed
+
+
+def test_an_undefined_auc_never_passes():
+    one_class = scored(20, 5, 0, True).assign(truth=1)
+    assert not judge_floor(one_class, Gate()).passed
+    assert not judge_pairs(one_class, Gate()).passed
+
+
+def test_calibration_allows_for_chance_and_no_more():
+    def verdict(count, sharpness):
+        cases = scored(count, 1.5, 0, True)
+        true_logits = 1.5 * (cases["challenger"] - 0.75)
+        return checks.judge_calibration(
+            cases.assign(challenger=expit(sharpness * true_logits)), Gate()
+        )
+
+    assert verdict(40, 1).passed
+    assert verdict(1000, 1).passed
+    assert not verdict(1000, 4).passed
+
+
+def test_a_weak_subgroup_fails_only_with_enough_cases():
+    def verdict(weak):
+        cases = scored(400, 3, 0, True)
+        at_b = cases.index < weak
+        cases["challenger"] = expit(cases["challenger"].mask(at_b, cases["champion"]))
+        return str(
+            checks.judge_subgroups(cases.assign(extra_site=np.where(at_b, "b", "a")), Gate())
+        )
+
+    assert verdict(0).startswith("passed")
+    assert verdict(58).startswith("warning: AUC of site B")
+    assert verdict(60).startswith("failed: AUC of site B")
