@@ -14,6 +14,7 @@ def test_two_ranks_match_one_process(tmp_path, devices, nodes):
     arrays = np.random.default_rng(0).integers(256, size=(37, 64, 64), dtype=np.uint8)
     np.save(tmp_path / "arrays.npy", arrays)
     meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
+    meeting["GLOO_SOCKET_IFNAME"] = "lo"
     command = [sys.executable, ranks.__file__, tmp_path, devices, nodes]
     with ExitStack() as stack:
         machines = [

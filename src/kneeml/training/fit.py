@@ -1,6 +1,7 @@
 """Fitting an objective with Lightning, and keeping its best epoch."""
 
 import logging
+import os
 import sys
 import time
 import warnings
@@ -59,6 +60,8 @@ def fit(
         )
     for library in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(library).setLevel(logging.WARNING)
+    if scale.nodes == 1 and sys.platform == "linux":
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
     torch.manual_seed(params.seed)
     if params.precision == "auto":
         params = params.model_copy(update={"precision": _fastest_precision()})
