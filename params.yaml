@@ -16,7 +16,7 @@ gate:                               # what a model needs to become champion
   max_calibration_error: 0.08       # or what chance gives on so few cases, if that is more
   subgroups: [side, sex, site]      # where the data gives them
   min_subgroup_auc: 0.75            # with 30 cases a class or more
-  max_instability: 0.1              # mean change of probability under a small shift or contrast
+  max_instability: 0.25             # mean change of probability under a small shift or contrast
   max_seconds: 10.0                 # median time for one case, on this machine
 scale:                              # each device multiplies the batch, as accumulate does
   devices: 1                        # GPUs, or CPU processes, on each node

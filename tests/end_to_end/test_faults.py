@@ -5,6 +5,8 @@ import sqlite3
 import sys
 from contextlib import closing
 
+from ruamel.yaml import YAML
+
 from kneeml.manifest import read_csv, write_csv
 from kneeml.registry.contents import is_intact, stated_id
 from tests.end_to_end.shell import run, started, store, until
@@ -22,6 +24,9 @@ def test_a_run_that_is_killed_three_times_ends_as_an_unbroken_one(lab, scratch_l
     for folder in ("store", "artifacts/models", ".dvc/cache/runs"):
         shutil.rmtree(scratch_lab / folder)
     (scratch_lab / "mlflow.db").unlink()
+    lock = YAML().load(scratch_lab / "dvc.lock")
+    lock["stages"] = {name: s for name, s in lock["stages"].items() if "@knee-oa" not in name}
+    YAML().dump(lock, scratch_lab / "dvc.lock")
     log = tmp_path / "log"
 
     def kill_when(condition):

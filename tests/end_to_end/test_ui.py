@@ -85,8 +85,8 @@ def look_at_prefect(page, address, name):
     page.goto(f"{address}/runs")
     page.get_by_role("link", name=name).first.click(timeout=90_000)
     expect(page.get_by_text("knee-oa version 1 is champion.").first).to_be_attached()
-    page.get_by_role("tab", name="Task Runs").click()
-    expect(page.get_by_text("report@knee-oa").first).to_be_visible()
+    page.get_by_role("tablist").get_by_text("Task Runs").click()
+    expect(page.get_by_role("link", name="report@knee-oa").first).to_be_visible()
 
 
 def look_at_mlflow(page, address, client):
@@ -95,8 +95,9 @@ def look_at_mlflow(page, address, client):
     runs, within = (quote(json.dumps(x)) for x in ([t.info.run_id for t in trials], experiments))
     page.goto(f"{address}/#/compare-runs?runs={runs}&experiments={within}")
     expect(page.get_by_text("Comparing 2 Runs").first).to_be_visible()
-    for text in ("trial_auc", trials[0].data.params["loss.alpha"]):
-        expect(page.get_by_role("table").get_by_text(text).first).to_be_attached()
+    expect(page.get_by_role("tabpanel").get_by_text("trial_auc").last).to_be_attached()
+    expect(page.get_by_text(trials[0].data.params["loss.alpha"]).first).to_be_attached()
     page.goto(f"{address}/#/models/knee-oa/versions/1")
+    expect(page.get_by_role("heading", name="Version 1").first).to_be_visible()
     expect(page.get_by_text("champion", exact=False).first).to_be_visible()
     expect(page.get_by_text("For research, not for diagnosis.").first).to_be_visible()

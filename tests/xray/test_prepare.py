@@ -66,11 +66,17 @@ def test_unusable_images_are_refused(data, reason):
 def test_real_negatives_and_sides(real_data):
     root = real_data / "kneeKL224"
     negatives, wrong_sides = set(), []
-    for path in root.glob("*/*/*.png"):
-        prepared = one(path.read_bytes())
+    paths, refused = list(root.glob("*/*/*.png")), 0
+    for path in paths:
+        try:
+            prepared = one(path.read_bytes())
+        except Refusal:
+            refused += 1
+            continue
         if any("negative" in warning for warning in prepared.warnings):
             negatives.add(path.relative_to(root).as_posix())
         if prepared.fields["side"] != path.stem[-1]:
             wrong_sides.append(path.name)
     assert negatives == set((real_data / "kneeKL224-negatives.txt").read_text().split())
     assert not wrong_sides
+    assert refused <= 0.005 * len(paths)

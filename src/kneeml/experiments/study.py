@@ -1,7 +1,9 @@
 """One model's search: its data, its study's name, and its runs in MLflow."""
 
 import os
+import time
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import optuna
@@ -66,22 +68,29 @@ def _plan(name: str, params: Params) -> tuple[Job, str, int]:
 def _parent_run(model: str, study: str, search: Search) -> str:
     client = open_store()
     experiment = experiment_id(client, model)
-    if runs := client.search_runs([experiment], f"tags.study = '{study}'"):
-        return str(runs[0].info.run_id)
-    tags = git_tags() | {"study": study, "space": str(search.model_dump()["space"])}
-    return str(client.create_run(experiment, tags=tags, run_name="search").info.run_id)
+
+    def found() -> list[str]:
+        runs = client.search_runs([experiment], f"tags.study = '{study}'", order_by=["start_time"])
+        return [run.info.run_id for run in runs]
+
+    if not found():
+        tags = git_tags() | {"study": study, "space": str(search.model_dump()["space"])}
+        own = client.create_run(experiment, tags=tags, run_name="search").info.run_id
+        time.sleep(0.2)
+        if found()[0] != own:  # Another worker began at the same moment.
+            client.delete_run(own)
+    return found()[0]
 
 
 def _log(parent: str, trial: FrozenTrial) -> None:
     client, state = open_store(), trial.state.name.lower()
     tags = {"mlflow.parentRunId": parent, "state": state, **flatten(trial.user_attrs)}
     experiment = client.get_run(parent).info.experiment_id
-    run_id = client.create_run(experiment, tags=tags, run_name=f"trial {trial.number}").info.run_id
+    began = int(trial.datetime_start.timestamp() * 1000) if trial.datetime_start else None
+    run_id = client.create_run(experiment, began, tags, f"trial {trial.number}").info.run_id
     client.log_batch(run_id, params=[Param(*item) for item in flatten(trial.params).items()])
-    for epoch, value in trial.intermediate_values.items():
-        log_scores(client, run_id, epoch, {"trial_curve": value})
-    if trial.value is not None:
-        log_scores(client, run_id, 0, {"trial_auc": trial.value})
+    for epoch, best in enumerate(accumulate(trial.intermediate_values.values(), max), start=1):
+        log_scores(client, run_id, epoch, {"trial_auc": best})
     client.set_terminated(run_id, _STATUS[trial.state])
     outcome = trial.user_attrs.get("failure") or f"AUC {trial.value:.4f}"
     print(f"Trial {trial.number}, {state}: {outcome}", flush=True)

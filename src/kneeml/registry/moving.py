@@ -5,6 +5,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from sqlalchemy import make_url
+
 from kneeml.paths import MLFLOW_FILES
 
 COLUMNS = [
@@ -17,7 +19,9 @@ COLUMNS = [
 
 def mend_paths(uri: str) -> None:
     """It touches only a SQLite store that has a workspace's files beside it."""
-    database = Path(uri.removeprefix("sqlite:///")).absolute()
+    if not uri.startswith("sqlite:"):
+        return
+    database = Path(make_url(uri).database or "").absolute()
     if not (files := database.parent / MLFLOW_FILES).is_dir() or not database.is_file():
         return
     new = files.resolve().as_uri()

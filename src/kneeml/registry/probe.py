@@ -24,7 +24,9 @@ def strain(predictor: Any, request: dict[str, str]) -> dict[str, float]:
     prepared = predictor.prepare(request)[0]
     plain, array = probabilities(prepared.array), prepared.array
     found = {"seconds": time.perf_counter() - start}
-    rows, columns = (np.maximum(np.arange(n) - max(round(SHIFT * n), 1), 0) for n in array.shape[-2:])
+    rows, columns = (
+        np.maximum(np.arange(n) - max(round(SHIFT * n), 1), 0) for n in array.shape[-2:]
+    )
     changed = {
         "shift": array[..., rows[:, None], columns],
         "contrast": np.rint(255 * (array / 255) ** GAMMA).astype(np.uint8),

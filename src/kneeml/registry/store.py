@@ -42,7 +42,14 @@ def experiment_id(client: MlflowClient, name: str) -> str:
             client.restore_experiment(experiment.experiment_id)
         return str(experiment.experiment_id)
     own = None if client.tracking_uri.startswith("http") else MLFLOW_FILES.absolute().as_uri()
-    return client.create_experiment(name, os.environ.get("KNEEML_ARTIFACT_ROOT") or own)
+    # The kind decides which of its pages MLflow opens.
+    kind = {"mlflow.experimentKind": "custom_model_development"}
+    try:
+        return client.create_experiment(name, os.environ.get("KNEEML_ARTIFACT_ROOT") or own, kind)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise
+        return experiment_id(client, name)  # Another worker was quicker.
 
 
 def aliases(client: MlflowClient, name: str) -> dict[str, str] | None:

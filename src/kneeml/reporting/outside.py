@@ -72,7 +72,7 @@ def _write(name: str, package: Path, place: Path, shown: Path, folder: Path) -> 
 
     answers = score(package, cases)
     if pairs := answers.index.duplicated().sum():
-        cautions.append(f"{pairs} images show two knees and have one label. The worse knee counts.")
+        cautions.append(f"Images with two knees and one label count as their worse knee: {pairs}.")
     results = Results(cases, worst_per_case(answers, classes), classes)
     refit = None
     if results.threshold is not None:

@@ -1,6 +1,8 @@
 # Each preset lists where it departs from the defaults in kneeml.params.
 demo:
   split: {val: 0.2}
+  # A tiny ViT from scratch moves by about 0.12 under a one-pixel shift.
+  gate: {max_instability: 0.25}
   xray:
     preprocess: {size: 96}
     search: {trials: 4, epochs: 3}
