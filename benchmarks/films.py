@@ -79,8 +79,9 @@ def speed(root, random):
         "detector": lambda: detector.run(None, {"images": blank}),
         "kneeml, two knees": lambda: prepare(Case({"image": data}), SETTINGS),
     }
-    for name, step in steps.items():
-        print(f"{name}: {1000 * np.median(timeit.repeat(step, number=1, repeat=41)):.1f} ms")
+    rounds = [[timeit.timeit(step, number=1) for step in steps.values()] for _ in range(101)]
+    for name, seconds in zip(steps, np.median(rounds, axis=0), strict=True):
+        print(f"{name}: {1000 * seconds:.1f} ms")
 
 
 def refusals(root):

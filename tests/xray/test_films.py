@@ -1,10 +1,14 @@
+from pathlib import Path
+
 import numpy as np
+import pydicom
 import pytest
 from PIL import Image
 from sklearn.datasets import load_sample_images
 
 from kneeml.case import Case
 from kneeml.errors import Refusal
+from kneeml.imaging.pixels import window
 from kneeml.xray.data.film_phantom import draw_hand
 from kneeml.xray.inference.detection import STARTER
 from kneeml.xray.inference.geometry import Box
@@ -14,6 +18,7 @@ from tests.xray.films import as_dicom, film
 from tools.scenes import load_films
 
 PIXELS, FRAMES = film()
+CT = "data/test_files/CT_small.dcm"
 RANDOM = np.random.default_rng(0)
 
 
@@ -78,9 +83,10 @@ def test_a_missing_knees_label_does_not_land_on_the_other():
         RANDOM.integers(256, size=(300, 400), dtype=np.uint8),
         np.uint8(255 * draw_hand(RANDOM)),
         PIXELS[::-1].copy(),
+        window(pydicom.dcmread(Path(pydicom.__file__).parent / CT).pixel_array.astype(float)),
         *load_sample_images().images,
     ],
-    ids=["noise", "hand", "upside down", "temple", "flower"],
+    ids=["noise", "hand", "upside down", "CT", "temple", "flower"],
 )
 def test_what_is_no_knee_is_refused(image):
     with pytest.raises(Refusal, match="no upright frontal knee"):

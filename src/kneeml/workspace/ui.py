@@ -38,6 +38,7 @@ def run_ui(mlflow_port: int, prefect_port: int) -> None:
         "PREFECT_API_URL": f"{prefect}/api",
         "PREFECT_LOGGING_LEVEL": "INFO",
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "MLFLOW_ENABLE_AI_GATEWAY": "false",
         "MLFLOW_BACKEND_STORE_URI": store_uri(),
     }
     commands = {

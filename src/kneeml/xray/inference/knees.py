@@ -9,6 +9,7 @@ from kneeml.xray.inference.cropping import share_inside, whole
 from kneeml.xray.inference.detection import Detection, detect
 from kneeml.xray.inference.geometry import Box
 
+NO_KNEE = "no upright frontal knee was found in the image"
 SURE = 0.7
 ALREADY_FRAMED = 0.7
 """A square image that overlaps its knee's frame this much is a crop, and is taken as it is."""
@@ -27,7 +28,7 @@ def find_knees(film: Radiograph, detector: Path) -> list[Knee]:
     """One knee, or the right and then the left one."""
     found = detect(film, detector)
     if not found:
-        raise Refusal("no upright frontal knee was found in the image")
+        raise Refusal(NO_KNEE)
     pair = sorted(found[:2], key=lambda detection: detection.frame.centre)
     apart = pair[-1].frame.centre[0] - pair[0].frame.centre[0]
     kept = dict(zip("RL", pair, strict=True)) if apart > pair[0].frame.width / 2 else {"": found[0]}

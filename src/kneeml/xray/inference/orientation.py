@@ -19,7 +19,13 @@ NETWORK = Path(__file__).with_name("orientation.onnx")
 class Orientation:
     left: float
     """Log-odds that the fibula is on the image's right, as a left knee is displayed."""
-    negative: bool
+    negative: float
+    """Log-odds that bone is dark."""
+
+    @property
+    def is_knee(self) -> bool:
+        """The polarity of a real knee is plain, at about 8 or more. That of a false box is not."""
+        return abs(self.negative) > 4
 
     @property
     def side(self) -> str:
@@ -36,7 +42,7 @@ def read_orientation(crop: NDArray[np.uint8]) -> Orientation:
     views = np.stack([small, small[:, ::-1], 255 - small, 255 - small[:, ::-1]])
     left, negative = _session().run(None, {"images": views})[0].T
     return Orientation(
-        left=float(left @ [1, -1, 1, -1]) / 4, negative=bool(negative @ [1, 1, -1, -1] > 0)
+        left=float(left @ [1, -1, 1, -1]) / 4, negative=float(negative @ [1, 1, -1, -1]) / 4
     )
 
 

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from kneeml.case import Case, Prepared
 from kneeml.errors import Refusal
 from kneeml.imaging import dicom
@@ -11,8 +14,8 @@ from kneeml.imaging.radiograph import Radiograph, read_radiograph
 from kneeml.xray.inference.cropping import cut, whole
 from kneeml.xray.inference.detection import STARTER
 from kneeml.xray.inference.geometry import SIDE_OF, Box, parse_box
-from kneeml.xray.inference.knees import Knee, find_knees
-from kneeml.xray.inference.orientation import read_orientation
+from kneeml.xray.inference.knees import NO_KNEE, Knee, find_knees
+from kneeml.xray.inference.orientation import Orientation, read_orientation
 
 OPTIONS = ("side", "box")
 REQUIREMENTS = ("pillow", *dicom.REQUIREMENTS)
@@ -53,19 +56,27 @@ def prepare(case: Case, settings: Mapping[str, Any]) -> list[Prepared]:
         detector = Path(settings["folder"], f"{own}.detector.onnx") if own else STARTER
         knees = case.once("knees", lambda: find_knees(film, detector))
     wanted = [knee for knee in knees if not given or knee.side in (given, "")]
-    return [_prepare_knee(film, knee, given, settings["size"]) for knee in wanted]
+    prepared = []
+    for knee in wanted:
+        seen = read_orientation(crop := cut(film, knee.frame, settings["size"]))
+        if box or seen.is_knee:
+            prepared.append(_orient(film, knee, crop, seen, given))
+    if not prepared:
+        raise Refusal(NO_KNEE)
+    return prepared
 
 
-def _prepare_knee(film: Radiograph, knee: Knee, given: str, size: int) -> Prepared:
-    crop = cut(film, knee.frame, size)
-    seen, stated = read_orientation(crop), given or knee.side or film.side
+def _orient(
+    film: Radiograph, knee: Knee, crop: NDArray[np.uint8], seen: Orientation, given: str
+) -> Prepared:
+    stated = given or knee.side or film.side
     side, warnings = stated or seen.side, list(knee.warnings)
     # One knee's label must not land on the other when the detector has missed the first.
     towards_left = knee.frame.centre[0] / whole(film).width - 0.5
     if not knee.side and side != seen.side and towards_left * (1 if side == "R" else -1) > 0.1:
         raise Refusal(f"only the {seen.side} knee was found, and the {side} one was named")
 
-    if seen.negative:
+    if seen.negative > 0:
         crop = 255 - crop
         warnings.append("a photographic negative, which was inverted")
     if side != seen.side and seen.side_is_clear:
