@@ -87,5 +87,5 @@ if __name__ == "__main__":
     found = [read_orientation(knee.numpy()) for knee in right_knees(crops / "val")]
     print(
         f"Of {len(found)} validation crops: {sum(o.side != 'R' for o in found)} with the wrong "
-        f"side, {sum(o.negative for o in found)} with the wrong polarity."
+        f"side, {sum(o.negative > 0 for o in found)} with the wrong polarity."
     )

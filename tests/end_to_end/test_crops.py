@@ -1,6 +1,7 @@
 """One workspace of X-ray phantoms, taken through the commands that a user types."""
 
 import json
+import random
 import re
 
 import pandas as pd
@@ -73,10 +74,11 @@ def test_a_second_run_does_nothing_new_even_in_another_place(scratch_lab):
     assert len(store(scratch_lab).search_model_versions()) == 1
 
 
-def test_a_changed_label_or_recipe_retrains_and_does_not_preprocess(scratch_lab):
-    knee = next(scratch_lab.glob("data/drawn/*/train/0/*.png"))
-    knee.rename(knee.parents[1] / "1" / knee.name)
-    changes = {"xray.recipe.train.epochs": 1, "xray.search.trials": 0, "gate.min_auc": 1.0}
+def test_shuffled_labels_retrain_without_preprocessing_and_pass_only_by_force(scratch_lab):
+    knees = sorted(scratch_lab.glob("data/drawn/*/train/*/*.png"))
+    for knee, other in zip(knees, random.Random(0).sample(knees, len(knees)), strict=True):
+        knee.rename(other.with_name(knee.name))
+    changes = {"xray.recipe.train.epochs": 6, "xray.search.trials": 0}
     set_params(changes, scratch_lab / "params.yaml")
     output = run(scratch_lab, "dvc", "repro")
     assert "train" in stages_run(output)
@@ -91,7 +93,7 @@ def test_a_changed_label_or_recipe_retrains_and_does_not_preprocess(scratch_lab)
     kneeml("rollback", "knee-oa", "--reason", "it is over")
     shown = kneeml("models")
     assert "champion is version 1" in shown
-    assert re.search(r"UTC  \S.* forced \(past floor.*\) version 2: for the workshop", shown)
+    assert re.search(r"UTC  \S.* forced \(past .*floor.*\) version 2: for the workshop", shown)
     assert re.search(r"\n  2 .*failed .*floor.*set aside", shown)
     assert "rolled back to version 1: it is over" in shown
 

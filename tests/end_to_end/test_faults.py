@@ -1,4 +1,4 @@
-"""Real kills, a disk that takes no more, and a model that learnt nothing."""
+"""Real kills, and a disk that takes no more."""
 
 import shutil
 import sqlite3
@@ -7,10 +7,8 @@ from contextlib import closing
 
 from ruamel.yaml import YAML
 
-from kneeml.manifest import read_csv, write_csv
 from kneeml.registry.contents import is_intact, stated_id
 from tests.end_to_end.shell import run, started, store, until
-from tests.helpers import set_params
 
 PACKAGE = "artifacts/models/knee-oa/package"
 
@@ -61,15 +59,3 @@ def test_a_full_disk_leaves_the_old_outputs_whole(scratch_lab):
     assert "Make room" in run(scratch_lab, *limit, "flows.preprocess", "drawn", succeeds=False)
     assert arrays.read_bytes() == before
     assert not list(scratch_lab.glob("artifacts/**/.*.draft"))
-
-
-def test_the_gate_stops_a_model_trained_on_shuffled_labels(scratch_lab):
-    manifest = read_csv(path := scratch_lab / "artifacts/datasets/drawn/manifest.csv")
-    labels = manifest.loc[manifest["split"] == "train", "label_grade"]
-    manifest.loc[labels.index, "label_grade"] = labels.sample(frac=1, random_state=0).to_numpy()
-    write_csv(manifest, path)
-    set_params({"xray.recipe.train.epochs": 6}, scratch_lab / "params.yaml")
-    for stage in ("train", "package", "promote"):
-        output = run(scratch_lab, sys.executable, "-m", f"kneeml.stages.{stage}", "knee-oa")
-    assert "floor         failed" in output
-    assert str(store(scratch_lab).get_registered_model("knee-oa").aliases["champion"]) == "1"

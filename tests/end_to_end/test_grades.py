@@ -19,12 +19,11 @@ def test_five_grades_get_a_probability_each_and_are_explained(tmp_path):
     save(tmp_path / "drawn" / PHANTOM_MARK, "")
     run(tmp_path, "kneeml", "init", lab := tmp_path / "lab")
     run(lab, "kneeml", "data", "add", "../drawn", "--grades", "all")
-    changes = {"xray.search.trials": 2, "xray.search.epochs": 1, "xray.search.workers": 2}
-    set_params(changes | {"xray.search.fresh_seeds": 1, "gate.min_auc": 0.6}, lab / "params.yaml")
+    changes = {"xray.search.trials": 0, "xray.test_views": 3, "gate.min_auc": 0.6}
+    set_params(changes | {"gate.min_subgroup_auc": 0.6}, lab / "params.yaml")
     assert "knee-oa-grades version 1 is champion" in run(lab, "dvc", "repro")
 
     folder = lab / "artifacts/models/knee-oa-grades"
-    assert len(json.loads((folder / "search.json").read_text())["trials"]) == 2
     rows = pd.read_csv(folder / "report/predictions.csv")
     each = rows.filter(like="probability_")
     assert list(each.sum(axis=1)) == pytest.approx([1] * len(rows))

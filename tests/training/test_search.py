@@ -83,6 +83,11 @@ def test_a_failed_trial_fails_alone_and_weak_ones_are_pruned(tmp_path):
     assert states == ["COMPLETE", "FAIL", "COMPLETE", "COMPLETE", "PRUNED", "COMPLETE"]
 
 
+def test_two_workers_share_the_budget(tmp_path):
+    study = run_trials(job(tmp_path, workers=2))
+    assert len({trial.params["loss.alpha"] for trial in counted(study)}) == len(counted(study)) == 6
+
+
 def test_no_trial_starts_after_the_time_budget(tmp_path):
     assert len(run_trials(job(tmp_path, minutes=1e-9)).trials) == 1
 

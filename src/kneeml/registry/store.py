@@ -26,7 +26,9 @@ def existing_store() -> MlflowClient:
 
 
 def store_uri() -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{DATABASE}"
+    # MLflow caches stores by URI, so it is absolute wherever the path can stand in one.
+    path = DATABASE if {*"%?#"} & {*str(Path.cwd())} else DATABASE.absolute()
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{path}"
 
 
 def open_store() -> MlflowClient:
