@@ -83,13 +83,16 @@ def test_variants_learn_and_export_with_a_missing_view(network, tmp_path):
     assert session.run(["weight_coronal"], {"images": batch.numpy()})[0][0] == 0
 
 
-def test_mixed_precision_gives_a_3d_encoder_its_true_gradients():
-    encoder, volumes, gradients = objective(width=8).encoder, torch.randn(6, 8, 40, 40), []
-    for mixed in (False, True):
-        with torch.autocast("cpu", torch.bfloat16, enabled=mixed):
-            loss = encoder(volumes).float().square().sum()
-        gradients.append(torch.autograd.grad(loss, list(encoder.parameters())))
-    torch.testing.assert_close(*gradients)
+@pytest.mark.parametrize("depth", range(1, 10))
+def test_mixed_precision_gives_each_convolution_its_true_gradients(depth):
+    for layer in objective(width=8).encoder.modules():
+        if isinstance(layer, torch.nn.Conv3d):
+            maps, found = torch.randn(2, depth, 9, 9, layer.in_channels).movedim(4, 1), []
+            for mixed in (False, True):
+                with torch.autocast("cpu", torch.bfloat16, enabled=mixed):
+                    loss = layer(maps.requires_grad_()).float().square().sum()
+                found.append(torch.autograd.grad(loss, [layer.weight, maps]))
+            assert all((a - b).norm() < 0.03 * a.norm() for a, b in zip(*found, strict=True))
 
 
 def test_one_exam_of_one_view_trains():

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from kneeml.params.xray import Exchange, Loss, Xray
-from kneeml.xray.learning.exchange import draw_sequences
+from kneeml.xray.learning.exchange import Exchanged, draw_sequences
 from kneeml.xray.learning.loss import hybrid_loss
 from kneeml.xray.learning.objective import create_objective
 from kneeml.xray.learning.regions import token_regions
@@ -103,12 +103,20 @@ def test_every_target_counts_once(batch, share):
 def test_hybrid_loss_and_its_plain_form():
     logits, labels = torch.randn(6, 3), torch.tensor([0, 1, 2, 0, 1, 2])
     mixed = torch.tensor([True, True, True, False, False, False])
-    rows = list(zip(logits, labels, mixed, strict=True))
+    batch = Exchanged(logits, labels, mixed, torch.rand(6))
+    rows = list(zip(*batch, strict=True))
     torch.testing.assert_close(
-        hybrid_loss(logits, labels, mixed, Loss(epsilon=0.1, alpha=0.4)),
-        torch.stack([literal_loss(*row, epsilon=0.1, alpha=0.4) for row in rows]),
+        hybrid_loss(batch, Loss(epsilon=0.1, alpha=0.4)),
+        sum(weight * literal_loss(*row, epsilon=0.1, alpha=0.4) for *row, weight in rows),
     )
     torch.testing.assert_close(
-        hybrid_loss(logits, labels, mixed, Loss(hybrid=False)),
-        torch.stack([literal_loss(row[0], row[1], False, alpha=0) for row in rows]),
+        hybrid_loss(batch, Loss(hybrid=False)),
+        sum(weight * literal_loss(row[0], row[1], False, alpha=0) for *row, weight in rows),
     )
+
+
+def test_the_untouched_target_is_passed_once():
+    drawn = draw_sequences(LABELS, Exchange(candidates=2, sequences=4))
+    untouched = (drawn.first == drawn.target) & (drawn.second == drawn.target)
+    assert len(drawn.target) == 7 * len(LABELS)
+    assert drawn.weight[untouched].tolist() == [2 / 8] * len(LABELS)

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from kneeml.errors import KneemlError
 from kneeml.params.xray import Network
 from kneeml.xray.learning.backbone import create_vit
+from kneeml.xray.learning.blocks import run_blocks
 from kneeml.xray.learning.network import SspeVit
 from kneeml.xray.learning.regions import spread_evenly, token_regions
 
@@ -164,3 +165,12 @@ def test_dropping_takes_the_positions_of_some_context_tokens():
     dropped = added.abs().amax(dim=2) < 1e-4
     assert dropped.float().mean() == pytest.approx(0.3, abs=0.06)
     torch.testing.assert_close(added[~dropped], positions[places][~dropped], atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("read", [1, 9])
+def test_the_short_last_block_gives_what_timms_gives_for_those_tokens(read):
+    blocks, tokens, bias = network().vit.blocks, torch.randn(2, 20, 64), torch.randn(2, 2, 20, 20)
+    whole = tokens
+    for block in blocks:
+        whole = block(whole, attn_mask=bias)
+    torch.testing.assert_close(run_blocks(blocks, tokens, bias, read), whole[:, :read])

@@ -16,6 +16,7 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 from kneeml.errors import KneemlError, TrainingFailed
 from kneeml.params.base import Scale, Train
 from kneeml.training.batches import Cases, EpochSampler, loader
+from kneeml.training.hardware import fastest_precision, keep_freed_memory
 from kneeml.training.module import Module, OnEpoch, Scores
 from kneeml.training.objective import Objective
 from kneeml.training.optimiser import create_optimiser
@@ -62,9 +63,10 @@ def fit(
         logging.getLogger(library).setLevel(logging.WARNING)
     if scale.nodes == 1 and sys.platform == "linux":
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+    keep_freed_memory()
     torch.manual_seed(params.seed)
     if params.precision == "auto":
-        params = params.model_copy(update={"precision": _fastest_precision()})
+        params = params.model_copy(update={"precision": fastest_precision()})
     assert params.precision != "auto"
 
     module = Module(create(), (train, val), params, on_epoch, checkpoint)
@@ -111,7 +113,7 @@ def fit(
 def estimate_seconds(objective: Objective, train: Cases, val: Cases, params: Train) -> float:
     """How long `fit` will take, from two steps. It changes the objective's weights."""
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    precision = _fastest_precision() if params.precision == "auto" else params.precision
+    precision = fastest_precision() if params.precision == "auto" else params.precision
     inputs, labels = (part.to(device) for part in next(iter(loader(train, params.batch_size))))
     optimiser = create_optimiser(objective.to(device), params)
     for _ in range(2):
@@ -124,10 +126,3 @@ def estimate_seconds(objective: Objective, train: Cases, val: Cases, params: Tra
     drawn = len(EpochSampler(train.labels, params.oversample, params.seed, params.epoch_share))
     # A validation case has no backward pass, which is two thirds of a step.
     return (time.perf_counter() - start) / len(labels) * (drawn + len(val) / 3) * params.epochs
-
-
-def _fastest_precision() -> str:
-    if torch.cuda.is_available():
-        return "bf16-mixed" if torch.cuda.is_bf16_supported(False) else "16-mixed"
-    # Emulated bf16 is slower than fp32.
-    return "bf16-mixed" if torch.cpu.get_capabilities().get("avx512_bf16") else "32-true"

@@ -39,7 +39,7 @@ best:
       network: {weights: facebook/dinov2-small, context_tokens: 12}
       exchange: {candidates: 1, sequences: 1, share: 0.25}
       augment: {rotation: 6.0, shift: 0.035, zoom: 0.06}
-      train: {epochs: 12, learning_rate: 2.5e-5, layer_decay: 0.9, head_boost: 10.0, oversample: false}
+      train: {epochs: 9, learning_rate: 2.5e-5, layer_decay: 0.9, head_boost: 10.0, oversample: false}
   mri: *cpu-mri
 
 gpu:

@@ -29,10 +29,9 @@ class Volumes(nn.Module):
         self.layers = nn.Sequential(*layers)
 
     def forward(self, volumes: Tensor) -> Tensor:
-        # On a CPU, torch's bf16 Conv3d gives wrong gradients for maps that are two slices deep.
-        with torch.autocast("cpu", enabled=False):
-            maps: Tensor = self.layers(volumes[:, None])
-        return maps.mean(dim=(2, 3, 4))
+        # Channels-last, which convolutions are fastest in, and which every later layer keeps.
+        maps: Tensor = self.layers(volumes[..., None].permute(0, 4, 1, 2, 3))
+        return maps.float().mean(dim=(2, 3, 4))
 
     def tapped(self) -> nn.Module:
         return self.layers
@@ -57,6 +56,15 @@ class Slices(nn.Module):
 
     def heat(self, maps: Tensor, gradients: Tensor, shape: tuple[int, ...]) -> Tensor:
         return enlarge(self.images.heat(maps, gradients), shape[1:])
+
+
+class _Convolution(nn.Conv3d):
+    def forward(self, maps: Tensor) -> Tensor:
+        if maps.is_cuda or maps.shape[2] > self.kernel_size[0]:
+            return super().forward(maps)
+        # On a CPU, torch's bf16 kernel gives wrong gradients for maps this shallow.
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(maps.float())
 
 
 class _Residual(nn.Module):
@@ -92,4 +100,4 @@ def _vgg16(width: int, norm: Norm) -> list[nn.Module]:
 
 
 def _convolve(before: int, after: int, kernel: int, stride: Any, norm: Norm) -> list[nn.Module]:
-    return [nn.Conv3d(before, after, kernel, stride, kernel // 2, bias=False), norm(after)]
+    return [_Convolution(before, after, kernel, stride, kernel // 2, bias=False), norm(after)]

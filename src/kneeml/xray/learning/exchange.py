@@ -1,11 +1,13 @@
 """Key-patch exchange: new sequences from one knee's context and two knees' key regions."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from kneeml.params.xray import Exchange
+from kneeml.xray.learning.network import SspeVit
 
 
 @dataclass(frozen=True)
@@ -18,15 +20,32 @@ class Sequences:
     weight: Tensor
     """Sums to 1 over each target's sequences, so that every target counts equally."""
 
-    def key_tokens(self, key: Tensor, in_first_region: Tensor) -> Tensor:
-        first, second = key.index_select(0, self.first), key.index_select(0, self.second)
-        return torch.where(in_first_region[:, None], first, second)
 
-    def labels(self, labels: Tensor) -> Tensor:
-        return torch.maximum(labels[self.first], labels[self.second])
+class Exchanged(NamedTuple):
+    """The network's answers to a batch's exchanged sequences, a row for each."""
 
-    def mixed(self, labels: Tensor) -> Tensor:
-        return labels[self.first] != labels[self.second]
+    logits: Tensor
+    labels: Tensor
+    """The higher of the two key regions' labels."""
+    mixed: Tensor
+    """Whether those two differ."""
+    weight: Tensor
+    """Sums to 1 over the batch."""
+
+
+def pass_exchanged(network: SspeVit, images: Tensor, labels: Tensor, params: Exchange) -> Exchanged:
+    key, context, places = network.tokenise(images)
+    drawn = draw_sequences(labels, params)
+    in_first_region = (network.key_region == network.params.key_regions[0])[:, None]
+    logits = network.classify(
+        torch.where(
+            in_first_region, *(key.index_select(0, i) for i in (drawn.first, drawn.second))
+        ),
+        context.index_select(0, drawn.target),
+        places[drawn.target],
+    )
+    first, second = labels[drawn.first], labels[drawn.second]
+    return Exchanged(logits, first.maximum(second), first != second, drawn.weight / len(labels))
 
 
 def draw_sequences(labels: Tensor, params: Exchange) -> Sequences:
@@ -52,9 +71,7 @@ def draw_sequences(labels: Tensor, params: Exchange) -> Sequences:
 
     alone = images[~eligible.any(dim=1)]
     target = torch.cat([target.repeat_interleave(params.sequences), alone])
-    return Sequences(
-        target=target,
-        first=torch.cat([first.flatten(), alone]),
-        second=torch.cat([second.flatten(), alone]),
-        weight=1 / target.bincount()[target],
-    )
+    first, second = (torch.cat([region.flatten(), alone]) for region in (first, second))
+    # Each candidate's four include the untouched target. It is passed once, and weighs more.
+    distinct, repeats = torch.stack([target, first, second]).unique(dim=1, return_counts=True)
+    return Sequences(*distinct, weight=repeats / target.bincount()[distinct[0]])

@@ -5,12 +5,14 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from kneeml.params.xray import Loss
+from kneeml.xray.learning.exchange import Exchanged
 
 
-def hybrid_loss(logits: Tensor, labels: Tensor, mixed: Tensor, params: Loss) -> Tensor:
-    """Each sequence's loss: smoothed and times alpha if it is mixed, else plain and times beta."""
-    plain = cross_entropy(logits, labels, reduction="none")
-    if not params.hybrid:
-        return plain
-    smoothed = cross_entropy(logits, labels, reduction="none", label_smoothing=params.epsilon)
-    return torch.where(mixed, params.alpha * smoothed, params.full_weight() * plain)
+def hybrid_loss(batch: Exchanged, params: Loss) -> Tensor:
+    """A mixed sequence's loss is smoothed and times alpha. Any other's is plain and times beta."""
+    logits, labels, mixed, weight = batch
+    losses = cross_entropy(logits, labels, reduction="none")
+    if params.hybrid:
+        smoothed = cross_entropy(logits, labels, reduction="none", label_smoothing=params.epsilon)
+        losses = torch.where(mixed, params.alpha * smoothed, params.full_weight() * losses)
+    return (losses * weight).sum()

@@ -11,6 +11,7 @@ from kneeml.params.xray import Network
 from kneeml.training.attribution import enlarge, grad_cam
 from kneeml.training.layers import standardise
 from kneeml.training.pretrained import input_scaling
+from kneeml.xray.learning.blocks import run_blocks
 from kneeml.xray.learning.positions import RelativeBias, fixed_table
 from kneeml.xray.learning.regions import spread_evenly, token_regions
 
@@ -83,21 +84,15 @@ class SspeVit(nn.Module):
     def classify(self, key: Tensor, context: Tensor, places: Tensor) -> Tensor:
         prefix = self._prefix().expand(key.shape[0], -1, -1)
         tokens = self.vit.norm_pre(torch.cat([prefix, key, context], dim=1))
-        options = {}
+        bias = None
         if self.bias:
-            options["attn_mask"] = self.bias(
-                torch.cat([self.key.expand(key.shape[0], -1), places], 1)
-            )
-        blocks: Any = self.vit.blocks
-        for block in blocks:
-            # On a CPU, the fused kernel takes two to four times as long on sequences this short.
-            block.attn.fused_attn = tokens.is_cuda
-            tokens = block(tokens, **options)
-        tokens = self.vit.norm(tokens)
-        first = self.vit.num_prefix_tokens
+            bias = self.bias(torch.cat([self.key.expand(key.shape[0], -1), places], dim=1))
+        first, reads_keys = self.vit.num_prefix_tokens, self.params.head == "class_and_key"
         # A ViT without a class token is pooled over all tokens instead.
+        read = first + len(self.key) * reads_keys if self.vit.has_class_token else tokens.shape[1]
+        tokens = self.vit.norm(run_blocks(self.vit.blocks, tokens, bias, read))
         features = tokens[:, 0] if self.vit.has_class_token else tokens.mean(dim=1)
-        if self.params.head == "class_and_key":
+        if reads_keys:
             key_mean = tokens[:, first : first + len(self.key)].mean(dim=1)
             features = torch.cat([features, key_mean], dim=1)
         logits: Tensor = self.head(features)

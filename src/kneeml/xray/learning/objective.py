@@ -12,7 +12,7 @@ from kneeml.training.image_encoder import ImageEncoder
 from kneeml.training.objective import Groups, Objective
 from kneeml.xray.learning.backbone import create_vit
 from kneeml.xray.learning.baselines import Cnn, Siamese
-from kneeml.xray.learning.exchange import draw_sequences
+from kneeml.xray.learning.exchange import pass_exchanged
 from kneeml.xray.learning.loss import hybrid_loss
 from kneeml.xray.learning.network import SspeVit
 from kneeml.xray.learning.regions import region_slices
@@ -34,18 +34,8 @@ class Grading(Objective):
         images = augment(inputs[:, None], self.recipe.augment)[:, 0]
         if not isinstance(self.network, SspeVit):
             return cross_entropy(self.network(images), labels)
-        key, context, places = self.network.tokenise(images)
-        sequences = draw_sequences(labels, self.recipe.exchange)
-        in_first_region = self.network.key_region == self.recipe.network.key_regions[0]
-        logits = self.network.classify(
-            sequences.key_tokens(key, in_first_region),
-            context.index_select(0, sequences.target),
-            places[sequences.target],
-        )
-        losses = hybrid_loss(
-            logits, sequences.labels(labels), sequences.mixed(labels), self.recipe.loss
-        )
-        return (losses * sequences.weight).sum() / len(labels)
+        batch = pass_exchanged(self.network, images, labels, self.recipe.exchange)
+        return hybrid_loss(batch, self.recipe.loss)
 
     def depth(self, parameter: str) -> int:
         if parameter.startswith(("network.head.", "network.bias.")):
