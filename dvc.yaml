@@ -25,6 +25,7 @@ stages:
         - src/kneeml/xray/data/images.py
         - src/kneeml/xray/inference
         - src/kneeml/imaging
+        - src/kneeml/data/locating.py
         - src/kneeml/data/own_table.py
         - src/kneeml/data/source.py
         - src/kneeml/data/tables.py
@@ -155,7 +156,7 @@ stages:
     do:
       desc: Export to ONNX, calibrate on validation data, and add the preprocessing code.
       cmd: python -m kneeml.stages.package ${key}
-      params: ["models.${key}", "${item.task}.test_views"]
+      params: ["models.${key}", "${item.task}.test_views", "${item.task}.int8"]
       deps:
         - artifacts/models/${key}/run.json
         - artifacts/models/${key}/weights.safetensors
@@ -173,8 +174,10 @@ stages:
         - src/kneeml/data/cohort.py
         - src/kneeml/evaluation/calibration.py
         - src/kneeml/evaluation/drift.py
+        - src/kneeml/evaluation/metrics.py
         - src/kneeml/registry/contents.py
         - src/kneeml/registry/export.py
+        - src/kneeml/registry/int8.py
         - src/kneeml/registry/package.py
         - src/kneeml/registry/record.py
         - src/kneeml/case.py
@@ -220,6 +223,7 @@ stages:
         - src/kneeml/data
         - src/kneeml/serving/settings.py
         - src/kneeml/registry/card.py
+        - src/kneeml/registry/lookup.py
         - src/kneeml/registry/versions.py
         - src/kneeml/registry/contents.py
         - src/kneeml/registry/record.py

@@ -81,6 +81,7 @@ xray:                               # SSPE-ViT on radiographs
       loss.alpha: {low: 0.1, high: 0.9}
       exchange.candidates: {low: 0, high: 4}
   test_views: 1                     # 1, 3, 5, 7 or 9 shifted copies that an answer averages
+  int8: true                        # serve int8 if it keeps the validation answers
   detector:                         # how each of `detectors` is trained
     weights: null                   # a YOLO .pt file; null trains from scratch
     size: 224                       # pixels along each side
@@ -132,3 +133,4 @@ mri:                                # multi-view fusion on MRI
       train.learning_rate: {low: 3e-05, high: 0.01, log: true}
       augment.drop_view: {low: 0.0, high: 0.3}
   test_views: 1                     # 1, 3, 5, 7 or 9 shifted copies that an answer averages
+  int8: true                        # serve int8 if it keeps the validation answers

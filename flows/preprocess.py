@@ -14,12 +14,13 @@ from prefect.task_runners import ThreadPoolTaskRunner
 
 from kneeml.errors import KneemlError, without_traceback
 from kneeml.files import scratch_beside
+from kneeml.imaging.runtime import cores
 from kneeml.paths import DatasetFiles
 from kneeml.progress import progress_bar
 from kneeml.stages.preprocess import Findings, Preprocessing
 
 # Decoding and resizing release the GIL, and threads share the one temporary server.
-THREADS: Any = ThreadPoolTaskRunner(max_workers=min(os.cpu_count() or 1, 8))
+THREADS: Any = ThreadPoolTaskRunner(max_workers=cores())
 
 
 @task(retries=2, retry_delay_seconds=2, cache_policy=NO_CACHE, task_run_name="rows {rows}")

@@ -1,6 +1,14 @@
 """From knee images to validated, registered, served models. For research, not for diagnosis."""
 
 import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from kneeml.api import Model, load_model
+    from kneeml.errors import KneemlError
+
+__all__ = ["KneemlError", "Model", "load_model"]
 
 # These libraries read their switches when imported, and child processes inherit them.
 os.environ.update(
@@ -13,3 +21,10 @@ os.environ.update(
     ORT_DISABLE_TELEMETRY="1",
     PREFECT_SERVER_ANALYTICS_ENABLED="false",
 )
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that commands start quickly.
+    if name not in __all__:
+        raise AttributeError(f"kneeml has no {name}")
+    return getattr(import_module("kneeml.api"), name)

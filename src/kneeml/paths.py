@@ -6,6 +6,7 @@ DATA = Path("data")
 LINKED = Path("linked")
 ARTIFACTS = Path("artifacts")
 STORE = Path("store")
+DATABASE = Path("mlflow.db")
 SCORES = Path("scores")
 MLFLOW_FILES = STORE / "mlflow"
 UI_ADDRESSES = STORE / "ui.json"

@@ -5,6 +5,7 @@ import torch
 from kneeml.imaging.runtime import open_session
 from kneeml.imaging.volume import DISPLAY, Volume
 from kneeml.mri.learning.fusion import FusionHead
+from kneeml.mri.learning.layers3d import Stem
 from kneeml.mri.learning.objective import create_objective, drop_views, mirror
 from kneeml.params.mri import Mri
 from kneeml.registry.export import check_agreement, export_onnx
@@ -56,10 +57,21 @@ def test_each_fusion_matches_a_literal_version(fusion):
     assert (weights[~present] == 0).all()
 
 
+@pytest.mark.parametrize("norm", ["batch", "group"])
+def test_the_stem_is_the_plain_3d_one(norm):
+    stem, volumes = Stem(8, norm), torch.randn(3, 1, 5, 21, 21)
+    plain = torch.nn.functional.conv3d(
+        volumes, stem.convolution.weight[:, None], None, (1, 2, 2), 3
+    )
+    plain = (torch.nn.BatchNorm3d(8) if norm == "batch" else torch.nn.GroupNorm(4, 8))(plain)
+    wanted = torch.nn.functional.max_pool3d(plain.relu(), 3, 2, 1)
+    torch.testing.assert_close(stem(volumes), wanted, atol=1e-4, rtol=1e-4)
+
+
 def test_the_papers_network_has_its_sizes():
     network = create_objective(Mri(), [[0], [1]])
     convolutions = [m for m in network.encoder.modules() if isinstance(m, torch.nn.Conv3d)]
-    assert sum(layer.kernel_size != (1, 1, 1) for layer in convolutions) == 9
+    assert sum(layer.kernel_size != (1, 1, 1) for layer in convolutions) == 8  # After the stem.
     assert network.head.classifier[0].weight.shape == (512, 3 * 512)
 
 

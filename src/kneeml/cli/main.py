@@ -61,11 +61,10 @@ def predict(
 ) -> None:
     """Score files as the server would, a row per knee or exam."""
     from kneeml.manifest import to_csv, write_csv
-    from kneeml.registry.predict import predict_paths
 
     if output and not output.parent.is_dir():
         raise KneemlError(f"The folder of {output} does not exist. Create it.")
-    answers = predict_paths(model, paths, side)
+    answers = kneeml.load_model(model).predict(*paths, side=side)
     if output:
         write_csv(answers, output)
     else:
@@ -83,9 +82,10 @@ def evaluate(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR")] = Path("evaluation"),
 ) -> None:
     """Report on a labelled set from elsewhere, with no retraining."""
+    from kneeml.registry.lookup import find_package
     from kneeml.reporting.outside import evaluate_outside
 
-    print(*evaluate_outside(model, path, output), sep="\n")
+    print(*evaluate_outside(model, find_package(model), path, output), sep="\n")
 
 
 @app.command()

@@ -7,13 +7,29 @@ from pathlib import Path
 
 from kneeml.errors import KneemlError
 
+MAX_MEMBERS, MAX_BYTES = 1_000_000, 2**37
+
 
 def unzip(archive: Path, folder: Path) -> Path:
     try:
         with zipfile.ZipFile(archive) as opened:
-            need_room(sum(member.file_size for member in opened.infolist()), archive, folder.parent)
+            members = opened.infolist()
+            size = sum(member.file_size for member in members)
+            if len(members) > MAX_MEMBERS or size > MAX_BYTES:
+                raise KneemlError(
+                    f"{archive} holds over {MAX_MEMBERS:,} files or {MAX_BYTES >> 30} GiB. "
+                    "Unpack it yourself, and give the folder."
+                )
+            need_room(size, archive, folder.parent)
+            for member in members:
+                member.filename = member.filename.replace("\\", "/")  # As Windows can write them.
+                if member.filename.startswith("/") or ".." in member.filename.split("/"):
+                    raise KneemlError(f"{archive} names a file outside itself. Pack it again.")
+                if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                    raise KneemlError(f"{archive} is not packed by deflate. Add it unpacked.")
+            folder.mkdir(exist_ok=True)
             opened.extractall(folder)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError):
         raise KneemlError(
             f"{archive} is damaged or encrypted. Download it again, or add it unpacked."
         ) from None

@@ -72,11 +72,12 @@ def plan_checks(
             column = f"{name} classes in {split}"
             table[column] = classes[kept["split"] == split].astype(object)
             counts = ", ".join(f"{(table[column] == c).sum()} of {c}" for c in model.classes)
-            expectation = gxe.ExpectColumnDistinctValuesToContainSet(
-                column=column, value_set=list(model.classes)
+            least = model.classes_needed(split)
+            expectation = gxe.ExpectColumnUniqueValueCountToBeBetween(
+                column=column, min_value=least
             )
             fault = (
-                f"{name} needs every class in every split, and {split} has {counts}. Add cases, "
+                f"{name} needs {least} classes in {split}, which has {counts}. Add cases, "
                 f"or change the split, or the label and classes of models.{name} in params.yaml."
             )
             checks.append(Check(expectation, fault))

@@ -34,7 +34,7 @@ def load_cohort(model: Model) -> pd.DataFrame:
     cohort = cohort.fillna({"row": -1, "truth": -1, "refusal": ""})
     cohort = cohort.astype({"row": int, "truth": int})
     for split in SPLITS:
-        if prepared_part(cohort, split)["truth"].nunique() < len(model.classes):
+        if prepared_part(cohort, split)["truth"].nunique() < model.classes_needed(split):
             raise KneemlError(
                 f"Preprocessing refused every {split} case of a class. "
                 f"The `refusal` column of {files.prepared} says why."

@@ -1,6 +1,5 @@
 """From what a reader found to a manifest that accounts for every file."""
 
-import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,7 +10,9 @@ import pandas as pd
 from kneeml.case import Case
 from kneeml.data.source import PHANTOM_MARK, Source, is_system_file, list_files
 from kneeml.data.splits import assign_splits
+from kneeml.data.summary import cautions
 from kneeml.errors import Irrelevant, Refusal
+from kneeml.imaging.runtime import cores
 from kneeml.manifest import COLUMNS, SPLITS, UNREADABLE, CaseReader, input_key, prefixed, used
 from kneeml.params.schema import Split
 from kneeml.progress import progress_bar
@@ -50,7 +51,7 @@ def build_manifest(
     duplicates = _duplicates(cases[readable])
     cases.loc[duplicates.index, "reason"] = duplicates
     manifest = pd.concat([cases, _other_files(folder, source)], ignore_index=True)
-    return manifest.fillna(""), notes + split_notes
+    return manifest.fillna(""), notes + split_notes + cautions(used(cases))
 
 
 def _fingerprints(cases: pd.DataFrame, fingerprint: Fingerprint) -> pd.DataFrame:
@@ -66,7 +67,7 @@ def _fingerprints(cases: pd.DataFrame, fingerprint: Fingerprint) -> pd.DataFrame
     files = prefixed(cases, "file_")
     distinct, found = cases[files].drop_duplicates(), []
     with (
-        ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool,
+        ThreadPoolExecutor(cores()) as pool,
         progress_bar("Indexing", len(distinct), "case") as bar,
     ):
         for columns in pool.map(one, distinct.to_dict("records")):

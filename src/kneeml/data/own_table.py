@@ -1,6 +1,5 @@
 """A user's own table of cases: the part that is the same for every task."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,11 +39,6 @@ class TableForm:
         if found and found[0][1].empty:
             raise KneemlError(f"{found[0][0]} has a header and no rows. Add the cases.")
         return found[0] if found else None
-
-
-def locate(cell: str, table: Path) -> str:
-    """The path that a cell names, from the table's folder. Windows separators are fine."""
-    return os.path.normpath(table.parent / cell.replace("\\", "/")) if cell else ""
 
 
 def shared_columns(table: pd.DataFrame, taken: Sequence[str]) -> pd.DataFrame:

@@ -28,5 +28,23 @@ def describe(cases: pd.DataFrame) -> list[str]:
     return lines + [f"Left out, {kind}: {count}" for kind, count in left_out(cases).items()]
 
 
+def cautions(cases: pd.DataFrame) -> list[str]:
+    """What is allowed, and often a mistake."""
+    found = []
+    for column in prefixed(cases, "label_"):
+        for split, labels in cases.groupby("split")[column]:
+            if absent := sorted(set(cases[column]) - {"", *labels})[:5]:
+                name = column.removeprefix("label_")
+                found.append(f"The {split} split has no case of {name} {' or '.join(absent)}.")
+    people = cases["person"].drop_duplicates()
+    plain = people.str.lower().str.replace(r"^0+|[.,]0$", "", regex=True)
+    if len(alike := cases.loc[people.index[plain.duplicated(keep=False)], "case"]):
+        found.append(
+            f"{len(alike)} ids differ from another only in letter case or zeros, such as that of "
+            f"{alike.iloc[0]}. Each counts as a person: if two are one, write them alike."
+        )
+    return found
+
+
 def _cells(cells: list[str]) -> str:
     return "".join(f"{cell[:7]:>8}" for cell in cells)

@@ -3,10 +3,13 @@
 import csv
 import io
 import re
+import zipfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from charset_normalizer import from_path
@@ -14,7 +17,7 @@ from charset_normalizer import from_path
 from kneeml.errors import KneemlError
 
 SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx"}
-MAX_BYTES = 2**28
+MAX_BYTES, MAX_CELLS = 2**28, 20_000_000
 HEADER_WITHIN = 30
 # Under the wrong separator a cell can be as long as the file, and csv would stop at 128 KiB.
 csv.field_size_limit(MAX_BYTES)
@@ -40,7 +43,7 @@ def read_table(
 def readings(path: Path) -> Iterator[Rows]:
     """The file's rows under each separator, or those of each sheet."""
     if path.stat().st_size > MAX_BYTES:
-        raise KneemlError(f"{path} is over {MAX_BYTES >> 20} MiB. Keep only the columns in use.")
+        raise _too_large(path)
     if path.suffix.lower() == ".xlsx":
         yield from _sheets(path)
         return
@@ -48,6 +51,8 @@ def readings(path: Path) -> Iterator[Rows]:
     if text is None:
         raise KneemlError(f"{path} is not text. Save it as CSV (UTF-8).")
     for separator in ",;\t|":
+        if str(text).count(separator) > MAX_CELLS:
+            raise _too_large(path)
         lines = io.StringIO(str(text), newline="")
         rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         yield ([cell.strip() for cell in row] for row in rows)
@@ -60,11 +65,41 @@ def whole_number(cell: str) -> str:
 
 
 def _sheets(path: Path) -> list[Rows]:
+    from openpyxl import load_workbook  # It is slow to load, and seldom needed.
+
     try:
-        sheets = pd.read_excel(path, None, header=None, dtype=str, keep_default_na=False)
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+                raise _too_large(path)
+        with closing(load_workbook(path, read_only=True, data_only=True)) as book:
+            return [iter(_cells(sheet, path)) for sheet in book.worksheets]
+    except KneemlError:
+        raise
     except Exception:  # openpyxl raises many kinds of error on damaged files.
         raise KneemlError(f"{path} is not a readable workbook. Save it again as xlsx.") from None
-    return [iter(sheet.map(str.strip).to_numpy().tolist()) for sheet in sheets.values()]
+
+
+def _cells(sheet: Any, path: Path) -> list[list[str]]:
+    sheet.reset_dimensions()  # Those that a file states can be wrong.
+    rows, count = [], 0
+    for row in sheet.iter_rows():
+        if (count := count + len(row) + 1) > MAX_CELLS:
+            raise _too_large(path)
+        rows.append([_as_shown(cell) for cell in row])
+    return rows
+
+
+def _as_shown(cell: Any) -> str:
+    """A number with the format 0000 is an id that shows its leading zeros."""
+    if type(cell.value) is int and set(cell.number_format) == {"0"}:
+        return str(cell.value).zfill(len(cell.number_format))
+    return "" if cell.value is None else str(cell.value).strip()
+
+
+def _too_large(path: Path) -> KneemlError:
+    return KneemlError(
+        f"{path} is over {MAX_BYTES >> 20} MiB or {MAX_CELLS:,} cells. Keep only what is in use."
+    )
 
 
 def _header(row: list[str], aliases: Mapping[str, Sequence[str]]) -> list[str]:
@@ -93,6 +128,8 @@ def _body(
             )
         if any("\n" in cell and cell.count(",") + cell.count(";") > len(header) for cell in row):
             raise KneemlError(f"{path}, row {number}: a quote swallows later rows. Close it.")
+        if number * len(header) > MAX_CELLS:
+            raise _too_large(path)
         if any(row) and row != written:
             body[number] = (row + [""] * len(header))[: len(header)]
     table = pd.DataFrame(list(body.values()), list(body), header, dtype=str)

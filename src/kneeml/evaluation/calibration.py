@@ -1,5 +1,6 @@
 """Turning logits into probabilities that mean what they say."""
 
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,36 @@ from scipy.special import log_softmax, softmax
 
 Floats = NDArray[np.float64]
 BINS = 10
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    """Some cases' logits, under a calibration and a threshold."""
+
+    logits: Floats
+    scale: float
+    biases: list[float]
+    threshold: float | None
+    """None for more than two classes, where the likeliest wins."""
+
+    @staticmethod
+    def fit(logits: Floats, truth: NDArray[np.int64]) -> "Calibrated":
+        threshold = fit_threshold(truth) if logits.shape[1] == 2 else None
+        return Calibrated(logits, *fit_calibration(logits, truth), threshold)
+
+    def applied_to(self, logits: Floats) -> "Calibrated":
+        return replace(self, logits=logits)
+
+    @property
+    def scores(self) -> Floats:
+        """The positive class's probabilities, or a column per class for more than two."""
+        each: Floats = softmax(self.scale * self.logits + self.biases, axis=1)
+        return each if self.threshold is None else each[:, 1]
+
+    @property
+    def called(self) -> NDArray[Any]:
+        scores = self.scores
+        return scores.argmax(axis=1) if self.threshold is None else scores >= self.threshold
 
 
 def fit_calibration(logits: Floats, truth: NDArray[np.int64]) -> tuple[float, list[float]]:
@@ -28,7 +59,9 @@ def fit_calibration(logits: Floats, truth: NDArray[np.int64]) -> tuple[float, li
         gradient = np.append((error * logits / spread).sum(), error.sum(axis=0)[1:])
         return -(targets * logs).sum(), gradient
 
-    bounds = [(1e-3, None)] + [(None, None)] * (classes - 1)
+    # Biases would learn never to call a class that these cases happen to lack.
+    bias = (None, None) if len(set(truth)) == classes else (0, 0)
+    bounds = [(1e-3, None)] + [bias] * (classes - 1)
     best = minimize(loss, np.eye(classes)[0], jac=True, bounds=bounds).x
     return float(best[0] / spread), [0.0, *map(float, best[1:])]
 

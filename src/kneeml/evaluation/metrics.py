@@ -39,11 +39,11 @@ def resample(people: ArrayLike) -> NDArray[np.int32]:
 def auc(truth: ArrayLike, scores: ArrayLike, weights: NDArray[Any]) -> Floats:
     """The area under the ROC curve for each row of weights; NaN where a class has none.
 
-    For more than two classes, it is the mean over classes of one against the rest.
+    For more than two classes, it is the mean, over those present, of one against the rest.
     """
     truth, scores = np.asarray(truth), np.array(np.asarray(scores).tolist())
     if scores.ndim == 2:
-        each = [auc(truth == number, column, weights) for number, column in enumerate(scores.T)]
+        each = [auc(truth == number, scores[:, number], weights) for number in np.unique(truth)]
         return np.asarray(np.mean(each, axis=0))
     order = np.argsort(scores, kind="stable")
     _, ties = np.unique(scores[order], return_index=True)
@@ -71,7 +71,7 @@ def figures(
     cost = np.subtract.outer(np.arange(count), np.arange(count)) ** 2
     by_chance = np.einsum("ri,ij,rj->r", true, cost, said) / total
     kappa = 1 - _ratio((confusion * cost).sum(axis=(1, 2)), by_chance)
-    return found | {"f1": f1.mean(axis=1), "kappa": kappa}
+    return found | {"f1": f1[:, true[0] > 0].mean(axis=1), "kappa": kappa}
 
 
 def every_class(scores: ArrayLike) -> Floats:

@@ -13,11 +13,11 @@ from kneeml.data.heat import side_by_side
 from kneeml.errors import KneemlError, Refusal
 from kneeml.manifest import CaseReader
 from kneeml.progress import progress_bar
+from kneeml.registry.cases import find_cases
 from kneeml.registry.contents import KNEE
 from kneeml.registry.export import check_agreement
-from kneeml.registry.predict import find_cases
-from kneeml.registry.scoring import load_predictor, requests
-from kneeml.registry.versions import find_package
+from kneeml.registry.lookup import find_package
+from kneeml.registry.scoring import load_predictor, request_of
 from kneeml.reporting.insight import restore
 from kneeml.serving.settings import Settings
 from kneeml.tasks import task_module
@@ -38,14 +38,15 @@ class Explainer:
 
     def panels(self, row: Mapping[Any, str]) -> dict[str, tuple[Image.Image, str]]:
         """A picture and a caption for each knee, by its side, or for the exam."""
-        ((request,),) = requests(pd.DataFrame([row]))
+        request = request_of(row)
         answers = self.predictor.answer(request, "")
         if answers[0]["status"] != "ok":
-            raise Refusal(request.get("unread") or answers[0]["reason"])
+            raise Refusal(answers[0]["reason"])
         panels = {}
         for prepared, answer in zip(self.predictor.prepare(request), answers, strict=True):
             inputs = torch.tensor(prepared.array[None])
-            check_agreement(self.objective, self.predictor.session, inputs)
+            if self.settings.precision == "fp32":
+                check_agreement(self.objective, self.predictor.session, inputs)
             called = list(self.settings.classes).index(answer["prediction"])
             heat = attribute(self.objective, inputs, torch.tensor([called]))[0][0].numpy()
             overlay = task_module(self.settings.task, "data.overlay").overlay

@@ -103,10 +103,10 @@ def _draw_intervals(outcomes: list[Outcome], metric: str, title: str) -> Figure:
     published = np.array([outcome.row.published for outcome in outcomes], dtype=float)
     if np.isfinite(published).any():
         axes.plot(published, rows, "x", label="published, on real data")
-    axes.set_yticks(rows, [outcome.row.name for outcome in outcomes], parse_math=False)
+    axes.set_yticks(rows, [outcome.row.name for outcome in outcomes])
     axes.set(xlabel=TITLES[metric], ylim=(len(outcomes) - 0.5, -0.5))
     axes.spines[["top", "right"]].set_visible(False)
-    figure.suptitle(title, parse_math=False)
+    figure.suptitle(title)
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
     return figure
 
@@ -120,6 +120,6 @@ def _draw_curves(outcomes: list[Outcome], title: str) -> Figure:
     axes.set(xlabel="Epoch", ylabel="Validation AUC")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.spines[["top", "right"]].set_visible(False)
-    axes.set_title(title, parse_math=False)
+    axes.set_title(title)
     figure.legend(loc="outside right center", frameon=False)
     return figure

@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from kneeml.data.cohort import folds, learnable
 from kneeml.errors import KneemlError
-from kneeml.evaluation.calibration import fit_calibration, fit_threshold
+from kneeml.evaluation.calibration import Calibrated
 from kneeml.experiments.tables import Row
 from kneeml.files import replacing
 from kneeml.params.recipe import BaseRecipe
@@ -46,14 +45,15 @@ class Run:
 
     def _train(self) -> Arrays:
         fitted, val = self.lessons.fit(self.recipe), self.lessons.cases(self.lessons.val)
-        scale, biases = fit_calibration(_outputs(fitted.objective, val)[0], val.labels)
         logits, features = _outputs(fitted.objective, self.lessons.cases(self.scored))
-        scores = softmax(scale * logits + biases, axis=1)
-        called = scores.argmax(axis=1)
-        if scores.shape[1] == 2:
-            scores, called = scores[:, 1], scores[:, 1] >= fit_threshold(val.labels)
+        found = Calibrated.fit(_outputs(fitted.objective, val)[0], val.labels).applied_to(logits)
         curve = np.array([epoch["val_auc"] for epoch in fitted.history])
-        return {"scores": scores, "called": called, "features": features, "curve": curve}
+        return {
+            "scores": found.scores,
+            "called": found.called,
+            "features": features,
+            "curve": curve,
+        }
 
 
 def plan_runs(row: Row, cohort: pd.DataFrame, seed: int, fold_count: int) -> list[Run]:
@@ -62,7 +62,7 @@ def plan_runs(row: Row, cohort: pd.DataFrame, seed: int, fold_count: int) -> lis
     runs = []
     for train, val, scored in _divide(cohort, row.by_knee, fold_count):
         lessons, scored = replace(row.lessons, train=train, val=val), scored[scored["truth"] >= 0]
-        if scored.empty or len(set(val["truth"]) - {-1}) < len(lessons.model.classes):
+        if scored.empty or len(set(val["truth"]) - {-1}) < 2:
             raise KneemlError("There are too few people for so many folds. Lower --folds.")
         runs.append(Run(lessons, scored, recipe))
     return runs

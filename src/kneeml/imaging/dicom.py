@@ -3,18 +3,24 @@
 import io
 import logging
 import pickle
+import re
+import struct
 import subprocess
 import sys
 import warnings
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
 import pydicom
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
+from pydicom.filereader import read_dataset, read_preamble
 from pydicom.pixels import pixel_array
 
+from kneeml.case import MAX_FILE_BYTES
 from kneeml.errors import Refusal
 from kneeml.imaging.picture import MAX_PIXELS
 
@@ -32,10 +38,14 @@ _PLUGINS = {
     **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "pylibjpeg"),
 }
 _NEED_GDCM = (uid.JPEGLossless, uid.JPEGLosslessSV1)
-_GDCM_SCRIPT = """import pickle, sys
+_CODED = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
+_GDCM_SCRIPT = """import io, pickle, sys, numpy
 from pydicom.pixels import pixel_array
-datasets = pickle.load(sys.stdin.buffer)
-pickle.dump([pixel_array(d, decoding_plugin="gdcm") for d in datasets], sys.stdout.buffer)"""
+datasets, file = pickle.load(sys.stdin.buffer), io.BytesIO()
+numpy.savez(file, *(pixel_array(d, decoding_plugin="gdcm", index=0) for d in datasets))
+sys.stdout.buffer.write(file.getvalue())"""
+# Where JPEG 2000 states its width and height, and the other JPEGs their height and width.
+_CODED_SIZE = re.compile(rb"\xff\x4f\xff\x51.{4}(.{8})|\xff[\xc0-\xc3\xf7]\0..(.{4})", re.DOTALL)
 _DAMAGED = "the DICOM file is damaged or cut short; export it again"
 
 
@@ -49,10 +59,18 @@ def is_dicom_file(path: Path) -> bool:
         return is_dicom(file.read(132))
 
 
-def open_dicom(file: bytes | Path | BinaryIO, pixels: bool = True) -> Dataset:
+def open_dicom(file: bytes | Path, pixels: bool = True, room: int = MAX_FILE_BYTES) -> Dataset:
+    """`room` is how many bytes a deflated file may unpack to."""
     try:
-        source = io.BytesIO(file) if isinstance(file, bytes) else file
-        dataset = pydicom.dcmread(source, force=True, stop_before_pixels=not pixels)
+        with io.BytesIO(file) if isinstance(file, bytes) else file.open("rb") as source:
+            if _unpacks_beyond(room, source):
+                raise Refusal(
+                    f"the DICOM file unpacks to over {room:,} bytes; export it uncompressed"
+                )
+            source.seek(0)
+            dataset = pydicom.dcmread(source, force=True, stop_before_pixels=not pixels)
+    except Refusal:
+        raise
     except Exception:  # pydicom raises many kinds of error on damaged data.
         raise Refusal(_DAMAGED) from None
     if "TransferSyntaxUID" not in dataset.file_meta:
@@ -60,6 +78,18 @@ def open_dicom(file: bytes | Path | BinaryIO, pixels: bool = True) -> Dataset:
         syntax = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
         dataset.file_meta.TransferSyntaxUID = syntax
     return dataset
+
+
+def _unpacks_beyond(room: int, file: BinaryIO) -> bool:
+    """pydicom would inflate a deflated file whole, whatever its size."""
+    read_preamble(file, force=True)
+    meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
+    if meta.get("TransferSyntaxUID") != uid.DeflatedExplicitVRLittleEndian:
+        return False
+    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+    while room >= 0 and not inflater.eof and (chunk := file.read(2**13)):
+        room -= len(inflater.decompress(chunk))
+    return room < 0
 
 
 def text(dataset: Dataset, keyword: str) -> str:
@@ -77,7 +107,7 @@ def numbers(dataset: Dataset, keyword: str, count: int) -> list[float] | None:
         found = [float(number) for number in ([value] if count == 1 else value)]
     except Exception:  # As above.
         return None
-    return found if len(found) == count else None
+    return found if len(found) == count and np.isfinite(found).all() else None
 
 
 def stored_pixels(datasets: Sequence[Dataset]) -> list[NDArray[Any]]:
@@ -88,7 +118,7 @@ def stored_pixels(datasets: Sequence[Dataset]) -> list[NDArray[Any]]:
         if any(dataset.file_meta.TransferSyntaxUID in _NEED_GDCM for dataset in datasets):
             return _decode_apart(datasets)
         return [
-            pixel_array(d, decoding_plugin=_PLUGINS.get(d.file_meta.TransferSyntaxUID, ""))
+            pixel_array(d, index=0, decoding_plugin=_PLUGINS.get(d.file_meta.TransferSyntaxUID, ""))
             for d in datasets
         ]
     except Exception:  # Each decoder raises its own kinds of error.
@@ -106,6 +136,12 @@ def _refuse_unfit(dataset: Dataset) -> None:
         raise Refusal("the DICOM file holds several frames; export one file per image")
     if rows * columns > MAX_PIXELS:
         raise Refusal(f"the image has over {MAX_PIXELS:,} pixels; reduce it")
+    # A decoder takes memory by the size that its own stream states.
+    is_coded = dataset.file_meta.TransferSyntaxUID in _CODED
+    if is_coded and (size := _CODED_SIZE.search(dataset.PixelData or b"")):
+        first, second = struct.unpack(">II", size[1]) if size[1] else struct.unpack(">HH", size[2])
+        if first * second > 4 * rows * columns:
+            raise Refusal(_DAMAGED)
     if dataset.file_meta.TransferSyntaxUID == uid.JPEGExtended12Bit and bits > 8:
         raise Refusal("12-bit lossy JPEG has no permissive decoder; export it uncompressed")
 
@@ -115,4 +151,4 @@ def _decode_apart(datasets: Sequence[Dataset]) -> list[NDArray[Any]]:
     done = subprocess.run(
         command, input=pickle.dumps(datasets), capture_output=True, check=True, timeout=120
     )
-    return list(pickle.loads(done.stdout))
+    return list(np.load(io.BytesIO(done.stdout)).values())

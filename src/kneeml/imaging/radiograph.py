@@ -1,10 +1,13 @@
 """A radiograph from DICOM or a picture. Only the pixels that are used get converted."""
 
+import gzip
 import re
 import tarfile
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from io import BytesIO
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -85,14 +88,16 @@ def _why_no_knee(dataset: Dataset) -> str:
 def _unpack(data: bytes) -> bytes:
     """The one DICOM file in a tar.gz, which is how NDA delivers an OAI film."""
     try:
-        with tarfile.open(fileobj=BytesIO(data), mode="r|gz") as archive:
-            found: list[bytes] = []
-            for count, member in enumerate(archive):
-                if count > 100 or member.offset_data + member.size > MAX_FILE_BYTES:
-                    raise Refusal("the archive is too large to be one film; unpack it")
-                if member.isfile() and (file := archive.extractfile(member)):
-                    found += filter(is_dicom, [file.read()])
-    except (tarfile.TarError, OSError, EOFError):
+        # A gzip file ends with its unpacked size, which may be false.
+        is_small = int.from_bytes(data[-4:], "little") <= MAX_FILE_BYTES
+        unpacked = gzip.GzipFile(fileobj=BytesIO(data)).read(is_small * MAX_FILE_BYTES)
+        if len(unpacked) in (0, MAX_FILE_BYTES):
+            raise Refusal("the archive is cut short, or too large to be one film; unpack it")
+        with tarfile.open(fileobj=BytesIO(unpacked), mode="r:") as archive:
+            members = [m for m in islice(archive, 100) if m.isfile() and not m.issparse()]
+            files = (unpacked[m.offset_data : m.offset_data + m.size] for m in members)
+            found = list(filter(is_dicom, files))
+    except (tarfile.TarError, zlib.error, OSError, EOFError, ValueError):
         raise Refusal("the archive is damaged or cut short; download it again") from None
     if len(found) != 1:
         raise Refusal(f"the archive holds {len(found)} DICOM files, not one; unpack it")

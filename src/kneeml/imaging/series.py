@@ -14,7 +14,7 @@ from pydicom import Dataset
 from kneeml.case import MAX_FILE_BYTES, MAX_FILES
 from kneeml.errors import Refusal
 from kneeml.imaging.dicom import is_dicom, numbers, open_dicom, stored_pixels, text
-from kneeml.imaging.volume import MAX_VOXELS, Volume, plane_across
+from kneeml.imaging.volume import Volume, plane_across, refuse_unfit
 
 _LOCALISER = re.compile(r"LOCALI[SZ]ER|SCOUT|SURVEY|(?<![A-Z])LOC(?![A-Z])")
 
@@ -39,11 +39,11 @@ class Series:
         return int((numbers(self.slices[0], "SeriesNumber", 1) or [0])[0])
 
     def volume(self) -> Volume:
-        sizes = [
-            (numbers(s, "Rows", 1) or [0]) + (numbers(s, "Columns", 1) or [0]) for s in self.slices
-        ]
-        if sum(rows * columns for rows, columns in sizes) > MAX_VOXELS:
-            raise Refusal(f"the series has over {MAX_VOXELS:,} voxels; reduce it")
+        rows, columns = (
+            int(max((numbers(s, keyword, 1) or [1])[0] for s in self.slices))
+            for keyword in ("Rows", "Columns")
+        )
+        refuse_unfit((len(self.slices), rows, columns), np.dtype(np.float32))
         planes = []
         for dataset, stored in zip(self.slices, stored_pixels(self.slices), strict=True):
             (slope,) = numbers(dataset, "RescaleSlope", 1) or [1]
@@ -61,7 +61,12 @@ def unzip_slices(data: bytes) -> list[Dataset]:
             members = archive.infolist()
             if len(members) > MAX_FILES or sum(m.file_size for m in members) > MAX_FILE_BYTES:
                 raise Refusal(f"the zip holds over {MAX_FILES} files or {MAX_FILE_BYTES >> 20} MiB")
-            return [open_dicom(file) for file in map(archive.read, members) if is_dicom(file)]
+            # Only these two methods stop at the size that a file states.
+            if {m.compress_type for m in members} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+                raise Refusal("the zip is packed by another method than deflate; pack it again")
+            files = (archive.open(member).read(member.file_size) for member in members)
+            room = MAX_FILE_BYTES // max(len(members), 1)
+            return [open_dicom(file, room=room) for file in files if is_dicom(file)]
     except Refusal:
         raise
     except Exception:  # zipfile and its codecs raise many kinds of error on damaged data.

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from nibabel.nifti1 import Nifti1Image
 from nibabel.nifti2 import Nifti2Image
+from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from kneeml.errors import Refusal
 
-MAX_VOXELS = 2**27
+MAX_VOXELS, MAX_ALONG_AN_AXIS, MAX_HEADER_BYTES = 2**27, 4096, 2**24
 LEFT, POSTERIOR, SUPERIOR = np.eye(3)
 DISPLAY = {
     "axial": np.array([-SUPERIOR, POSTERIOR, LEFT]),
@@ -49,10 +50,15 @@ def plane_across(normal: NDArray[np.float64]) -> str:
 
 def read_npy(data: bytes) -> Volume:
     try:
+        is_first_version = npy.read_magic(file := io.BytesIO(data)) == (1, 0)
+        header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+        shape, _, kind = header(file)
+        refuse_unfit(tuple(count for count in shape if count != 1), kind)
         voxels = np.load(io.BytesIO(data), allow_pickle=False)
+    except Refusal:
+        raise
     except Exception:  # numpy raises many kinds of error on damaged data.
         raise Refusal("the NPY file is damaged, or holds no plain array") from None
-    _refuse_unfit(voxels.squeeze().shape, voxels.dtype)
     return Volume(voxels.squeeze(), "NPY")
 
 
@@ -61,22 +67,25 @@ def read_nifti(data: bytes) -> Volume:
         gzip.GzipFile(fileobj=io.BytesIO(data)) if data[:2] == b"\x1f\x8b" else io.BytesIO(data)
     )
     try:
-        start = stream.read(348)
+        start = stream.read(MAX_HEADER_BYTES)
         if start[4:7] != b"n+2" and start[344:347] != b"n+1":
             raise Refusal("not an NPY or NIfTI file, or a zip of DICOM slices")
-        stream.seek(0)
-        image = (Nifti2Image if start[4:7] == b"n+2" else Nifti1Image).from_stream(stream)
-        _refuse_unfit(
-            image.shape[:3] + tuple(n for n in image.shape[3:] if n > 1), image.get_data_dtype()
+        kind = Nifti2Image if start[4:7] == b"n+2" else Nifti1Image
+        stated = kind.from_bytes(start)
+        shape = stated.shape[:3] + tuple(count for count in stated.shape[3:] if count > 1)
+        refuse_unfit(shape, stated.get_data_dtype())
+        image = kind.from_bytes(
+            start + stream.read(math.prod(shape) * stated.get_data_dtype().itemsize)
         )
-        voxels = image.get_fdata(dtype=np.float32).reshape(image.shape[:3])
+        voxels = image.get_fdata(dtype=np.float32).reshape(shape)
     except Refusal:
         raise
     except Exception:  # nibabel and gzip raise many kinds of error on damaged data.
         raise Refusal("the NIfTI file is damaged or cut short; export it again") from None
     # NIfTI counts to the right and anterior, where DICOM counts to the left and posterior.
     steps = image.affine[:3, :3].T * [-1, -1, 1]
-    if not (image.header["sform_code"] or image.header["qform_code"]) or not np.linalg.det(steps):
+    is_stated = image.header["sform_code"] or image.header["qform_code"]
+    if not (is_stated and np.isfinite(steps).all() and np.linalg.det(steps)):
         raise Refusal("the NIfTI file states no orientation; convert it again from DICOM")
     thickness, counts = np.linalg.norm(steps, axis=1), np.array(voxels.shape)
     plane = None
@@ -87,8 +96,11 @@ def read_nifti(data: bytes) -> Volume:
     return Volume(voxels, "NIfTI", steps, plane)
 
 
-def _refuse_unfit(shape: tuple[int, ...], kind: np.dtype[Any]) -> None:
-    if len(shape) != 3 or 0 in shape or kind.kind not in "uif":
+def refuse_unfit(shape: tuple[int, ...], kind: np.dtype[Any]) -> None:
+    if len(shape) != 3 or min(shape) < 1 or kind.kind not in "uif":
         raise Refusal(f"not one volume of grey values: it is {kind.name} of shape {shape}")
-    if math.prod(shape) > MAX_VOXELS:
-        raise Refusal(f"the volume has over {MAX_VOXELS:,} voxels; reduce it")
+    if math.prod(shape) > MAX_VOXELS or max(shape) > MAX_ALONG_AN_AXIS:
+        raise Refusal(
+            f"the volume has over {MAX_VOXELS:,} voxels, or over {MAX_ALONG_AN_AXIS:,} slices, "
+            "rows or columns; reduce it"
+        )

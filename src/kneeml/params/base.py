@@ -1,13 +1,20 @@
 """Parameters that both tasks have."""
 
-from typing import Annotated, Literal
+import re
+from types import UnionType
+from typing import Annotated, Any, Literal, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 # Names reach shell commands, paths and MLflow queries, so they are kept plain.
 NAME_PATTERN = r"^[a-z][a-z0-9_-]{0,63}$"
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 
+# 1,000 could be a thousand.
+_DECIMAL_COMMA = re.compile(r"(?![1-9]\d*,\d{3}$)\d+,\d+([eE][-+]?\d+)?")
+_TRUTHS = {"yes": True, "on": True, "no": False, "off": False}
+
+Int8 = Annotated[bool, Field(description="serve int8 if it keeps the validation answers")]
 TestViews = Annotated[
     Literal[1, 3, 5, 7, 9],
     Field(description="1, 3, 5, 7 or 9 shifted copies that an answer averages"),
@@ -16,6 +23,23 @@ TestViews = Annotated[
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _as_people_write_it(cls, value: Any, info: ValidationInfo) -> Any:
+        """`2.0` for 2, `0,3` for 0.3, `Yes` for true, and a choice in any letter case."""
+        kind = cls.model_fields[info.field_name or ""].annotation
+        kinds = get_args(kind) if isinstance(kind, UnionType) else (kind,)
+        if isinstance(value, float) and value.is_integer() and int in kinds and float not in kinds:
+            return int(value)
+        if not isinstance(value, str):
+            return value
+        if float in kinds and _DECIMAL_COMMA.fullmatch(value):
+            return float(value.replace(",", "."))
+        # DVC puts a task's name into paths as it is written.
+        if get_origin(kind) is Literal and info.field_name != "task":
+            return value.lower()
+        return _TRUTHS.get(value.lower(), value) if kind is bool else value
 
 
 class Augment(Section):

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from kneeml.params.base import Augment, Name, Section, TestViews, Train
+from kneeml.params.base import Augment, Int8, Name, Section, TestViews, Train
 from kneeml.params.recipe import BaseRecipe, Range, Search, Space
 
 SPACE: Space = {
@@ -71,6 +71,7 @@ class Mri(Section):
     recipe: Recipe = Recipe()
     search: MriSearch = MriSearch()
     test_views: TestViews = 1
+    int8: Int8 = True
 
     @model_validator(mode="after")
     def _space_fits_recipe(self) -> Self:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from kneeml.params.base import Name, Scale, Section
 from kneeml.params.mri import Mri
@@ -10,28 +10,37 @@ from kneeml.params.xray import Xray
 from kneeml.tasks import Task
 
 
+def _with_slashes(path: str) -> str:
+    if "\\" in path:
+        raise ValueError("DVC reads this path too, and needs / between its folders")
+    return path
+
+
+Folder = Annotated[str, Field(min_length=1), AfterValidator(_with_slashes)]
+
+
 class Selection(Section):
-    limit: int | None = Field(None, ge=1)
-    visits: list[str] = Field([])
-    project: int | None = Field(None, ge=1)
-
-
-class Dataset(Section):
-    task: Task
-    path: str = Field(min_length=1)
-    select: Selection = Selection()
+    limit: int | None = Field(None, ge=1, description="of people")
+    visits: list[str] = Field([], description="of OAI; none is all")
+    project: int | None = Field(None, ge=1, description="OAI's reading project")
 
 
 class Boxes(Section):
-    path: str = Field(min_length=1)
+    path: Folder = Field(description="the folder of films and boxes")
+
+
+class Dataset(Section):
+    task: Task = Field(description="xray or mri")
+    path: Folder = Field(description="the folder that holds it")
+    select: Selection = Field(Selection(), description="which part of it is used")
 
 
 class Model(Section):
-    task: Task
-    dataset: Name
-    label: Name
+    task: Task = Field(description="xray or mri")
+    dataset: Name = Field(description="one of `datasets`")
+    label: Name = Field(description="grade, acl, meniscus, abnormal or label")
     classes: dict[str, Annotated[list[int], Field(min_length=1)]] = Field(
-        min_length=2, max_length=5
+        min_length=2, max_length=5, description="each class's labels, from the lowest up"
     )
 
     @field_validator("classes")
@@ -41,6 +50,10 @@ class Model(Section):
         if values != sorted(set(values)):
             raise ValueError("list the classes from the lowest label up, each label once")
         return classes
+
+    def classes_needed(self, split: str) -> int:
+        """Training needs them all. Figures need two, and leave out any that are absent."""
+        return len(self.classes) if split == "train" else 2
 
     def class_of_label(self) -> dict[str, str]:
         """Class names by label, as a manifest spells it."""

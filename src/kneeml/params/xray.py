@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from kneeml.params.base import Augment, Name, Section, TestViews, Train
+from kneeml.params.base import Augment, Int8, Name, Section, TestViews, Train
 from kneeml.params.recipe import BaseRecipe, Range, Search, Space
 
 GRADES = 5
@@ -128,6 +128,7 @@ class Xray(Section):
     recipe: Recipe = Recipe()
     search: XraySearch = XraySearch()
     test_views: TestViews = 1
+    int8: Int8 = True
     detector: Detector = Field(Detector(), description="how each of `detectors` is trained")
 
     @model_validator(mode="after")

@@ -8,6 +8,7 @@ from mlflow.entities.model_registry import ModelVersion
 
 from kneeml.evaluation.metrics import TITLES
 from kneeml.registry.contents import KNEE
+from kneeml.registry.lookup import gate_results
 from kneeml.registry.record import RunRecord
 from kneeml.registry.versions import package_of
 from kneeml.serving.settings import Settings
@@ -26,18 +27,13 @@ def model_card(client: MlflowClient, version: ModelVersion) -> str:
         settings=Settings.load(package / KNEE),
         record=RunRecord.load(package.with_name("run.json")),
         titles=TITLES,
-        checks=gate_results(version),
+        checks=gate_results(version.tags),
     )
 
 
 def refresh_card(client: MlflowClient, name: str, number: str) -> None:
     card = model_card(client, client.get_model_version(name, number))
     client.update_model_version(name, number, card[:MAX_DESCRIPTION])
-
-
-def gate_results(version: ModelVersion) -> dict[str, str]:
-    tags = sorted(version.tags.items())
-    return {key.removeprefix("gate."): text for key, text in tags if key.startswith("gate.")}
 
 
 def _plain(value: object) -> str:

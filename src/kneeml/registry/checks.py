@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from kneeml.data.cohort import folds
@@ -32,7 +31,7 @@ class Verdict:
 
 
 def lacks_a_class(cases: pd.DataFrame) -> bool:
-    return cases.empty or cases["truth"].nunique() < max(np.size(cases["challenger"].iloc[0]), 2)
+    return cases["truth"].nunique() < 2
 
 
 def judge_floor(cases: pd.DataFrame, params: Gate) -> Verdict:

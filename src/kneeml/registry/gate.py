@@ -51,7 +51,7 @@ def run_gate(
 
 
 def works(verdicts: dict[str, Verdict]) -> bool:
-    """Whether the model may carry an alias at all: it is whole, and answers for each class."""
+    """Whether the model may carry an alias at all: it is whole, and answers for two classes."""
     return "champion" in verdicts
 
 

@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from kneeml.errors import KneemlError
-from kneeml.registry.scoring import index_answers, one_per_case, requests
+from kneeml.errors import KneemlError, Refusal
+from kneeml.registry.scoring import one_per_case, request_of
 
 PROBE = Path(__file__).with_name("probe.py")
 
@@ -32,10 +32,13 @@ def score_alone(package: Path, cases: pd.DataFrame, strained: int = 0) -> pd.Dat
             subprocess.Popen(command, stdin=subprocess.PIPE, stderr=file, cwd=scratch) as probe,
         ):
             assert probe.stdin
-            for batch in requests(cases):
-                probe.stdin.write(json.dumps(batch).encode() + b"\n")
+            for position, row in enumerate(cases.to_dict("records")):
+                request = {"source": str(position)}
+                with suppress(Refusal):  # The model refuses a row that has no file.
+                    request |= request_of(row)
+                probe.stdin.write(json.dumps(request).encode() + b"\n")
         if not output.exists():
             cause = (log.read_text().strip().splitlines() or ["it was killed"])[-1]
             raise KneemlError(f"it does not answer in a fresh process: {cause[:300]}")
         answers = pd.DataFrame(json.loads(output.read_text()))
-    return one_per_case(index_answers(answers, cases))
+    return one_per_case(answers.set_index(cases.index[answers["source"].to_numpy(int)]))

@@ -1,6 +1,7 @@
 """The registry, in words."""
 
 import json
+import re
 from urllib.parse import unquote, urlparse
 
 from mlflow import MlflowClient
@@ -8,17 +9,19 @@ from mlflow.entities.model_registry import ModelVersion
 
 from kneeml.errors import KneemlError
 from kneeml.evaluation.metrics import TITLES
+from kneeml.params.base import NAME_PATTERN
 from kneeml.paths import ModelFiles
-from kneeml.registry.card import gate_results
 from kneeml.registry.history import history
-from kneeml.registry.promotion import SET_ASIDE
+from kneeml.registry.lookup import SET_ASIDE, gate_results
 from kneeml.registry.store import aliases
 
 CHANGES_SHOWN = 5
 
 
 def overview(client: MlflowClient) -> list[str]:
-    if not (names := [model.name for model in client.search_registered_models(max_results=1000)]):
+    # A shared registry can hold other people's models, with names that a query cannot quote.
+    every = client.search_registered_models(max_results=1000)
+    if not (names := [model.name for model in every if re.fullmatch(NAME_PATTERN, model.name)]):
         raise KneemlError("No model is registered. Add data with `kneeml data`, then `dvc repro`.")
     return [line for name in names for line in ["", *_describe(client, name)]]
 
@@ -35,7 +38,7 @@ def _describe(client: MlflowClient, name: str) -> list[str]:
         area += ", on phantoms" * (version.tags.get("phantom") == "true")
         lines.append(f"  {version.version!s:<9}{alias:<12}{area:<39}{_gate(version)}")
     if "challenger" in held:
-        results = gate_results(client.get_model_version(name, held["challenger"]))
+        results = gate_results(client.get_model_version(name, held["challenger"]).tags)
         lines += ["", f"  Version {held['challenger']} stays challenger:"]
         lines += [f"    {key} {text}" for key, text in results.items() if text.startswith("failed")]
     if changes := history(client, name):
@@ -50,7 +53,7 @@ def _number(version: ModelVersion) -> int:
 
 
 def _gate(version: ModelVersion) -> str:
-    results, parts = gate_results(version), []
+    results, parts = gate_results(version.tags), []
     for word, phrase in {"failed": "failed", "warning": "warned of"}.items():
         if checks := [check for check, text in results.items() if text.startswith(word)]:
             parts.append(f"{phrase} {', '.join(checks)}")

@@ -1,4 +1,4 @@
-"""Run as a script: answer batches from standard input with a package that must stand alone."""
+"""Run as a script: answer requests from standard input with a package that must stand alone."""
 
 import json
 import sys
@@ -42,10 +42,9 @@ if __name__ == "__main__":
     import pandas as pd
 
     model, every, answers = mlflow.pyfunc.load_model(sys.argv[1]), int(sys.argv[3]), []
-    for line in sys.stdin:
-        batch = {request["source"]: request for request in json.loads(line)}
-        for answer in model.predict(pd.DataFrame(batch.values(), dtype=object)).to_dict("records"):
+    for request in map(json.loads, sys.stdin):
+        for answer in model.predict(pd.DataFrame([request], dtype=object)).to_dict("records"):
             if every and int(answer["source"]) % every == 0 and answer["status"] == "ok":
-                answer |= strain(model.unwrap_python_model().predictor, batch[answer["source"]])
+                answer |= strain(model.unwrap_python_model().predictor, request)
             answers.append(answer)
     Path(sys.argv[2]).write_text(json.dumps(answers, allow_nan=False))

@@ -16,12 +16,11 @@ from kneeml.registry.checks import Verdict
 from kneeml.registry.contents import is_intact
 from kneeml.registry.gate import run_gate, works
 from kneeml.registry.history import history, record_change
-from kneeml.registry.scoring import load_package
+from kneeml.registry.lookup import SET_ASIDE
+from kneeml.registry.scoring import load_predictor
 from kneeml.registry.store import aliases, champion
 from kneeml.registry.versions import package_of
 
-SET_ASIDE = "set_aside"
-"""Marks a champion that a person replaced. The pipeline never promotes it again."""
 ROLLED_BACK = "rolled back to"
 MAX_REASON = 1000
 
@@ -149,7 +148,7 @@ def _is_whole(client: MlflowClient, version: ModelVersion) -> bool:
 def _require_working(client: MlflowClient, version: ModelVersion) -> None:
     if not is_intact(package := package_of(client, version)):
         raise KneemlError(f"{package} has changed since it was packaged. Restore it.")
-    load_package(package)
+    load_predictor(package)
 
 
 def _checked(reason: str) -> str:

@@ -1,77 +1,66 @@
 """Giving source files to a package's own code, as the server does."""
 
 import base64
-import logging
-import warnings
-from collections.abc import Iterator
+import sys
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any
 
-import mlflow.pyfunc
 import pandas as pd
 
 from kneeml.errors import KneemlError, Refusal
+from kneeml.imaging.runtime import cores
 from kneeml.manifest import CaseReader, prefixed
 from kneeml.progress import progress_bar
+from kneeml.registry.contents import KNEE
+from kneeml.serving.settings import Settings
 
-BATCH_ROWS, BATCH_BYTES = 32, 2**25
 
+def load_predictor(package: Path) -> Any:
+    """The package's own `Predictor`, without the seconds that MLflow takes to load.
 
-def requests(cases: pd.DataFrame) -> Iterator[list[dict[str, str]]]:
-    """Small batches of the server's rows. `source` is a case's position.
-
-    A case whose files cannot be read carries the reason under `unread` instead.
+    It works on one thread, since scoring cases side by side uses cores better.
     """
-    batch, size, reader = [], 0, CaseReader()
-    for position, row in enumerate(cases.to_dict("records")):
-        try:
-            case = reader.read(row)
-            files = {name: base64.b64encode(data).decode() for name, data in case.files.items()}
-            batch.append({"source": str(position), **files, **case.options})
-            size += sum(map(len, files.values()))
-        except Refusal as refusal:
-            batch.append({"source": str(position), "unread": str(refusal)})
-        if len(batch) == BATCH_ROWS or size > BATCH_BYTES or position == len(cases) - 1:
-            yield batch
-            batch, size = [], 0
-
-
-def load_package(package: Path) -> Any:
-    logging.getLogger("mlflow").setLevel(logging.ERROR)
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="mlflow")
-            return mlflow.pyfunc.load_model(str(package))
+        (code,) = (package / "code").absolute().glob("kneeml_*")
+        if code.name not in sys.modules:
+            spec = spec_from_file_location(code.name, code / "__init__.py")
+            assert spec
+            sys.modules[code.name] = module_from_spec(spec)
+        task = import_module(f"{code.name}.{Settings.load(package / KNEE).task}.inference.prepare")
+        return import_module(f"{code.name}.serving.predictor").Predictor(package / KNEE, task, 1)
     except Exception as error:  # A package runs its own code, which can fail in any way.
         raise KneemlError(
             f"{package} does not load ({type(error).__name__}). Restore it, or train it again."
         ) from None
 
 
-def load_predictor(package: Path) -> Any:
-    """The package's own `Predictor`."""
-    return load_package(package).unwrap_python_model().predictor
+def request_of(row: Mapping[Any, str]) -> dict[str, str]:
+    """A case as the server's row. It is refused if its files cannot be read."""
+    case = CaseReader().read(row)
+    return {k: base64.b64encode(data).decode() for k, data in case.files.items()} | case.options
 
 
-def score(package: Path, cases: pd.DataFrame) -> pd.DataFrame:
-    """The package's answers, indexed as the cases that they answer."""
-    model, parts = load_package(package), []
-    columns = model.metadata.get_input_schema().input_names()
-    with progress_bar("Scoring", len(cases), "case") as bar:
-        for batch in requests(cases):
-            answers = model.predict(pd.DataFrame(batch, dtype=object).filter(columns))
-            for row in batch:
-                if "unread" in row:
-                    answers.loc[answers["source"] == row["source"], "reason"] = row["unread"]
-            parts.append(answers)
-            bar.update(len(batch))
-    return index_answers(pd.concat(parts), cases)
+def answer(predictor: Any, row: Mapping[Any, str]) -> list[dict[str, Any]]:
+    try:
+        return list(predictor.answer(request_of(row), row["case"]))
+    except Refusal as refusal:
+        return [predictor.refuse(row["case"], str(refusal))]
 
 
-def index_answers(answers: pd.DataFrame, cases: pd.DataFrame) -> pd.DataFrame:
-    positions = answers["source"].astype(int).to_numpy()
-    named = answers.assign(source=cases["case"].to_numpy()[positions])
-    return named.set_index(cases.index[positions])
+def score(predictor: Any, cases: pd.DataFrame) -> pd.DataFrame:
+    """The answers, indexed as the cases that they answer."""
+    answers, index = [], []
+    with ThreadPoolExecutor(cores()) as pool, progress_bar("Scoring", len(cases), "case") as bar:
+        found = pool.map(lambda row: answer(predictor, row), cases.to_dict("records"))
+        for case, its in zip(cases.index, found, strict=True):
+            answers += its
+            index += [case] * len(its)
+            bar.update()
+    return pd.DataFrame(answers, index, predictor.fields, dtype=object)
 
 
 def one_per_case(answers: pd.DataFrame) -> pd.DataFrame:

@@ -9,10 +9,8 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 from kneeml.errors import KneemlError
-from kneeml.paths import MLFLOW_FILES
+from kneeml.paths import DATABASE, MLFLOW_FILES
 from kneeml.registry.moving import mend_paths
-
-DATABASE = Path("mlflow.db")
 
 
 def existing_store() -> MlflowClient:

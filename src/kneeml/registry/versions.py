@@ -14,6 +14,7 @@ from kneeml.errors import KneemlError
 from kneeml.files import replacing
 from kneeml.paths import STORE
 from kneeml.registry.contents import KNEE, stated_id
+from kneeml.registry.lookup import parse_model
 from kneeml.registry.record import RunRecord
 from kneeml.registry.runs import find_run
 from kneeml.registry.store import aliases, existing_store
@@ -61,17 +62,8 @@ def package_of(client: MlflowClient, version: ModelVersion) -> Path:
         ) from None
 
 
-def find_package(model: str) -> Path:
-    """The folder of a registered name's champion, a `models:/` URI, or a folder."""
-    return Path(model) if (Path(model) / KNEE).is_dir() else package_of(*find_version(model))
-
-
 def find_version(model: str) -> tuple[MlflowClient, ModelVersion]:
-    name, alias, number = model.removeprefix("models:/"), "champion", ""
-    if "@" in name:
-        name, alias = name.split("@", 1)
-    elif model.startswith("models:/") and "/" in name:
-        name, number = name.split("/", 1)
+    name, alias, number = parse_model(model)
     client = existing_store()
     try:
         if number:

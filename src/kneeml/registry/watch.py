@@ -16,7 +16,7 @@ from kneeml.evaluation.drift import MIN_CASES, drift_warnings, traits
 from kneeml.manifest import prefixed, read_csv, write_csv
 from kneeml.paths import SCORES
 from kneeml.registry.contents import KNEE, Reference
-from kneeml.registry.scoring import load_predictor, requests
+from kneeml.registry.scoring import answer, load_predictor, request_of
 from kneeml.registry.versions import find_version, package_of
 from kneeml.serving.settings import Settings
 from kneeml.tasks import task_module
@@ -99,14 +99,10 @@ def _digest(path: Path) -> bytes:
 
 
 def _answers(predictor: Any, cases: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    for request in (request for batch in requests(cases) for request in batch):
-        case = cases.iloc[int(request["source"])]
-        if "unread" in request:
-            answers = [predictor.refuse(case["case"], request["unread"])]
-        else:
-            answers = predictor.answer(request, case["case"])
+    for case in cases.to_dict("records"):
+        answers = answer(predictor, case)
         described: list[dict[str, float]] = [{}]
         if answers[0]["status"] == "ok":
-            described = [traits(prepared.array) for prepared in predictor.prepare(request)]
-        for answer, more in zip(answers, described, strict=True):
-            yield answer | more | {"stamp": case["stamp"], "content": case["content"]}
+            described = [traits(found.array) for found in predictor.prepare(request_of(case))]
+        for said, more in zip(answers, described, strict=True):
+            yield said | more | {"stamp": case["stamp"], "content": case["content"]}

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,8 +21,7 @@ from kneeml.files import replacing, write_whole
 from kneeml.manifest import used, write_csv
 from kneeml.params.schema import Gate, Model
 from kneeml.registry.contents import KNEE, Reference, was_trained_on
-from kneeml.registry.scoring import load_predictor, requests, score, worst_per_case
-from kneeml.registry.versions import find_package
+from kneeml.registry.scoring import load_predictor, request_of, score, worst_per_case
 from kneeml.reporting.insight import look_into, restore
 from kneeml.reporting.page import write_page
 from kneeml.reporting.results import Results
@@ -31,12 +31,11 @@ from kneeml.tasks import task_module
 TRAINED_ON, CALIBRATED_ON = "its image or person was in training", "its image was in validation"
 
 
-def evaluate_outside(name: str, path: Path, folder: Path) -> list[str]:
+def evaluate_outside(name: str, package: Path, path: Path, folder: Path) -> list[str]:
     if not path.exists():
         raise KneemlError(f"{path} does not exist. Check the path.")
     if folder.is_file() or (folder.exists() and not _is_ours(folder)):
         raise KneemlError(f"{folder} holds other files than an evaluation. Name a new folder.")
-    package = find_package(name)
     with TemporaryDirectory() as scratch, replacing(folder.resolve()) as draft:
         draft.mkdir()
         is_zip = path.is_file() and path.suffix.lower() == ".zip"
@@ -67,10 +66,12 @@ def _write(name: str, package: Path, place: Path, shown: Path, folder: Path) -> 
             "people only share an id with ours by chance, give those ids a prefix.",
         )
     cases, classes = used(manifest), list(settings.classes)
-    if missing := [c for number, c in enumerate(classes) if number not in set(cases["truth"])]:
+    missing = [c for number, c in enumerate(classes) if number not in set(cases["truth"])]
+    if len(classes) - len(missing) < 2:
         raise KneemlError(" ".join([f"{shown} has no case of {missing[0]}. Add some.", *cautions]))
+    cautions += [f"No case is {absent}, so the figures leave it out." for absent in missing]
 
-    answers = score(package, cases)
+    answers = score(predictor := load_predictor(package), cases)
     if pairs := answers.index.duplicated().sum():
         cautions.append(f"Images with two knees and one label count as their worse knee: {pairs}.")
     results = Results(cases, worst_per_case(answers, classes), classes)
@@ -81,7 +82,7 @@ def _write(name: str, package: Path, place: Path, shown: Path, folder: Path) -> 
     insight = None
     if package.with_name("weights.safetensors").exists():
         objective = restore(package.parent, settings)
-        insight = look_into(objective, settings.task, results, _arrays(package, results))
+        insight = look_into(objective, settings.task, results, _arrays(predictor, results))
 
     unit, figures = task_module(settings.task, "data.conventions").UNIT, results.figures()
     write_page(
@@ -105,7 +106,7 @@ def _write(name: str, package: Path, place: Path, shown: Path, folder: Path) -> 
     write_csv(results.predictions(), folder / "predictions.csv")
     write_csv(manifest[["case", "person", "reason"]], folder / "manifest.csv")
     summary = {"model_id": results.model_id, "phantom": results.phantom, "overlap": len(overlap)}
-    summary |= {"refitted_threshold": refit and refit.threshold, **figures}
+    summary |= {"refitted_threshold": refit and refit.threshold, **figures, "cautions": cautions}
     write_whole(folder / "metrics.json", json.dumps(summary, indent=2))
     lines = [
         f"{figures['cases']} {unit} scored and {figures['refused']} refused, with 95% intervals:"
@@ -121,9 +122,10 @@ def _overlap(package: Path, cases: pd.DataFrame) -> "pd.Series[str]":
     return reasons[reasons != ""]
 
 
-def _arrays(package: Path, results: Results) -> Iterator[NDArray[np.uint8]]:
-    predictor, answers = load_predictor(package), results.answers[results.scored]
-    asked = (request for batch in requests(results.cases[results.scored]) for request in batch)
-    for request, answer in zip(asked, answers.to_dict("records"), strict=True):
-        found = predictor.prepare(request)
+def _arrays(predictor: Any, results: Results) -> Iterator[NDArray[np.uint8]]:
+    tables = (
+        table[results.scored].to_dict("records") for table in (results.cases, results.answers)
+    )
+    for case, answer in zip(*tables, strict=True):
+        found = predictor.prepare(request_of(case))
         yield next(one.array for one in found if one.fields.get("side") == answer.get("side"))

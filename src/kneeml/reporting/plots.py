@@ -8,6 +8,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 from sklearn.manifold import TSNE
@@ -18,7 +19,9 @@ from kneeml.reporting.results import Results
 
 
 def save_svg(figure: Figure, path: Path) -> None:
-    """The same figure gives the same bytes."""
+    """The same figure gives the same bytes, and a user's dollar signs are no formula."""
+    for text in figure.findobj(Text):
+        text.set_parse_math(False)
     with matplotlib.rc_context({"svg.hashsalt": path.stem}):
         figure.savefig(path, metadata={"Date": None})
 
@@ -27,10 +30,9 @@ def draw_roc(results: Results) -> Figure:
     figure, axes = _square("ROC", results, "1 - specificity", "Sensitivity")
     axes.plot([0, 1], [0, 1], ":", color="grey")
     if results.threshold is None:
-        for number, name in enumerate(results.classes):
-            axes.plot(
-                *roc_curve(results.truth == number, results.scores[:, number])[:2], label=name
-            )
+        for number in np.unique(results.truth):
+            curve = roc_curve(results.truth == number, results.scores[:, number])[:2]
+            axes.plot(*curve, label=results.classes[number], color=f"C{number}")
     else:
         found = results.estimates
         axes.plot(
@@ -59,8 +61,8 @@ def draw_confusion(results: Results) -> Figure:
     for (row, column), count in np.ndenumerate(counts):
         colour = "white" if count > counts.max() / 2 else "black"
         axes.text(column, row, str(count), ha="center", va="center", color=colour, size=12)
-    axes.set_xticks(numbers, results.classes, parse_math=False)
-    axes.set_yticks(numbers, results.classes, parse_math=False)
+    axes.set_xticks(numbers, results.classes)
+    axes.set_yticks(numbers, results.classes)
     return figure
 
 
@@ -78,8 +80,8 @@ def draw_features(
             for c in range(len(classes))
         ]
         axes.set(xticks=[], yticks=[])
-        axes.set_title(name, parse_math=False)
-    figure.suptitle(title, parse_math=False)
+        axes.set_title(name)
+    figure.suptitle(title)
     figure.legend(
         dots, classes, loc="outside lower center", ncols=min(len(classes), 3), frameon=False
     )
@@ -110,6 +112,6 @@ def _square(title: str, results: Results, across: str, up: str) -> tuple[Figure,
     figure = Figure((3.4, 3.4), layout="constrained")
     axes = figure.subplots()
     axes.set(title=title + ", on phantoms" * results.phantom, xlabel=across)
-    axes.set_ylabel(up, parse_math=False)
+    axes.set_ylabel(up)
     axes.spines[["top", "right"]].set_visible(False)
     return figure, axes

@@ -22,7 +22,7 @@ class Results:
         self.scored = scored = answers["status"] == "ok"
         self.refusals = answers.loc[~scored, "reason"].value_counts().to_dict()
         self.truth = cases.loc[scored, "truth"].to_numpy()
-        if len(set(self.truth)) < len(classes):
+        if len(set(self.truth)) < cases["truth"].nunique():
             causes = "; ".join(map(str, self.refusals))
             raise KneemlError(f"No figures: the model refused every case of a class ({causes}).")
         self.people = cases.loc[scored, "person"].to_numpy()

@@ -1,14 +1,15 @@
 """The predictor as an MLflow model."""
 
 from pathlib import Path
+from threading import Semaphore
 from types import ModuleType
 
 import pandas as pd
 from mlflow.pyfunc.model import PythonModel, PythonModelContext
 
+from kneeml.imaging.runtime import cores
+from kneeml.serving.guard import MAX_ROWS, guard_server
 from kneeml.serving.predictor import Predictor
-
-MAX_ROWS = 1000
 
 
 class KneeModel(PythonModel):
@@ -17,6 +18,9 @@ class KneeModel(PythonModel):
 
     def load_context(self, context: PythonModelContext) -> None:
         self.predictor = Predictor(Path(context.artifacts["knee"]), self.task)
+        # The server has dozens of threads. More decoding at once than cores only costs memory.
+        self.turns = Semaphore(cores())
+        guard_server()
 
     def predict(self, context: PythonModelContext, model_input: pd.DataFrame) -> pd.DataFrame:  # type: ignore[override]
         answers = []
@@ -26,6 +30,7 @@ class KneeModel(PythonModel):
             for number, request in enumerate(model_input.to_dict("records")):
                 source = request.get("source")
                 named = isinstance(source, str) and source
-                answers += self.predictor.answer(request, named or str(number))
+                with self.turns:
+                    answers += self.predictor.answer(request, named or str(number))
         # Object columns keep None, which is JSON; NaN is not.
         return pd.DataFrame(answers, columns=self.predictor.fields, dtype=object)

@@ -33,12 +33,12 @@ Answer = dict[str, Any]
 class Predictor:
     """Later releases call the public methods of older packages' copies, so those never change."""
 
-    def __init__(self, folder: Path, task: ModuleType) -> None:
+    def __init__(self, folder: Path, task: ModuleType, threads: int | None = None) -> None:
         """`task` is a task's `inference.prepare` module."""
         self.task, self.settings = task, Settings.load(folder)
         self.preprocess = self.settings.preprocess | {"folder": folder}
         self.model_id = (folder / ID_FILE).read_text()
-        self.session = open_session(folder / NETWORK_FILE)
+        self.session = open_session(folder / NETWORK_FILE, threads)
         self.fields = [
             *FIELDS,
             *self.settings.class_fields(),

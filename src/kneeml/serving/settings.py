@@ -22,6 +22,8 @@ class Settings:
     """None for more than two classes, where the likeliest wins."""
     phantom: bool
     test_views: int = 1
+    precision: str = "fp32"
+    """Or int8."""
     format: int = 1
 
     def class_fields(self) -> list[str]:

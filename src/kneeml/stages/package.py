@@ -9,17 +9,17 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 from safetensors.torch import load_file
-from scipy.special import softmax
 
 from kneeml.data.cohort import learnable, load_cohort, prepared_part
 from kneeml.errors import without_traceback
-from kneeml.evaluation.calibration import fit_calibration, fit_threshold
+from kneeml.evaluation.calibration import Calibrated
 from kneeml.evaluation.drift import traits
 from kneeml.files import replacing
 from kneeml.imaging.runtime import open_session
 from kneeml.manifest import About
 from kneeml.params.load import load_params
 from kneeml.paths import DatasetFiles, ModelFiles, detector_file
+from kneeml.registry import int8
 from kneeml.registry.contents import Reference, input_keys, save_trained_on, stated_id
 from kneeml.registry.export import check_agreement, export_onnx
 from kneeml.registry.package import write_package
@@ -28,7 +28,7 @@ from kneeml.serving.settings import NETWORK_FILE, Settings
 from kneeml.serving.views import run_views
 from kneeml.tasks import task_module
 
-CASES_COMPARED, CASES_DESCRIBED = 5, 300
+CASES_COMPARED, CASES_RANGED, CASES_DESCRIBED = 5, 32, 300
 
 
 def package(name: str) -> None:
@@ -47,15 +47,26 @@ def package(name: str) -> None:
     train = (learnable if section.recipe.learns_every_label() else prepared_part)(cohort, "train")
     formats = sorted(set(" ".join(train.get("format", [])).split()))
 
+    def calibrate(network: Path) -> Calibrated:
+        session = open_session(network)
+        logits = [run_views(session, arrays[row], views)[0] for row in rows]
+        return Calibrated.fit(np.array(logits), truth)
+
     with TemporaryDirectory() as scratch:
         knee = Path(scratch)
         export_onnx(objective, sample[:2], objective.outputs, knee / NETWORK_FILE)
-        session = open_session(knee / NETWORK_FILE)
-        check_agreement(objective, session, sample)
-        logits = np.array([run_views(session, arrays[row], views)[0] for row in rows])
-        scale, biases = fit_calibration(logits, truth)
-        each = softmax(scale * logits + biases, axis=1)
-        stated = each[:, 1] if len(model.classes) == 2 else each.max(axis=1)
+        check_agreement(objective, open_session(knee / NETWORK_FILE), sample)
+        precision, served = "fp32", calibrate(knee / NETWORK_FILE)
+        if params.of(model.task).int8 and len(val) >= int8.MIN_CASES:
+            examples = (arrays[row] for row in train["row"][:: len(train) // CASES_RANGED + 1])
+            int8.quantise(knee / NETWORK_FILE, quick := knee / "int8.onnx", examples)
+            keeps, figures = int8.judge(truth, served, candidate := calibrate(quick))
+            if keeps:
+                precision, served = "int8", candidate
+                quick.replace(knee / NETWORK_FILE)
+            quick.unlink(missing_ok=True)
+            print(f"{figures}. So {precision} is served.")
+        stated = served.scores.max(axis=1) if served.threshold is None else served.scores
         sampled = train["row"][:: len(train) // CASES_DESCRIBED + 1]
         seen = [traits(arrays[row]) for row in sampled]
         Reference(
@@ -67,18 +78,19 @@ def package(name: str) -> None:
             label=model.label,
             classes=model.classes,
             preprocess=section.preprocess.model_dump() | {"trained_formats": formats},
-            scale=scale,
-            biases=biases,
-            threshold=fit_threshold(truth) if len(model.classes) == 2 else None,
+            scale=served.scale,
+            biases=served.biases,
+            threshold=served.threshold,
             phantom=About.load(data.about).phantom,
             test_views=views,
+            precision=precision,
         ).save(knee)
         if detector := section.preprocess.model_dump().get("detector"):
             shutil.copy(detector_file(detector), knee)
         save_trained_on(train, knee)
         with replacing(files.package) as draft:
             write_package(knee, draft)
-    print(f"Packaged {stated_id(files.package)}, which agrees with torch, in {files.package}")
+    print(f"Packaged {stated_id(files.package)} in {files.package}")
 
 
 if __name__ == "__main__":

@@ -2,24 +2,20 @@
 
 import json
 import sys
+from typing import Any
 
-from kneeml.data.cohort import load_cohort, part
 from kneeml.errors import without_traceback
 from kneeml.files import write_whole
-from kneeml.params.load import load_params
 from kneeml.paths import ModelFiles
-from kneeml.registry.card import gate_results
-from kneeml.registry.promotion import SET_ASIDE, challenge
-from kneeml.registry.record import RunRecord
-from kneeml.registry.store import open_store
-from kneeml.registry.versions import register
+from kneeml.registry.contents import stated_id
+from kneeml.registry.lookup import SET_ASIDE, gate_results, local_version
 
 
 def promote(name: str) -> None:
-    params, files, client = load_params(), ModelFiles(name), open_store()
-    version = register(client, name, files.package, RunRecord.load(files.run))
-    won = challenge(client, version, part(load_cohort(params.models[name]), "val"), params.gate)
-    checks = gate_results(client.get_model_version(name, version.version))
+    files, version, won = ModelFiles(name), local_version(name), True
+    if version is None or version.tags.get("model_id") != stated_id(files.package):
+        version, won = _challenge(name)
+    checks = gate_results(version.tags)
     # The same version gives the same bytes, so that an idle run does not repeat the report.
     decision = {
         "version": str(version.version),
@@ -34,6 +30,21 @@ def promote(name: str) -> None:
     print(f"{name} version {version.version} {'is champion' if won else 'is not promoted'}.")
     for check, verdict in checks.items():
         print(f"  {check:<14}{verdict}")
+
+
+def _challenge(name: str) -> tuple[Any, bool]:
+    # This stage always runs, and mostly finds its package champion already.
+    from kneeml.data.cohort import load_cohort, part
+    from kneeml.params.load import load_params
+    from kneeml.registry.promotion import challenge
+    from kneeml.registry.record import RunRecord
+    from kneeml.registry.store import open_store
+    from kneeml.registry.versions import register
+
+    params, files, client = load_params(), ModelFiles(name), open_store()
+    version = register(client, name, files.package, RunRecord.load(files.run))
+    won = challenge(client, version, part(load_cohort(params.models[name]), "val"), params.gate)
+    return client.get_model_version(name, version.version), won
 
 
 if __name__ == "__main__":

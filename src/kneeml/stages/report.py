@@ -11,7 +11,7 @@ from kneeml.paths import ModelFiles
 from kneeml.registry.card import refresh_card
 from kneeml.registry.record import RunRecord
 from kneeml.registry.runs import find_run, log_scores
-from kneeml.registry.scoring import one_per_case, score
+from kneeml.registry.scoring import load_predictor, one_per_case, score
 from kneeml.registry.store import open_store
 from kneeml.reporting.own_split import write_report
 from kneeml.reporting.results import Results
@@ -24,7 +24,8 @@ def report(name: str) -> None:
     cohort, record = load_cohort(model), RunRecord.load(files.run)
     decision = json.loads(files.decision.read_text())
     test = part(cohort, "test")
-    results = Results(test, one_per_case(score(files.package, test)), list(model.classes))
+    answers = one_per_case(score(load_predictor(files.package), test))
+    results = Results(test, answers, list(model.classes))
     with replacing(files.report) as draft:
         draft.mkdir()
         write_report(draft, name, params, results, cohort)

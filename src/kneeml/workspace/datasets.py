@@ -51,7 +51,7 @@ def add(
 
     lines = [f"{name}: {source.layout}, in {target}"]
     if not task or not model:
-        return lines + lists.enlist_boxes(name, target, source)
+        return lines + source.notes + lists.enlist_boxes(name, target, source)
     dataset = Dataset(task=task, path=target.as_posix(), select=select)
     lines += [*describe(source.cases), *source.notes, *disk]
     return lines + lists.enlist(name, dataset, *model) + lists.match_views(task, source)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from kneeml.data.own_table import TableForm, locate, shared_columns
+from kneeml.data.locating import Locator
+from kneeml.data.own_table import TableForm, shared_columns
 from kneeml.data.source import Source, visible_files
 from kneeml.errors import KneemlError, Refusal
 from kneeml.imaging.dicom import is_dicom_file, open_dicom
@@ -43,17 +44,19 @@ def read_exams(path: Path, table: pd.DataFrame) -> Source | None:
     cases["case"] = [f"row {number}: {exam}" for number, exam in table["exam"].items()]
     for label in labels:
         cases[f"label_{label}"] = table[label].map(label_value)
+    locate = Locator(path)
     for view in views:
-        cases[f"file_{view}"] = table[view].map(lambda cell: locate(cell, path))
+        cases[f"file_{view}"] = table[view].map(locate)
     notes = _choices(cases[f"file_{STUDY}"]) if STUDY in views else []
-    return Source("table", cases, notes, [path])
+    return Source("table", cases, notes + locate.notes(), [path])
 
 
 def _names_volumes(cells: "pd.Series[str]", table: Path) -> bool:
     filled = [cell for cell in cells if cell]
     if any(cell.lower().endswith(SUFFIXES) for cell in filled):
         return True
-    folders = {cell for cell in filled if len(cell) < 250 and Path(locate(cell, table)).is_dir()}
+    locate = Locator(table)
+    folders = {cell for cell in filled if len(cell) < 250 and Path(locate(cell)).is_dir()}
     return len(folders) > len(filled) / 2
 
 

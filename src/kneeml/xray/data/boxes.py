@@ -6,7 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from kneeml.data.own_table import TableForm, locate
+from kneeml.data.locating import Locator
+from kneeml.data.own_table import TableForm
 from kneeml.data.source import Source, visible_files
 from kneeml.errors import KneemlError, Refusal
 from kneeml.xray.data.images import image_files
@@ -32,8 +33,10 @@ def read_source(place: Path) -> Source | None:
         path, table = found
         rows = table.to_dict("index")
         boxes = [box_in_row(row, f"{path}, row {number}") for number, row in rows.items()]
-        files = table["image"].map(lambda cell: locate(cell, path))
-        return Source("boxes", pd.DataFrame({"file_image": files, "box": boxes}), tables=[path])
+        files = table["image"].map(locate := Locator(path))
+        return Source(
+            "boxes", pd.DataFrame({"file_image": files, "box": boxes}), locate.notes(), [path]
+        )
     return _read_yolo(place) if place.is_dir() else None
 
 
@@ -69,7 +72,7 @@ def _yolo_boxes(path: Path) -> list[str]:
         if not line.strip():
             continue
         try:
-            shares = [float(cell) for cell in line.split()[1:]]
+            shares = [float(cell.replace(",", ".")) for cell in line.split()[1:]]
         except ValueError:
             shares = []
         if len(shares) != 4 or not all(0 < share < 2 for share in shares):

@@ -6,7 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from kneeml.case import Case
-from kneeml.data.own_table import TableForm, locate, shared_columns
+from kneeml.data.locating import Locator
+from kneeml.data.own_table import TableForm, shared_columns
 from kneeml.data.source import Source
 from kneeml.data.tables import whole_number
 from kneeml.imaging.pixels import digest
@@ -67,8 +68,8 @@ def _read_table(path: Path, table: pd.DataFrame) -> Source:
     if "x1" in table:
         rows = table.to_dict("index")
         cases["box"] = [box_in_row(row, f"{path}, row {number}") for number, row in rows.items()]
-    cases["file_image"] = table["path"].map(lambda cell: locate(cell, path))
-    return Source("table", cases, tables=[path])
+    cases["file_image"] = table["path"].map(locate := Locator(path))
+    return Source("table", cases, locate.notes(), [path])
 
 
 def _grade(cell: str) -> str:

@@ -29,6 +29,8 @@ def train_detector(data: Path, params: Detector, output: Path) -> list[dict[str,
         )
     scratch = data.parent.absolute()
     _keep_offline(scratch)
+    # A .pt file is a pickle. With this, torch builds known layers from it and runs nothing else.
+    os.environ["ULTRALYTICS_SAFE_LOAD"] = "1"
     try:
         import ultralytics
     except ImportError as error:
@@ -40,7 +42,13 @@ def train_detector(data: Path, params: Detector, output: Path) -> list[dict[str,
 
     layers = YAML(typ="safe").load(Path(ultralytics.__file__).parent / "cfg/models/v8/yolov8.yaml")
     (scratch / "knee.yaml").write_text(json.dumps(layers | {"scales": {"n": SCALE}, "scale": "n"}))
-    model = ultralytics.YOLO(params.weights or scratch / "knee.yaml")
+    try:
+        model = ultralytics.YOLO(params.weights or scratch / "knee.yaml")
+    except (AssertionError, KeyError, TypeError):
+        raise KneemlError(
+            f"{params.weights} is damaged, or holds more than YOLO's own layers and weights. "
+            "Name another file under xray.detector.weights."
+        ) from None
     model.train(
         data=data,
         project=scratch,

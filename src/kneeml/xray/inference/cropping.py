@@ -41,4 +41,4 @@ def _block_means(pixels: NDArray[Any], block: int) -> NDArray[np.float32]:
         for offset in range(1, block):
             total += pixels[offset:whole_blocks:block]
         pixels = total.T
-    return pixels / np.float32(block**2)
+    return np.asarray(pixels / np.float32(block**2))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from timm.layers import Attention
+from timm.layers.attention import Attention
 from timm.models.vision_transformer import Block
 from torch import Tensor
 

@@ -37,13 +37,10 @@ def pass_exchanged(network: SspeVit, images: Tensor, labels: Tensor, params: Exc
     key, context, places = network.tokenise(images)
     drawn = draw_sequences(labels, params)
     in_first_region = (network.key_region == network.params.key_regions[0])[:, None]
-    logits = network.classify(
-        torch.where(
-            in_first_region, *(key.index_select(0, i) for i in (drawn.first, drawn.second))
-        ),
-        context.index_select(0, drawn.target),
-        places[drawn.target],
+    keys = torch.where(
+        in_first_region, key.index_select(0, drawn.first), key.index_select(0, drawn.second)
     )
+    logits = network.classify(keys, context.index_select(0, drawn.target), places[drawn.target])
     first, second = labels[drawn.first], labels[drawn.second]
     return Exchanged(logits, first.maximum(second), first != second, drawn.weight / len(labels))
 
@@ -74,4 +71,6 @@ def draw_sequences(labels: Tensor, params: Exchange) -> Sequences:
     first, second = (torch.cat([region.flatten(), alone]) for region in (first, second))
     # Each candidate's four include the untouched target. It is passed once, and weighs more.
     distinct, repeats = torch.stack([target, first, second]).unique(dim=1, return_counts=True)
-    return Sequences(*distinct, weight=repeats / target.bincount()[distinct[0]])
+    return Sequences(
+        distinct[0], distinct[1], distinct[2], repeats / target.bincount()[distinct[0]]
+    )

@@ -1,4 +1,4 @@
-"""Scoring a user's files and folders with a registered model."""
+"""The cases in a user's files and folders."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,17 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from kneeml.errors import KneemlError
-from kneeml.registry.contents import KNEE
-from kneeml.registry.scoring import score
-from kneeml.registry.versions import find_package
 from kneeml.serving.settings import Settings
 from kneeml.tasks import task_module
-
-
-def predict_paths(model: str, paths: Sequence[Path], side: str | None = None) -> pd.DataFrame:
-    package = find_package(model)
-    cases = find_cases(Settings.load(package / KNEE), paths)
-    return score(package, cases.assign(side=side) if side else cases)
 
 
 def find_cases(settings: Settings, paths: Sequence[Path]) -> pd.DataFrame:

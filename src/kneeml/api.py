@@ -1,0 +1,59 @@
+"""Trained models from Python. `kneeml` exports these names, and docs/python.md describes them."""
+
+import json
+from contextlib import chdir
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from kneeml.errors import KneemlError
+from kneeml.registry.cases import find_cases
+from kneeml.registry.contents import KNEE
+from kneeml.registry.lookup import find_package
+from kneeml.registry.scoring import load_predictor, score
+from kneeml.serving.settings import Settings
+
+Place = str | PathLike[str]
+
+
+class Model:
+    """A packaged model, with its own preprocessing. `load_model` makes one."""
+
+    def __init__(self, name: str, package: Path) -> None:
+        self._name, self._package = name, package
+        self._predictor = load_predictor(package)
+        self._settings = Settings.load(package / KNEE)
+
+    @property
+    def id(self) -> str:
+        """The hash that its answers carry as `model_id`."""
+        return str(self._predictor.model_id)
+
+    @property
+    def classes(self) -> list[str]:
+        """From the lowest labels up. Of two, the last is the positive one."""
+        return list(self._settings.classes)
+
+    def predict(self, path: Place, *more: Place, side: str | None = None) -> pd.DataFrame:
+        """A row for each knee or exam in these files and folders, as `kneeml predict` gives."""
+        cases = find_cases(self._settings, [Path(place) for place in (path, *more)])
+        answers = score(self._predictor, cases.assign(side=side) if side else cases)
+        return answers.reset_index(drop=True)
+
+    def evaluate(self, path: Place, output: Place) -> dict[str, Any]:
+        """Write `kneeml evaluate`'s report on labelled cases, and give its `metrics.json`."""
+        from kneeml.reporting.outside import evaluate_outside  # It loads torch.
+
+        evaluate_outside(self._name, self._package, Path(path), Path(output))
+        return dict(json.loads(Path(output, "metrics.json").read_text()))
+
+
+def load_model(model: Place, workspace: Place = ".") -> Model:
+    """A registered name's champion, a `models:/` URI, or a package's folder, from a workspace."""
+    if not Path(workspace).is_dir():
+        raise KneemlError(f"{workspace} is no folder. Name a workspace.")
+    with chdir(workspace):
+        package = find_package(str(model)).absolute()
+    return Model(str(model), package)
