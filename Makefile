@@ -3,7 +3,7 @@ VENV ?= .venv
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export DATA
 
-.PHONY: run test lint install
+.PHONY: run test bench lint install
 
 # Phantoms by default, or your own data: make run DATA=PATH
 run: install
@@ -15,6 +15,10 @@ run: install
 
 test: install
 	python -m pytest -n auto --maxprocesses 4 --dist loadfile
+
+# In a workspace with a champion: make bench [WORKSPACE=PATH] [ROWS="knee start"]
+bench: install
+	cd "$(or $(WORKSPACE),.)" && PYTHONPATH="$(CURDIR)" python -m benchmarks.speed $(ROWS)
 
 lint: install
 	ruff check . && ruff format --check . && mypy && lint-imports

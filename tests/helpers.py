@@ -1,4 +1,6 @@
 import io
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -34,3 +36,22 @@ def set_params(changes, path=Path("params.yaml")):
     for dotted, value in changes.items():
         put(document, dotted, value)
     yaml.dump(document, path)
+
+
+def damaged(data, count):
+    """Seeded copies that are cut short, or have bytes changed, mostly where headers lie."""
+    random = np.random.default_rng(len(data))
+    for number in range(count):
+        copy, reach = np.frombuffer(data, np.uint8).copy(), min(len(data), 4 ** (number % 8 + 3))
+        if number % 5:
+            copy[random.integers(reach, size=3)] = random.choice([0, 255, *random.bytes(2)], 3)
+        yield copy.tobytes() if number % 5 else data[: random.integers(reach)]
+
+
+def capped(function):
+    """Run a test module's function in a process with 1.2 GB and three minutes of processor."""
+    code = f"import {function.__module__} as module; module.{function.__name__}()"
+    command = ["prlimit", "--data=1200000000", "--cpu=180", sys.executable, "-c", code]
+    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout + done.stderr

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from kneeml.errors import Refusal
 
 MAX_FILE_BYTES, MAX_FILES = 2**29, 5000
+BOUNDED_ZIP = {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}
+"""The methods that stop unpacking at the size that a file states."""
 T = TypeVar("T")
 
 

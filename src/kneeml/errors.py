@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _STORES = ("mlflow.exceptions", "sqlalchemy.exc", "botocore.exceptions", "boto3.exceptions")
 
 
@@ -31,7 +31,7 @@ def without_traceback() -> Iterator[None]:
     try:
         yield
     except (KneemlError, OSError) as error:
-        remedy = ". Make room, and run it again." * (getattr(error, "errno", 0) in _NO_ROOM)
+        remedy = ". Make room, and run it again." * (getattr(error, "errno", 0) in NO_ROOM)
         sys.exit(f"Error: {error}{remedy}")
     except Exception as error:
         # By name, since importing these libraries takes seconds.

@@ -34,7 +34,7 @@ def test_a_sound_manifest_passes(tmp_path):
         ({0: {"reason": "unreadable: damaged"}}, r"cannot be read.*c0 \(unreadable: damaged"),
         ({0: {"person": "secret7"}}, r"One person is in several splits.*c0.*c7"),
         ({0: {"digest": "d4"}}, r"One image is in several splits.*c0.*c4"),
-        ({5: {"label_grade": "0"}}, r"val has 2 of KL-0, 0 of KL-2"),
+        ({5: {"label_grade": "0"}}, r"val, which has 2 of KL-0, 0 of KL-2"),
     ],
 )
 def test_each_fault_names_its_rows_and_the_docs_stay_private(tmp_path, changes, message):

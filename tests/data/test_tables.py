@@ -1,9 +1,17 @@
+import csv
+import io
+import zipfile
+from contextlib import suppress
+
+import openpyxl
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from kneeml.data.tables import read_table, whole_number
 from kneeml.errors import KneemlError
-from tests.helpers import save
+from tests.helpers import damaged, save
 
 CLEAN = "path,label,person\né.png,0,007\nb c.png,2,NA\n"
 ROWS = [["é.png", "0", "007"], ["b c.png", "2", "NA"]]
@@ -45,3 +53,50 @@ def test_an_ambiguous_table_is_refused(tmp_path, text, message):
 def test_only_whole_numbers_are_rewritten():
     cells = ["2.0", "2,0", "02", "0.00E+00", "2.5", "", "-1"]
     assert [whole_number(cell) for cell in cells] == ["2", "2", "2", "0", "2.5", "", "-1"]
+
+
+def workbook(path):
+    book = openpyxl.Workbook()
+    for row in [["Our knees"], [], ["Path", "Label", "Person"], ["é.png", 0.0, 7], ROWS[1]]:
+        book.active.append(row)
+    book.active["C4"].number_format = "000"
+    book.save(path)
+    return path
+
+
+def test_a_workbook_gives_what_it_shows(tmp_path):
+    assert read_table(workbook(tmp_path / "t.xlsx"), ["path", "label"]).to_numpy().tolist() == ROWS
+
+
+CELL = st.text("aé0,;|\"' =", min_size=1).map(str.strip).filter(bool)
+
+
+@given(
+    st.lists(st.lists(CELL, min_size=2, max_size=2), min_size=1),
+    st.sampled_from(",;\t|"),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_whatever_a_spreadsheet_writes_is_read_back(tmp_path_factory, rows, separator, encoding):
+    csv.writer(text := io.StringIO(), delimiter=separator).writerows([["path", "label"], *rows])
+    path = save(tmp_path_factory.mktemp("t") / "t.csv", text.getvalue().encode(encoding))
+    assert read_table(path, ["path", "label"]).to_numpy().tolist() == rows
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.xlsx"])
+def test_a_damaged_table_is_read_or_refused(tmp_path, name):
+    data = workbook(tmp_path / name).read_bytes() if "xlsx" in name else CLEAN.encode()
+    refused = 0
+    for copy in damaged(data, 150):
+        refused += 1
+        with suppress(KneemlError):
+            refused -= read_table(save(tmp_path / name, copy), ["path", "label"]) is not None
+    assert 0 < refused < 150
+
+
+def test_a_table_that_unpacks_or_spreads_too_far_is_refused(tmp_path):
+    with zipfile.ZipFile(workbook(tmp_path / "t.xlsx"), "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("filler", bytes(2**28))
+    save(tmp_path / "t.csv", "path,label" + "," * 50_000 + "\na" * 50_000)
+    for name in ("t.xlsx", "t.csv"):
+        with pytest.raises(KneemlError, match="over 256 MiB or 20,000,000 cells"):
+            read_table(tmp_path / name, ["path", "label"])

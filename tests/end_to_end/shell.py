@@ -9,7 +9,8 @@ import subprocess
 import sys
 import time
 import urllib.request
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
@@ -99,15 +100,31 @@ def as_text(data):
     return base64.b64encode(data).decode()
 
 
+class Server:
+    def __init__(self, process, port):
+        self.process, self.port = process, port
+
+    def __call__(self, *rows):
+        url = f"http://127.0.0.1:{self.port}/invocations"
+        return call(url, {"dataframe_records": rows})["predictions"]
+
+    def send(self, body, headers=None):
+        """The status and the body of the answer to any bytes."""
+        with closing(HTTPConnection("127.0.0.1", self.port)) as connection:
+            headers = {"Content-Type": "application/json"} | (headers or {})
+            connection.request("POST", "/invocations", body, headers)
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+
+
 @contextmanager
 def served(folder, model, **settings):
-    """Start `mlflow models serve`, and give a function from rows to answers."""
+    """Start `mlflow models serve`. Calling what it gives with rows gives their answers."""
     port, uri = free_port(), model if model == "." else f"models:/{model}@champion"
     command = f"mlflow models serve -m {uri} --env-manager local -p {port}"
-    with started(folder, *command.split(), **settings) as server:
-        until(lambda: listens(port), server)
-        url = f"http://127.0.0.1:{port}/invocations"
-        yield lambda *rows: call(url, {"dataframe_records": rows})["predictions"]
+    with started(folder, *command.split(), **settings) as process:
+        until(lambda: listens(port), process)
+        yield Server(process, port)
 
 
 def _not_json(constant):

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from tests.end_to_end.shell import as_text, run, served, stages_run, store
-from tests.helpers import save, set_params
+from tests.end_to_end.shell import run, stages_run, store
+from tests.helpers import set_params
 
 
 def test_the_report_states_what_the_predictions_show(lab):
@@ -53,24 +53,14 @@ def test_trials_are_child_runs_and_training_takes_the_searchs_outcome(lab):
     assert {key: json.loads(trained[key]) for key in used} == used
 
 
-def test_the_server_and_predict_agree_and_a_bad_row_fails_alone(lab, tmp_path):
-    knees = [next(lab.glob(f"data/drawn/*/test/{grade}/*L.png")) for grade in (0, 2)]
-    paths = [*knees, save(tmp_path / "broken.png", b"hello")]
-    run(lab, "kneeml", "predict", "knee-oa", *paths, "-o", tmp_path / "out.csv")
-    offline = pd.read_csv(tmp_path / "out.csv")
-    with served(lab, "knee-oa") as post:
-        rows = [{"image": as_text(path.read_bytes())} for path in paths]
-        answers = pd.DataFrame(post(*rows, {"image": "no base64!"}, {"side": "L"}))
-    assert list(answers.columns) == list(offline.columns)
-    assert list(answers["status"]) == ["ok"] * 2 + ["refused"] * 3
-    assert list(answers["probability"][:2]) == pytest.approx(list(offline["probability"][:2]))
-    assert list(answers["side"][:2]) == ["L", "L"]
-    assert list(answers["reason"][2:3]) == list(offline["reason"][2:])
-    assert answers["phantom"].all()
-
-
 def test_a_second_run_does_nothing_new_even_in_another_place(scratch_lab):
     assert stages_run(run(scratch_lab, "dvc", "repro")) == {"check", "promote"}
+    knee = next(scratch_lab.glob("data/drawn/*/test/0/*.png"))
+    for model in ("knee-oa", "models:/knee-oa/1"):
+        assert "1 scored" in run(scratch_lab, "kneeml", "predict", model, knee)
+    assert "no previous" in run(
+        scratch_lab, "kneeml", "predict", "knee-oa@previous", knee, succeeds=False
+    )
     assert len(store(scratch_lab).search_model_versions()) == 1
 
 

@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
+import kneeml
 from kneeml.registry.watch import score_new
 from tests.end_to_end.shell import as_text, run, served, store
 from tests.helpers import crop, encode, save
@@ -64,9 +65,10 @@ def test_an_outside_set_is_reported_without_what_the_model_has_seen(lab, tmp_pat
     assert 0 < figures["refitted_threshold"] < 1
     page = (folder / "report.html").read_text()
     assert all(text in page for text in ("threshold refitted", "site &lt;B&gt;1", "t-SNE"))
-    assert "other files" in run(
-        lab, "kneeml", "evaluate", "knee-oa", table, "-o", table.parent, succeeds=False
-    )
+    model = kneeml.load_model("knee-oa", lab)
+    assert model.evaluate(table, folder) == figures
+    with pytest.raises(kneeml.KneemlError, match="other files"):
+        model.evaluate(table, table.parent)
 
 
 def test_new_files_are_scored_once_and_drift_is_noticed(scratch_lab, tmp_path, monkeypatch):

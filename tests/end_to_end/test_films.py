@@ -1,10 +1,16 @@
-"""The phantom OAI download to a served champion, and a detector from a user's boxes."""
+"""The phantom OAI download to a served champion, sealed off from the network."""
+
+import re
+import subprocess
+from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pandas as pd
+import pydicom
 import pytest
-from mlflow import MlflowClient
+import safetensors.torch
+import timm
+import torch
 
 from kneeml.data.source import PHANTOM_MARK
 from kneeml.manifest import read_csv, used
@@ -13,17 +19,64 @@ from tests.end_to_end.shell import as_text, run, served, stages_run
 from tests.helpers import crop, encode, save, set_params
 from tests.xray.films import as_dicom, film
 
+PATIENT = {"PatientName": "Secret^Name", "PatientBirthDate": "19310704"}
+SEALED = ["unshare", "-rn", "python", Path(__file__).with_name("sealed.py")]
+
 
 @pytest.fixture(scope="module")
 def drawn(tmp_path_factory):
     top = tmp_path_factory.mktemp("films")
     truth = write_download(top / "oai", seed=0)
     save(top / "oai" / PHANTOM_MARK, "")
-    run(top, "kneeml", "init", "lab")
-    run(top / "lab", "kneeml", "data", "add", "../oai")
-    set_params({"xray.search.trials": 0}, top / "lab/params.yaml")
-    assert "knee-oa version 1 is champion" in run(top / "lab", "dvc", "repro")
+    for path in top.glob("oai/**/001"):
+        (dataset := pydicom.dcmread(path)).update(PATIENT)
+        dataset.save_as(path)
+    # The hub's cache, as a first download leaves it.
+    save(top / "hub/models--our--vit/refs/main", "0" * 40)
+    torch.manual_seed(0)
+    weights = safetensors.torch.save(timm.create_model("test_vit").state_dict())
+    save(top / "hub/models--our--vit/snapshots" / ("0" * 40) / "model.safetensors", weights)
+
+    sealed = SEALED * can_seal()
+    said = run(top, *sealed, "kneeml", "init", "lab")
+    said += run(top / "lab", *sealed, "kneeml", "data", "add", "../oai")
+    changes = {"xray.search.trials": 2, "xray.search.epochs": 1, "xray.search.fresh_seeds": 1}
+    set_params(changes | {"xray.recipe.network.weights": "our/vit"}, top / "lab/params.yaml")
+    said += run(top / "lab", *sealed, "dvc", "repro", HF_HUB_CACHE=str(top / "hub"))
+    assert "knee-oa version 1 is champion" in said
+    save(top / "lab/terminal.log", said)
     return top / "lab", truth
+
+
+def can_seal():
+    return subprocess.call("unshare -rn true", shell=True) == 0
+
+
+def test_with_its_weights_cached_the_pipeline_never_reaches_out(drawn):
+    if not can_seal():
+        pytest.skip("this system allows no network namespace")
+    said = (drawn[0] / "terminal.log").read_text()
+    assert re.findall(r"Attempts to reach out: (\d+)", said) == ["0"] * 3
+    # The count works: inside the namespace, this datagram to a closed port of loopback is one.
+    knock = "from socket import *; socket(type=SOCK_DGRAM).sendto(b'', ('127.0.0.1', 9))"
+    assert "reach out: 1" in run(drawn[0], *SEALED, "python", "-c", knock)
+
+
+def test_a_patients_details_reach_no_log_run_report_error_or_model(drawn, tmp_path):
+    lab, named = drawn[0], next(drawn[0].glob("data/**/001")).read_bytes()
+    files = [named, named[:700], named.replace(b"MONOCHROME", b"Secret^Nam")]
+    paths = [save(tmp_path / f"{number}.dcm", data) for number, data in enumerate(files)]
+    save(lab / "predict.log", run(lab, "kneeml", "predict", "knee-oa", *paths))
+    with (lab / "server.log").open("w") as log, served(lab, "knee-oa", output=log) as post:
+        print(post(*({"image": as_text(data)} for data in files)), post.send(named), file=log)
+    details = re.compile(rb"secret\^|1931.?07.?04", re.IGNORECASE)
+    holding = {
+        path.relative_to(lab).parts[0]
+        for path in lab.rglob("*")
+        if path.is_file() and details.search(path.read_bytes())
+    }
+    # The user's own files, and DVC's copies of them.
+    assert holding == {"data", ".dvc"}
 
 
 def test_every_knee_has_its_true_grade_and_side(drawn):
@@ -61,32 +114,9 @@ def test_corrections_rerun_only_what_depends_on_them_and_reach_the_report(drawn)
     with (lab / "corrections/oai.csv").open("a") as file:
         print(moved.source[8:], moved.side, *box, sep=",", file=file)
         print(dropped.source[8:], dropped.side, ",,,,yes", sep=",", file=file)
-    set_params({"xray.recipe.train.epochs": 1}, lab / "params.yaml")
+    changes = {"xray.recipe.train.epochs": 1, "xray.recipe.network.weights": None}
+    set_params(changes | {"xray.search.trials": 0}, lab / "params.yaml")
     assert not stages_run(run(lab, "dvc", "repro")) & {"index", "validate"}
     after = read_csv(path).set_index(["source", "side"])
     assert list(after.loc[(moved.source, moved.side), ["x1", "y1", "x2", "y2"]]) == box
     assert (dropped.source, dropped.side) not in after.index
-
-
-def test_a_users_boxes_train_a_detector_offline(tmp_path):
-    rows = ["image,x1,y1,x2,y2"]
-    for number in range(10):
-        pixels, frames = film(seed=number)
-        save(tmp_path / f"boxes/{number}.png", pixels)
-        rows += [",".join([f"{number}.png", *map(str, frame)]) for frame in frames.values()]
-    save(tmp_path / "boxes/boxes.csv", "\n".join(rows))
-    run(tmp_path, "kneeml", "init", lab := tmp_path / "lab")
-    assert "20 knees on 10 films" in run(lab, "kneeml", "data", "add", "../boxes")
-    set_params({"xray.detector.epochs": 2, "xray.detector.size": 96}, lab / "params.yaml")
-    output = run(lab, "dvc", "repro")
-    assert "the starter missed 0" in output
-    assert "Downloading" not in output
-
-    trained = lab / "artifacts/tasks/xray/boxes.detector.onnx"
-    assert onnxruntime.InferenceSession(trained).get_inputs()[0].shape == [1, 1, 96, 96]
-    client = MlflowClient(f"sqlite:///{lab / 'mlflow.db'}")
-    (logged,) = client.search_runs([client.get_experiment_by_name("knee-detector").experiment_id])
-    assert len(client.get_metric_history(logged.info.run_id, "train/box_loss")) == 2
-
-    set_params({"xray.detector.weights": "absent.pt"}, lab / "params.yaml")
-    assert "absent.pt, which is missing" in run(lab, "dvc", "repro", succeeds=False)

@@ -1,6 +1,7 @@
 """Five grades beside the default two, and both explained."""
 
 import json
+import shutil
 
 import pandas as pd
 import pytest
@@ -17,18 +18,24 @@ from tests.xray.films import film
 def test_five_grades_get_a_probability_each_and_are_explained(tmp_path):
     write_phantoms(tmp_path / "drawn", seed=0, count=250)
     save(tmp_path / "drawn" / PHANTOM_MARK, "")
+    for split in ("val", "test"):
+        shutil.rmtree(tmp_path / f"drawn/kneeKL224/{split}/1")
     run(tmp_path, "kneeml", "init", lab := tmp_path / "lab")
     run(lab, "kneeml", "data", "add", "../drawn", "--grades", "all")
     changes = {"xray.search.trials": 0, "xray.test_views": 3, "gate.min_auc": 0.6}
     set_params(changes | {"gate.min_subgroup_auc": 0.6}, lab / "params.yaml")
-    assert "knee-oa-grades version 1 is champion" in run(lab, "dvc", "repro")
+    said = run(lab, "dvc", "repro")
+    assert "The val split has no case of grade 1." in said
+    assert "knee-oa-grades version 1 is champion" in said
 
     folder = lab / "artifacts/models/knee-oa-grades"
     rows = pd.read_csv(folder / "report/predictions.csv")
     each = rows.filter(like="probability_")
     assert list(each.sum(axis=1)) == pytest.approx([1] * len(rows))
     assert (each.idxmax(axis=1) == "probability_" + rows["prediction"]).all()
-    kappa = cohen_kappa_score(rows["truth"], rows["prediction"], weights="quadratic")
+    grades = [f"KL-{grade}" for grade in range(5)]
+    kappa = cohen_kappa_score(rows["truth"], rows["prediction"], labels=grades, weights="quadratic")
+    assert all(grade in (folder / "report/confusion.svg").read_text() for grade in grades)
     assert json.loads((folder / "metrics.json").read_text())["kappa"] == pytest.approx(kappa)
 
     save(tmp_path / "new/a.png", film()[0])

@@ -6,7 +6,7 @@ import pytest
 from kneeml.errors import KneemlError
 from kneeml.params.load import load_params, read_values
 from kneeml.workspace.params_file import PRESETS, write_preset
-from tests.helpers import set_params
+from tests.helpers import damaged, save, set_params
 
 
 @pytest.mark.parametrize(
@@ -17,6 +17,10 @@ from tests.helpers import set_params
         ("xray.recipe.train.epochs", "ten", "valid integer"),
         ("xray.recipe.network.row_cuts", [0.7, 0.3], "first cut"),
         ("format", 99, "99"),
+        ("xray.recipe.train.Epochs", 3, "did you mean epochs?"),
+        ("xray.recipe.train.epochs", 2.5, "valid integer"),
+        ("xray.recipe.train.head_boost", "1,000", "valid number"),
+        ("detectors.own.path", "data\\own", "needs / between"),
     ],
 )
 def test_faults_are_refused_by_name(workspace, key, value, message):
@@ -50,3 +54,44 @@ def test_a_faulty_search_space_is_refused(workspace, space, message):
     set_params({"xray.search.space": space})
     with pytest.raises(KneemlError, match=message):
         load_params()
+
+
+def test_values_as_people_write_them(workspace):
+    lines = ["epochs: 2.0", "warmup: 0,125", "optimizer: Adam", "oversample: No"]
+    text = "xray:\r\n recipe:\r\n  train:" + "".join(f"\r\n   {line}" for line in lines)
+    found = load_params(save(Path("params.yaml"), text.encode("utf-8-sig"))).xray.recipe.train
+    assert (found.epochs, found.warmup, found.optimizer, found.oversample) == (
+        2,
+        0.125,
+        "adam",
+        False,
+    )
+
+
+BOMB = "a0: &a0 [0, 0]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("split: {val: 0,2}", "write decimals as 0.3"),
+        ("preset: 2026-13-01", "not valid YAML"),
+        ("preset: " + "[" * 5000, "not valid YAML"),
+        ("#" * 2**19, "over 256 KiB"),
+        (BOMB + "preset: *a60", "preset: Input should be a valid string"),
+    ],
+    ids=range(5),
+)
+def test_unclear_or_oversized_files_are_refused(workspace, text, message):
+    with pytest.raises(KneemlError, match=message):
+        load_params(save(Path("params.yaml"), text))
+
+
+def test_a_damaged_file_loads_or_is_refused(workspace):
+    refused = 0
+    for copy in damaged(Path("params.yaml").read_bytes(), 60):
+        try:
+            load_params(save(Path("params.yaml"), copy))
+        except KneemlError:
+            refused += 1
+    assert 0 < refused < 60

@@ -5,36 +5,51 @@ import zipfile
 import zlib
 from pathlib import Path
 
-from kneeml.errors import KneemlError
+from kneeml.case import BOUNDED_ZIP
+from kneeml.errors import NO_ROOM, KneemlError
 
 MAX_MEMBERS, MAX_BYTES = 1_000_000, 2**37
 
 
 def unzip(archive: Path, folder: Path) -> Path:
-    try:
-        with zipfile.ZipFile(archive) as opened:
-            members = opened.infolist()
-            size = sum(member.file_size for member in members)
-            if len(members) > MAX_MEMBERS or size > MAX_BYTES:
-                raise KneemlError(
-                    f"{archive} holds over {MAX_MEMBERS:,} files or {MAX_BYTES >> 30} GiB. "
-                    "Unpack it yourself, and give the folder."
-                )
-            need_room(size, archive, folder.parent)
-            for member in members:
-                member.filename = member.filename.replace("\\", "/")  # As Windows can write them.
-                if member.filename.startswith("/") or ".." in member.filename.split("/"):
-                    raise KneemlError(f"{archive} names a file outside itself. Pack it again.")
-                if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                    raise KneemlError(f"{archive} is not packed by deflate. Add it unpacked.")
-            folder.mkdir(exist_ok=True)
-            opened.extractall(folder)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError):
-        raise KneemlError(
-            f"{archive} is damaged or encrypted. Download it again, or add it unpacked."
-        ) from None
+    with archive.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as opened:
+                members = _checked(opened.infolist(), archive)
+                need_room(sum(member.file_size for member in members), archive, folder.parent)
+                folder.mkdir(exist_ok=True)
+                opened.extractall(folder, members)
+        except (
+            zipfile.BadZipFile,
+            zlib.error,
+            EOFError,
+            OSError,
+            RuntimeError,
+            ValueError,
+        ) as error:
+            if getattr(error, "errno", None) in NO_ROOM:
+                raise
+            raise KneemlError(
+                f"{archive} is damaged or encrypted. Download it again, or unpack it yourself."
+            ) from None
     inside = [path for path in folder.iterdir() if path.name != "__MACOSX"]
     return inside[0] if len(inside) == 1 and inside[0].is_dir() else folder
+
+
+def _checked(members: list[zipfile.ZipInfo], archive: Path) -> list[zipfile.ZipInfo]:
+    for member in members:
+        member.filename = member.filename.replace("\\", "/")  # As Windows can write them.
+    names = {member.filename for member in members}
+    faults = {
+        f"holds over {MAX_MEMBERS:,} files": len(members) > MAX_MEMBERS,
+        f"holds over {MAX_BYTES >> 30} GiB": sum(m.file_size for m in members) > MAX_BYTES,
+        "names a file outside itself": any(n[:1] in "/" or ".." in n.split("/") for n in names),
+        "holds two files of one name": len(names) < len(members),
+        "is not packed by deflate": any(m.compress_type not in BOUNDED_ZIP for m in members),
+    }
+    for fault in filter(faults.get, faults):
+        raise KneemlError(f"{archive} {fault}. Unpack it yourself, and give the folder.")
+    return members
 
 
 def need_room(size: int, what: Path, where: Path) -> None:

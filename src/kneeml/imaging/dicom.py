@@ -73,6 +73,7 @@ def open_dicom(file: bytes | Path, pixels: bool = True, room: int = MAX_FILE_BYT
         raise
     except Exception:  # pydicom raises many kinds of error on damaged data.
         raise Refusal(_DAMAGED) from None
+    dataset.buffer = None  # It is closed.
     if "TransferSyntaxUID" not in dataset.file_meta:
         implicit = dataset.original_encoding[0]
         syntax = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian

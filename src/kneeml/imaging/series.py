@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
 
-from kneeml.case import MAX_FILE_BYTES, MAX_FILES
+from kneeml.case import BOUNDED_ZIP, MAX_FILE_BYTES, MAX_FILES
 from kneeml.errors import Refusal
 from kneeml.imaging.dicom import is_dicom, numbers, open_dicom, stored_pixels, text
 from kneeml.imaging.volume import Volume, plane_across, refuse_unfit
@@ -61,8 +61,7 @@ def unzip_slices(data: bytes) -> list[Dataset]:
             members = archive.infolist()
             if len(members) > MAX_FILES or sum(m.file_size for m in members) > MAX_FILE_BYTES:
                 raise Refusal(f"the zip holds over {MAX_FILES} files or {MAX_FILE_BYTES >> 20} MiB")
-            # Only these two methods stop at the size that a file states.
-            if {m.compress_type for m in members} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+            if {m.compress_type for m in members} - BOUNDED_ZIP:
                 raise Refusal("the zip is packed by another method than deflate; pack it again")
             files = (archive.open(member).read(member.file_size) for member in members)
             room = MAX_FILE_BYTES // max(len(members), 1)

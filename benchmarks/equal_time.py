@@ -1,0 +1,67 @@
+"""Validation AUC after equal minutes: the `cpu` preset, and the same with both savings off in fp32.
+
+python -m benchmarks.equal_time [MINUTES], in a workspace after `dvc repro preprocess`
+"""
+
+import sys
+import time
+from itertools import count
+
+import numpy as np
+import torch
+
+from benchmarks.speed.training import section, stepper
+from kneeml.data.cohort import learnable, load_cohort
+from kneeml.evaluation.metrics import auc, auc_difference
+from kneeml.params.load import load_params
+from kneeml.paths import DatasetFiles
+from kneeml.training.batches import EpochSampler, loader
+from kneeml.training.hardware import fastest_precision
+from kneeml.training.lessons import Lessons
+from kneeml.training.optimiser import create_optimiser, rate_factor
+
+# Three targets are 21 sequences. Sixteen would leave it a few steps in all.
+LITERAL = {"network.context_tokens": None, "train.batch_size": 3}
+LITERAL |= {"exchange.candidates": 2, "exchange.sequences": 4, "exchange.share": 1.0}
+
+
+def batches(cases, params):
+    sampler = EpochSampler(cases.labels, params.oversample, params.seed)
+    for epoch in count():
+        sampler.set_epoch(epoch)
+        yield from loader(cases, params.batch_size, sampler)
+
+
+def train_for(seconds, lessons, recipe, precision):
+    """The rate's schedule follows the clock. Gives the validation scores."""
+    torch.manual_seed(0)
+    network, drawn = lessons.objective(recipe), batches(lessons.cases(lessons.train), recipe.train)
+    optimiser, start = create_optimiser(network, recipe.train), time.monotonic()
+
+    @optimiser.register_step_pre_hook
+    def clip(*_):
+        torch.nn.utils.clip_grad_norm_(network.parameters(), recipe.train.clip)
+
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimiser, lambda _: rate_factor(time.monotonic() - start, seconds, recipe.train)
+    )
+    step = stepper(optimiser, lambda: network.loss(*next(drawn)), precision)
+    while time.monotonic() - start < seconds:
+        step()
+        schedule.step()
+    with torch.no_grad():
+        logits = [network.eval()(images)[0] for images, _ in loader(lessons.cases(lessons.val), 8)]
+    scores = torch.cat(logits).diff()[:, 0].numpy()
+    (area,) = auc(lessons.val["truth"], scores, np.ones((1, len(scores))))
+    print(f"{schedule.last_epoch * recipe.train.batch_size} targets, AUC {area:.3f}", flush=True)
+    return scores
+
+
+if __name__ == "__main__":
+    seconds, model = 60 * float([*sys.argv, 20][1]), load_params().models["knee-oa"]
+    train, val = (learnable(load_cohort(model), split) for split in ("train", "val"))
+    params, val = section("cpu", "xray"), val[val["truth"] >= 0]
+    lessons = Lessons(model, params, DatasetFiles(model.dataset).arrays, train, val)
+    ours = train_for(seconds, lessons, params.recipe, fastest_precision())
+    literal = train_for(seconds, lessons, params.recipe.changed(LITERAL), "32-true")
+    print("The preset leads by", auc_difference(val["truth"], ours, literal, val["person"], 0.95))

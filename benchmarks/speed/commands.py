@@ -1,0 +1,110 @@
+"""Whole commands, in the current workspace, with their start-up."""
+
+import shutil
+import subprocess
+import sys
+from contextlib import chdir
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from PIL import Image
+
+from benchmarks.speed.timing import interleaved, row, seconds
+from kneeml.imaging.runtime import open_session
+from kneeml.manifest import read_csv, used
+from kneeml.params.load import load_params
+from kneeml.paths import DatasetFiles
+from kneeml.registry.contents import KNEE
+from kneeml.registry.lookup import find_package
+from kneeml.serving.settings import NETWORK_FILE, Settings
+from kneeml.workspace.create import create_workspace
+
+# A process's peak includes its parent's size at the fork, so a small parent stands between.
+PEAK = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9)"""
+
+
+def run(*command):
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def peak_gb(*command):
+    """Of the command's largest process."""
+    return float(run(sys.executable, "-c", PEAK, *command))
+
+
+def crops():
+    files = DatasetFiles(load_params().models["knee-oa"].dataset)
+    return used(read_csv(files.manifest))
+
+
+def predict():
+    knee, peaks = find_package("knee-oa") / KNEE, []
+    settings, session = Settings.load(knee), open_session(knee / NETWORK_FILE)
+    paths, size = np.resize(crops()["file_image"], 1000), settings.preprocess["size"]
+    views = np.random.default_rng(0).integers(
+        256, size=(settings.test_views, size, size), dtype="u1"
+    )
+    works = [
+        lambda: peaks.append(peak_gb("kneeml", "predict", "knee-oa", *paths)),
+        lambda: [session.run(None, {"images": views}) for _ in paths],
+    ]
+    rates = ([1000 / s for s in times] for times in interleaved(works, 2, warm_up=False))
+    row("`kneeml predict` on 1,000 crops", *rates, least=0.8, unit="crops/s")
+    row("Its memory", peaks, [1] * len(peaks), most=1, unit="GB")
+
+
+def start():
+    commands = [
+        [sys.executable, "-c", "import mlflow"],
+        ["kneeml", "--help"],
+        ["kneeml", "predict", "knee-oa", crops()["file_image"].iloc[0]],
+    ]
+    baseline, helped, scored = interleaved([partial(run, *command) for command in commands], 5)
+    row("`kneeml --help`", helped, baseline, most=0.2)
+    row("`kneeml predict` on one crop", scored, baseline, most=1.5)
+
+
+def idle():
+    times = interleaved([partial(run, "dvc", command) for command in ("repro", "status")], 3)
+    row("`dvc repro` with nothing to do", *times, most=4)
+
+
+def copy_crops(cases, times, folder):
+    """Each copy is another person's, and differs in one pixel, so that it is no duplicate."""
+    for number, case in enumerate(cases.itertuples()):
+        pixels = np.array(Image.open(case.file_image))
+        (place := folder / case.split / case.label_grade).mkdir(parents=True, exist_ok=True)
+        for copy in range(times):
+            pixels[0, copy] ^= 1
+            name = f"{number * times + copy:07}{case.side}.png"
+            Image.fromarray(pixels).save(place / name, compress_level=1)
+
+
+def prepare_once(workspace, found):
+    peaks, modules = [], ["kneeml.stages.index", "kneeml.stages.validate", "flows.preprocess"]
+    with chdir(workspace):
+        taken = seconds(
+            lambda: [peaks.append(peak_gb(sys.executable, "-m", m, "crops")) for m in modules]
+        )
+        shutil.rmtree(DatasetFiles("crops").folder)
+    found.append((taken, max(peaks)))
+
+
+def scale():
+    cases, found = crops(), {1: [], 10: []}
+    with TemporaryDirectory() as scratch:
+        for times in found:
+            copy_crops(cases, times, Path(scratch, f"{times}-crops"))
+            create_workspace(workspace := Path(scratch, str(times)), "cpu")
+            with chdir(workspace):
+                run("kneeml", "data", "add", f"../{times}-crops", "--link", "--name", "crops")
+                run(sys.executable, "-m", "kneeml.stages.check")
+        for times in (1, 10, 1):
+            prepare_once(Path(scratch, str(times)), found[times])
+    usual, large = (list(zip(*runs, strict=True)) for runs in (found[1], 2 * found[10]))
+    row(f"Index, validate and preprocess {10 * len(cases):,} crops", large[0], usual[0], most=11)
+    row("Its memory", large[1], usual[1], most=1.5, unit="GB")

@@ -1,0 +1,66 @@
+"""Latency through `mlflow models serve`. Ours gets files; the baseline gets prepared arrays."""
+
+import json
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from subprocess import DEVNULL
+from tempfile import TemporaryDirectory
+
+import mlflow.pytorch
+import numpy as np
+from mlflow.models import infer_signature
+
+from benchmarks.speed.baselines import StockFusion, stock_vit
+from benchmarks.speed.packages import untrained
+from benchmarks.speed.timing import interleaved, row
+from benchmarks.speed.training import section
+from kneeml.registry.lookup import find_package
+from tests.end_to_end.shell import as_text, served
+from tests.helpers import crop, encode
+from tests.mri.scanner import PLANES, as_npy
+
+RANDOM = np.random.default_rng(0)
+
+
+def ask(server, body):
+    status, text = server.send(body)
+    assert status == 200, text
+    assert "refused" not in text, text
+
+
+def compare(title, goal, rounds, packages, files, network, array, scratch):
+    example = array.astype(np.float32)
+    mlflow.pytorch.save_model(
+        network.eval(),
+        stock := Path(scratch, "stock"),
+        input_example=example,
+        signature=infer_signature(example),
+        pip_requirements=["torch"],
+    )
+    ours = json.dumps({"dataframe_records": [{k: as_text(v) for k, v in files.items()}]})
+    theirs = json.dumps({"inputs": array.tolist()}, separators=(",", ":"))
+    with ExitStack() as stack:
+        works = [
+            partial(ask, stack.enter_context(served(folder, ".", output=DEVNULL)), body.encode())
+            for folder, body in [(stock, theirs), *((p, ours) for p in packages.values())]
+        ]
+        baseline, *others = interleaved(works, rounds)
+    for name, times in zip(packages, others, strict=True):
+        row(f"{title}, {name}", baseline, times, least=goal)
+
+
+def knee():
+    with TemporaryDirectory() as scratch:
+        packages = {"the champion": find_package("knee-oa")} | untrained("cpu", "xray", scratch)
+        vit = stock_vit(section("cpu", "xray").recipe.network.backbone)
+        files = {"image": encode(crop())}
+        compare("One knee served", 5, 31, packages, files, vit, crop()[None, None], scratch)
+
+
+def exam():
+    files = {p: as_npy(RANDOM.integers(256, size=(32, 256, 256), dtype=np.uint8)) for p in PLANES}
+    array = RANDOM.integers(256, size=(1, 3, 32, 224, 224))
+    with TemporaryDirectory() as scratch:
+        packages = untrained("paper", "mri", scratch)
+        compare("One exam served", 2, 5, packages, files, StockFusion(), array, scratch)
