@@ -22,9 +22,10 @@ def row(title, above, below, least=None, most=None, unit="s"):
     """The median and the range of each round's ratio, and whether the median meets the goal."""
     ratios = [a / b for a, b in zip(above, below, strict=True)]
     holds = median(ratios) >= least if least else median(ratios) <= most
+    goal = f"{least} or more" if least else f"{most} or less"
     print(
         f"| {title} | {median(above):.3g} / {median(below):.3g} {unit} "
         f"| {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f}) "
-        f"| {f'{least} or more' if least else f'{most} or less'} | {'yes' if holds else '**no**'} |",
+        f"| {goal} | {'yes' if holds else '**no**'} |",
         flush=True,
     )

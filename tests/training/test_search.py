@@ -50,8 +50,8 @@ def test_it_starts_from_the_paper_and_gives_trials_equal_work(tmp_path):
     assert study.trials[0].params == PAPER
     assert len({recipe.exchange.candidates for recipe in seen}) > 1
     for recipe in seen:
-        sequences = 4 * recipe.exchange.candidates or 1
-        assert recipe.train.epoch_share * sequences == pytest.approx(8)
+        sequences = 3 * recipe.exchange.candidates + 1
+        assert recipe.train.epoch_share * sequences == pytest.approx(7)
         assert recipe.loss.full_weight() == 1 - recipe.loss.alpha
 
 

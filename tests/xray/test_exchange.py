@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 import torch
 
-from kneeml.params.xray import Exchange, Loss, Xray
+from kneeml.params.xray import Exchange, Loss, Recipe, Xray
 from kneeml.xray.learning.exchange import Exchanged, draw_sequences
 from kneeml.xray.learning.loss import hybrid_loss
 from kneeml.xray.learning.objective import create_objective
@@ -120,3 +120,11 @@ def test_the_untouched_target_is_passed_once():
     untouched = (drawn.first == drawn.target) & (drawn.second == drawn.target)
     assert len(drawn.target) == 7 * len(LABELS)
     assert drawn.weight[untouched].tolist() == [2 / 8] * len(LABELS)
+
+
+@pytest.mark.parametrize(("candidates", "sequences"), [(0, 1), (1, 1), (2, 1), (3, 2), (2, 4)])
+def test_equal_work_counts_the_sequences_that_are_passed(candidates, sequences):
+    torch.manual_seed(0)
+    params = Exchange(candidates=candidates, sequences=sequences, share=0.7)
+    passed = len(draw_sequences(torch.zeros(3000, dtype=torch.long), params).target) / 3000
+    assert Recipe(exchange=params).passes_per_case() == pytest.approx(passed, rel=0.03)

@@ -56,7 +56,9 @@ def explain(
     beside: Annotated[
         list[str] | None, typer.Option(help="Another model; repeat for more.")
     ] = None,
-    output: Annotated[Path, typer.Option("--output", "-o")] = Path("explanations"),
+    output: Annotated[Path, typer.Option("--output", "-o", help="A folder for the page.")] = Path(
+        "explanations"
+    ),
 ) -> None:
     """Draw Grad-CAM over each knee and its film, or over an exam's slices."""
     from kneeml.experiments import explain

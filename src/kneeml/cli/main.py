@@ -79,7 +79,9 @@ def predict(
 def evaluate(
     model: Annotated[str, typer.Argument(help="A registered name, a models:/ URI or a folder.")],
     path: Annotated[Path, typer.Argument(help="Labelled cases: a folder, a zip file or a table.")],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR")] = Path("evaluation"),
+    output: Annotated[Path, typer.Option("--output", "-o", help="A folder for the report.")] = Path(
+        "evaluation"
+    ),
 ) -> None:
     """Report on a labelled set from elsewhere, with no retraining."""
     from kneeml.registry.lookup import find_package
@@ -90,8 +92,8 @@ def evaluate(
 
 @app.command()
 def ui(
-    mlflow_port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
-    prefect_port: Annotated[int, typer.Option(min=1, max=65535)] = 4200,
+    mlflow_port: Annotated[int, typer.Option(min=1, max=65535, help="MLflow's port.")] = 5000,
+    prefect_port: Annotated[int, typer.Option(min=1, max=65535, help="Prefect's port.")] = 4200,
 ) -> None:
     """Start MLflow and Prefect on 127.0.0.1, and run the flows that are due."""
     from kneeml.workspace.ui import run_ui

@@ -105,7 +105,9 @@ class Recipe(BaseRecipe):
         return self.loss.full_weight() if dotted == "loss.beta" else super().value(dotted)
 
     def passes_per_case(self) -> float:
-        sequences = self.exchange.candidates * self.exchange.sequences or 1
+        count, drawn = self.exchange.candidates, self.exchange.sequences
+        # The untouched target is one of each candidate's four, and is passed once at most.
+        sequences = 0.75 * count * drawn + 1 - (1 - drawn / 4) ** count or 1
         return 1 + self.exchange.share * (sequences - 1)
 
     def learns_every_label(self) -> bool:

@@ -1,0 +1,23 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from tools.write_reference import PAGE, reference
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_reference_is_current():
+    assert PAGE.read_text() == reference(), "Run `python -m tools.write_reference`."
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
