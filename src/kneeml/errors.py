@@ -4,6 +4,7 @@ import errno
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import TextIOWrapper
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _STORES = ("mlflow.exceptions", "sqlalchemy.exc", "botocore.exceptions", "boto3.exceptions")
@@ -28,6 +29,9 @@ class Irrelevant(Refusal):
 @contextmanager
 def without_traceback() -> Iterator[None]:
     """End the program with the message alone when the fault is in its input or a store."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        # A file's name can hold what the terminal cannot show.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         yield
     except (KneemlError, OSError) as error:

@@ -56,10 +56,19 @@ def test_a_path_or_a_url_is_not_followed(post, tmp_path):
     assert {answer["status"] for answer in post(*rows)} == {"refused"}
 
 
+def test_a_cell_that_is_no_text_is_not_ignored(post):
+    rows = [
+        {"image": IMAGE, "box": [0, 0, 200, 200]},
+        {"image": IMAGE, "side": 1},
+        {"image": IMAGE},
+    ]
+    assert [answer["status"] for answer in post(*rows)] == ["refused", "refused", "ok"]
+
+
 BAD = {
     "cut short": (json.dumps({"dataframe_records": [{"image": IMAGE}]})[:-9], {}, 400),
-    "another shape": (json.dumps({"inputs": {"image": [[IMAGE, 5]], "side": 3}}), {}, 400),
-    "no text": (json.dumps({"dataframe_records": [{"image": IMAGE, "side": {"a": 1}}]}), {}, 400),
+    "another shape": (json.dumps({"dataframe_records": IMAGE}), {}, 400),
+    "another key": (json.dumps({"dataframe_split": {IMAGE: 1}}), {}, 400),
     "deep": ("[" * 50_000, {}, 400),
     "many cells": ('{"dataframe_records": [' + "{}," * 100_000, {}, 413),
     "large": ("", {"Content-Length": str(2**30)}, 413),

@@ -58,9 +58,12 @@ class Predictor:
         return self._complete(source, {"status": "refused", "reason": reason})
 
     def prepare(self, request: Mapping[Any, Any]) -> list[Prepared]:
-        given = {key: cell for key, cell in request.items() if isinstance(cell, str) and cell}
-        files = {}
-        for name in self.task.inputs(self.settings.preprocess):
+        given = {key: cell for key, cell in request.items() if not _is_absent(cell)}
+        inputs, files = self.task.inputs(self.settings.preprocess), {}
+        for name in (*inputs, *self.task.OPTIONS):
+            if not isinstance(given.get(name, ""), str):
+                raise Refusal(f"{name} is not text; send it as a string")
+        for name in inputs:
             if len(given.get(name, "")) > MAX_FILE_BYTES * 1.4:
                 raise Refusal(f"{name} is larger than {MAX_FILE_BYTES >> 20} MiB")
             try:
@@ -103,3 +106,7 @@ class Predictor:
             "model_id": self.model_id,
             "knows": self.settings.knows(),
         }
+
+
+def _is_absent(cell: object) -> bool:
+    return cell is None or cell == "" or (isinstance(cell, float) and np.isnan(cell))
