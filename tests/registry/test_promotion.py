@@ -88,7 +88,7 @@ def test_a_registrys_life(workspace, package, cases):
     assert submit(package("bad", sign=-1.0))["gate.floor"].startswith("failed")
     assert aliases(client, "knee-oa") == {"champion": "1", "challenger": "2"}
     submit(package("real"))
-    assert aliases(client, "knee-oa") == {"champion": "3", "previous": "1"}
+    assert aliases(client, "knee-oa") == {"champion": "3", "previous": "1", "challenger": "2"}
     assert "never replaces" in submit(drawn)["gate.champion"]
     assert "+0.0000 against the champion on 12" in submit(package("equal", 2.0))["gate.champion"]
     assert aliases(client, "knee-oa")["champion"] == "4"
