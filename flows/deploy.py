@@ -19,6 +19,8 @@ async def deploy() -> None:
         deployment = await flow.ato_deployment(
             flow.name, entrypoint_type=EntrypointType.MODULE_PATH
         )
+        # As given, the empty defaults would erase what a user has set in the UI.
+        deployment.model_fields_set.difference_update({"schedules", "parameters"})
         await runner.aadd_deployment(deployment)
     print("Deployed.", flush=True)
     await runner.start()

@@ -1,5 +1,6 @@
 """The gate on real packages in a real registry. Their networks read one patch of pixels."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from kneeml.registry.history import history
 from kneeml.registry.package import write_package
 from kneeml.registry.promotion import challenge, promote, roll_back
 from kneeml.registry.record import RunRecord
+from kneeml.registry.scoring import load_predictor, score
 from kneeml.registry.store import aliases, open_store
 from kneeml.registry.versions import package_of, register
 from kneeml.serving.settings import ID_FILE, NETWORK_FILE, Settings
@@ -140,3 +142,10 @@ def test_broken_preprocessing_fails_even_where_the_auc_survives_it(package, case
 def test_a_jumpy_or_slow_model_fails(package, cases):
     folder = package("jumpy", patch=(11, 16), sign=4.0)
     assert {"stability", "latency"} <= failures(folder, cases, max_seconds=1e-6)
+
+
+def test_a_package_answers_after_another_with_its_code_is_gone(package, cases):
+    first, second = package("first"), package("second")
+    load_predictor(first)
+    shutil.rmtree(first)
+    assert set(score(load_predictor(second), cases)["status"]) == {"ok"}

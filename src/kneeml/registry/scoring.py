@@ -26,10 +26,12 @@ def load_predictor(package: Path) -> Any:
     """
     try:
         (code,) = (package / "code").absolute().glob("kneeml_*")
-        if code.name not in sys.modules:
-            spec = spec_from_file_location(code.name, code / "__init__.py")
-            assert spec
-            sys.modules[code.name] = module_from_spec(spec)
+        # The same code may have been loaded from another package, whose files are gone.
+        for name in [name for name in sys.modules if name.startswith(code.name)]:
+            del sys.modules[name]
+        spec = spec_from_file_location(code.name, code / "__init__.py")
+        assert spec
+        sys.modules[code.name] = module_from_spec(spec)
         task = import_module(f"{code.name}.{Settings.load(package / KNEE).task}.inference.prepare")
         return import_module(f"{code.name}.serving.predictor").Predictor(package / KNEE, task, 1)
     except Exception as error:  # A package runs its own code, which can fail in any way.
