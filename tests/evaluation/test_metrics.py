@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn import metrics
+from sklearn.metrics import roc_auc_score
 
-from kneeml.evaluation.calibration import calibration_error, fit_calibration
+from kneeml.evaluation.calibration import Calibrated, calibration_error, fit_calibration
 from kneeml.evaluation.metrics import auc, auc_difference, measure, resample
 
 
@@ -92,3 +93,12 @@ def test_figures_of_five_grades_match_scikit_learn(seed):
             "kappa": metrics.cohen_kappa_score(truth, called, weights="quadratic"),
         }
     )
+
+
+def test_a_class_that_validation_lacks_can_still_be_called():
+    truth = np.repeat([0, 2, 3], 30)
+    logits = 3 * np.eye(4)[truth] + np.random.default_rng(0).normal(size=(90, 4))
+    fitted = Calibrated.fit(logits, truth)
+    assert list(fitted.applied_to(3 * np.eye(4)).called) == [0, 1, 2, 3]
+    each = [roc_auc_score(truth == grade, fitted.scores[:, grade]) for grade in (0, 2, 3)]
+    assert auc(truth, fitted.scores, np.ones((1, 90))) == pytest.approx(np.mean(each))

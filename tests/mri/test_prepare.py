@@ -69,7 +69,7 @@ def test_a_model_of_npy_warns_of_dicom():
     [
         (lambda: b"hello", "not an NPY or NIfTI"),
         (lambda: NPY["axial"][:500], "damaged"),
-        (lambda: as_npy(np.array([{}])), "no plain array"),
+        (lambda: as_npy(np.array([{}])), "not one volume of grey values"),
         (lambda: as_npy(KNEE[0]), "not one volume"),
         (lambda: as_npy(displayed(KNEE, "axial").T), "first axis"),
         (lambda: as_npy(np.full((9, 64, 64), np.nan)), "not finite"),

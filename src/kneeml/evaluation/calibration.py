@@ -48,7 +48,13 @@ def fit_calibration(logits: Floats, truth: NDArray[np.int64]) -> tuple[float, li
     His softened targets keep the fit finite when validation data is separated perfectly. The
     scale stays positive, so calibration never turns a model's ranking round.
     """
-    classes = logits.shape[1]
+    classes, (present, ranks) = logits.shape[1], np.unique(truth, return_inverse=True)
+    if 1 < len(present) < classes:
+        # A class that these cases happen to lack would never be called. It gets the mean bias.
+        scale, found = fit_calibration(logits[:, present], ranks)
+        biases = np.full(classes, np.mean(found))
+        biases[present] = found
+        return scale, biases.tolist()
     size = np.bincount(truth, minlength=classes)[truth, None]
     targets = (np.eye(classes)[truth] * size + 1) / (size + classes)
     spread = float((logits - logits.mean(axis=0)).std()) or 1.0
@@ -59,9 +65,7 @@ def fit_calibration(logits: Floats, truth: NDArray[np.int64]) -> tuple[float, li
         gradient = np.append((error * logits / spread).sum(), error.sum(axis=0)[1:])
         return -(targets * logs).sum(), gradient
 
-    # Biases would learn never to call a class that these cases happen to lack.
-    bias = (None, None) if len(set(truth)) == classes else (0, 0)
-    bounds = [(1e-3, None)] + [bias] * (classes - 1)
+    bounds = [(1e-3, None)] + [(None, None)] * (classes - 1)
     best = minimize(loss, np.eye(classes)[0], jac=True, bounds=bounds).x
     return float(best[0] / spread), [0.0, *map(float, best[1:])]
 
