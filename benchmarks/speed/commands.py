@@ -18,7 +18,10 @@ from kneeml.params.load import load_params
 from kneeml.paths import DatasetFiles
 from kneeml.registry.contents import KNEE
 from kneeml.registry.lookup import find_package
-from kneeml.serving.settings import NETWORK_FILE, Settings
+from kneeml.registry.scoring import load_predictor, request_of
+from kneeml.serving.close_calls import is_close
+from kneeml.serving.settings import INT8_FILE, NETWORK_FILE
+from kneeml.serving.views import views_of
 from kneeml.workspace.create import create_workspace
 
 # A process's peak includes its parent's size at the fork, so a small parent stands between.
@@ -42,15 +45,25 @@ def crops():
 
 
 def predict():
-    knee, peaks = find_package("knee-oa") / KNEE, []
-    settings, session = Settings.load(knee), open_session(knee / NETWORK_FILE)
-    paths, size = np.resize(crops()["file_image"], 1000), settings.preprocess["size"]
-    views = np.random.default_rng(0).integers(
-        256, size=(settings.test_views, size, size), dtype="u1"
-    )
+    predictor, peaks = load_predictor(package := find_package("knee-oa")), []
+    cases = crops().sample(1000, replace=len(crops()) < 1000, random_state=0)
+    views = [
+        views_of(prepared.array, predictor.settings.test_views)
+        for case in cases.to_dict("records")
+        for prepared in predictor.prepare(request_of(case))
+    ]
+    exact, settings = open_session(package / KNEE / NETWORK_FILE), predictor.settings
+    quick = predictor.int8 and open_session(package / KNEE / INT8_FILE)
+
+    def bare():
+        for images in views:
+            logits = (quick or exact).run(None, {"images": images})[0].mean(axis=0)
+            if quick and is_close(settings.scale * logits + settings.biases, settings.threshold):
+                exact.run(None, {"images": images})
+
     works = [
-        lambda: peaks.append(peak_gb("kneeml", "predict", "knee-oa", *paths)),
-        lambda: [session.run(None, {"images": views}) for _ in paths],
+        lambda: peaks.append(peak_gb("kneeml", "predict", "knee-oa", *cases["file_image"])),
+        bare,
     ]
     rates = ([1000 / s for s in times] for times in interleaved(works, 2, warm_up=False))
     row("`kneeml predict` on 1,000 crops", *rates, least=0.8, unit="crops/s")

@@ -1,30 +1,39 @@
-"""Packages of untrained networks, in both precisions. Speed does not depend on the weights."""
+"""The packages that are served, by name."""
 
+import shutil
+from dataclasses import replace
 from pathlib import Path
 
-import torch
-
 from benchmarks.speed.training import batch, objective, section
+from kneeml.mri.inference.prepare import shape
+from kneeml.registry.contents import KNEE
 from kneeml.registry.export import export_onnx
 from kneeml.registry.int8 import quantise
+from kneeml.registry.lookup import find_package
 from kneeml.registry.package import write_package
-from kneeml.serving.settings import NETWORK_FILE, Settings
-from kneeml.tasks import task_module
+from kneeml.serving.settings import INT8_FILE, NETWORK_FILE, Settings
 
 
-def untrained(preset, task, folder):
-    params, packages = section(preset, task), {}
-    network, preprocess = objective(params, task), params.preprocess.model_dump()
-    for parameter in network.taps()[1].parameters():
-        torch.nn.init.normal_(parameter, std=0.05)
-    example = batch(2, *task_module(task, "inference.prepare").shape(preprocess))[0].cpu()
+def champions(folder):
+    settings = Settings.load((champion := find_package("knee-oa")) / KNEE)
+    packages = {f"{settings.precision}, {settings.test_views} test views": champion}
+    if settings.test_views > 1:
+        packages[f"{settings.precision}, one view"] = shutil.copytree(champion, Path(folder, "one"))
+        replace(settings, test_views=1).save(Path(folder, "one", KNEE))
+    return packages
+
+
+def untrained_fusions(folder):
+    """Speed does not depend on the weights. The biases make no call a close one."""
+    params, packages = section("paper", "mri"), {}
+    network, preprocess = objective(params, "mri"), params.preprocess.model_dump()
+    example = batch(2, *shape(preprocess))[0].cpu()
     (knee := Path(folder, "knee")).mkdir()
     export_onnx(network, example, network.outputs, knee / NETWORK_FILE)
-    for precision in ("fp32", "int8"):
-        if precision == "int8":
-            quantise(knee / NETWORK_FILE, knee / NETWORK_FILE, example[:1].numpy())
+    quantise(knee / NETWORK_FILE, knee / INT8_FILE, example[:1].numpy())
+    for precision in ("int8", "fp32"):
         classes = {"no": [0], "yes": [1]}
-        Settings(task, "label", classes, preprocess, 1, [0, 0], 0.5, False, 1, precision).save(knee)
-        write_package(knee, package := Path(folder, precision))
-        packages[f"`{preset}` preset in {precision}"] = package
+        Settings("mri", "acl", classes, preprocess, 1, [0, 3], 0.5, False, 1, precision).save(knee)
+        packages[precision] = Path(folder, precision)
+        write_package(knee, packages[precision])
     return packages

@@ -3,6 +3,7 @@
 import json
 from contextlib import ExitStack
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from subprocess import DEVNULL
 from tempfile import TemporaryDirectory
@@ -12,24 +13,24 @@ import numpy as np
 from mlflow.models import infer_signature
 
 from benchmarks.speed.baselines import StockFusion, stock_vit
-from benchmarks.speed.packages import untrained
+from benchmarks.speed.commands import crops
+from benchmarks.speed.packages import champions, untrained_fusions
 from benchmarks.speed.timing import interleaved, row
 from benchmarks.speed.training import section
-from kneeml.registry.lookup import find_package
 from tests.end_to_end.shell import as_text, served
-from tests.helpers import crop, encode
+from tests.helpers import crop
 from tests.mri.scanner import PLANES, as_npy
 
 RANDOM = np.random.default_rng(0)
 
 
-def ask(server, body):
-    status, text = server.send(body)
+def ask(server, bodies):
+    status, text = server.send(next(bodies))
     assert status == 200, text
     assert "refused" not in text, text
 
 
-def compare(title, goal, rounds, packages, files, network, array, scratch):
+def compare(title, goal, rounds, packages, cases, network, array, scratch):
     example = array.astype(np.float32)
     mlflow.pytorch.save_model(
         network.eval(),
@@ -38,12 +39,13 @@ def compare(title, goal, rounds, packages, files, network, array, scratch):
         signature=infer_signature(example),
         pip_requirements=["torch"],
     )
-    ours = json.dumps({"dataframe_records": [{k: as_text(v) for k, v in files.items()}]})
-    theirs = json.dumps({"inputs": array.tolist()}, separators=(",", ":"))
+    rows = ({name: as_text(data) for name, data in files.items()} for files in cases)
+    ours = [json.dumps({"dataframe_records": [cells]}).encode() for cells in rows]
+    theirs = [json.dumps({"inputs": array.tolist()}, separators=(",", ":")).encode()]
     with ExitStack() as stack:
         works = [
-            partial(ask, stack.enter_context(served(folder, ".", output=DEVNULL)), body.encode())
-            for folder, body in [(stock, theirs), *((p, ours) for p in packages.values())]
+            partial(ask, stack.enter_context(served(folder, ".", output=DEVNULL)), cycle(bodies))
+            for folder, bodies in [(stock, theirs), *((p, ours) for p in packages.values())]
         ]
         baseline, *others = interleaved(works, rounds)
     for name, times in zip(packages, others, strict=True):
@@ -52,15 +54,18 @@ def compare(title, goal, rounds, packages, files, network, array, scratch):
 
 def knee():
     with TemporaryDirectory() as scratch:
-        packages = {"the champion": find_package("knee-oa")} | untrained("cpu", "xray", scratch)
+        packages = champions(scratch)
         vit = stock_vit(section("cpu", "xray").recipe.network.backbone)
-        files = {"image": encode(crop())}
-        compare("One knee served", 5, 31, packages, files, vit, crop()[None, None], scratch)
+        cases = [
+            {"image": Path(path).read_bytes()}
+            for path in crops()["file_image"].sample(42, random_state=0)
+        ]
+        compare("One knee served", 5, 41, packages, cases, vit, crop()[None, None], scratch)
 
 
 def exam():
     files = {p: as_npy(RANDOM.integers(256, size=(32, 256, 256), dtype=np.uint8)) for p in PLANES}
     array = RANDOM.integers(256, size=(1, 3, 32, 224, 224))
     with TemporaryDirectory() as scratch:
-        packages = untrained("paper", "mri", scratch)
-        compare("One exam served", 2, 5, packages, files, StockFusion(), array, scratch)
+        packages = untrained_fusions(scratch)
+        compare("One exam served", 2, 5, packages, [files], StockFusion(), array, scratch)

@@ -66,6 +66,8 @@ def test_the_stem_is_the_plain_3d_one(norm):
     plain = (torch.nn.BatchNorm3d(8) if norm == "batch" else torch.nn.GroupNorm(4, 8))(plain)
     wanted = torch.nn.functional.max_pool3d(plain.relu(), 3, 2, 1)
     torch.testing.assert_close(stem(volumes), wanted, atol=1e-4, rtol=1e-4)
+    stem.eval().norm.train()
+    torch.testing.assert_close(stem(volumes), wanted, atol=1e-4, rtol=1e-4)
 
 
 def test_the_papers_network_has_its_sizes():

@@ -1,11 +1,17 @@
 import numpy as np
 import onnx
 import pytest
+from scipy.special import logit
 
+from kneeml.case import Prepared
 from kneeml.evaluation.calibration import Calibrated
 from kneeml.imaging.runtime import open_session
 from kneeml.registry.export import export_onnx
-from kneeml.registry.int8 import judge, quantise
+from kneeml.registry.int8 import as_served, judge, quantise
+from kneeml.serving.predictor import Predictor
+from kneeml.serving.settings import ID_FILE, INT8_FILE, NETWORK_FILE, Settings
+from kneeml.serving.views import run_views
+from kneeml.xray.inference import prepare
 from tests.mri import test_network as mri
 from tests.xray import test_network as xray
 
@@ -44,3 +50,26 @@ def test_int8_must_keep_the_auc_and_the_decisions(moved, keeps):
     exact, changed = Calibrated(logits, 1.0, [0, 0], 0.5), logits.copy()
     changed[list(moved), 1] = list(moved.values())
     assert judge(truth, exact, exact.applied_to(changed))[0] == keeps
+
+
+def test_the_predictor_answers_as_packaging_judged_it_with_fp32_for_close_calls(tmp_path):
+    network, cases = xray.network(), xray.images(60).byte()
+    export_onnx(network, cases[:2], ["logits"], tmp_path / NETWORK_FILE)
+    quantise(tmp_path / NETWORK_FILE, tmp_path / INT8_FILE, [])
+    exact, quick = (
+        np.array([run_views(session, case, 1)[0] for case in cases.numpy()])
+        for session in map(open_session, [tmp_path / NETWORK_FILE, tmp_path / INT8_FILE])
+    )
+    scale = 1 / np.diff(exact).std()
+    fitted = Calibrated(exact, scale, list(-scale * exact.mean(axis=0)), 0.4)
+    Settings(
+        "xray", "grade", {"a": [0], "b": [2]}, {}, scale, fitted.biases, 0.4, False, 1, "int8"
+    ).save(tmp_path)
+    (tmp_path / ID_FILE).touch()
+    predictor = Predictor(tmp_path, prepare)
+    answered = [predictor.score(Prepared(case))["probability"] for case in cases.numpy()]
+    assert answered == pytest.approx(as_served(fitted, quick).scores)
+    odds = logit(fitted.applied_to(quick).scores) - logit(0.4)
+    in_fp32 = np.isclose(answered, fitted.scores, rtol=0, atol=1e-9)
+    assert list(in_fp32) == list(abs(odds) < 0.5)
+    assert 0 < in_fp32.sum() < 60

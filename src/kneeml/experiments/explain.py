@@ -45,8 +45,7 @@ class Explainer:
         panels = {}
         for prepared, answer in zip(self.predictor.prepare(request), answers, strict=True):
             inputs = torch.tensor(prepared.array[None])
-            if self.settings.precision == "fp32":
-                check_agreement(self.objective, self.predictor.session, inputs)
+            check_agreement(self.objective, self.predictor.session, inputs)
             called = list(self.settings.classes).index(answer["prediction"])
             heat = attribute(self.objective, inputs, torch.tensor([called]))[0][0].numpy()
             overlay = task_module(self.settings.task, "data.overlay").overlay

@@ -13,6 +13,7 @@ from onnxruntime import quantization
 
 from kneeml.evaluation.calibration import Calibrated
 from kneeml.evaluation.metrics import auc
+from kneeml.serving.close_calls import is_close
 
 MAX_AUC_CHANGE, MIN_AGREEMENT = 0.003, 0.99
 MIN_CASES = 100
@@ -45,6 +46,12 @@ def quantise(source: Path, target: Path, examples: Iterable[NDArray[np.uint8]]) 
             )
     finally:
         logging.disable(logging.NOTSET)
+
+
+def as_served(exact: Calibrated, quick: NDArray[np.float64]) -> Calibrated:
+    """From int8's logits to what a package answers, with fp32's for the close calls."""
+    close = is_close(exact.scale * quick + exact.biases, exact.threshold)
+    return exact.applied_to(np.where(close[:, None], exact.logits, quick))
 
 
 def judge(truth: NDArray[np.int64], exact: Calibrated, quick: Calibrated) -> tuple[bool, str]:

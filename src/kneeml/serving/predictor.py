@@ -11,7 +11,8 @@ import numpy as np
 from kneeml.case import MAX_FILE_BYTES, Case, Prepared
 from kneeml.errors import Refusal
 from kneeml.imaging.runtime import open_session
-from kneeml.serving.settings import ID_FILE, NETWORK_FILE, Settings
+from kneeml.serving.close_calls import is_close
+from kneeml.serving.settings import ID_FILE, INT8_FILE, NETWORK_FILE, Settings
 from kneeml.serving.views import run_views
 
 FIELDS = {
@@ -39,6 +40,8 @@ class Predictor:
         self.preprocess = self.settings.preprocess | {"folder": folder}
         self.model_id = (folder / ID_FILE).read_text()
         self.session = open_session(folder / NETWORK_FILE, threads)
+        is_int8 = self.settings.precision == "int8"
+        self.int8 = open_session(folder / INT8_FILE, threads) if is_int8 else None
         self.fields = [
             *FIELDS,
             *self.settings.class_fields(),
@@ -76,11 +79,14 @@ class Predictor:
         return found
 
     def score(self, prepared: Prepared) -> Answer:
-        logits, *others = run_views(self.session, prepared.array, self.settings.test_views)
+        for session in filter(None, [self.int8, self.session]):
+            logits, *others = run_views(session, prepared.array, self.settings.test_views)
+            calibrated = self.settings.scale * logits + self.settings.biases
+            if not is_close(calibrated, self.settings.threshold):
+                break
         names = [output.name for output in self.session.get_outputs()[1:]]
         if not np.isfinite(logits).all():
             raise Refusal("the network gave no finite score")
-        calibrated = self.settings.scale * logits + self.settings.biases
         each = np.exp(calibrated - np.logaddexp.reduce(calibrated)).tolist()
         threshold = self.settings.threshold
         called = int(np.argmax(each) if threshold is None else each[1] >= threshold)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 NETWORK_FILE = "network.onnx"
+INT8_FILE = "int8.onnx"
 SETTINGS_FILE = "settings.json"
 ID_FILE = "model_id.txt"
 
@@ -23,7 +24,7 @@ class Settings:
     phantom: bool
     test_views: int = 1
     precision: str = "fp32"
-    """Or int8."""
+    """Or int8, with fp32 for close calls."""
     format: int = 1
 
     def class_fields(self) -> list[str]:

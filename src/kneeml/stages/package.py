@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from safetensors.torch import load_file
 
 from kneeml.data.cohort import learnable, load_cohort, prepared_part
@@ -24,7 +25,7 @@ from kneeml.registry.contents import Reference, input_keys, save_trained_on, sta
 from kneeml.registry.export import check_agreement, export_onnx
 from kneeml.registry.package import write_package
 from kneeml.registry.record import RunRecord
-from kneeml.serving.settings import NETWORK_FILE, Settings
+from kneeml.serving.settings import INT8_FILE, NETWORK_FILE, Settings
 from kneeml.serving.views import run_views
 from kneeml.tasks import task_module
 
@@ -47,24 +48,24 @@ def package(name: str) -> None:
     train = (learnable if section.recipe.learns_every_label() else prepared_part)(cohort, "train")
     formats = sorted(set(" ".join(train.get("format", [])).split()))
 
-    def calibrate(network: Path) -> Calibrated:
+    def logits_of(network: Path) -> NDArray[np.float64]:
         session = open_session(network)
-        logits = [run_views(session, arrays[row], views)[0] for row in rows]
-        return Calibrated.fit(np.array(logits), truth)
+        return np.array([run_views(session, arrays[row], views)[0] for row in rows])
 
     with TemporaryDirectory() as scratch:
         knee = Path(scratch)
         export_onnx(objective, sample[:2], objective.outputs, knee / NETWORK_FILE)
         check_agreement(objective, open_session(knee / NETWORK_FILE), sample)
-        precision, served = "fp32", calibrate(knee / NETWORK_FILE)
+        precision, served = "fp32", Calibrated.fit(logits_of(knee / NETWORK_FILE), truth)
         if params.of(model.task).int8 and len(val) >= int8.MIN_CASES:
             examples = (arrays[row] for row in train["row"][:: len(train) // CASES_RANGED + 1])
-            int8.quantise(knee / NETWORK_FILE, quick := knee / "int8.onnx", examples)
-            keeps, figures = int8.judge(truth, served, candidate := calibrate(quick))
+            int8.quantise(knee / NETWORK_FILE, knee / INT8_FILE, examples)
+            mixed = int8.as_served(served, logits_of(knee / INT8_FILE))
+            keeps, figures = int8.judge(truth, served, mixed)
             if keeps:
-                precision, served = "int8", candidate
-                quick.replace(knee / NETWORK_FILE)
-            quick.unlink(missing_ok=True)
+                precision, served = "int8", mixed
+            else:
+                (knee / INT8_FILE).unlink()
             print(f"{figures}. So {precision} is served.")
         stated = served.scores.max(axis=1) if served.threshold is None else served.scores
         sampled = train["row"][:: len(train) // CASES_DESCRIBED + 1]

@@ -31,8 +31,10 @@ class Stem(nn.Module):
             planes = self.norm(_stacked(planes, depth)).transpose(1, 2).flatten(0, 1)
         else:
             planes = self.norm(planes)
-        pooled = _stacked(max_pool2d(planes.relu_(), 3, 2, 1), depth)
-        return max_pool3d(pooled, (3, 1, 1), (2, 1, 1), (1, 0, 0))
+        # A ReLU and a maximum commute. Training is faster with it last, and int8 needs it first.
+        pooled = _stacked(max_pool2d(planes if self.training else planes.relu_(), 3, 2, 1), depth)
+        maps = max_pool3d(pooled, (3, 1, 1), (2, 1, 1), (1, 0, 0))
+        return maps.relu() if self.training else maps
 
 
 def _stacked(planes: Tensor, depth: int) -> Tensor:
