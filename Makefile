@@ -14,7 +14,7 @@ run: install
 	@echo && echo "To use these commands in your shell: source $(VENV)/bin/activate"
 
 test: install
-	python -m pytest -n auto --maxprocesses 4 --dist loadfile
+	python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 # In a workspace with a champion: make bench [WORKSPACE=PATH] [ROWS="knee start"]
 bench: install

@@ -29,3 +29,10 @@ def workspace(tmp_path, monkeypatch):
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     write_preset("demo")
     return folder
+
+
+def pytest_collection_modifyitems(items):
+    """Long files go first, so that workers end together. The first needs no shared workspace."""
+    items.sort(
+        key=lambda item: (item.path.stem != "test_stranger", item.path.parent.name != "end_to_end")
+    )

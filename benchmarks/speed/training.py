@@ -20,7 +20,7 @@ from kneeml.training.optimiser import create_optimiser
 from kneeml.workspace.params_file import preset_values
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-ROUNDS, LOOP_STEPS = 3, 50
+ROUNDS, LOOP_STEPS = 3, 20
 
 
 def section(preset, task):
