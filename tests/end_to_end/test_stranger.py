@@ -22,7 +22,8 @@ THERE = {"PATH": f"{INSTALL}/bin:{os.defpath}"}
 def study(tmp_path_factory):
     run(top := tmp_path_factory.mktemp("stranger"), "kneeml", "init", "study", **THERE)
     run(top / "study", "kneeml", "data", "demo", **THERE)
-    set_params({"xray.search.trials": 0}, top / "study/params.yaml")
+    changes = {"xray.search.trials": 0, "mri.search.trials": 1, "mri.search.epochs": 1}
+    set_params(changes, top / "study/params.yaml")
     assert run(top / "study", "dvc", "repro", **THERE).count("version 1 is champion") == 2
     return top / "study"
 
