@@ -23,7 +23,9 @@ def test_five_grades_get_a_probability_each_and_are_explained(tmp_path):
     run(tmp_path, "kneeml", "init", lab := tmp_path / "lab")
     run(lab, "kneeml", "data", "add", "../drawn", "--grades", "all")
     changes = {"xray.search.trials": 0, "xray.test_views": 3, "gate.min_auc": 0.6}
-    set_params(changes | {"gate.min_subgroup_auc": 0.6}, lab / "params.yaml")
+    # The tiny network is poorly calibrated without a grade, and the gate is not on trial here.
+    changes |= {"gate.min_subgroup_auc": 0.6, "gate.max_calibration_error": 0.4}
+    set_params(changes, lab / "params.yaml")
     said = run(lab, "dvc", "repro")
     assert "The val split has no case of grade 1." in said
     assert "knee-oa-grades version 1 is champion" in said
