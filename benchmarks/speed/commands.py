@@ -65,7 +65,7 @@ def predict():
         lambda: peaks.append(peak_gb("kneeml", "predict", "knee-oa", *cases["file_image"])),
         bare,
     ]
-    rates = ([1000 / s for s in times] for times in interleaved(works, 2, warm_up=False))
+    rates = ([1000 / s for s in times] for times in interleaved(works, 2, warm_ups=0))
     row("`kneeml predict` on 1,000 crops", *rates, least=0.8, unit="crops/s")
     row("Its memory", peaks, [1] * len(peaks), most=1, unit="GB")
 

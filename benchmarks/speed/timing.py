@@ -10,11 +10,10 @@ def seconds(work):
     return time.perf_counter() - start
 
 
-def interleaved(works, rounds, warm_up=True):
+def interleaved(works, rounds, warm_ups=1):
     """Each work's seconds in each round. Taking turns spreads a machine's moods over all."""
-    if warm_up:
-        for work in works:
-            work()
+    for work in warm_ups * works:
+        work()
     return list(zip(*([seconds(work) for work in works] for _ in range(rounds)), strict=True))
 
 

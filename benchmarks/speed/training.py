@@ -119,7 +119,7 @@ def loop():
     with random_cases(count := LOOP_STEPS * train.batch_size) as cases:
         log, _ = logger(), step()
         works = [whole, bare]
-        rates = ([count / s for s in times] for times in interleaved(works, ROUNDS, warm_up=False))
+        rates = ([count / s for s in times] for times in interleaved(works, ROUNDS, warm_ups=0))
         row("The whole training loop", *rates, least=0.9, unit="targets/s")
 
 
@@ -128,5 +128,6 @@ def fusion():
     exams, labels = cases = batch(count, 3, 32, 224, 224)
     stock = stock_step(network, lambda: cross_entropy(network(exams), labels))
     works = [our_step(section("paper", "mri"), cases, "mri"), stock]
-    rates = ([count / s for s in times] for times in interleaved(works, ROUNDS))
+    # The heap takes a few steps to reach its size.
+    rates = ([count / s for s in times] for times in interleaved(works, 3 * ROUNDS, warm_ups=3))
     row("Fusion CNN training, the paper's network", *rates, least=2, unit="exams/s")

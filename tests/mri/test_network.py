@@ -97,14 +97,15 @@ def test_variants_learn_and_export_with_a_missing_view(network, tmp_path):
     assert session.run(["weight_coronal"], {"images": batch.numpy()})[0][0] == 0
 
 
-@pytest.mark.parametrize("depth", range(1, 10))
-def test_mixed_precision_gives_each_convolution_its_true_gradients(depth):
+@pytest.mark.parametrize("size", [1, 2, 3, 4, 9])
+@pytest.mark.parametrize("depth", [1, 2, 3, 4, 5, 8])
+def test_mixed_precision_gives_each_convolution_its_true_gradients(depth, size):
     for layer in objective(width=8).encoder.modules():
         if isinstance(layer, torch.nn.Conv3d):
-            maps, found = torch.randn(2, depth, 9, 9, layer.in_channels).movedim(4, 1), []
+            maps, found = torch.randn(2, depth, size, size, layer.in_channels).movedim(4, 1), []
             for mixed in (False, True):
                 with torch.autocast("cpu", torch.bfloat16, enabled=mixed):
-                    loss = layer(maps.requires_grad_()).float().square().sum()
+                    loss = layer.train(mixed)(maps.requires_grad_()).float().square().sum()
                 found.append(torch.autograd.grad(loss, [layer.weight, maps]))
             assert all((a - b).norm() < 0.03 * a.norm() for a, b in zip(*found, strict=True))
 

@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import max_pool2d, max_pool3d, pad
+from torch.nn.functional import conv3d, max_pool2d, max_pool3d, pad
 
 GROUPS = 4
 
@@ -43,11 +43,10 @@ def _stacked(planes: Tensor, depth: int) -> Tensor:
 
 class _Convolution(nn.Conv3d):
     def forward(self, maps: Tensor) -> Tensor:
-        if maps.is_cuda or maps.shape[2] > self.kernel_size[0]:
+        if maps.is_cuda or not self.training or min(maps.shape[2:]) > self.kernel_size[0]:
             return super().forward(maps)
-        # On a CPU, torch's bf16 kernel gives wrong gradients for maps this shallow.
-        with torch.autocast("cpu", enabled=False):
-            return super().forward(maps.float())
+        # On a CPU, torch's bf16 kernel gives wrong gradients when it pads maps this small itself.
+        return conv3d(pad(maps, [self.kernel_size[0] // 2] * 6), self.weight, None, self.stride)
 
 
 class _Residual(nn.Module):
@@ -83,4 +82,5 @@ def vgg16(width: int, norm: str) -> list[nn.Module]:
 
 def _convolve(before: int, after: int, kernel: int, stride: int, norm: str) -> list[nn.Module]:
     convolution = _Convolution(before, after, kernel, stride, kernel // 2, bias=False)
+    convolution.weight.data = convolution.weight.data.to(memory_format=torch.channels_last_3d)
     return [convolution, nn.BatchNorm3d(after) if norm == "batch" else nn.GroupNorm(GROUPS, after)]
