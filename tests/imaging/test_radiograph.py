@@ -1,6 +1,11 @@
+import io
+import tarfile
+
 import numpy as np
+import pydicom
 import pytest
 from pydicom import Dataset, uid
+from pydicom.encaps import encapsulate, get_frame
 
 from kneeml.errors import Refusal
 from kneeml.imaging.pixels import window
@@ -79,6 +84,8 @@ def test_spacing_and_side_come_from_the_header():
         ({"NumberOfFrames": 2}, "several frames"),
         ({"Rows": 60_000, "Columns": 60_000}, "over 80,000,000 pixels"),
         ({"Rows": 900}, "damaged"),
+        ({"Rows": len(DEEP) // 2}, "more pixels than its header"),
+        ({"Columns": DEEP.shape[1] * 9 // 10}, "more pixels than its header"),
         ({"syntax": uid.JPEGExtended12Bit}, "12-bit lossy JPEG"),
     ],
 )
@@ -90,3 +97,20 @@ def test_refusals_name_the_cause_and_not_the_patient(tags, reason):
 
 def test_bilateral_is_not_lateral():
     assert read_radiograph(as_dicom(PIXELS, SeriesDescription="Bilateral Knees")).stored.any()
+
+
+def test_a_second_compressed_frame_that_the_header_omits_is_refused():
+    dataset = pydicom.dcmread(io.BytesIO(as_dicom(DEEP, 12, syntax=uid.RLELossless)))
+    dataset.PixelData = encapsulate(2 * [get_frame(dataset.PixelData, 0)])
+    dataset.save_as(file := io.BytesIO())
+    with pytest.raises(Refusal, match="more pixels than its header"):
+        read_radiograph(file.getvalue())
+
+
+def test_a_second_film_is_not_missed_deep_in_an_archive():
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w:gz") as archive:
+        for number, data in enumerate([as_dicom(PIXELS), *[b"a note"] * 99, as_dicom(DEEP, 12)]):
+            (member := tarfile.TarInfo(str(number))).size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    with pytest.raises(Refusal, match="over 100 files"):
+        read_radiograph(file.getvalue())

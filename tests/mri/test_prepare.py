@@ -35,6 +35,7 @@ def test_every_nifti_axis_order_gives_the_displayed_volume():
     [
         lambda plane: zipped(as_slices(KNEE, plane)),
         lambda plane: zipped(as_slices(KNEE, plane) * 2),
+        lambda plane: zipped(as_slices(KNEE, plane, RescaleSlope=None)),
         lambda plane: gzip.compress(as_nifti(KNEE, plane)),
         lambda plane: as_npy(displayed(KNEE, plane) / 255),
     ],
@@ -77,6 +78,8 @@ def test_a_model_of_npy_warns_of_dicom():
         (lambda: as_nifti(KNEE, "coronal"), "slices are coronal"),
         (lambda: as_slices(KNEE, "axial")[0], "not a series"),
         (lambda: zipped(as_slices(KNEE, "axial", Modality="CT")), "no series"),
+        (lambda: zipped(as_slices(KNEE, "axial", RescaleSlope="1e999")), "rescale is malformed"),
+        (lambda: zipped(as_slices(KNEE, "axial", RescaleIntercept=[1, 2])), "rescale is malformed"),
         (
             lambda: zipped(
                 as_slices(KNEE, "axial", 1, Laterality="L")

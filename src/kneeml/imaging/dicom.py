@@ -17,8 +17,10 @@ import numpy as np
 import pydicom
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
+from pydicom.encaps import parse_basic_offsets
 from pydicom.filereader import read_dataset, read_preamble
 from pydicom.pixels import pixel_array
+from pydicom.pixels.utils import get_expected_length
 
 from kneeml.case import MAX_FILE_BYTES
 from kneeml.errors import Refusal
@@ -111,6 +113,17 @@ def numbers(dataset: Dataset, keyword: str, count: int) -> list[float] | None:
     return found if len(found) == count and np.isfinite(found).all() else None
 
 
+def rescale(dataset: Dataset) -> tuple[float, float]:
+    """The slope and the intercept. An empty one is absent, but a malformed one is refused."""
+    found = []
+    for keyword, default in (("RescaleSlope", 1), ("RescaleIntercept", 0)):
+        stated = numbers(dataset, keyword, 1)
+        if not stated and text(dataset, keyword):
+            raise Refusal("the DICOM file's rescale is malformed; export it again")
+        found += stated or [default]
+    return found[0], found[1]
+
+
 def stored_pixels(datasets: Sequence[Dataset]) -> list[NDArray[Any]]:
     """Each file's one frame as it is stored, before any rescaling."""
     for dataset in datasets:
@@ -145,6 +158,18 @@ def _refuse_unfit(dataset: Dataset) -> None:
             raise Refusal(_DAMAGED)
     if dataset.file_meta.TransferSyntaxUID == uid.JPEGExtended12Bit and bits > 8:
         raise Refusal("12-bit lossy JPEG has no permissive decoder; export it uncompressed")
+    if _has_surplus(dataset):
+        raise Refusal("the DICOM file holds more pixels than its header states; export it again")
+
+
+def _has_surplus(dataset: Dataset) -> bool:
+    try:
+        if dataset.file_meta.TransferSyntaxUID.is_encapsulated:
+            return len(parse_basic_offsets(dataset.PixelData)) > 1
+        # Some scanners pad a little.
+        return len(dataset.PixelData) > 1.05 * get_expected_length(dataset) + 1
+    except Exception:  # pydicom raises many kinds of error on damaged data.
+        raise Refusal(_DAMAGED) from None
 
 
 def _decode_apart(datasets: Sequence[Dataset]) -> list[NDArray[Any]]:

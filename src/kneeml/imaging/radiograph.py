@@ -21,6 +21,7 @@ from kneeml.imaging.dicom import is_dicom, numbers, open_dicom, stored_pixels, t
 from kneeml.imaging.picture import read_picture
 
 Grey = NDArray[np.float32]
+_MAX_MEMBERS = 100
 # Scanned films come as RG, or as secondary captures.
 _RADIOGRAPHS = ("CR", "DX", "RG", "OT", "SC", "")
 _OTHER_PARTS = re.compile(
@@ -94,7 +95,10 @@ def _unpack(data: bytes) -> bytes:
         if len(unpacked) in (0, MAX_FILE_BYTES):
             raise Refusal("the archive is cut short, or too large to be one film; unpack it")
         with tarfile.open(fileobj=BytesIO(unpacked), mode="r:") as archive:
-            members = [m for m in islice(archive, 100) if m.isfile() and not m.issparse()]
+            members = list(islice(archive, _MAX_MEMBERS + 1))
+            if len(members) > _MAX_MEMBERS:
+                raise Refusal(f"the archive holds over {_MAX_MEMBERS} files; unpack it")
+            members = [m for m in members if m.isfile() and not m.issparse()]
             files = (unpacked[m.offset_data : m.offset_data + m.size] for m in members)
             found = list(filter(is_dicom, files))
     except (tarfile.TarError, zlib.error, OSError, EOFError, ValueError):

@@ -13,7 +13,7 @@ from pydicom import Dataset
 
 from kneeml.case import BOUNDED_ZIP, MAX_FILE_BYTES, MAX_FILES
 from kneeml.errors import Refusal
-from kneeml.imaging.dicom import is_dicom, numbers, open_dicom, stored_pixels, text
+from kneeml.imaging.dicom import is_dicom, numbers, open_dicom, rescale, stored_pixels, text
 from kneeml.imaging.volume import Volume, plane_across, refuse_unfit
 
 _LOCALISER = re.compile(r"LOCALI[SZ]ER|SCOUT|SURVEY|(?<![A-Z])LOC(?![A-Z])")
@@ -46,8 +46,7 @@ class Series:
         refuse_unfit((len(self.slices), rows, columns), np.dtype(np.float32))
         planes = []
         for dataset, stored in zip(self.slices, stored_pixels(self.slices), strict=True):
-            (slope,) = numbers(dataset, "RescaleSlope", 1) or [1]
-            (intercept,) = numbers(dataset, "RescaleIntercept", 1) or [0]
+            slope, intercept = rescale(dataset)
             sign = -1 if text(dataset, "PhotometricInterpretation") == "MONOCHROME1" else 1
             planes.append(sign * (stored.astype(np.float32) * slope + intercept))
         if any(plane.ndim != 2 or plane.shape != planes[0].shape for plane in planes):
