@@ -56,3 +56,17 @@ def test_a_weak_subgroup_fails_only_with_enough_cases():
     assert verdict(0).startswith("passed")
     assert verdict(58).startswith("warning: AUC of site B")
     assert verdict(60).startswith("failed: AUC of site B")
+
+
+def test_refusing_a_whole_rare_class_fails():
+    cases = pd.DataFrame({"truth": [0, 1] * 99 + [2, 2]})
+    assert checks.judge_refusals(cases, pd.Series(cases.index < 2), Gate()).passed
+    assert not checks.judge_refusals(cases, pd.Series(cases.index < 5), Gate()).passed
+    assert not checks.judge_refusals(cases, cases["truth"] == 2, Gate()).passed
+
+
+def test_a_weak_subgroup_fails_though_the_split_lacks_a_class():
+    cases = scored(400, 0, 0, True)
+    each = [[p, 1 - p, 0] for p in expit(cases["challenger"])]
+    verdict = checks.judge_subgroups(cases.assign(challenger=each, side="L"), Gate())
+    assert str(verdict).startswith("failed: AUC of side L: 0.")

@@ -34,6 +34,16 @@ def lacks_a_class(cases: pd.DataFrame) -> bool:
     return cases["truth"].nunique() < 2
 
 
+def judge_refusals(cases: pd.DataFrame, refused: "pd.Series[bool]", params: Gate) -> Verdict:
+    loses_a_class = bool(refused.groupby(cases["truth"]).all().any())
+    return Verdict(
+        bool(refused.mean() <= params.max_refused) and not loses_a_class,
+        f"it refused {refused.sum()} of {len(cases)} validation cases, "
+        + "among them every case of a class, " * loses_a_class
+        + f"and may refuse {params.max_refused:.1%}",
+    )
+
+
 def judge_floor(cases: pd.DataFrame, params: Gate) -> Verdict:
     if lacks_a_class(cases):
         return Verdict(False, "the AUC is undefined: it answered for no case of a class")

@@ -31,11 +31,7 @@ def run_gate(
         return verdicts | {"loads": Verdict(False, str(error), final=False)}
     verdicts["loads"] = Verdict(True, "in a process that can import neither kneeml nor torch")
     refused = (scores := scores_of(answers)).isna()
-    verdicts["answers"] = Verdict(
-        bool(refused.mean() <= params.max_refused),
-        f"it refused {refused.sum()} of {len(cases)} validation cases, "
-        f"and may refuse {params.max_refused:.1%}",
-    )
+    verdicts["answers"] = checks.judge_refusals(cases, refused, params)
     scored = cases.assign(challenger=scores)[~refused]
     verdicts["floor"] = checks.judge_floor(scored, params)
     if not checks.lacks_a_class(scored):
