@@ -1,5 +1,6 @@
 """A model's data, ready to train any of its recipes on."""
 
+import gc
 import hashlib
 from dataclasses import dataclass
 from functools import partial
@@ -52,6 +53,7 @@ class Lessons:
         checkpoint: Path | None = None,
         scale: Scale = ONE_DEVICE,
     ) -> Fitted:
+        gc.collect()  # Lightning's cycles hold an earlier training's network and optimiser.
         train, val = self.cases(self.train, recipe.learns_every_label()), self.cases(self.val)
         create = partial(self.objective, recipe)
         return fit(create, train, val, recipe.train, on_epoch, checkpoint, scale)
