@@ -18,7 +18,7 @@ TOP = """# Reference
 ## Commands
 
 `dvc repro` runs the pipeline. MODEL is a registered name or a `models:/` URI, and for `predict`,
-`evaluate` and `explain` it can be a package's folder.
+`evaluate` and `explain` it can be a package's folder. `kneeml --version` names the release.
 
 | Command | Does |
 |---|---|"""

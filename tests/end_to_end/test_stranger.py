@@ -2,6 +2,7 @@
 
 import os
 import sys
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,7 @@ def study(tmp_path_factory):
 def test_the_install_runs_its_own_code_and_serves_a_knee(study):
     is_apart = "KNEEML_TEST_INSTALL" in os.environ
     assert (study / "src/kneeml").resolve().is_relative_to(INSTALL) == is_apart
+    assert run(study, "kneeml", "--version", **THERE).strip() == version("kneeml")
     with served(study, "knee-oa", **THERE) as post:
         answers = post(*({"image": as_text(encode(crop(grade=grade)))} for grade in (0, 2)))
     assert answers[0]["probability"] < answers[1]["probability"]
