@@ -4,9 +4,10 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from kneeml.errors import KneemlError
+
 if TYPE_CHECKING:
     from kneeml.api import Model, load_model
-    from kneeml.errors import KneemlError
 
 __all__ = ["KneemlError", "Model", "load_model"]
 

@@ -40,12 +40,16 @@ def write_whole(path: Path, content: str | bytes) -> None:
         draft.write_bytes(data)
 
 
+def digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
 def hash_files(*places: Path, without: str = "") -> str:
     hashed = hashlib.sha256()
     for place in places:
         for path in sorted(place.rglob("*")) if place.is_dir() else [place]:
             if path.is_file() and path.name != without and "__pycache__" not in path.parts:
                 hashed.update(path.relative_to(place).as_posix().encode())
-                with path.open("rb") as file:
-                    hashed.update(hashlib.file_digest(file, "sha256").digest())
+                hashed.update(digest(path))
     return hashed.hexdigest()[:16]

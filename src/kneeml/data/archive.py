@@ -47,7 +47,7 @@ def _checked(members: list[zipfile.ZipInfo], archive: Path) -> list[zipfile.ZipI
         "holds two files of one name": len(names) < len(members),
         "is not packed by deflate": any(m.compress_type not in BOUNDED_ZIP for m in members),
     }
-    for fault in filter(faults.get, faults):
+    if fault := next(filter(faults.get, faults), None):
         raise KneemlError(f"{archive} {fault}. Unpack it yourself, and give the folder.")
     return members
 

@@ -67,7 +67,7 @@ def plan_checks(
 
     for name, model in models.items():
         labels = kept.get(f"label_{model.label}", pd.Series("", kept.index))
-        classes = labels.map(model.class_of_label())
+        classes = labels.map(model.truth_of_label()).map(dict(enumerate(model.classes)))
         for split in SPLITS:
             column = f"{name} classes in {split}"
             table[column] = classes[kept["split"] == split].astype(object)

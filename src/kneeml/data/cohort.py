@@ -26,8 +26,7 @@ def load_cohort(model: Model) -> pd.DataFrame:
     cohort.loc[(cohort["reason"] == "") & (cohort["dropped"] == "yes"), "reason"] = cohort[
         "refusal"
     ]
-    numbers = {name: number for number, name in enumerate(model.classes)}
-    cohort["truth"] = cohort[f"label_{model.label}"].map(model.class_of_label()).map(numbers)
+    cohort["truth"] = cohort[f"label_{model.label}"].map(model.truth_of_label())
     outside = (cohort["reason"] == "") & cohort["truth"].isna()
     cohort["in_no_class"] = outside & (cohort[f"label_{model.label}"] != "")
     cohort.loc[outside, "reason"] = f"{model.label} in none of the model's classes"

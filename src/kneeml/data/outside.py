@@ -34,8 +34,7 @@ def read_outside(place: Path, shown: Path, model: Model) -> tuple[pd.DataFrame, 
             f"{shown}: the label of {wrong['case'].iloc[0]} is {wrong[column].iloc[0]!r:.40}, and "
             f"not one of {', '.join(filter(None, allowed))}. Correct these {len(wrong)} labels."
         )
-    numbers = {name: number for number, name in enumerate(model.classes)}
-    truth = cases[column].map(model.class_of_label()).map(numbers)
+    truth = cases[column].map(model.truth_of_label())
     outside = (cases["reason"] == "") & truth.isna()
     cases.loc[outside, "reason"] = f"{model.label} in none of the model's classes"
     nameless = used(cases)["person"].str.startswith("unknown-").sum()

@@ -62,7 +62,7 @@ def plan_runs(row: Row, cohort: pd.DataFrame, seed: int, fold_count: int) -> lis
     runs = []
     for train, val, scored in _divide(cohort, row.by_knee, fold_count):
         lessons, scored = replace(row.lessons, train=train, val=val), scored[scored["truth"] >= 0]
-        if scored.empty or len(set(val["truth"]) - {-1}) < 2:
+        if scored.empty or len(set(val["truth"]) - {-1}) < lessons.model.classes_needed("val"):
             raise KneemlError("There are too few people for so many folds. Lower --folds.")
         runs.append(Run(lessons, scored, recipe))
     return runs

@@ -55,9 +55,10 @@ class Model(Section):
         """Training needs them all. Figures need two, and leave out any that are absent."""
         return len(self.classes) if split == "train" else 2
 
-    def class_of_label(self) -> dict[str, str]:
-        """Class names by label, as a manifest spells it."""
-        return {str(label): name for name, group in self.classes.items() for label in group}
+    def truth_of_label(self) -> dict[str, int]:
+        """Each class's number by its labels, as a manifest spells them."""
+        groups = enumerate(self.classes.values())
+        return {str(label): number for number, group in groups for label in group}
 
 
 class Split(Section):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from kneeml.errors import KneemlError
 from kneeml.files import hash_files
 from kneeml.manifest import OPTIONS
 from kneeml.serving.settings import ID_FILE
@@ -46,6 +47,11 @@ def compute_id(package: Path) -> str:
 
 def is_intact(package: Path) -> bool:
     return (package / KNEE / ID_FILE).is_file() and compute_id(package) == stated_id(package)
+
+
+def require_intact(package: Path) -> None:
+    if not is_intact(package):
+        raise KneemlError(f"{package} has changed since it was packaged. Restore it.")
 
 
 def stated_id(package: Path) -> str:

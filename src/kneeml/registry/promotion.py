@@ -13,7 +13,7 @@ from kneeml.errors import KneemlError
 from kneeml.params.schema import Gate
 from kneeml.registry.card import refresh_card
 from kneeml.registry.checks import Verdict
-from kneeml.registry.contents import is_intact
+from kneeml.registry.contents import is_intact, require_intact
 from kneeml.registry.gate import run_gate, works
 from kneeml.registry.history import history, record_change
 from kneeml.registry.lookup import SET_ASIDE
@@ -146,8 +146,7 @@ def _is_whole(client: MlflowClient, version: ModelVersion) -> bool:
 
 
 def _require_working(client: MlflowClient, version: ModelVersion) -> None:
-    if not is_intact(package := package_of(client, version)):
-        raise KneemlError(f"{package} has changed since it was packaged. Restore it.")
+    require_intact(package := package_of(client, version))
     load_predictor(package)
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 from kneeml.data.source import visible_files
 from kneeml.errors import KneemlError
 from kneeml.evaluation.drift import MIN_CASES, drift_warnings, traits
+from kneeml.files import digest
 from kneeml.manifest import prefixed, read_csv, write_csv
 from kneeml.paths import SCORES
 from kneeml.registry.contents import KNEE, Reference
@@ -83,7 +84,7 @@ def _unseen(cases: pd.DataFrame, past: pd.DataFrame) -> pd.DataFrame:
             stamp = hashlib.sha256(ascii(states).encode()).hexdigest()[:24]
             if stamp in stamps or any(0 <= time.time() - s[2] < SETTLED_SECONDS for s in states):
                 continue
-            content = hashlib.sha256(b"".join(map(_digest, files))).hexdigest()[:24]
+            content = hashlib.sha256(b"".join(map(digest, files))).hexdigest()[:24]
         except OSError:
             # Scoring names the cause. Once the file can be read, it counts as new.
             stamp, content = "", hashlib.sha256(ascii(named).encode()).hexdigest()[:24]
@@ -91,11 +92,6 @@ def _unseen(cases: pd.DataFrame, past: pd.DataFrame) -> pd.DataFrame:
             contents.add(content)
             rows.append(row | {"stamp": stamp, "content": content})
     return pd.DataFrame(rows)
-
-
-def _digest(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
 
 
 def _answers(predictor: Any, cases: pd.DataFrame) -> Iterator[dict[str, Any]]:

@@ -42,14 +42,16 @@ def open_study(name: str, place: Path | str) -> optuna.Study:
 
 def counted(study: optuna.Study) -> list[FrozenTrial]:
     """Trials that ran to an end of their own, unlike those that were interrupted."""
-    ended = (TrialState.COMPLETE, TrialState.PRUNED)
-    return [t for t in study.trials if t.state in ended or "failure" in t.user_attrs]
+    return [trial for trial in study.trials if _ended(trial)]
 
 
 def begun(study: optuna.Study) -> list[FrozenTrial]:
     """Trials that are counted, or still running."""
-    kept = (TrialState.RUNNING, TrialState.COMPLETE, TrialState.PRUNED)
-    return [t for t in study.trials if t.state in kept or "failure" in t.user_attrs]
+    return [trial for trial in study.trials if _ended(trial) or trial.state == TrialState.RUNNING]
+
+
+def _ended(trial: FrozenTrial) -> bool:
+    return trial.state in (TrialState.COMPLETE, TrialState.PRUNED) or "failure" in trial.user_attrs
 
 
 def sign(trial: optuna.Trial) -> None:
