@@ -75,8 +75,9 @@ def plan_table(
         f"{table.title}{', on phantoms' * About.load(files.about).phantom}: "
         f"{' against '.join(model.classes)} on {model.dataset}, "
         f"{f'{folds}-fold cross-validation' if folds else 'test split'}, {params.preset} preset"
-        f"{''.join(f', {key} {value}' for key, value in overrides.items())}. Means of {seeds} "
-        "seeds, with 95% intervals over people. Differences are paired, against the first row."
+        f"{''.join(f', {key} {value}' for key, value in overrides.items())}. "
+        f"{f'Means of {seeds} seeds' if seeds > 1 else 'One seed'}, with 95% intervals over "
+        "people. Differences are paired, against the first row."
     )
     return Plan(table, runs, caption)
 

@@ -96,7 +96,7 @@ def draw_search(search: Mapping[str, Any], phantom: bool) -> Figure:
             history.plot(
                 [t["number"] for t in trials], [t["auc"] for t in trials], marker, label=state
             )
-            history.legend(frameon=False)
+            history.legend()  # Its frame tells its markers from the trials.
     history.set(xlabel="Trial", ylabel="AUC", title="Search" + ", on phantoms" * phantom)
     history.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     importances.barh(list(search["importances"]), list(search["importances"].values()))

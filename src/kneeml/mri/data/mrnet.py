@@ -44,7 +44,7 @@ def read_mrnet(root: Path) -> Source | None:
                 note(exam, f"label_{name[2]}", label, path)
                 note(exam, "split", SPLIT_OF[name[1]], path)
     cases = pd.DataFrame([{"case": f"{exam:04}", **exams[exam]} for exam in sorted(exams)])
-    notes = ["MRNet's `valid` exams are the test split, as its own test set is hidden."]
+    notes = ["The folder named valid is the test split, as MRNet's own test set is hidden."]
     return Source("MRNet", cases.fillna(""), notes, tables)
 
 
