@@ -2,7 +2,9 @@
 
 import os
 from dataclasses import replace
+from itertools import count
 from multiprocessing import get_context
+from pathlib import Path
 
 import pytest
 from optuna.trial import TrialState
@@ -34,6 +36,14 @@ def job(folder, evaluate=likes_alpha, **params):
     )
 
 
+def in_another_process(work, *arguments):
+    process = get_context("fork").Process(target=work, args=arguments)
+    process.start()
+    process.join(60)
+    process.kill()
+    return process.exitcode
+
+
 def killed_in_trial_four(folder):
     seen = []
 
@@ -56,9 +66,7 @@ def test_it_starts_from_the_paper_and_gives_trials_equal_work(tmp_path):
 
 
 def test_a_killed_search_resumes(tmp_path):
-    process = get_context("fork").Process(target=killed_in_trial_four, args=[tmp_path])
-    process.start()
-    process.join()
+    assert in_another_process(killed_in_trial_four, tmp_path) == 9
     before = job(tmp_path).study().trials
     assert before[3].state == TrialState.RUNNING
     study = run_trials(job(tmp_path))
@@ -68,6 +76,32 @@ def test_a_killed_search_resumes(tmp_path):
     assert [trial.params for trial in counted(study)] == [trial.params for trial in unbroken]
     assert not study.get_trials(states=[TrialState.RUNNING, TrialState.WAITING])
     assert len(run_trials(job(tmp_path)).trials) == 7
+
+
+def killed_in_write(number, lost_bytes, short):
+    writes = count(1)
+
+    def die(file):
+        if next(writes) == number:
+            os.ftruncate(file, os.fstat(file).st_size - lost_bytes)
+            os._exit(9)
+
+    os.fsync = die  # Optuna calls it after each write, while it holds the journal's lock.
+    run_trials(short)
+
+
+@pytest.mark.parametrize("lost_bytes", [0, 5])
+def test_a_search_resumes_after_a_kill_in_any_write(tmp_path, monkeypatch, lost_bytes):
+    monkeypatch.chdir(tmp_path)
+    # A trial that no worker has signed yet is given this long.
+    monkeypatch.setattr("kneeml.training.studies.HEARTBEAT_SECONDS", 0)
+    unbroken = job(Path("unbroken"), trials=2)
+    expected = [trial.params for trial in run_trials(unbroken).trials]
+    for number in range(1, len(unbroken.storage.read_bytes().splitlines()) + 1):
+        short = job(Path(f"write {number}"), trials=2)
+        assert in_another_process(killed_in_write, number, lost_bytes, short) == 9
+        assert in_another_process(run_trials, short) == 0
+        assert [trial.params for trial in counted(short.study())] == expected
 
 
 def test_a_failed_trial_fails_alone_and_weak_ones_are_pruned(tmp_path):

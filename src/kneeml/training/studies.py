@@ -9,13 +9,32 @@ from pathlib import Path
 
 import optuna
 import psutil
+from filelock import FileLock
 from optuna.storages import BaseStorage, RDBStorage
-from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from kneeml.errors import KneemlError
 
 HEARTBEAT_SECONDS = 30
+
+
+class _JournalLock(JournalFileOpenLock):
+    """The system frees it when its holder dies. Optuna's own locks outlive a killed process."""
+
+    def __init__(self, journal: Path) -> None:
+        self.journal, self.lock = journal, FileLock(journal.with_suffix(".lock"))
+
+    def acquire(self) -> bool:
+        self.lock.acquire()
+        # A kill or a full disk can cut a line short. Writing on after it would ruin the journal.
+        whole, end, rest = self.journal.read_bytes().rpartition(b"\n")
+        if rest:
+            os.truncate(self.journal, len(whole + end))
+        return True
+
+    def release(self) -> None:
+        self.lock.release()
 
 
 def open_study(name: str, place: Path | str) -> optuna.Study:
@@ -25,7 +44,7 @@ def open_study(name: str, place: Path | str) -> optuna.Study:
     storage: BaseStorage
     if isinstance(place, Path):
         place.parent.mkdir(parents=True, exist_ok=True)
-        storage = JournalStorage(JournalFileBackend(str(place)))
+        storage = JournalStorage(JournalFileBackend(str(place), _JournalLock(place)))
     else:
         try:
             storage = RDBStorage(place, heartbeat_interval=HEARTBEAT_SECONDS)
