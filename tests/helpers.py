@@ -1,6 +1,7 @@
 import io
 import subprocess
 import sys
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -46,6 +47,15 @@ def damaged(data, count):
         if number % 5:
             copy[random.integers(reach, size=3)] = random.choice([0, 255, *random.bytes(2)], 3)
         yield copy.tobytes() if number % 5 else data[: random.integers(reach)]
+
+
+def in_another_process(work, *arguments):
+    """Its exit code. One that hangs is killed."""
+    process = get_context("fork").Process(target=work, args=arguments)
+    process.start()
+    process.join(60)
+    process.kill()
+    return process.exitcode
 
 
 def capped(function):

@@ -29,7 +29,10 @@ def test_a_run_that_is_killed_three_times_ends_as_an_unbroken_one(lab, scratch_l
 
     def kill_when(condition):
         with log.open("a") as file, started(scratch_lab, "dvc", "repro", output=file) as dvc:
-            until(condition, dvc, pause=0.05)
+            try:
+                until(condition, dvc, pause=0.05)
+            finally:
+                print(log.read_text())  # pytest shows it after a failure.
 
     kill_when(lambda: "Trial 1," in log.read_text())
     kill_when(lambda: any(scratch_lab.glob("store/checkpoints/*/*.ckpt")))

@@ -3,7 +3,6 @@
 import os
 from dataclasses import replace
 from itertools import count
-from multiprocessing import get_context
 from pathlib import Path
 
 import pytest
@@ -13,6 +12,7 @@ from kneeml.errors import TrainingFailed
 from kneeml.params.xray import Recipe, XraySearch
 from kneeml.training.search import Job, confirm, run_trials
 from kneeml.training.studies import counted
+from tests.helpers import in_another_process
 
 PAPER = {"loss.epsilon": 0.2, "loss.alpha": 0.3, "exchange.candidates": 2}
 
@@ -34,14 +34,6 @@ def job(folder, evaluate=likes_alpha, **params):
         evaluate,
         ignore,
     )
-
-
-def in_another_process(work, *arguments):
-    process = get_context("fork").Process(target=work, args=arguments)
-    process.start()
-    process.join(60)
-    process.kill()
-    return process.exitcode
 
 
 def killed_in_trial_four(folder):

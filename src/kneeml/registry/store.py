@@ -4,12 +4,15 @@ import logging
 import os
 from pathlib import Path
 
+from filelock import FileLock
 from mlflow import MlflowClient
+from mlflow.db import upgrade
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 from kneeml.errors import KneemlError
-from kneeml.paths import DATABASE, MLFLOW_FILES
+from kneeml.files import replacing
+from kneeml.paths import DATABASE, MLFLOW_FILES, STORE
 from kneeml.registry.moving import mend_paths
 
 
@@ -32,8 +35,18 @@ def store_uri() -> str:
 def open_store() -> MlflowClient:
     logging.getLogger("mlflow").setLevel(logging.ERROR)
     logging.getLogger("alembic").setLevel(logging.WARNING)
+    if not os.environ.get("MLFLOW_TRACKING_URI") and not DATABASE.exists():
+        _create_database()
     mend_paths(store_uri())
     return MlflowClient(store_uri(), store_uri())
+
+
+def _create_database() -> None:
+    """MLflow builds it in many steps, and never opens one whose building was interrupted."""
+    with FileLock(STORE / f"{DATABASE}.lock"):
+        if not DATABASE.exists():
+            with replacing(DATABASE) as draft:
+                upgrade([f"sqlite:///{draft}"], standalone_mode=False)
 
 
 def experiment_id(client: MlflowClient, name: str) -> str:

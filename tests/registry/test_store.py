@@ -1,0 +1,24 @@
+import os
+
+import pytest
+from sqlalchemy import Engine, event
+
+from kneeml.registry.store import experiment_id, open_store
+from tests.helpers import in_another_process
+
+
+def killed_after(words):
+    @event.listens_for(Engine, "after_cursor_execute")
+    def die(_connection, _cursor, statement, *_):
+        if words in statement:
+            os._exit(9)
+
+    open_store()
+
+
+@pytest.mark.parametrize("words", ["ADD COLUMN", "CREATE TABLE _alembic_tmp"])
+def test_a_store_opens_after_a_kill_while_it_was_created(workspace, words):
+    assert in_another_process(killed_after, words) == 9
+    client = open_store()
+    assert client.get_experiment(experiment_id(client, "knees")).name == "knees"
+    assert [path.name for path in workspace.glob("*mlflow.db*")] == ["mlflow.db"]
