@@ -94,10 +94,10 @@ stages:
         - src/kneeml/imaging
         - src/kneeml/case.py
         - src/kneeml/manifest.py
-      outs:
-        - artifacts/datasets/${key}/arrays.npy
-        - artifacts/datasets/${key}/prepared.csv
-        - artifacts/datasets/${key}/contact_sheet
+      outs:  # They persist, since an error in the corrections points to the contact sheet.
+        - artifacts/datasets/${key}/arrays.npy: {persist: true}
+        - artifacts/datasets/${key}/prepared.csv: {persist: true}
+        - artifacts/datasets/${key}/contact_sheet: {persist: true}
 
   search:
     foreach: ${models}

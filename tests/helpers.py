@@ -65,3 +65,15 @@ def capped(function):
     done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout + done.stderr
+
+
+def snapshot(folder):
+    """By name, each file's bytes, each link's target, and any pipe."""
+    found = {}
+    for path in folder.rglob("*"):
+        name = path.relative_to(folder).as_posix()
+        if path.is_symlink():
+            found[name] = path.readlink()
+        elif not path.is_dir():
+            found[name] = path.read_bytes() if path.is_file() else "pipe"
+    return found

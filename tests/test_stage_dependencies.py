@@ -16,7 +16,9 @@ STAGES = {
     for name, stage in YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"].items()
 }
 # DVC tracks the parameters' values, and the others decide no result.
-EXEMPT = re.compile(r"kneeml\.(params\..*|errors|files|paths|progress|tasks|registry\.moving)")
+EXEMPT = re.compile(
+    r"kneeml\.(params\..*|errors|files|outputs|paths|progress|tasks|registry\.moving)"
+)
 
 
 def file_of(module):

@@ -1,22 +1,38 @@
-"""Hashing files, and writing them so that a kill or a full disk never leaves a part of one."""
+"""Hashing files, and writing them so that a kill or a full disk never leaves a part of one.
 
+`replacing` is for kneeml's own places, such as artifacts/. See `outputs` for those that users name.
+"""
+
+import glob
 import hashlib
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import mkdtemp
+
+from filelock import FileLock
+
+_LOCK, _MARK = "lock", "made-by-kneeml"
 
 
 @contextmanager
 def scratch_beside(path: Path) -> Iterator[Path]:
-    """An empty folder on the path's disk. The next use clears what a kill left there."""
-    scratch = path.with_name(f".{path.name}.draft")
-    shutil.rmtree(scratch, ignore_errors=True)
-    scratch.mkdir(parents=True)
+    """An empty folder on the path's disk, which no other writer shares."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    prefix = f".{path.name[:40]}."
+    for mark in path.parent.glob(f"{glob.escape(prefix)}*.draft/{_MARK}"):
+        # The system frees the lock of a writer that was killed.
+        with suppress(OSError), FileLock(mark.with_name(_LOCK), timeout=0):
+            shutil.rmtree(mark.parent)
+    holder = Path(mkdtemp(".draft", prefix, path.parent))
     try:
-        yield scratch
+        with FileLock(holder / _LOCK):
+            (holder / _MARK).touch()
+            (holder / "scratch").mkdir()
+            yield holder / "scratch"
     finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+        shutil.rmtree(holder, ignore_errors=True)
 
 
 @contextmanager
@@ -29,7 +45,7 @@ def replacing(path: Path) -> Iterator[Path]:
             # A failed write does not say which file it was.
             error.filename = error.filename or str(path)
             raise
-        if path.is_dir():
+        if path.is_dir() and draft.is_dir():
             path.rename(draft.with_name(f"old {path.name}"))
         draft.replace(path)
 

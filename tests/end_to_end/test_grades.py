@@ -43,7 +43,7 @@ def test_five_grades_get_a_probability_each_and_are_explained(tmp_path):
     save(tmp_path / "new/a.png", film()[0])
     save(tmp_path / "new/b.png", b"hello")
     run(lab, "kneeml", "explain", "knee-oa-grades", "../new", "--beside", folder / "package")
-    assert {path.name for path in (lab / "explanations").iterdir()} == {
+    assert {path.name for path in lab.glob("explanations/[!.]*")} == {
         "1.html",
         "1L.png",
         "1R.png",

@@ -22,6 +22,7 @@ app.add_typer(data_app, name="data")
 app.add_typer(registry_app)
 app.add_typer(experiments_app)
 PRESET_HELP = "demo, cpu, best, gpu or paper."
+ANSWERS_HEADER = rb"source,status,reason,prediction,[^\n]*,(y2|weight_[\w-]+)\n"
 
 
 def _show_version(asked: bool) -> None:
@@ -49,7 +50,8 @@ def init(
     """Make a workspace. In an existing one, restore what is missing and change nothing else."""
     from kneeml.workspace.create import create_workspace
 
-    create_workspace(folder, preset)
+    for note in create_workspace(folder, preset):
+        print(note)
     print(f"{folder} is a workspace. In it, run `kneeml data add PATH` or `kneeml data demo`,")
     print("then `dvc repro`.")
 
@@ -61,8 +63,7 @@ def preset(name: Annotated[str, typer.Argument(help=PRESET_HELP)]) -> None:
     from kneeml.workspace.params_file import write_preset
 
     read_values()
-    write_preset(name)
-    print(f"params.yaml holds the {name} preset. The old file is params.yaml.bak.")
+    print(*write_preset(name), sep="\n")
 
 
 @app.command()
@@ -77,14 +78,15 @@ def predict(
     ] = None,
 ) -> None:
     """Score files as the server would, a row per knee or exam."""
-    from kneeml.manifest import to_csv, write_csv
+    from kneeml.manifest import to_csv
+    from kneeml.outputs import writing_file
 
-    if output and not output.parent.is_dir():
-        raise KneemlError(f"The folder of {output} does not exist. Create it.")
-    answers = kneeml.load_model(model).predict(*paths, side=side)
     if output:
-        write_csv(answers, output)
+        with writing_file(output, ANSWERS_HEADER, paths) as draft:
+            answers = kneeml.load_model(model).predict(*paths, side=side)
+            draft.write_text(to_csv(answers), encoding="utf-8", errors="surrogateescape")
     else:
+        answers = kneeml.load_model(model).predict(*paths, side=side)
         print(to_csv(answers), end="")
     refused = answers["reason"][answers["status"] != "ok"]
     if len(refused) == len(answers):

@@ -16,6 +16,7 @@ from kneeml.experiments.output import Outcome, write_table
 from kneeml.experiments.runs import Run, plan_runs
 from kneeml.experiments.tables import Row, Table, load_table, plan_rows
 from kneeml.manifest import About
+from kneeml.outputs import Kind, writing_folder
 from kneeml.params.load import load_params
 from kneeml.paths import DatasetFiles
 from kneeml.tasks import task_module
@@ -23,6 +24,11 @@ from kneeml.training.fit import estimate_seconds
 from kneeml.training.lessons import Lessons
 
 QUICK = {"network.weights": None, "train.epochs": 1, "train.epoch_share": 0.02}
+TABLE = Kind(
+    "ablate",
+    files=("table.csv", "table.tex", "table.svg", "curves.svg"),
+    opening=rb"row,published,[^\n]*,cases,caption\n",
+)
 
 
 @dataclass(frozen=True)
@@ -44,8 +50,10 @@ class Plan:
         return f"{count} trainings to do, in about {timedelta(seconds=round(seconds))}."
 
     def carry_out(self, folder: Path) -> str:
-        outcomes = [_outcome(row, by_seed) for row, by_seed in self.runs]
-        return write_table(folder, self.table, outcomes, self.caption)
+        with writing_folder(folder, TABLE) as draft:
+            outcomes = [_outcome(row, by_seed) for row, by_seed in self.runs]
+            text = write_table(draft, self.table, outcomes, self.caption)
+        return f"{text}\nCSV, LaTeX and SVG are in {folder}."
 
 
 def plan_table(

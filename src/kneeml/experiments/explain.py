@@ -12,6 +12,7 @@ from kneeml.data.contact_sheet import Tile, write_sheet
 from kneeml.data.heat import side_by_side
 from kneeml.errors import KneemlError, Refusal
 from kneeml.manifest import CaseReader
+from kneeml.outputs import Kind, output_in, writing_folder
 from kneeml.progress import progress_bar
 from kneeml.registry.cases import find_cases
 from kneeml.registry.contents import KNEE
@@ -22,6 +23,8 @@ from kneeml.reporting.insight import restore
 from kneeml.serving.settings import Settings
 from kneeml.tasks import task_module
 from kneeml.training.attribution import attribute
+
+EXPLANATIONS = Kind("explain", files=("1.html",), opening=rb".*<title>Explanations, page 1<")
 
 
 class Explainer:
@@ -68,7 +71,19 @@ def explain(models: Sequence[str], paths: Sequence[Path], folder: Path) -> Path:
         f"Grad-CAM of {', '.join(models)}, from left to right. Yellow marks the most evidence for "
         "the predicted class. Each picture has its own scale, and none shows a cause."
     )
-    return write_sheet(folder, "Explanations", guide, _tiles(explainers, cases, folder))
+    # A folder of cases can hold the pictures that this command drew last time.
+    earlier = output_in(folder, EXPLANATIONS)
+    found = {index: Path(case).resolve() for index, case in cases["case"].items()}
+    named = {path.resolve() for path in paths}
+    drawn = [
+        index
+        for index, path in found.items()
+        if path.parent == earlier.folder and path not in named and earlier.is_own(Path(path.name))
+    ]
+    inputs = [*paths, *(path for index, path in found.items() if index not in drawn)]
+    with writing_folder(folder, EXPLANATIONS, inputs) as draft:
+        tiles = _tiles(explainers, cases.drop(drawn), draft)
+        return folder / write_sheet(draft, "Explanations", guide, tiles).name
 
 
 def _tiles(explainers: list[Explainer], cases: pd.DataFrame, folder: Path) -> Iterator[Tile]:

@@ -40,7 +40,6 @@ class Outcome:
 
 def write_table(folder: Path, table: Table, outcomes: list[Outcome], caption: str) -> str:
     """Write the files, and give the table as text."""
-    folder.mkdir(parents=True, exist_ok=True)
     numbers = pd.DataFrame([_numbers(outcome, outcomes[0]) for outcome in outcomes])
     write_csv(numbers.assign(caption=caption), folder / "table.csv")
     shown = pd.DataFrame([_cells(outcome, outcomes[0], table.metric) for outcome in outcomes])
@@ -52,7 +51,7 @@ def write_table(folder: Path, table: Table, outcomes: list[Outcome], caption: st
         panels = {o.row.name: (o.features, o.feature_classes) for o in outcomes}
         classes = list(outcomes[0].row.lessons.model.classes)
         save_svg(draw_features(panels, classes, title), folder / "features.svg")
-    return f"{shown.to_string(index=False)}\n\n{caption}\nCSV, LaTeX and SVG are in {folder}."
+    return f"{shown.to_string(index=False)}\n\n{caption}"
 
 
 def _numbers(outcome: Outcome, first: Outcome) -> dict[str, Any]:

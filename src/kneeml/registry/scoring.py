@@ -25,11 +25,13 @@ def load_predictor(package: Path) -> Any:
     It works on one thread, since scoring cases side by side uses cores better.
     """
     try:
-        (code,) = (package / "code").absolute().glob("kneeml_*")
+        # Python's caches can outlast the code of an earlier export to the same folder.
+        (top,) = (package / "code").absolute().glob("kneeml_*/__init__.py")
+        code = top.parent
         # The same code may have been loaded from another package, whose files are gone.
         for name in [name for name in sys.modules if name.startswith(code.name)]:
             del sys.modules[name]
-        spec = spec_from_file_location(code.name, code / "__init__.py")
+        spec = spec_from_file_location(code.name, top)
         assert spec
         sys.modules[code.name] = module_from_spec(spec)
         task = import_module(f"{code.name}.{Settings.load(package / KNEE).task}.inference.prepare")

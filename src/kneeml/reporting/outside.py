@@ -17,8 +17,9 @@ from kneeml.data.summary import left_out
 from kneeml.errors import KneemlError
 from kneeml.evaluation.metrics import TITLES
 from kneeml.evaluation.threshold import refit_threshold
-from kneeml.files import replacing, write_whole
+from kneeml.files import write_whole
 from kneeml.manifest import used, write_csv
+from kneeml.outputs import Kind, writing_folder
 from kneeml.params.schema import Gate, Model
 from kneeml.registry.contents import KNEE, Reference, was_trained_on
 from kneeml.registry.scoring import load_predictor, request_of, score, worst_per_case
@@ -29,26 +30,21 @@ from kneeml.serving.settings import Settings
 from kneeml.tasks import task_module
 
 TRAINED_ON, CALIBRATED_ON = "its image or person was in training", "its image was in validation"
+EVALUATION = Kind(
+    "evaluate",
+    files=("metrics.json", "report.html", "predictions.csv", "manifest.csv"),
+    opening=rb'\{\s*"model_id".*"overlap"',
+    needs_own_folder=True,
+)
 
 
 def evaluate_outside(name: str, package: Path, path: Path, folder: Path) -> list[str]:
     if not path.exists():
         raise KneemlError(f"{path} does not exist. Check the path.")
-    if folder.is_file() or (folder.exists() and not _is_ours(folder)):
-        raise KneemlError(f"{folder} holds other files than an evaluation. Name a new folder.")
-    with TemporaryDirectory() as scratch, replacing(folder.resolve()) as draft:
-        draft.mkdir()
+    with TemporaryDirectory() as scratch, writing_folder(folder, EVALUATION, [path]) as draft:
         is_zip = path.is_file() and path.suffix.lower() == ".zip"
         lines = _write(name, package, unzip(path, Path(scratch)) if is_zip else path, path, draft)
     return [*lines, f"See {folder / 'report.html'}"]
-
-
-def _is_ours(folder: Path) -> bool:
-    names = {
-        path.name for path in folder.iterdir() if path.suffix != ".svg" and path.name[0] != "."
-    }
-    ours = {"report.html", "metrics.json", "predictions.csv", "manifest.csv"}
-    return names == ours or not any(folder.iterdir())
 
 
 def _write(name: str, package: Path, place: Path, shown: Path, folder: Path) -> list[str]:

@@ -1,5 +1,6 @@
 """Refuse a faulty params.yaml before any work starts."""
 
+import os
 from pathlib import Path
 
 from kneeml.busy import other_pipelines
@@ -23,7 +24,7 @@ def check() -> None:
                 f"or run `kneeml data remove {name}`."
             )
     for name, dataset in params.datasets.items():
-        if not (corrections := DatasetFiles(name).corrections).exists():
+        if not os.path.lexists(corrections := DatasetFiles(name).corrections):
             header = task_module(dataset.task, "data.conventions").CORRECTIONS
             write_whole(corrections, header + "\n")
     for task in TASKS:

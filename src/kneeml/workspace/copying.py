@@ -2,18 +2,20 @@
 
 import filecmp
 import hashlib
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from types import ModuleType
 
 from kneeml.data.archive import need_room
 from kneeml.data.source import PHANTOM_MARK, Source, list_files
 from kneeml.errors import KneemlError
+from kneeml.files import scratch_beside, write_whole
 from kneeml.manifest import prefixed
-from kneeml.paths import LINKED, STORE
+from kneeml.outputs import Output, keep_as_backup
+from kneeml.paths import DATA, LINKED, STORE
 
 Plan = dict[Path, Path]
 """Where each file comes from, by its place in the copy."""
@@ -21,15 +23,19 @@ Plan = dict[Path, Path]
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """On the workspace's disk, so that its files can be moved into data/ at no cost."""
-    STORE.mkdir(exist_ok=True)
-    with TemporaryDirectory(dir=STORE) as folder:
-        yield Path(folder).absolute()
+    """On the disk of data/, so that its files can be moved there at no cost."""
+    DATA.mkdir(exist_ok=True)
+    near = STORE if DATA.stat().st_dev == Path.cwd().stat().st_dev else DATA
+    with scratch_beside(near.absolute() / "copying") as folder:
+        yield folder
 
 
 def copy(
     place: Path, source: Source, reader: ModuleType, target: Path, scratch: Path, replace: bool
-) -> None:
+) -> list[str]:
+    """Gives notes for the user."""
+    if place.resolve().is_relative_to(target.resolve()):
+        return _use_in_place(place, source, reader, target)
     if place.is_file() or _reaches_outside(source, place):
         plan = _plan_table(source.tables[0], source, reader, scratch)
     else:
@@ -38,12 +44,39 @@ def copy(
         wanted = {*_files(source, only_used=True), *source.tables, place / PHANTOM_MARK}
         wanted.add(scratch / "table.csv")
         plan = {k: path for k, path in plan.items() if wanted & {path, *path.parents}}
-    if not replace and not _holds_only_part_of(target, plan):
+    return carry_out(plan, target, scratch, replace)
+
+
+def _use_in_place(place: Path, source: Source, reader: ModuleType, target: Path) -> list[str]:
+    folder = place if place.is_dir() else place.parent
+    if folder.resolve() != target.resolve() or _reaches_outside(source, folder):
         raise KneemlError(
-            f"{target} holds files that differ from, or are not in, the new data. "
-            "Give --replace to overwrite it, or another --name."
+            f"{place} lies in {target}, where its copy would go. Give another --name."
         )
-    carry_out(plan, target, scratch, replace)
+    if place.is_file():
+        reader.TABLE.find(folder)  # Refuses a second table.
+    if not copy_record(target).exists():
+        write_whole(copy_record(target), "")
+    return [f"Nothing was copied, as it is in {target} already."]
+
+
+def delete_copy(target: Path) -> list[str]:
+    """Delete the files that `data add` put there. Gives notes for the user."""
+    if copy_record(target).exists() and not target.is_symlink():
+        with scratch_folder() as nothing:
+            Output(target, copy_record(target)).replace(nothing)
+        copy_record(target).unlink()
+    if not os.path.lexists(target):
+        return [f"Removed {target}."]
+    return [
+        f"Kept {len(list_files(target))} files in {target}: kneeml has no record of writing them "
+        "as they are. Delete them yourself if you have another copy."
+    ]
+
+
+def copy_record(target: Path) -> Path:
+    """Outside data/, so that it is no part of what DVC hashes."""
+    return STORE / "copies" / f"{target.name}.kneeml"
 
 
 def link(place: Path, source: Source, reader: ModuleType, target: Path) -> None:
@@ -55,6 +88,9 @@ def link(place: Path, source: Source, reader: ModuleType, target: Path) -> None:
             f"{place}: --link needs the table in a folder that holds all of its files and not the "
             "workspace, since DVC hashes that folder. Move the table, or leave out --link."
         )
+    if target.exists() and not target.is_symlink():
+        raise KneemlError(f"{target} is no link, so it is kept. Move it, or give another --name.")
+    folder = folder.resolve() if folder.is_relative_to(target.absolute()) else folder
     LINKED.mkdir(exist_ok=True)
     target.unlink(missing_ok=True)
     target.symlink_to(folder)
@@ -103,28 +139,49 @@ def _plan_table(table: Path, source: Source, reader: ModuleType, scratch: Path) 
     return plan | {Path("table.csv"): scratch / "table.csv"}
 
 
-def _holds_only_part_of(target: Path, plan: Plan) -> bool:
-    """Whether carrying out the plan would only add to what is there."""
-    return not target.exists() or all(
-        place in plan and filecmp.cmp(path, plan[place])
-        for place, path in plan_folder(target).items()
-    )
+def carry_out(plan: Plan, target: Path, scratch: Path, replace: bool) -> list[str]:
+    """Without `replace`, files are only added. Gives notes for the user."""
+    present = plan_folder(target)
+    same = {
+        place
+        for place, path in present.items()
+        if place in plan and filecmp.cmp(path, plan[place], shallow=False)
+    }
+    differs = len(same) < len(present)
+    if differs and not replace:
+        raise KneemlError(
+            f"{target} holds files that differ from, or are not in, the new data. Give another "
+            "--name, or --replace, which replaces only the files that kneeml copied there."
+        )
+    inputs = {origin.resolve() for origin in plan.values()}
+    # Release 1 kept no record, and a clone has none: the folder may be the only copy.
+    is_unknown = differs and not copy_record(target).exists()
+    if is_unknown and any(path.is_relative_to(target.resolve()) for path in inputs):
+        raise KneemlError(f"The new data names files in {target}. Give another --name.")
+    kept = set() if is_unknown else same
+    staged = _stage({k: origin for k, origin in plan.items() if k not in kept}, target, scratch)
+    notes = []
+    if is_unknown:
+        backup = keep_as_backup(target, scratch.parents[1].relative_to(Path.cwd()) / "replaced")
+        notes.append(f"kneeml has no record of writing the old {target}, so it is now {backup}.")
+    Output(target, copy_record(target), inputs).replace(staged, kept)
+    if others := plan_folder(target).keys() - plan.keys():
+        notes.append(
+            f"Kept {len(others)} files in {target} that kneeml did not write as they are, such as "
+            f"{min(others)}. They are read as a part of the data set."
+        )
+    return notes
 
 
-def carry_out(plan: Plan, target: Path, scratch: Path, replace: bool) -> None:
-    needed = {k: origin for k, origin in plan.items() if replace or not (target / k).exists()}
-    outside = [origin for origin in needed.values() if not origin.is_relative_to(scratch)]
+def _stage(plan: Plan, target: Path, scratch: Path) -> Path:
+    outside = [origin for origin in plan.values() if not origin.is_relative_to(scratch)]
     need_room(sum(origin.stat().st_size for origin in outside), target, scratch)
-    staged = scratch / "staged"
-    for place, origin in needed.items():
+    (staged := scratch / "staged").mkdir()
+    for place, origin in plan.items():
         (staged / place).parent.mkdir(parents=True, exist_ok=True)
         (shutil.move if origin.is_relative_to(scratch) else shutil.copy2)(origin, staged / place)
         (staged / place).chmod(0o644)
-    if replace and target.exists():
-        shutil.move(target, scratch / "replaced")
-    for place in needed:
-        (target / place).parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(staged / place, target / place)
+    return staged
 
 
 def _files(source: Source, only_used: bool = False) -> set[Path]:

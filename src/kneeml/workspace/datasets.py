@@ -44,12 +44,12 @@ def add(
         model = lists.default_model(task, name, label, whole) if task else None
         source = limit_people(whole, select.limit, load_params().split) if task else whole
         disk = [copying.disk_needed(whole)] if source.sparse else []
+        lines = [f"{name}: {source.layout}, in {target}"]
         if link:
             copying.link(place, source, reader, target)
         else:
-            copying.copy(place, source, reader, target, scratch, replace)
+            lines += copying.copy(place, source, reader, target, scratch, replace)
 
-    lines = [f"{name}: {source.layout}, in {target}"]
     if not task or not model:
         return lines + source.notes + lists.enlist_boxes(name, target, source)
     dataset = Dataset(task=task, path=target.as_posix(), select=select)

@@ -1,6 +1,5 @@
 """Keeping the lists of params.yaml in step with the data."""
 
-import shutil
 from pathlib import Path
 
 from kneeml.data.source import PHANTOM_MARK, Source
@@ -10,6 +9,7 @@ from kneeml.params.load import load_params
 from kneeml.params.schema import Boxes, Dataset, Model
 from kneeml.paths import DATA, LINKED
 from kneeml.tasks import Task, task_module
+from kneeml.workspace.copying import delete_copy
 from kneeml.workspace.params_file import DETECTOR, VIEWS, write_values
 
 
@@ -50,7 +50,7 @@ def enlist(name: str, dataset: Dataset, model_name: str, model: Model) -> list[s
             models[key] = old.model_copy(update={"dataset": name, "label": label})
     write_values({"datasets": datasets, "models": models})
     for other in retired:
-        remove(other)
+        lines += remove(other)
         lines.append(f"Retired {other}: real data and phantoms never mix.")
     return lines
 
@@ -87,11 +87,12 @@ def remove(name: str) -> list[str]:
     write_values({"datasets": datasets, "models": models, "detectors": detectors, **starter})
     lines = [f"Dropped {key} from params.yaml." for key in params.models if key not in models]
     path = Path(entry.path)
-    ours = path in (DATA / name, LINKED / name)
-    if not ours or any(Path(other.path) == path for other in datasets.values()):
-        return [*lines, f"Removed {name} from params.yaml, and left {path} as it is."]
-    if path.is_symlink():
+    others = [Path(other.path).resolve() for other in (datasets | detectors).values()]
+    here = path.resolve()
+    in_use = any(other.is_relative_to(here) or here.is_relative_to(other) for other in others)
+    if path == LINKED / name and path.is_symlink() and not in_use:
         path.unlink()
-    elif path.exists():
-        shutil.rmtree(path)
-    return [*lines, f"Removed {path}."]
+        return [*lines, f"Removed the link {path}."]
+    if path == DATA / name and not in_use:
+        return lines + delete_copy(path)
+    return [*lines, f"Removed {name} from params.yaml, and left {path} as it is."]

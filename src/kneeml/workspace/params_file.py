@@ -15,6 +15,7 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from kneeml.errors import KneemlError
 from kneeml.files import write_whole
+from kneeml.outputs import backup_name
 from kneeml.params.load import PARAMS_FILE, check_values, read_values
 from kneeml.params.recipe import put
 
@@ -31,16 +32,18 @@ def preset_values(name: str) -> dict[str, Any]:
     return {"preset": name, **presets[name]}
 
 
-def write_preset(name: str, path: Path = PARAMS_FILE) -> None:
-    """Rewrite the file, keeping what describes the data. The old one stays as a .bak file."""
+def write_preset(name: str, path: Path = PARAMS_FILE) -> list[str]:
+    """Rewrite the file, keeping what describes the data, and a backup. Gives notes for the user."""
     values, old = preset_values(name), read_values(path) if path.exists() else {}
     for key in ABOUT_THE_DATA:
         with suppress(KeyError, TypeError):
             put(values, key, reduce(getitem, key.split("."), old))
     document = _commented(check_values(values, path))
+    notes = [f"{path} holds the {name} preset."]
     if path.exists():
-        shutil.copy(path, f"{path}.bak")
-    write_whole(path, _text(document))
+        notes.append(f"The old file is {shutil.copy(path, backup_name(path))}.")
+    write_whole(path.resolve(), _text(document))
+    return notes
 
 
 def write_values(changes: Mapping[str, Any]) -> None:
@@ -49,7 +52,7 @@ def write_values(changes: Mapping[str, Any]) -> None:
     for key, value in changes.items():
         put(document, key, _styled(value))
     check_values(YAML(typ="safe").load(_text(document)))
-    write_whole(PARAMS_FILE, _text(document))
+    write_whole(PARAMS_FILE.resolve(), _text(document))
 
 
 def _commented(section: BaseModel) -> CommentedMap:

@@ -26,7 +26,8 @@ def add_phantoms(seed: int = 0, films: bool = False) -> list[str]:
             with copying.scratch_folder() as scratch:
                 draw(drawn := scratch / "drawn", seed)
                 (drawn / PHANTOM_MARK).write_text(text)
-                copying.carry_out(copying.plan_folder(drawn), folder, scratch, replace=True)
+                plan = copying.plan_folder(drawn)
+                lines += copying.carry_out(plan, folder, scratch, replace=True)
         source = task_module(task, "data.sources").read_source(folder, Selection())
         dataset = Dataset(task=task, path=folder.as_posix())
         lines.append(f"{name}: drawn with seed {seed}, in {folder}")

@@ -24,8 +24,7 @@ def quickstart(data: str) -> list[str]:
         import torch
 
         preset = "gpu" if torch.cuda.is_available() else "cpu"
-        write_preset(preset)
-        lines.append(f"params.yaml now holds the {preset} preset.")
+        lines += write_preset(preset)
     return lines
 
 
