@@ -42,6 +42,14 @@ class Prepared:
     warnings: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Unusable:
+    """A part of a case, such as one knee of two, that gets a row with no answer."""
+
+    reason: str
+    fields: dict[str, str | int]
+
+
 def read_input(path: Path) -> bytes:
     """A file's bytes, or a folder as a zip file, which is how the server gets it."""
     try:
