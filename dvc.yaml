@@ -222,6 +222,7 @@ stages:
         - src/kneeml/imaging
         - src/kneeml/data
         - src/kneeml/serving/settings.py
+        - src/kneeml/serving/identity.py
         - src/kneeml/registry/card.py
         - src/kneeml/registry/lookup.py
         - src/kneeml/registry/versions.py

@@ -17,7 +17,7 @@ from kneeml.case import Case
 from kneeml.errors import Refusal
 from kneeml.evaluation.metrics import auc, auc_difference
 from kneeml.imaging.runtime import open_session
-from kneeml.registry.contents import KNEE
+from kneeml.serving.identity import KNEE
 from kneeml.serving.settings import NETWORK_FILE
 from kneeml.xray.inference.detection import STARTER
 from kneeml.xray.inference.prepare import prepare

@@ -12,7 +12,8 @@ from prefect.futures import as_completed
 from prefect.settings import PREFECT_API_URL, temporary_settings
 from prefect.task_runners import ThreadPoolTaskRunner
 
-from kneeml.errors import KneemlError, without_traceback
+from kneeml.errors import KneemlError
+from kneeml.exits import without_traceback
 from kneeml.files import scratch_beside
 from kneeml.imaging.runtime import cores
 from kneeml.paths import DatasetFiles
@@ -63,14 +64,10 @@ def on_dask(dataset: str, address: str) -> None:
         preprocess.with_options(task_runner=runner)(dataset)
 
 
-def _without_known_traceback(record: logging.LogRecord) -> bool:
-    return not (record.exc_info and isinstance(record.exc_info[1], KneemlError | OSError))
-
-
 if __name__ == "__main__":
-    # Prefect would print the traceback of an error that is the user's to fix.
+    # Prefect would print each error's traceback and message, which can quote a patient's details.
     for name in ("prefect.flow_runs", "prefect.task_runs"):
-        logging.getLogger(name).addFilter(_without_known_traceback)
+        logging.getLogger(name).addFilter(lambda record: not record.exc_info)
     with without_traceback():
         if address := os.environ.get("KNEEML_DASK_ADDRESS"):
             on_dask(sys.argv[1], address)

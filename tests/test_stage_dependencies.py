@@ -17,7 +17,7 @@ STAGES = {
 }
 # DVC tracks the parameters' values, and the others decide no result.
 EXEMPT = re.compile(
-    r"kneeml\.(params\..*|errors|files|outputs|paths|progress|tasks|registry\.moving)"
+    r"kneeml\.(params\..*|errors|exits|files|hashing|outputs|paths|progress|tasks|registry\.moving)"
 )
 
 

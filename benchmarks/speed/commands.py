@@ -16,10 +16,10 @@ from kneeml.imaging.runtime import open_session
 from kneeml.manifest import read_csv, used
 from kneeml.params.load import load_params
 from kneeml.paths import DatasetFiles
-from kneeml.registry.contents import KNEE
 from kneeml.registry.lookup import find_package
 from kneeml.registry.scoring import load_predictor, request_of
 from kneeml.serving.close_calls import is_close
+from kneeml.serving.identity import KNEE
 from kneeml.serving.settings import INT8_FILE, NETWORK_FILE
 from kneeml.serving.views import views_of
 from kneeml.workspace.create import create_workspace

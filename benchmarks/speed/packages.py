@@ -6,12 +6,12 @@ from pathlib import Path
 
 from benchmarks.speed.training import batch, objective, section
 from kneeml.mri.inference.prepare import shape
-from kneeml.registry.contents import KNEE
 from kneeml.registry.export import export_onnx
 from kneeml.registry.int8 import quantise
 from kneeml.registry.lookup import find_package
 from kneeml.registry.package import write_package
-from kneeml.serving.settings import INT8_FILE, NETWORK_FILE, Settings
+from kneeml.serving.identity import KNEE, compute_id
+from kneeml.serving.settings import ID_FILE, INT8_FILE, NETWORK_FILE, Settings
 
 
 def champions(folder):
@@ -20,6 +20,7 @@ def champions(folder):
     if settings.test_views > 1:
         packages[f"{settings.precision}, one view"] = shutil.copytree(champion, Path(folder, "one"))
         replace(settings, test_views=1).save(Path(folder, "one", KNEE))
+        Path(folder, "one", KNEE, ID_FILE).write_text(compute_id(Path(folder, "one")))
     return packages
 
 

@@ -9,10 +9,10 @@ from typing import Any
 import pandas as pd
 
 from kneeml.errors import KneemlError
-from kneeml.registry.cases import find_cases
-from kneeml.registry.contents import KNEE
+from kneeml.registry.inputs import Input, cases_of
 from kneeml.registry.lookup import find_package
 from kneeml.registry.scoring import load_predictor, score
+from kneeml.serving.identity import KNEE
 from kneeml.serving.settings import Settings
 
 Place = str | PathLike[str]
@@ -36,9 +36,9 @@ class Model:
         """From the lowest labels up. Of two, the last is the positive one."""
         return list(self._settings.classes)
 
-    def predict(self, path: Place, *more: Place, side: str | None = None) -> pd.DataFrame:
-        """A row for each knee or exam in these files and folders, as `kneeml predict` gives."""
-        cases = find_cases(self._settings, [Path(place) for place in (path, *more)])
+    def predict(self, path: Input, *more: Input, side: str | None = None) -> pd.DataFrame:
+        """A row for each knee or exam in these inputs, as `kneeml predict` gives."""
+        cases = cases_of(self._settings, [path, *more])
         answers = score(self._predictor, cases.assign(side=side) if side else cases)
         return answers.reset_index(drop=True)
 

@@ -1,13 +1,11 @@
-"""Errors that are the user's to fix, and how they are shown."""
+"""Errors, by whose they are to fix."""
 
 import errno
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from io import TextIOWrapper
+import logging
+import traceback
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_STORES = ("mlflow.exceptions", "sqlalchemy.exc", "botocore.exceptions", "boto3.exceptions")
+LOG = logging.getLogger("kneeml")
 
 
 class KneemlError(Exception):
@@ -26,20 +24,12 @@ class Irrelevant(Refusal):
     """A sound file that shows something else, such as a hand."""
 
 
-@contextmanager
-def without_traceback() -> Iterator[None]:
-    """End the program with the message alone when the fault is in its input or a store."""
-    if isinstance(sys.stdout, TextIOWrapper):
-        # A file's name can hold what the terminal cannot show.
-        sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        yield
-    except (KneemlError, OSError) as error:
-        remedy = ". Make room, and run it again." * (getattr(error, "errno", 0) in NO_ROOM)
-        sys.exit(f"Error: {error}{remedy}")
-    except Exception as error:
-        # By name, since importing these libraries takes seconds.
-        if type(error).__module__ not in _STORES:
-            raise
-        cause = str(error).partition("\n")[0]
-        sys.exit(f"Error: a store failed: {cause}. Check its disk or server, and run it again.")
+class InternalError(KneemlError):
+    """A fault of kneeml's own, which is already logged. The input may be sound."""
+
+
+def log_internal(error: BaseException) -> str:
+    """Log where it happened, and name its kind. Its message could quote a patient's details."""
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    LOG.error("Traceback of an internal error:\n%s%s", frames, type(error).__name__)
+    return f"unexpected {type(error).__name__}"

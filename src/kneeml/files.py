@@ -1,10 +1,9 @@
-"""Hashing files, and writing them so that a kill or a full disk never leaves a part of one.
+"""Writing files so that a kill or a full disk never leaves a part of one.
 
 `replacing` is for kneeml's own places, such as artifacts/. See `outputs` for those that users name.
 """
 
 import glob
-import hashlib
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -54,18 +53,3 @@ def write_whole(path: Path, content: str | bytes) -> None:
     data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
     with replacing(path) as draft:
         draft.write_bytes(data)
-
-
-def digest(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
-
-
-def hash_files(*places: Path, without: str = "") -> str:
-    hashed = hashlib.sha256()
-    for place in places:
-        for path in sorted(place.rglob("*")) if place.is_dir() else [place]:
-            if path.is_file() and path.name != without and "__pycache__" not in path.parts:
-                hashed.update(path.relative_to(place).as_posix().encode())
-                hashed.update(digest(path))
-    return hashed.hexdigest()[:16]

@@ -17,6 +17,8 @@ SPLITS = ("train", "val", "test")
 COLUMNS = ("case", "person", "split", "reason", "digest")
 OPTIONS = ("side", "box")
 UNREADABLE = "unreadable: "
+NAMELESS = "unknown-"
+"""How the stand-in id begins of a case that names no person."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,11 @@ def corrected(cases: pd.DataFrame) -> pd.DataFrame:
     return cases
 
 
+def _content(cell: str | bytes) -> bytes:
+    """A case that was given in memory holds its bytes in place of a path."""
+    return cell if isinstance(cell, bytes) else read_input(Path(cell))
+
+
 class CaseReader:
     """Reads rows' files, once for neighbouring rows that name the same ones."""
 
@@ -84,6 +91,6 @@ class CaseReader:
     def read(self, row: Mapping[Any, str]) -> Case:
         paths = {k.removeprefix("file_"): v for k, v in row.items() if k.startswith("file_") and v}
         if paths != self._paths:
-            self._case = Case({name: read_input(Path(path)) for name, path in paths.items()})
+            self._case = Case({name: _content(cell) for name, cell in paths.items()})
             self._paths = paths
         return replace(self._case, options={key: row[key] for key in OPTIONS if row.get(key)})

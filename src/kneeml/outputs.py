@@ -14,7 +14,8 @@ from itertools import count
 from pathlib import Path
 
 from kneeml.errors import KneemlError
-from kneeml.files import digest, scratch_beside
+from kneeml.files import scratch_beside
+from kneeml.hashing import digest
 
 FORMAT = 1
 

@@ -32,6 +32,7 @@ class DatasetFiles:
         self.prepared = self.folder / "prepared.csv"
         self.sheet = self.folder / "contact_sheet"
         self.corrections = Path("corrections", f"{name}.csv")
+        self.splits = Path("splits", f"{name}.json")
         # Outside DVC, which would delete them when the checks fail.
         self.data_docs = STORE / "data_docs" / name
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kneeml.data.index import build_manifest
-from kneeml.data.splits import assign_splits
+from kneeml.data.placements import Placements
 from kneeml.manifest import read_csv, to_csv, used, write_csv
 from kneeml.params.schema import Selection, Split
 from kneeml.xray.data import sources
@@ -74,18 +74,18 @@ def test_a_users_table(tmp_path):
 @given(st.lists(st.text("abc123", min_size=1, max_size=3), min_size=2, max_size=40))
 def test_people_stay_together_and_nobody_moves_when_data_is_added(people):
     cases = pd.DataFrame({"person": people, "split": ""})
-    splits, _ = assign_splits(cases, Split())
+    splits = Placements().assign(cases, Split())
     assert (splits.groupby(cases["person"]).nunique() == 1).all()
-    assert list(assign_splits(cases[1:], Split())[0]) == list(splits[1:])
+    assert list(Placements().assign(cases[1:], Split())) == list(splits[1:])
 
 
 def test_a_missing_validation_split_comes_from_train():
     cases = pd.DataFrame({"person": map(str, range(2000)), "split": ["train", "test"] * 1000})
-    splits, notes = assign_splits(cases, Split())
+    splits = (placements := Placements()).assign(cases, Split())
     assert (splits[1::2] == "test").all()
     assert set(splits[::2]) == {"train", "val"}
     assert 70 < (splits == "val").sum() < 130
-    assert "drawn from train" in notes[0]
+    assert "drawn from train" in placements.notes()[0]
 
 
 def test_text_stays_text_in_spreadsheets_and_comes_back(tmp_path):

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kneeml.data.cohort import folds
-from kneeml.data.splits import assign_splits
+from kneeml.data.placements import Placements
 from kneeml.data.summary import cautions
 from kneeml.params.schema import Split
 
@@ -11,7 +11,8 @@ PEOPLE = st.lists(st.text("01aé", min_size=1, max_size=3), min_size=1, max_size
 
 
 def splits(people, seed):
-    return list(assign_splits(pd.DataFrame({"person": people, "split": ""}), Split(seed=seed))[0])
+    cases = pd.DataFrame({"person": people, "split": ""})
+    return list(Placements().assign(cases, Split(seed=seed)))
 
 
 @given(PEOPLE, PEOPLE, st.integers(0, 99))

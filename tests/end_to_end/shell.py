@@ -30,6 +30,7 @@ def run(folder, *command, succeeds=True, **settings):
     output = done.stdout + done.stderr
     assert (done.returncode == 0) == succeeds, output
     assert "Traceback" not in output, output
+    assert "Internal error" not in output, output
     return output
 
 

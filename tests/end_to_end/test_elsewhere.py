@@ -90,9 +90,13 @@ def test_new_files_are_scored_once_and_drift_is_noticed(scratch_lab, tmp_path, m
     assert "Nothing new" in score_new("knee-oa", tmp_path / "in").lines[0]
     (tmp_path / "in/still arriving.png").unlink()
 
+    (record,) = (scratch_lab / "scores/knee-oa").glob("*.csv")
+    own = record.with_name("summary.csv")
+    pd.read_csv(record)[["source", "status", "model_id"]].to_csv(own)
     for knee in knees[40:]:
         arrive(knee.name, np.uint8(255 * (np.array(Image.open(knee)) / 255) ** 2))
     assert any("Drift in brightness" in w for w in score_new("knee-oa", tmp_path / "in").warnings)
+    own.unlink()
     rows = pd.concat(map(pd.read_csv, (scratch_lab / "scores/knee-oa").glob("*.csv")))
     assert rows["source"].is_unique
     assert len(rows) == len(knees) + 1

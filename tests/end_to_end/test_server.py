@@ -72,6 +72,7 @@ BAD = {
     "deep": ("[" * 50_000, {}, 400),
     "many cells": ('{"dataframe_records": [' + "{}," * 100_000, {}, 413),
     "large": ("", {"Content-Length": str(2**30)}, 413),
+    "capitals": (json.dumps({"dataframe_records": [{"Image": IMAGE}]}), {}, 400),
     "parquet": (IMAGE, {"Content-Type": "application/vnd.apache.parquet"}, 415),
 }
 
@@ -86,8 +87,14 @@ def test_an_error_shows_no_traceback_and_echoes_no_image(post, log, kind):
     assert post({"image": IMAGE})[0]["status"] == "ok"
 
 
+def test_sources_that_are_numbers_are_echoed(post):
+    sources = [1, 2, 12345678901234567891, None]
+    answers = post(*({"image": IMAGE, "source": source} for source in sources))
+    assert [answer["source"] for answer in answers] == ["1", "2", "12345678901234567891", "3"]
+
+
 def test_too_many_rows_are_refused_and_csv_is_taken(post):
-    (answer,) = post(*[{"side": "L"}] * 1001)
-    assert "at most 1000 rows" in answer["reason"]
+    status, text = post.send(json.dumps({"dataframe_records": [{"side": "L"}] * 1001}))
+    assert (status, "at most 1000 rows" in text) == (413, True)
     _, text = post.send(f"source,image\n007,{IMAGE}\n", {"Content-Type": "text/csv"})
     assert [(a["source"], a["status"]) for a in json.loads(text)["predictions"]] == [("007", "ok")]

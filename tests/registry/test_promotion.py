@@ -11,7 +11,7 @@ import torch
 from kneeml.case import Case
 from kneeml.errors import KneemlError
 from kneeml.params.schema import Gate
-from kneeml.registry.contents import KNEE, Reference, compute_id, save_trained_on
+from kneeml.registry.contents import Reference, save_trained_on
 from kneeml.registry.export import export_onnx
 from kneeml.registry.gate import run_gate
 from kneeml.registry.history import history
@@ -21,6 +21,7 @@ from kneeml.registry.record import RunRecord
 from kneeml.registry.scoring import load_predictor, score
 from kneeml.registry.store import aliases, open_store
 from kneeml.registry.versions import package_of, register
+from kneeml.serving.identity import KNEE, compute_id
 from kneeml.serving.settings import ID_FILE, NETWORK_FILE, Settings
 from kneeml.xray.inference.prepare import prepare
 from tests.helpers import crop, save

@@ -1,10 +1,13 @@
 import os
+import sqlite3
+from contextlib import closing
 
 import pytest
 from sqlalchemy import Engine, event
 
+from kneeml.errors import KneemlError
 from kneeml.registry.store import experiment_id, open_store
-from tests.helpers import in_another_process
+from tests.helpers import in_another_process, save
 
 
 def killed_after(words):
@@ -22,3 +25,15 @@ def test_a_store_opens_after_a_kill_while_it_was_created(workspace, words):
     client = open_store()
     assert client.get_experiment(experiment_id(client, "knees")).name == "knees"
     assert [path.name for path in workspace.glob("*mlflow.db*")] == ["mlflow.db"]
+
+
+def test_a_damaged_registry_or_one_of_another_mlflow_gets_its_remedy(workspace):
+    save(workspace / "mlflow.db", "no database" * 100)
+    with pytest.raises(KneemlError, match=r"mlflow.db is damaged.*move it away"):
+        open_store()
+    (workspace / "mlflow.db").unlink()
+    assert in_another_process(open_store) == 0
+    with closing(sqlite3.connect("mlflow.db")) as database, database:
+        database.execute("UPDATE alembic_version SET version_num = 'later'")
+    with pytest.raises(KneemlError, match=r"another MLflow.*mlflow db upgrade sqlite"):
+        open_store()

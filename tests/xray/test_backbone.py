@@ -1,3 +1,8 @@
+import subprocess
+import sys
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
+
 import pytest
 import timm
 import torch
@@ -59,3 +64,22 @@ def test_a_classifier_is_ignored_and_a_missing_layer_is_refused(name):
 def test_unfit_backbones_are_refused(name, size, message):
     with pytest.raises(KneemlError, match=message):
         create_vit(name, None, size)
+
+
+def test_a_proxy_that_refuses_the_hub_gets_a_remedy(tmp_path):
+    class Refuses(BaseHTTPRequestHandler):
+        def do_CONNECT(self):
+            self.send_error(403)
+
+    code = "from kneeml.training.pretrained import read_weights; read_weights('our/vit')"
+    with HTTPServer(("127.0.0.1", 0), Refuses) as proxy:
+        Thread(target=proxy.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{proxy.server_port}"
+        settings = {
+            "HTTPS_PROXY": address,
+            "HF_ENDPOINT": "https://127.0.0.1",
+            "HOME": str(tmp_path),
+        }
+        done = subprocess.run([sys.executable, "-c", code], env=settings, capture_output=True)
+        proxy.shutdown()
+    assert b"KneemlError: params.yaml: weights our/vit" in done.stderr.splitlines()[-1]

@@ -1,5 +1,6 @@
 """The `kneeml` command."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +11,8 @@ import kneeml
 from kneeml.cli.data import app as data_app
 from kneeml.cli.experiments import app as experiments_app
 from kneeml.cli.registry import app as registry_app
-from kneeml.errors import KneemlError, without_traceback
+from kneeml.errors import KneemlError
+from kneeml.exits import VERBOSE, without_traceback
 
 app = typer.Typer(
     help=kneeml.__doc__,
@@ -38,8 +40,12 @@ def options(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", help="Show the traceback of an internal error.")
+    ] = False,
 ) -> None:
-    pass
+    if verbose:
+        os.environ[VERBOSE] = "1"
 
 
 @app.command()
@@ -80,6 +86,7 @@ def predict(
     """Score files as the server would, a row per knee or exam."""
     from kneeml.manifest import to_csv
     from kneeml.outputs import writing_file
+    from kneeml.registry.scoring import require_no_error
 
     if output:
         with writing_file(output, ANSWERS_HEADER, paths) as draft:
@@ -88,6 +95,7 @@ def predict(
     else:
         answers = kneeml.load_model(model).predict(*paths, side=side)
         print(to_csv(answers), end="")
+    require_no_error(answers)
     refused = answers["reason"][answers["status"] != "ok"]
     if len(refused) == len(answers):
         raise KneemlError(f"Every input was refused, most often because {refused.mode()[0]}.")
@@ -121,5 +129,6 @@ def ui(
 
 
 def main() -> None:
+    # People add --verbose to the end of the command that failed.
     with without_traceback():
-        app()
+        app(sorted(sys.argv[1:], key=lambda word: word != "--verbose"))

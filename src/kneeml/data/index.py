@@ -8,12 +8,21 @@ from typing import Any
 import pandas as pd
 
 from kneeml.case import Case
+from kneeml.data.placements import Placements
 from kneeml.data.source import PHANTOM_MARK, Source, is_system_file, list_files
-from kneeml.data.splits import assign_splits
 from kneeml.data.summary import cautions
 from kneeml.errors import Irrelevant, Refusal
 from kneeml.imaging.runtime import cores
-from kneeml.manifest import COLUMNS, SPLITS, UNREADABLE, CaseReader, input_key, prefixed, used
+from kneeml.manifest import (
+    COLUMNS,
+    NAMELESS,
+    SPLITS,
+    UNREADABLE,
+    CaseReader,
+    input_key,
+    prefixed,
+    used,
+)
 from kneeml.params.schema import Split
 from kneeml.progress import progress_bar
 
@@ -22,9 +31,13 @@ Fingerprint = Callable[[Case], dict[str, str]]
 
 
 def build_manifest(
-    folder: Path, source: Source, fingerprint: Fingerprint, split: Split
+    folder: Path,
+    source: Source,
+    fingerprint: Fingerprint,
+    split: Split,
+    placements: Placements | None = None,
 ) -> tuple[pd.DataFrame, list[str]]:
-    """The manifest, and notes for the user."""
+    """The manifest, and notes for the user. `placements` is brought up to date."""
     columns = [*COLUMNS, *source.cases.columns.drop(list(COLUMNS), errors="ignore")]
     cases = (
         source.cases.reindex(columns=columns, fill_value="")
@@ -42,16 +55,17 @@ def build_manifest(
     readable = cases["reason"] == ""
     nameless = readable & (cases["person"] == "")
     if nameless.any():
-        cases.loc[nameless, "person"] = "unknown-" + cases.loc[nameless, "digest"].str[:12]
+        cases.loc[nameless, "person"] = NAMELESS + cases.loc[nameless, "digest"].str[:12]
         notes.append(
             f"{nameless.sum()} cases name no person, so each counts as one. If a person has "
             "several, they may fall in different splits and flatter the results."
         )
-    cases.loc[readable, "split"], split_notes = assign_splits(cases[readable], split)
+    placements = placements or Placements()
+    cases.loc[readable, "split"] = placements.assign(cases[readable], split)
     duplicates = _duplicates(cases[readable])
     cases.loc[duplicates.index, "reason"] = duplicates
     manifest = pd.concat([cases, _other_files(folder, source)], ignore_index=True)
-    return manifest.fillna(""), notes + split_notes + cautions(used(cases))
+    return manifest.fillna(""), notes + placements.notes() + cautions(used(cases))
 
 
 def _fingerprints(cases: pd.DataFrame, fingerprint: Fingerprint) -> pd.DataFrame:

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import replace
 
 from kneeml.data.source import Source
-from kneeml.data.splits import assign_splits
+from kneeml.data.splits import draw_splits
 from kneeml.manifest import prefixed, used
 from kneeml.params.schema import Split
 
@@ -19,7 +19,7 @@ def limit_people(source: Source, limit: int | None, split: Split) -> Source:
     kept = used(cases).copy()
     # A case with no person stands for one, by its row: a table's paths change when it is copied.
     kept["person"] = kept["person"].where(kept["person"] != "", kept["case"].str.split(":").str[0])
-    kept["split"] = assign_splits(kept, split)[0]
+    kept["split"] = draw_splits(kept, split)
     kept = kept.sort_values("person", key=lambda people: people.map(_draw), kind="stable")
     is_repeat = kept.duplicated(["split", *prefixed(kept, "label_")])
     people = kept["person"][is_repeat.sort_values(kind="stable").index].unique()[:limit]

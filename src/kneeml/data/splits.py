@@ -14,16 +14,18 @@ def place(person: str, params: Split) -> str:
     return "val" if point < params.val else "test" if point > 1 - params.test else "train"
 
 
-def assign_splits(cases: pd.DataFrame, params: Split) -> tuple["pd.Series[str]", list[str]]:
-    """Each case's split, and notes on what was decided. Given splits are kept, right or wrong."""
+def given_splits(cases: pd.DataFrame) -> "pd.Series[str]":
+    """What the data states for each case or its person, or null."""
     given = cases["split"].where(cases["split"] != "")
-    given = given.fillna(given.groupby(cases["person"]).transform("first"))
-    hashed = cases["person"].map(lambda person: place(person, params))
-    if given.isna().any():
-        return given.fillna(hashed), []
+    return given.fillna(given.groupby(cases["person"]).transform("first"))
+
+
+def draw_splits(cases: pd.DataFrame, params: Split) -> "pd.Series[str]":
+    """Each case's split. Given ones are kept, right or wrong; a missing one comes from train."""
+    given = given_splits(cases)
+    drawn = cases["person"].map(lambda person: place(person, params))
     missing = [split for split in ("val", "test") if split not in set(given)]
-    carved = (given == "train") & hashed.isin(missing)
-    notes = [
-        f"No {split} split is given, so it is drawn from train, by person." for split in missing
-    ]
-    return given.mask(carved, hashed), notes if carved.any() else []
+    # Beside blank rows, `train` alone marks people who must be trained on.
+    if given.isna().any() and len(missing) == 2:
+        missing = []
+    return given.mask((given == "train") & drawn.isin(missing), drawn).fillna(drawn)

@@ -14,12 +14,13 @@ from kneeml.errors import KneemlError, Refusal
 from kneeml.manifest import CaseReader
 from kneeml.outputs import Kind, output_in, writing_folder
 from kneeml.progress import progress_bar
+from kneeml.registry import scoring
 from kneeml.registry.cases import find_cases
-from kneeml.registry.contents import KNEE
 from kneeml.registry.export import check_agreement
 from kneeml.registry.lookup import find_package
 from kneeml.registry.scoring import load_predictor, request_of
 from kneeml.reporting.insight import restore
+from kneeml.serving.identity import KNEE
 from kneeml.serving.settings import Settings
 from kneeml.tasks import task_module
 from kneeml.training.attribution import attribute
@@ -42,11 +43,16 @@ class Explainer:
     def panels(self, row: Mapping[Any, str]) -> dict[str, tuple[Image.Image, str]]:
         """A picture and a caption for each knee, by its side, or for the exam."""
         request = request_of(row)
-        answers = self.predictor.answer(request, "")
-        if answers[0]["status"] != "ok":
+        answers = scoring.answer(self.predictor, row)
+        scoring.require_no_error(pd.DataFrame(answers))
+        if all(answer["status"] != "ok" for answer in answers):
             raise Refusal(answers[0]["reason"])
         panels = {}
         for prepared, answer in zip(self.predictor.prepare(request), answers, strict=True):
+            if answer["status"] != "ok":
+                caption = f"{self.name} refused it: {answer['reason']}"
+                panels[answer["side"]] = Image.new("L", (240, 240)), caption
+                continue
             inputs = torch.tensor(prepared.array[None])
             check_agreement(self.objective, self.predictor.session, inputs)
             called = list(self.settings.classes).index(answer["prediction"])

@@ -7,10 +7,10 @@ from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 
 from kneeml.evaluation.metrics import TITLES
-from kneeml.registry.contents import KNEE
 from kneeml.registry.lookup import gate_results
 from kneeml.registry.record import RunRecord
 from kneeml.registry.versions import package_of
+from kneeml.serving.identity import KNEE
 from kneeml.serving.settings import Settings
 
 MAX_DESCRIPTION = 5000

@@ -1,4 +1,4 @@
-"""What lies in a package, and the hash that identifies it."""
+"""What a package remembers of the data that made it."""
 
 import hashlib
 import json
@@ -7,13 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from kneeml.errors import KneemlError
-from kneeml.files import hash_files
 from kneeml.manifest import OPTIONS
-from kneeml.serving.settings import ID_FILE
+from kneeml.serving.identity import KNEE
 
-KNEE = Path("artifacts/knee")
-ENTRY = "entry.py"
 TRAINED_ON_FILE = "trained_on.json"
 REFERENCE_FILE = "reference.json"
 
@@ -38,24 +34,6 @@ class Reference:
 def input_keys(cases: pd.DataFrame) -> "pd.Series[str]":
     parts = cases.reindex(columns=["digest", *OPTIONS], fill_value="")
     return parts.agg(" ".join, axis="columns").str.strip()
-
-
-def compute_id(package: Path) -> str:
-    """Over weights, settings and code. MLflow's own files hold a time, and are left out."""
-    return hash_files(package / KNEE, package / "code", package / ENTRY, without=ID_FILE)
-
-
-def is_intact(package: Path) -> bool:
-    return (package / KNEE / ID_FILE).is_file() and compute_id(package) == stated_id(package)
-
-
-def require_intact(package: Path) -> None:
-    if not is_intact(package):
-        raise KneemlError(f"{package} has changed since it was packaged. Restore it.")
-
-
-def stated_id(package: Path) -> str:
-    return (package / KNEE / ID_FILE).read_text()
 
 
 def save_trained_on(cases: pd.DataFrame, folder: Path) -> None:

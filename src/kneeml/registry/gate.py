@@ -8,9 +8,10 @@ from kneeml.errors import KneemlError
 from kneeml.params.schema import Gate
 from kneeml.registry import checks
 from kneeml.registry.checks import Verdict
-from kneeml.registry.contents import KNEE, Reference, is_intact, was_trained_on
+from kneeml.registry.contents import Reference, was_trained_on
 from kneeml.registry.isolated import score_alone
 from kneeml.registry.scoring import scores_of
+from kneeml.serving.identity import KNEE, is_intact
 from kneeml.serving.settings import Settings
 
 CASES_STRAINED = 40

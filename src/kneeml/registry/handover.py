@@ -5,8 +5,8 @@ from pathlib import Path
 
 from kneeml.outputs import Kind, writing_folder
 from kneeml.registry.card import model_card
-from kneeml.registry.contents import require_intact
 from kneeml.registry.versions import find_version, package_of
+from kneeml.serving.identity import require_intact
 
 EXPORT = Kind("export", files=("MODEL_CARD.md", "MLmodel"), needs_own_folder=True)
 

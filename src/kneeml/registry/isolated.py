@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from kneeml.errors import KneemlError, Refusal
+from kneeml.errors import LOG, KneemlError, Refusal
 from kneeml.registry.scoring import one_per_case, request_of
 
 PROBE = Path(__file__).with_name("probe.py")
@@ -41,4 +41,6 @@ def score_alone(package: Path, cases: pd.DataFrame, strained: int = 0) -> pd.Dat
             cause = (log.read_text().strip().splitlines() or ["it was killed"])[-1]
             raise KneemlError(f"it does not answer in a fresh process: {cause[:300]}")
         answers = pd.DataFrame(json.loads(output.read_text()))
+        if (answers["status"] == "error").any():
+            LOG.error("%s", log.read_text())
     return one_per_case(answers.set_index(cases.index[answers["source"].to_numpy(int)]))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kneeml.paths import DATABASE, MLFLOW_FILES
-from kneeml.registry.contents import KNEE
+from kneeml.serving.identity import KNEE
 
 SET_ASIDE = "set_aside"
 """Marks a champion that a person replaced. The pipeline never promotes it again."""

@@ -22,11 +22,15 @@ def mend_paths(uri: str) -> None:
     if not uri.startswith("sqlite:"):
         return
     database = Path(make_url(uri).database or "").absolute()
-    if not (files := database.parent / MLFLOW_FILES).is_dir() or not database.is_file():
+    files = database.parent / MLFLOW_FILES
+    if not database.is_file():
         return
     new = files.resolve().as_uri()
     # A store that is read-only, or still being created, stays as it is.
     with suppress(sqlite3.OperationalError), closing(sqlite3.connect(database, 30)) as db, db:
+        db.execute("PRAGMA schema_version")  # MLflow would retry a damaged one for two minutes.
+        if not files.is_dir():
+            return
         query = "SELECT DISTINCT artifact_location FROM experiments WHERE artifact_location LIKE ?"
         for old in {row[0] for row in db.execute(query, [f"file:%/{MLFLOW_FILES}"])} - {new}:
             for table, column in COLUMNS:

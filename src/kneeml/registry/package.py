@@ -14,13 +14,13 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 
 import kneeml
-from kneeml.files import hash_files
-from kneeml.registry.contents import ENTRY, KNEE, compute_id
+from kneeml.hashing import hash_files
+from kneeml.serving.identity import ENTRY, KNEE, compute_id
 from kneeml.serving.predictor import FIELDS
 from kneeml.serving.settings import ID_FILE, Settings
 from kneeml.tasks import task_module
 
-SERVED_CODE = ("__init__.py", "case.py", "errors.py", "imaging", "serving")
+SERVED_CODE = ("__init__.py", "case.py", "errors.py", "hashing.py", "imaging", "serving")
 REQUIREMENTS = ("mlflow", "numpy", "onnxruntime", "pandas")
 _ENTRY = """from mlflow.models import set_model
 

@@ -21,7 +21,7 @@ def strain(predictor: Any, request: dict[str, str]) -> dict[str, float]:
         return np.array(each or [answer["probability"]])
 
     start = time.perf_counter()
-    prepared = predictor.prepare(request)[0]
+    prepared = next(found for found in predictor.prepare(request) if hasattr(found, "array"))
     plain, array = probabilities(prepared.array), prepared.array
     found = {"seconds": time.perf_counter() - start}
     rows, columns = (

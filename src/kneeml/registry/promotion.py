@@ -13,13 +13,13 @@ from kneeml.errors import KneemlError
 from kneeml.params.schema import Gate
 from kneeml.registry.card import refresh_card
 from kneeml.registry.checks import Verdict
-from kneeml.registry.contents import is_intact, require_intact
 from kneeml.registry.gate import run_gate, works
 from kneeml.registry.history import history, record_change
 from kneeml.registry.lookup import SET_ASIDE
 from kneeml.registry.scoring import load_predictor
 from kneeml.registry.store import aliases, champion
 from kneeml.registry.versions import package_of
+from kneeml.serving.identity import is_intact, require_intact
 
 ROLLED_BACK = "rolled back to"
 MAX_REASON = 1000

@@ -11,11 +11,11 @@ from typing import Any
 
 import pandas as pd
 
-from kneeml.errors import KneemlError, Refusal
+from kneeml.errors import InternalError, KneemlError, Refusal, log_internal
 from kneeml.imaging.runtime import cores
 from kneeml.manifest import CaseReader, prefixed
 from kneeml.progress import progress_bar
-from kneeml.registry.contents import KNEE
+from kneeml.serving.identity import KNEE, require_intact
 from kneeml.serving.settings import Settings
 
 
@@ -24,6 +24,7 @@ def load_predictor(package: Path) -> Any:
 
     It works on one thread, since scoring cases side by side uses cores better.
     """
+    require_intact(package)
     try:
         # Python's caches can outlast the code of an earlier export to the same folder.
         (top,) = (package / "code").absolute().glob("kneeml_*/__init__.py")
@@ -38,7 +39,8 @@ def load_predictor(package: Path) -> Any:
         return import_module(f"{code.name}.serving.predictor").Predictor(package / KNEE, task, 1)
     except Exception as error:  # A package runs its own code, which can fail in any way.
         raise KneemlError(
-            f"{package} does not load ({type(error).__name__}). Restore it, or train it again."
+            f"{package} does not load ({log_internal(error)}). Install the libraries in its "
+            "requirements.txt."
         ) from None
 
 
@@ -50,9 +52,25 @@ def request_of(row: Mapping[Any, str]) -> dict[str, str]:
 
 def answer(predictor: Any, row: Mapping[Any, str]) -> list[dict[str, Any]]:
     try:
-        return list(predictor.answer(request_of(row), row["case"]))
+        request = request_of(row)
     except Refusal as refusal:
         return [predictor.refuse(row["case"], str(refusal))]
+    answers = list(predictor.answer(request, row["case"]))
+    if answers[0]["status"] == "refused" and answers[0]["reason"].startswith("unexpected "):
+        # Release 1's packages call their own fault a refusal, and log nothing.
+        answers[0]["status"] = "error"
+        try:
+            for prepared in predictor.prepare(request):
+                predictor.score(prepared)
+        except Exception as error:
+            log_internal(error)
+    return answers
+
+
+def require_no_error(answers: pd.DataFrame) -> None:
+    """Unlike a refusal, the model's own fault says nothing of the case."""
+    if len(reasons := answers.loc[answers["status"] == "error", "reason"]):
+        raise InternalError(f"{len(reasons)} cases got no answer ({reasons.iloc[0]})")
 
 
 def score(predictor: Any, cases: pd.DataFrame) -> pd.DataFrame:
@@ -69,6 +87,7 @@ def score(predictor: Any, cases: pd.DataFrame) -> pd.DataFrame:
 
 def one_per_case(answers: pd.DataFrame) -> pd.DataFrame:
     """For labelled cases, where one label cannot be shared between two answers."""
+    require_no_error(answers)
     several = answers.index.duplicated(keep=False)
     single = answers.astype({"probability": float})
     single.loc[several, ["status", "reason"]] = [
@@ -81,6 +100,8 @@ def one_per_case(answers: pd.DataFrame) -> pd.DataFrame:
 
 def worst_per_case(answers: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
     """For outside sets, where a film of two knees carries the label of its worse one."""
+    require_no_error(answers)
+    # A refused knee sorts last, and so refuses its film: it may be the worse one.
     ranks = answers.assign(rank=answers["prediction"].map({c: i for i, c in enumerate(classes)}))
     ordered = ranks.astype({"probability": float}).sort_values(["rank", "probability"])
     return ordered[~ordered.index.duplicated(keep="last")].drop(columns="rank").sort_index()

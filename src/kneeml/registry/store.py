@@ -2,8 +2,10 @@
 
 import logging
 import os
+import sqlite3
 from pathlib import Path
 
+import mlflow
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.db import upgrade
@@ -18,7 +20,7 @@ from kneeml.registry.moving import mend_paths
 
 def existing_store() -> MlflowClient:
     """Opening a store creates it, which commands that only read should not do."""
-    if "MLFLOW_TRACKING_URI" not in os.environ and not DATABASE.exists():
+    if not os.environ.get("MLFLOW_TRACKING_URI") and not DATABASE.exists():
         raise KneemlError(
             "No registry is here. Run this in a workspace, after `dvc repro`, or set "
             "MLFLOW_TRACKING_URI."
@@ -37,8 +39,29 @@ def open_store() -> MlflowClient:
     logging.getLogger("alembic").setLevel(logging.WARNING)
     if not os.environ.get("MLFLOW_TRACKING_URI") and not DATABASE.exists():
         _create_database()
-    mend_paths(store_uri())
-    return MlflowClient(store_uri(), store_uri())
+    try:
+        mend_paths(store_uri())
+        return MlflowClient(store_uri(), store_uri())
+    except sqlite3.DatabaseError:
+        raise KneemlError(
+            f"{store_uri().removeprefix('sqlite:///')} is damaged. Restore it from a backup. Or "
+            "move it away: `dvc repro` then registers today's models again, without the history."
+        ) from None
+    except MlflowException as error:
+        if "database schema" not in error.message:
+            raise
+        raise KneemlError(
+            f"The registry was written by another MLflow than this one, {mlflow.__version__}. If "
+            "that one was newer, install it here. If it was older, back the registry up and run "
+            f"`mlflow db upgrade {_shown_uri()}`."
+        ) from None
+
+
+def _shown_uri() -> str:
+    """A server's address can hold a password."""
+    return (
+        '"$MLFLOW_TRACKING_URI"' if os.environ.get("MLFLOW_TRACKING_URI") else "sqlite:///mlflow.db"
+    )
 
 
 def _create_database() -> None:

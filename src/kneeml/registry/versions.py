@@ -13,11 +13,11 @@ from mlflow.exceptions import MlflowException
 from kneeml.errors import KneemlError
 from kneeml.files import replacing
 from kneeml.paths import STORE
-from kneeml.registry.contents import KNEE, stated_id
 from kneeml.registry.lookup import parse_model
 from kneeml.registry.record import RunRecord
 from kneeml.registry.runs import find_run
 from kneeml.registry.store import aliases, existing_store
+from kneeml.serving.identity import KNEE, stated_id
 from kneeml.serving.settings import Settings
 
 TO_REBUILD = ("params.yaml", "dvc.lock", "data.dvc")

@@ -1,7 +1,9 @@
 """Scoring the files in a folder that a model has not scored yet, and looking for drift."""
 
 import hashlib
+import re
 import time
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -13,16 +15,19 @@ import pandas as pd
 from kneeml.data.source import visible_files
 from kneeml.errors import KneemlError
 from kneeml.evaluation.drift import MIN_CASES, drift_warnings, traits
-from kneeml.files import digest
+from kneeml.hashing import digest
 from kneeml.manifest import prefixed, read_csv, write_csv
 from kneeml.paths import SCORES
-from kneeml.registry.contents import KNEE, Reference
-from kneeml.registry.scoring import answer, load_predictor, request_of
+from kneeml.registry.cases import passed_over
+from kneeml.registry.contents import Reference
+from kneeml.registry.scoring import answer, load_predictor, request_of, require_no_error
 from kneeml.registry.versions import find_version, package_of
+from kneeml.serving.identity import KNEE
 from kneeml.serving.settings import Settings
 from kneeml.tasks import task_module
 
 SETTLED_SECONDS = 5
+LEDGER_COLUMNS = ["stamp", "content", "model_id", "status"]
 WINDOW = 100
 """Drift is judged on a run's cases, and on earlier ones up to this many."""
 
@@ -39,19 +44,26 @@ def score_new(model: str, folder: Path) -> Scored:
         raise KneemlError(f"{folder} is no folder. Check the path.")
     client, version = find_version(model)
     package, ledger = package_of(client, version), SCORES / version.name
-    earlier = [read_csv(path) for path in sorted(ledger.glob("*.csv"))]
-    past = pd.concat(earlier or [pd.DataFrame(columns=["stamp", "content", "model_id", "status"])])
+    past, notes = _read_ledger(ledger)
     cases = _cases(Settings.load(package / KNEE), folder)
-    new = _unseen(cases, past)
+    notes += passed_over(folder, cases)
+    new, skipped = _unseen(cases, past)
+    notes += [f"{count} cases {why}." for why, count in skipped.items()]
     if new.empty:
-        return Scored([f"Nothing new among the {len(cases)} cases in {folder}."], [])
+        return Scored([f"Nothing new among the {len(cases)} cases in {folder}.", *notes], [])
 
-    answers = pd.DataFrame(_answers(load_predictor(package), new), dtype=object)
-    write_csv(answers, file := ledger / f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.csv")
+    found = pd.DataFrame(_answers(load_predictor(package), new), dtype=object)
+    # A case on which the model itself failed is not recorded, so the next run tries it again.
+    answers = found[found["status"] != "error"]
+    file = ledger / f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.csv"
+    if len(answers):
+        write_csv(answers, file)
+    require_no_error(found)
     refused = (answers["status"] != "ok").sum()
     lines = [
         f"{len(new)} new of {len(cases)} cases: {len(answers) - refused} answers and {refused} "
-        f"refusals by {version.name} version {version.version}, in {file}."
+        f"refusals by {version.name} version {version.version}, in {file}.",
+        *notes,
     ]
     rows = pd.concat([past[past["model_id"] == version.tags["model_id"]], answers])
     recent = rows[rows["status"] == "ok"].tail(max(len(answers) - refused, WINDOW))
@@ -67,14 +79,36 @@ def score_new(model: str, folder: Path) -> Scored:
     )
 
 
+def _read_ledger(folder: Path) -> tuple[pd.DataFrame, list[str]]:
+    """What earlier runs wrote, and a note on each of the user's own tables beside it."""
+    tables, notes = [pd.DataFrame(columns=LEDGER_COLUMNS)], []
+    for path in sorted(folder.glob("*.csv")):
+        if not re.fullmatch(r"\d{8}-\d{6}-\d{6}", path.stem):
+            notes.append(f"{path} is no run's record, and was not read.")
+            continue
+        try:
+            tables.append(read_csv(path))
+            tables[-1][LEDGER_COLUMNS]
+        except (ValueError, KeyError):
+            raise KneemlError(
+                f"{path} is the record of a run, and has been changed. Restore it, or rename it "
+                "to have its cases scored again."
+            ) from None
+    return pd.concat(tables), notes
+
+
 def _cases(settings: Settings, folder: Path) -> pd.DataFrame:
     inputs = task_module(settings.task, "inference.prepare").inputs(settings.preprocess)
     found = task_module(settings.task, "data.sources").arrivals(folder, inputs)
     return pd.concat([pd.DataFrame(columns=["case"]), *found], ignore_index=True).fillna("")
 
 
-def _unseen(cases: pd.DataFrame, past: pd.DataFrame) -> pd.DataFrame:
-    """A file is known by its content. Its name, size and time only save reading it again."""
+def _unseen(cases: pd.DataFrame, past: pd.DataFrame) -> tuple[pd.DataFrame, Counter[str]]:
+    """The new cases, and counts of why others are passed over.
+
+    A file is known by its content. Its name, size and time only save reading it again.
+    """
+    skipped = Counter[str]()
     stamps, contents, rows = set(past["stamp"]), set(past["content"]), []
     for row in cases.to_dict("records"):
         named = [Path(row[column]) for column in prefixed(cases, "file_") if row[column]]
@@ -82,23 +116,29 @@ def _unseen(cases: pd.DataFrame, past: pd.DataFrame) -> pd.DataFrame:
         try:
             states = [(str(f.resolve()), f.stat().st_size, f.stat().st_mtime) for f in files]
             stamp = hashlib.sha256(ascii(states).encode()).hexdigest()[:24]
-            if stamp in stamps or any(0 <= time.time() - s[2] < SETTLED_SECONDS for s in states):
+            if stamp in stamps:
+                continue
+            if any(0 <= time.time() - state[2] < SETTLED_SECONDS for state in states):
+                skipped["are still arriving, and wait for the next run"] += 1
                 continue
             content = hashlib.sha256(b"".join(map(digest, files))).hexdigest()[:24]
         except OSError:
             # Scoring names the cause. Once the file can be read, it counts as new.
             stamp, content = "", hashlib.sha256(ascii(named).encode()).hexdigest()[:24]
-        if content not in contents:
+        if content in contents:
+            skipped["are copies of others, and are not scored again"] += 1
+        else:
             contents.add(content)
             rows.append(row | {"stamp": stamp, "content": content})
-    return pd.DataFrame(rows)
+    return pd.DataFrame(rows), skipped
 
 
 def _answers(predictor: Any, cases: pd.DataFrame) -> Iterator[dict[str, Any]]:
     for case in cases.to_dict("records"):
         answers = answer(predictor, case)
         described: list[dict[str, float]] = [{}]
-        if answers[0]["status"] == "ok":
-            described = [traits(found.array) for found in predictor.prepare(request_of(case))]
+        if any(said["status"] == "ok" for said in answers):
+            found = predictor.prepare(request_of(case))
+            described = [traits(one.array) if hasattr(one, "array") else {} for one in found]
         for said, more in zip(answers, described, strict=True):
             yield said | more | {"stamp": case["stamp"], "content": case["content"]}

@@ -21,11 +21,12 @@ from kneeml.files import write_whole
 from kneeml.manifest import used, write_csv
 from kneeml.outputs import Kind, writing_folder
 from kneeml.params.schema import Gate, Model
-from kneeml.registry.contents import KNEE, Reference, was_trained_on
+from kneeml.registry.contents import Reference, was_trained_on
 from kneeml.registry.scoring import load_predictor, request_of, score, worst_per_case
 from kneeml.reporting.insight import look_into, restore
 from kneeml.reporting.page import write_page
 from kneeml.reporting.results import Results
+from kneeml.serving.identity import KNEE
 from kneeml.serving.settings import Settings
 from kneeml.tasks import task_module
 
@@ -123,5 +124,5 @@ def _arrays(predictor: Any, results: Results) -> Iterator[NDArray[np.uint8]]:
         table[results.scored].to_dict("records") for table in (results.cases, results.answers)
     )
     for case, answer in zip(*tables, strict=True):
-        found = predictor.prepare(request_of(case))
+        found = [one for one in predictor.prepare(request_of(case)) if hasattr(one, "array")]
         yield next(one.array for one in found if one.fields.get("side") == answer.get("side"))

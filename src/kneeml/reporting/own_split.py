@@ -12,13 +12,13 @@ from kneeml.data.summary import left_out
 from kneeml.manifest import SPLITS, About, write_csv
 from kneeml.params.schema import Params
 from kneeml.paths import DatasetFiles, ModelFiles
-from kneeml.registry.contents import KNEE
 from kneeml.registry.record import RunRecord
 from kneeml.reporting.curves import draw_curves
 from kneeml.reporting.insight import look_into, restore
 from kneeml.reporting.page import write_page
 from kneeml.reporting.plots import draw_search
 from kneeml.reporting.results import Results
+from kneeml.serving.identity import KNEE
 from kneeml.serving.settings import Settings
 from kneeml.tasks import task_module
 

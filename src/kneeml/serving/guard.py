@@ -1,87 +1,97 @@
 """What MLflow's server lacks: limits on a request, and errors that do not repeat it."""
 
+import asyncio
 import json
 import sys
-from collections import deque
+from collections.abc import Sequence
 from typing import Any
 
-MAX_ROWS, MAX_BYTES = 1000, 768 * 2**20
-MAX_SEPARATORS = 100 * MAX_ROWS
-"""Base64 has none, so they count a request's cells and nesting before it is parsed."""
-TOO_LARGE = f"Send at most {MAX_ROWS} rows and {MAX_BYTES >> 20} MiB in one request."
-MALFORMED = (
-    'Send application/json such as {"dataframe_records": [{"image": "..."}]}, or text/csv. '
-    "Every cell is text, and a file is its bytes in base64."
+from kneeml.errors import log_internal
+from kneeml.serving.request import (
+    MALFORMED,
+    MAX_BYTES,
+    MAX_ROWS,
+    TOO_LARGE,
+    BadRequest,
+    checked_body,
 )
 
+MAX_SEPARATORS = 100 * MAX_ROWS
+"""Base64 has none, so they count a request's cells and nesting before it is parsed."""
 
-def guard_server() -> None:
+
+def guard_server(columns: Sequence[str]) -> None:
     """MLflow has no hook for middleware. Its server loads the model and then builds its app."""
     if "mlflow.pyfunc.scoring_server.app" in sys.modules:
         from fastapi import FastAPI
 
         build = FastAPI.build_middleware_stack
-        FastAPI.build_middleware_stack = lambda app: Guard(build(app))  # type: ignore[assignment]
+        FastAPI.build_middleware_stack = lambda app: Guard(build(app), columns)  # type: ignore[assignment]
 
 
 class Guard:
     """ASGI middleware."""
 
-    def __init__(self, app: Any) -> None:
-        self.app = app
+    def __init__(self, app: Any, columns: Sequence[str]) -> None:
+        self.app, self.columns = app, columns
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         if scope["type"] != "http" or scope["method"] != "POST":
-            return await self.app(scope, receive, send)  # type: ignore[no-any-return]
-        headers = dict(scope["headers"])
-        # Parquet, which MLflow takes too, can unpack to any size.
-        if headers.get(b"content-type", b"").split(b";")[0] not in (
-            b"application/json",
-            b"text/csv",
-        ):
-            return await _refuse(send, 415, MALFORMED)
-        if int(headers.get(b"content-length", 0)) > MAX_BYTES:
-            return await _refuse(send, 413, TOO_LARGE)
-        if (body := await _read(receive)) is None:
-            return await _refuse(send, 413, TOO_LARGE)
-        answer = await self._ask(scope, body, receive)
-        if not answer or answer[0]["status"] not in (200, 404, 405, 504):
-            return await _refuse(send, 400, MALFORMED)
+            await self.app(scope, receive, send)
+            return
+        try:
+            answer = await self._ask(scope, await self._body(scope, receive), receive)
+        except BadRequest as fault:
+            answer = _error(fault.status, "BAD_REQUEST", fault.message)
+        except Exception as error:  # The server's own log of it could quote the request.
+            answer = _error(500, "INTERNAL_ERROR", f"{log_internal(error)}. See the server's log.")
         for message in answer:
             await send(message)
-        return None
 
-    async def _ask(self, scope: Any, body: deque[Any], receive: Any) -> list[Any]:
-        answer: list[Any] = []
+    async def _body(self, scope: Any, receive: Any) -> bytes:
+        headers = dict(scope["headers"])
+        kind = headers.get(b"content-type", b"").split(b";")[0]
+        # Parquet, which MLflow takes too, can unpack to any size.
+        if kind not in (b"application/json", b"text/csv"):
+            raise BadRequest(415, MALFORMED)
+        if int(headers.get(b"content-length", 0)) > MAX_BYTES:
+            raise BadRequest(413, TOO_LARGE)
+        body = await _read(receive)
+        return await asyncio.to_thread(checked_body, body, kind == b"text/csv", self.columns)
+
+    async def _ask(self, scope: Any, body: bytes, receive: Any) -> list[Any]:
+        waiting, answer = [{"type": "http.request", "body": body}], []
 
         async def replay() -> Any:
-            return body.popleft() if body else await receive()
+            return waiting.pop() if waiting else await receive()
 
         async def keep(message: Any) -> None:
             answer.append(message)
 
-        try:
-            await self.app(scope, replay, keep)
-        except Exception:  # The server would log it, and it can quote the request.
-            return []
+        await self.app(scope, replay, keep)
+        if answer[0]["status"] not in (200, 404, 405, 504):
+            raise BadRequest(400, MALFORMED)
         return answer
 
 
-async def _read(receive: Any) -> deque[Any] | None:
-    """The request's messages, or None as soon as they pass a limit."""
-    messages, size, separators = deque[Any](), 0, 0
-    while not messages or messages[-1].get("more_body"):
-        messages.append(await receive())
-        chunk = messages[-1].get("body", b"")
+async def _read(receive: Any) -> bytes:
+    """The request's body. It is refused as soon as it passes a limit."""
+    chunks, size, separators, more = [], 0, 0, True
+    while more:
+        message = await receive()
+        chunk, more = message.get("body", b""), message.get("more_body", False)
+        chunks.append(chunk)
         size += len(chunk)
         separators += len(chunk) - len(chunk.translate(None, b",[{\n\r"))
         if size > MAX_BYTES or separators > MAX_SEPARATORS:
-            return None
-    return messages
+            raise BadRequest(413, TOO_LARGE)
+    return b"".join(chunks)
 
 
-async def _refuse(send: Any, status: int, message: str) -> None:
-    body = json.dumps({"error_code": "BAD_REQUEST", "message": message}).encode()
+def _error(status: int, code: str, message: str) -> list[Any]:
+    body = json.dumps({"error_code": code, "message": message}).encode()
     headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
-    await send({"type": "http.response.start", "status": status, "headers": headers})
-    await send({"type": "http.response.body", "body": body})
+    return [
+        {"type": "http.response.start", "status": status, "headers": headers},
+        {"type": "http.response.body", "body": body},
+    ]

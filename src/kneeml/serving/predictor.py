@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from kneeml.case import MAX_FILE_BYTES, Case, Prepared
-from kneeml.errors import Refusal
+from kneeml.case import MAX_FILE_BYTES, Case, Prepared, Unusable
+from kneeml.errors import Refusal, log_internal
 from kneeml.imaging.runtime import open_session
 from kneeml.serving.close_calls import is_close
 from kneeml.serving.settings import ID_FILE, INT8_FILE, NETWORK_FILE, Settings
@@ -55,12 +55,13 @@ class Predictor:
         except Refusal as refusal:
             return [self.refuse(source, str(refusal))]
         except Exception as error:  # The server would fail the whole batch, with a traceback.
-            return [self.refuse(source, f"unexpected {type(error).__name__} in the model")]
+            reason = f"{log_internal(error)} in the model; the input may be sound"
+            return [self._complete(source, {"status": "error", "reason": reason})]
 
     def refuse(self, source: str, reason: str) -> Answer:
         return self._complete(source, {"status": "refused", "reason": reason})
 
-    def prepare(self, request: Mapping[Any, Any]) -> list[Prepared]:
+    def prepare(self, request: Mapping[Any, Any]) -> list[Prepared | Unusable]:
         given = {key: cell for key, cell in request.items() if not _is_absent(cell)}
         inputs, files = self.task.inputs(self.settings.preprocess), {}
         for name in (*inputs, *self.task.OPTIONS):
@@ -75,10 +76,12 @@ class Predictor:
             except ValueError:
                 raise Refusal(f"{name} is not base64; send the file's bytes, encoded") from None
         options = {key: given[key].strip() for key in self.task.OPTIONS if key in given}
-        found: list[Prepared] = self.task.prepare(Case(files, options), self.preprocess)
+        found: list[Prepared | Unusable] = self.task.prepare(Case(files, options), self.preprocess)
         return found
 
-    def score(self, prepared: Prepared) -> Answer:
+    def score(self, prepared: Prepared | Unusable) -> Answer:
+        if isinstance(prepared, Unusable):
+            return {"status": "refused", "reason": prepared.reason, **prepared.fields}
         for session in filter(None, [self.int8, self.session]):
             logits, *others = run_views(session, prepared.array, self.settings.test_views)
             calibrated = self.settings.scale * logits + self.settings.biases

@@ -5,6 +5,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from kneeml.errors import KneemlError
+
+FORMAT = 1
 NETWORK_FILE = "network.onnx"
 INT8_FILE = "int8.onnx"
 SETTINGS_FILE = "settings.json"
@@ -25,7 +28,7 @@ class Settings:
     test_views: int = 1
     precision: str = "fp32"
     """Or int8, with fp32 for close calls."""
-    format: int = 1
+    format: int = FORMAT
 
     def class_fields(self) -> list[str]:
         return [f"probability_{name}" for name in self.classes] * (len(self.classes) > 2)
@@ -39,4 +42,11 @@ class Settings:
 
     @staticmethod
     def load(folder: Path) -> "Settings":
-        return Settings(**json.loads((folder / SETTINGS_FILE).read_text()))
+        path = folder / SETTINGS_FILE
+        try:
+            values = json.loads(path.read_bytes())
+            if values["format"] != FORMAT:
+                raise KneemlError(f"{path} is in a newer format than {FORMAT}. Upgrade kneeml.")
+            return Settings(**values)
+        except (OSError, ValueError, KeyError, TypeError):
+            raise KneemlError(f"{path} is missing or damaged. Restore it.") from None

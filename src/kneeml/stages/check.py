@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 
 from kneeml.busy import other_pipelines
-from kneeml.errors import KneemlError, without_traceback
+from kneeml.errors import KneemlError
+from kneeml.exits import without_traceback
 from kneeml.files import write_whole
 from kneeml.params.load import load_params
 from kneeml.paths import DatasetFiles, task_folder

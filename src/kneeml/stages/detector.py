@@ -4,8 +4,10 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from kneeml.errors import KneemlError, without_traceback
-from kneeml.files import hash_files, replacing
+from kneeml.errors import KneemlError
+from kneeml.exits import without_traceback
+from kneeml.files import replacing
+from kneeml.hashing import hash_files
 from kneeml.params.load import load_params
 from kneeml.paths import detector_file
 from kneeml.registry.record import RunRecord, flatten, git_tags

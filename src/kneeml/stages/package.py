@@ -12,19 +12,20 @@ from numpy.typing import NDArray
 from safetensors.torch import load_file
 
 from kneeml.data.cohort import learnable, load_cohort, prepared_part
-from kneeml.errors import without_traceback
 from kneeml.evaluation.calibration import Calibrated
 from kneeml.evaluation.drift import traits
+from kneeml.exits import without_traceback
 from kneeml.files import replacing
 from kneeml.imaging.runtime import open_session
 from kneeml.manifest import About
 from kneeml.params.load import load_params
 from kneeml.paths import DatasetFiles, ModelFiles, detector_file
 from kneeml.registry import int8
-from kneeml.registry.contents import Reference, input_keys, save_trained_on, stated_id
+from kneeml.registry.contents import Reference, input_keys, save_trained_on
 from kneeml.registry.export import check_agreement, export_onnx
 from kneeml.registry.package import write_package
 from kneeml.registry.record import RunRecord
+from kneeml.serving.identity import stated_id
 from kneeml.serving.settings import INT8_FILE, NETWORK_FILE, Settings
 from kneeml.serving.views import run_views
 from kneeml.tasks import task_module

@@ -95,6 +95,7 @@ class Preprocessing:
             prepared, *others = self.task.prepare(case, self.settings)
             if others:
                 raise Refusal("two knees and one label: give the side")
+            assert isinstance(prepared, Prepared)  # A case with nothing usable is refused whole.
         except Refusal as refusal:
             return case, None, {"refusal": str(refusal)}
         found = {f"found_{key}": value for key, value in prepared.fields.items()}

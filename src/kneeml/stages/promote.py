@@ -4,11 +4,11 @@ import json
 import sys
 from typing import Any
 
-from kneeml.errors import without_traceback
+from kneeml.exits import without_traceback
 from kneeml.files import write_whole
 from kneeml.paths import ModelFiles
-from kneeml.registry.contents import stated_id
 from kneeml.registry.lookup import SET_ASIDE, gate_results, local_version
+from kneeml.serving.identity import stated_id
 
 
 def promote(name: str) -> None:

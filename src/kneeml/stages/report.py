@@ -4,7 +4,7 @@ import json
 import sys
 
 from kneeml.data.cohort import load_cohort, part
-from kneeml.errors import without_traceback
+from kneeml.exits import without_traceback
 from kneeml.files import replacing, write_whole
 from kneeml.params.load import load_params
 from kneeml.paths import ModelFiles

@@ -4,7 +4,7 @@ import json
 import sys
 from typing import Any
 
-from kneeml.errors import without_traceback
+from kneeml.exits import without_traceback
 from kneeml.files import write_whole
 from kneeml.params.load import load_params
 from kneeml.paths import ModelFiles

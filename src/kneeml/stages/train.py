@@ -8,7 +8,7 @@ from importlib.metadata import version
 from safetensors.torch import save
 
 from kneeml.data.cohort import learnable, load_cohort
-from kneeml.errors import without_traceback
+from kneeml.exits import without_traceback
 from kneeml.files import write_whole
 from kneeml.manifest import About
 from kneeml.params.load import load_params

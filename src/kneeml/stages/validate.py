@@ -4,7 +4,8 @@ import sys
 
 from kneeml.data.checks import plan_checks
 from kneeml.data.validation import run_checks
-from kneeml.errors import KneemlError, without_traceback
+from kneeml.errors import KneemlError
+from kneeml.exits import without_traceback
 from kneeml.files import write_whole
 from kneeml.manifest import read_csv, used
 from kneeml.params.load import load_params

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import kneeml
-from kneeml.files import hash_files
+from kneeml.hashing import hash_files
 from kneeml.params.base import Scale
 from kneeml.params.mri import Mri
 from kneeml.params.recipe import BaseRecipe

@@ -61,9 +61,9 @@ def _from_hub(repository: str) -> Path:
         return Path(
             cached if isinstance(cached, str) else hf_hub_download(repository, WEIGHTS_FILE)
         )
-    except (OSError, ValueError):
+    except Exception:  # The hub's client lets its HTTP library's errors through.
         raise KneemlError(
             f"params.yaml: weights {repository} is not a folder, and its {WEIGHTS_FILE} could not "
-            "be fetched from huggingface.co. Check the name, or download that file and give "
-            "its folder."
+            "be fetched from huggingface.co. Check the name and any proxy, or download that file "
+            "and give its folder."
         ) from None

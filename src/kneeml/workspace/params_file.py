@@ -18,11 +18,14 @@ from kneeml.files import write_whole
 from kneeml.outputs import backup_name
 from kneeml.params.load import PARAMS_FILE, check_values, read_values
 from kneeml.params.recipe import put
+from kneeml.params.schema import Params
+from kneeml.paths import DatasetFiles
 
 PRESETS = Path(__file__).with_name("presets.yaml")
 COMMENT_COLUMN = 36
 VIEWS, DETECTOR = "mri.preprocess.views", "xray.preprocess.detector"
 ABOUT_THE_DATA = ("datasets", "models", "detectors", VIEWS, DETECTOR)
+ABOUT_THE_STUDY = ("split", "checks", "gate", "scale")
 
 
 def preset_values(name: str) -> dict[str, Any]:
@@ -38,12 +41,28 @@ def write_preset(name: str, path: Path = PARAMS_FILE) -> list[str]:
     for key in ABOUT_THE_DATA:
         with suppress(KeyError, TypeError):
             put(values, key, reduce(getitem, key.split("."), old))
+    kept = _sections_to_keep(old, path.parent)
+    values |= {section: old[section] for section in kept}
     document = _commented(check_values(values, path))
     notes = [f"{path} holds the {name} preset."]
+    if kept:
+        notes.append(f"These sections stay as they were: {', '.join(kept)}.")
     if path.exists():
         notes.append(f"The old file is {shutil.copy(path, backup_name(path))}.")
     write_whole(path.resolve(), _text(document))
     return notes
+
+
+def _sections_to_keep(old: Mapping[str, Any], root: Path) -> list[str]:
+    """Those of the study's own that the user has set, and `split` once it has placed anyone."""
+    began_as, kept = read_values(PRESETS).get(str(old.get("preset")), {}), []
+    datasets = [DatasetFiles(name) for name in old.get("datasets") or {}]
+    has_placed = any((root / d.splits).exists() or (root / d.manifest).exists() for d in datasets)
+    for section in ABOUT_THE_STUDY:
+        usual = Params.model_fields[section].default.model_dump() | began_as.get(section, {})
+        if section in old and (old[section] != usual or (section == "split" and has_placed)):
+            kept.append(section)
+    return kept
 
 
 def write_values(changes: Mapping[str, Any]) -> None:

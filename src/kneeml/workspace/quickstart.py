@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from kneeml.errors import without_traceback
+from kneeml.exits import without_traceback
 from kneeml.params.load import load_params
 from kneeml.workspace.datasets import add
 from kneeml.workspace.lists import is_phantom, remove

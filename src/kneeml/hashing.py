@@ -1,0 +1,24 @@
+"""Hashing files."""
+
+import hashlib
+from pathlib import Path
+
+# Python and file browsers add these to any folder that they open.
+_ADDED_LATER = ("__pycache__", ".DS_Store", "._", "Thumbs.db", "desktop.ini")
+
+
+def digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def hash_files(*places: Path, without: str = "") -> str:
+    hashed = hashlib.sha256()
+    for place in places:
+        for path in sorted(place.rglob("*")) if place.is_dir() else [place]:
+            name = path.relative_to(place)
+            is_added = any(part.startswith(_ADDED_LATER) for part in name.parts)
+            if path.is_file() and path.name != without and not is_added:
+                hashed.update(name.as_posix().encode())
+                hashed.update(digest(path))
+    return hashed.hexdigest()[:16]
