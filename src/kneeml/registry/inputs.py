@@ -15,14 +15,14 @@ from kneeml.registry.cases import find_cases
 from kneeml.serving.settings import Settings
 from kneeml.tasks import task_module
 
-Input = str | PathLike[str] | bytes | Mapping[str, Any] | Iterable[Any] | Any
+Input = Any
 """A path, a file's bytes, an array, a PIL image, a pydicom data set, or a list of those.
 An exam's views come as a dict."""
 
 
 def cases_of(settings: Settings, given: Iterable[Input]) -> pd.DataFrame:
     names = task_module(settings.task, "inference.prepare").inputs(settings.preprocess)
-    rows = []
+    rows: list[dict[Any, Any]] = []
     for number, item in enumerate(_flattened(given)):
         if isinstance(item, str | PathLike):
             rows += find_cases(settings, [Path(item)]).to_dict("records")
