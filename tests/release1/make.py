@@ -63,6 +63,8 @@ def main(top):
     Path("corrections").mkdir()
     Path("corrections/knees.csv").write_text("case,side,x1,y1,x2,y2,drop\n1000000R.png,R,,,,,yes\n")
     run("dvc", "repro")
+    # So few exams may leave it below any floor. If it is champion already, this is refused.
+    subprocess.run(["kneeml", "promote", "knee-acl", "1", "--force", "--reason", "for a test"])
 
     Path("inbox").mkdir()
     for path in top.glob("outside/**/*.png"):

@@ -34,7 +34,7 @@ def test_the_program_gives_the_same_results(stored):
 def test_the_registry_opens_whole(stored):
     shown = run(stored / "lab", "kneeml", "models")
     assert shown.count("champion is version 1") == 2
-    assert shown.count("promoted version 1") == 2
+    assert shown.count(" UTC  ") == 2
     assert "Model id" in run(stored / "lab", "kneeml", "models", "knee-oa")
 
 
