@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kneeml.data.tables import read_table, whole_number
+from kneeml.data.tables import open_table, whole_number
 from kneeml.errors import KneemlError
+from kneeml.params.schema import Selection
 from tests.helpers import damaged, save
 
 CLEAN = "path,label,person\né.png,0,007\nb c.png,2,NA\n"
@@ -27,6 +28,11 @@ SAVED = {
     "title": "Our knees, 2026\n\n" + CLEAN,
     "gaps": CLEAN.replace("\n", ",,\n\n,,,,\n"),
 }
+
+
+def read_table(path, required, **select):
+    table = open_table(path, required, select=Selection(**select))
+    return table and table.cells
 
 
 @pytest.mark.parametrize("form", SAVED)

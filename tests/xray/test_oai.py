@@ -90,7 +90,7 @@ def test_barcodes_that_match_nothing_name_the_screening_package(download):
     ],
 )
 def test_each_form_of_grade_table(tmp_path, name, text):
-    assert read_grades([save(tmp_path / name, text)], None).to_numpy().tolist() == [
+    assert read_grades([save(tmp_path / name, text)], Selection())[0].to_numpy().tolist() == [
         ["9000099", "00839603", "L", "V00", "", "blank grade"],
         ["9000099", "00839603", "R", "V00", "0", ""],
     ]
@@ -99,15 +99,15 @@ def test_each_form_of_grade_table(tmp_path, name, text):
 def test_late_visits_use_project_37_and_a_project_can_be_chosen(tmp_path):
     rows = "9000099|1|15|1|1\n9000099|1|42|1|3\n9000099|2|37|1|2\n9000099|2|42|1|4\n"
     table = save(tmp_path / "t.txt", "ID|SIDE|READPRJ|V08BARCDBU|V08XRKL\n" + rows)
-    left, right = read_grades([table], None).itertuples()
+    left, right = read_grades([table], Selection())[0].itertuples()
     assert (left.reason, right.grade) == ("two grades from one reading project", "3")
-    assert list(read_grades([table], 15)["grade"]) == ["", "1"]
+    assert list(read_grades([table], Selection(project=15))[0]["grade"]) == ["", "1"]
 
 
 def test_rounded_barcodes_are_refused(tmp_path):
     table = save(tmp_path / "t.csv", "ID,SIDE,READPRJ,V00BARCDBU,V00XRKL\n9000099,1,15,1.66E+10,0")
     with pytest.raises(KneemlError, match=r"row 2: .*spreadsheet"):
-        read_grades([table], None)
+        read_grades([table], Selection())[0]
 
 
 def test_a_first_try_copies_only_its_people_and_visits(workspace, download, drawn):

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from kneeml.cli.table_options import Columns, Encoding, Sheet, selection
 from kneeml.errors import KneemlError
 
 app = typer.Typer(help="Add, list and remove the workspace's data.", no_args_is_help=True)
@@ -33,12 +34,21 @@ def add(
         int | None,
         typer.Option(min=1, help="OAI films: whose readings. By default 15, and 37 after 48m."),
     ] = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    column: Columns = None,
 ) -> None:
     """Recognise a download or a table, copy it under data/, and say what it holds."""
-    from kneeml.params.schema import Selection
     from kneeml.workspace import datasets
 
-    select = Selection(limit=limit, visits=visits.replace(",", " ").split(), project=project)
+    select = selection(
+        column,
+        limit=limit,
+        visits=visits.replace(",", " ").split(),
+        project=project,
+        sheet=sheet,
+        encoding=encoding,
+    )
     if label and grades:
         raise KneemlError("--label is for MRI and --grades for X-rays. Give one.")
     label = label or grades

@@ -30,7 +30,9 @@ def unzip(archive: Path, folder: Path) -> Path:
             if getattr(error, "errno", None) in NO_ROOM:
                 raise
             raise KneemlError(
-                f"{archive} is damaged or encrypted. Download it again, or unpack it yourself."
+                f"{archive} cannot be unpacked here: it is damaged, encrypted, or packed in a way "
+                "that Python does not read. Unpack it with `7z x`, and give the folder. If that "
+                "fails too, download it again."
             ) from None
     inside = [path for path in folder.iterdir() if path.name != "__MACOSX"]
     return inside[0] if len(inside) == 1 and inside[0].is_dir() else folder
@@ -48,7 +50,7 @@ def _checked(members: list[zipfile.ZipInfo], archive: Path) -> list[zipfile.ZipI
         "is not packed by deflate": any(m.compress_type not in BOUNDED_ZIP for m in members),
     }
     if fault := next(filter(faults.get, faults), None):
-        raise KneemlError(f"{archive} {fault}. Unpack it yourself, and give the folder.")
+        raise KneemlError(f"{archive} {fault}. Unpack it with `7z x`, and give the folder.")
     return members
 
 

@@ -1,33 +1,73 @@
 """The user's corrections to a data set: a knee's box or side, or a case to drop."""
 
+import re
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from kneeml.data.tables import read_table
+from kneeml.data.tables import open_table, whole_number
 from kneeml.errors import KneemlError
 
 Options = Callable[[Mapping[Any, str], str], dict[str, str]]
 """From a row and its place in the file to the options that it sets."""
 _DROP = dict.fromkeys(("", "0", "no", "n", "false"), "")
 _DROP |= dict.fromkeys(("1", "yes", "y", "true", "x", "drop"), "yes")
+_REMARK = re.compile(r"(note|comment|remark|reason|why)\w*")
+
+
+@dataclass(frozen=True)
+class Line:
+    where: str
+    name: str
+    changes: dict[str, str]
 
 
 def read_corrections(path: Path, cases: pd.DataFrame, options: Options) -> pd.DataFrame:
     """For each case, `dropped` and a `corrected_*` column per option; blank where it has none."""
-    table = read_table(path, ["case"], {"case": ("image", "exam")})
+    corrections = match_lines(read_lines(path, options), cases)
+    found = pd.DataFrame(list(corrections.values()), list(corrections), dtype=str)
+    columns = sorted({"dropped", *found.columns})
+    return found.reindex(index=cases.index, columns=columns, fill_value="").fillna("")
+
+
+def read_lines(
+    path: Path, options: Options, header: str = "case,side,x1,y1,x2,y2,drop"
+) -> list[Line]:
+    table = open_table(path, ["case"], {"case": ("image", "exam")})
     if table is None:
         raise KneemlError(f"{path} has no `case` column. Restore its header, or delete the file.")
-    corrections: dict[Any, dict[str, str]] = {}
-    for number, row in table.to_dict("index").items():
-        where, drop = f"{path}, row {number}", _DROP.get(row.get("drop", "").lower())
+    unknown = [
+        written
+        for name, written in table.headers.items()
+        if name not in header.split(",") and not _REMARK.fullmatch(name) and any(table.cells[name])
+    ]
+    if unknown := unknown + table.unnamed:
+        raise KneemlError(
+            f"{path}: {', '.join(unknown)} would be ignored. The columns are {header}, and any "
+            "whose name begins with `note`. To change a label, change it in the data."
+        )
+    lines = []
+    for number, row in table.cells.to_dict("index").items():
+        where, drop = f"{path}, row {number}", _DROP.get(whole_number(row.get("drop", "")).lower())
+        if not row["case"]:
+            raise KneemlError(f"{where}: it names no case. Copy one from the contact sheet.")
         changes = {f"corrected_{key}": text for key, text in options(row, where).items() if text}
         if drop is None:
             raise KneemlError(f"{where}: write yes or nothing under `drop`.")
-        # Spreadsheets take the zeros off the front of a name such as 0012.
-        named = cases[cases["name"].str.lstrip("0") == row["case"].lstrip("0")]
+        if not changes and not drop:
+            raise _changes_nothing(where)
+        lines.append(Line(where, row["case"], changes | {"dropped": drop}))
+    return lines
+
+
+def match_lines(lines: list[Line], cases: pd.DataFrame) -> dict[Any, dict[str, str]]:
+    """The changes to each case that a line names, by its index."""
+    corrections: dict[Any, dict[str, str]] = {}
+    for line in lines:
+        where, changes, named = line.where, line.changes, _named(line, cases)
         if "side" in named and "corrected_side" in changes:
             named = named[named["side"].isin([changes["corrected_side"], ""])]
         if named.empty:
@@ -36,9 +76,31 @@ def read_corrections(path: Path, cases: pd.DataFrame, options: Options) -> pd.Da
             )
         if len(named) > 1 and "corrected_box" in changes:
             raise KneemlError(f"{where}: this film has two knees. Give the box's side.")
+        only_side = not changes["dropped"] and "corrected_box" not in changes
+        if only_side and "side" in named and all(named["side"]):
+            raise _changes_nothing(where)
         if any(index in corrections for index in named.index):
             raise KneemlError(f"{where}: an earlier row corrects the same case. Keep one.")
-        corrections |= dict.fromkeys(named.index, changes | {"dropped": drop})
-    found = pd.DataFrame(list(corrections.values()), list(corrections), dtype=str)
-    columns = sorted({"dropped", *found.columns})
-    return found.reindex(index=cases.index, columns=columns, fill_value="").fillna("")
+        corrections |= dict.fromkeys(named.index, changes)
+    return corrections
+
+
+def _named(line: Line, cases: pd.DataFrame) -> pd.DataFrame:
+    """Spreadsheets take the zeros off a name such as 0012. One in brackets is meant exactly."""
+    name, names = line.name, cases["name"]
+    if name.startswith("[") and name.endswith("]") and name not in set(names):
+        return cases[names == name[1:-1]]
+    alike = cases[names.str.lstrip("0") == name.lstrip("0")]
+    if alike["name"].nunique() > 1:
+        raise KneemlError(
+            f"{line.where}: {alike['name'].nunique()} cases have this name, apart from leading "
+            "zeros. Put the one that you mean in square brackets, as in [007.png]."
+        )
+    return alike if name.isdecimal() else cases[names == name]
+
+
+def _changes_nothing(where: str) -> KneemlError:
+    return KneemlError(
+        f"{where}: this line changes nothing. Write yes under `drop` (the last cell, after every "
+        "comma of the header), correct something, or delete the line."
+    )

@@ -6,20 +6,27 @@ from pathlib import Path
 import pandas as pd
 
 from kneeml.data.index import build_manifest
+from kneeml.data.new_source import settled, table_advice
+from kneeml.data.source import Source
+from kneeml.data.summary import nameless
 from kneeml.errors import KneemlError
 from kneeml.manifest import UNREADABLE, prefixed, used
-from kneeml.params.schema import Model, Selection, Split
+from kneeml.params.schema import AS_IT_IS, Model, Selection, Split
 from kneeml.tasks import task_module
 
 
-def read_outside(place: Path, shown: Path, model: Model) -> tuple[pd.DataFrame, str, list[str]]:
-    """A manifest with each case's `truth`, its layout, and notes.
+def read_outside(
+    place: Path, shown: Path, model: Model, select: Selection = AS_IT_IS
+) -> tuple[pd.DataFrame, Source, list[str]]:
+    """A manifest with each case's `truth`, its source, and notes.
 
     Unreadable cases stay in, so that the model refuses them and they are counted.
     """
     sources = task_module(model.task, "data.sources")
-    if (source := sources.read_source(place, Selection())) is None:
-        raise KneemlError(f"{shown} is none of these: {sources.LAYOUTS}. Check the path.")
+    if (source := sources.read_source(place, select)) is None:
+        advice = table_advice(place, select) or " Check the path."
+        raise KneemlError(f"{shown} is none of these: {sources.LAYOUTS}.{advice}")
+    source, _ = settled(source, sources, place, select)
     source = replace(source, cases=source.cases.assign(split="test"))
     cases, _ = build_manifest(place, source, sources.fingerprint, Split())
     labels = prefixed(cases, "label_")
@@ -37,7 +44,9 @@ def read_outside(place: Path, shown: Path, model: Model) -> tuple[pd.DataFrame, 
     truth = cases[column].map(model.truth_of_label())
     outside = (cases["reason"] == "") & truth.isna()
     cases.loc[outside, "reason"] = f"{model.label} in none of the model's classes"
-    nameless = used(cases)["person"].str.startswith("unknown-").sum()
-    note = f"{nameless} cases name no person. If some share one, the intervals are too narrow."
-    notes = [*source.notes, *[note] * bool(nameless)]
-    return cases.assign(truth=truth.fillna(-1).astype(int)), source.layout, notes
+    notes = list(source.notes)
+    if count := nameless(used(cases)):
+        notes.append(
+            f"{count} cases name no person. If some share one, the intervals are too narrow."
+        )
+    return cases.assign(truth=truth.fillna(-1).astype(int)), source, notes

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from kneeml.data.tables import Table
 from kneeml.errors import KneemlError
 
 PHANTOM_MARK = "PHANTOMS.txt"
@@ -28,6 +29,10 @@ class Source:
     """Files that were read for their labels."""
     sparse: bool = False
     """Whether so much of the folder is unused that only the cases' own files are copied."""
+    table: Table | None = None
+    """The user's own table, if the cases come from one."""
+    reading: list[str] = field(default_factory=list)
+    """How the tables were read. Unlike the notes, it is no warning, and stays out of reports."""
 
 
 def list_files(folder: Path) -> list[Path]:

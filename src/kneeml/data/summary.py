@@ -1,5 +1,7 @@
 """A manifest in a few lines."""
 
+from collections.abc import Mapping, Sequence
+
 import pandas as pd
 
 from kneeml.manifest import SPLITS, prefixed, used
@@ -28,6 +30,24 @@ def describe(cases: pd.DataFrame) -> list[str]:
     return lines + [f"Left out, {kind}: {count}" for kind, count in left_out(cases).items()]
 
 
+def nameless(cases: pd.DataFrame) -> int:
+    """How many cases name no person, and so were each given a made-up one by the index."""
+    return int(cases["person"].str.startswith("unknown-").sum())
+
+
+def wrong_values(cases: pd.DataFrame, allowed: Mapping[str, Sequence[str]]) -> list[str]:
+    """What the checks will refuse, by row."""
+    kept, lines = used(cases.assign(reason=cases.get("reason", ""))), []
+    for column, values in {"split": SPLITS, **allowed}.items():
+        if column in kept and len(wrong := kept[~kept[column].isin(["", *values])]):
+            lines.append(
+                f"The checks will refuse {len(wrong)} cases, such as {wrong['case'].iloc[0]}: its "
+                f"{column.removeprefix('label_')} is {wrong[column].iloc[0]!r:.40}, and not one of "
+                f"{', '.join(filter(None, values))}. Correct them, and add the data again."
+            )
+    return lines
+
+
 def cautions(cases: pd.DataFrame) -> list[str]:
     """What is allowed, and often a mistake."""
     found = []
@@ -42,6 +62,11 @@ def cautions(cases: pd.DataFrame) -> list[str]:
         found.append(
             f"{len(alike)} ids differ from another only in letter case or zeros, such as that of "
             f"{alike.iloc[0]}. Each counts as a person: if two are one, write them alike."
+        )
+    if count := cases["person"].str.fullmatch(r"(?i)\W+|#?n/?a|nan|null|none|unknown").sum():
+        found.append(
+            f"{count} cases have an id such as N/A, and those with the same one count as one "
+            "person. Leave an id blank where it is not known."
         )
     return found
 

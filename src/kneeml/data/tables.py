@@ -1,61 +1,81 @@
-"""Tables as people save them: any separator, letter case or encoding, with titles and gaps."""
+"""Tables as people save them: any separator or letter case, with titles and gaps."""
 
-import csv
-import io
 import re
-import zipfile
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
-from charset_normalizer import from_path
 
+from kneeml.data.grids import MAX_CELLS, Grid, chosen_grids, read_grids, too_large, which_sheet
+from kneeml.data.header import Aliases, by_letter, name_columns, plain, which_column
 from kneeml.errors import KneemlError
+from kneeml.params.schema import AS_IT_IS, Selection
 
-SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx"}
-MAX_BYTES, MAX_CELLS = 2**28, 20_000_000
 HEADER_WITHIN = 30
-# Under the wrong separator a cell can be as long as the file, and csv would stop at 128 KiB.
-csv.field_size_limit(MAX_BYTES)
-Rows = Iterator[list[str]]
 
 
-def read_table(
-    path: Path, required: Sequence[str], aliases: Mapping[str, Sequence[str]] | None = None
-) -> pd.DataFrame | None:
-    """Trimmed text cells, indexed by row number, or None if no row names the required columns.
-
-    Column names come in lower case, with underscores. An alias stands in for an absent name.
-    """
-    for rows in readings(path):
-        for number, row in enumerate(islice(rows, HEADER_WITHIN), start=1):
-            header = _header(row, aliases or {})
-            if set(required) <= set(header):
-                _refuse_doubles(path, header)
-                return _body(path, rows, number, row, header)
-    return None
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    cells: pd.DataFrame
+    """Trimmed text, indexed by row number, under roles and plain names."""
+    headers: dict[str, str]
+    """What the file calls each of those columns."""
+    unnamed: list[str]
+    """Columns that hold something, and are not read because they have no header."""
+    grid: Grid
+    other_sheets: list[str]
+    select: Selection
 
 
-def readings(path: Path) -> Iterator[Rows]:
-    """The file's rows under each separator, or those of each sheet."""
-    if path.stat().st_size > MAX_BYTES:
-        raise _too_large(path)
-    if path.suffix.lower() == ".xlsx":
-        yield from _sheets(path)
-        return
-    text = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if text is None:
-        raise KneemlError(f"{path} is not text. Save it as CSV (UTF-8).")
-    for separator in ",;\t|":
-        if str(text).count(separator) > MAX_CELLS:
-            raise _too_large(path)
-        lines = io.StringIO(str(text), newline="")
-        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        yield ([cell.strip() for cell in row] for row in rows)
+def open_table(
+    path: Path,
+    required: Sequence[str],
+    aliases: Aliases | None = None,
+    select: Selection = AS_IT_IS,
+    *,
+    only_required: bool = False,
+) -> Table | None:
+    """The table, or None if no row names the required columns."""
+    grids, found = read_grids(path, select, room=4 if only_required else 1), []
+    for grid in chosen_grids(grids, select):
+        for number, row in enumerate(islice(grid.rows, HEADER_WITHIN), start=1):
+            names = name_columns(row, aliases or {}, select.columns)
+            if set(required) <= set(names):
+                found.append((grid, number, row, names))
+                break
+        if found and not grid.sheet:
+            break
+    if not found:
+        return None
+    # A sheet with a header and nothing below it is a blank form.
+    filled = [entry for entry in found if entry[0].last_row > entry[1]]
+    if len(filled) > 1:
+        raise which_sheet(path, [entry[0] for entry in filled])
+    grid, number, row, names = filled[0] if filled else found[0]
+
+    kept = [i for i, name in enumerate(names) if name in required or not only_required]
+    body = _body(path, grid, number, row, kept)
+    grid = replace(grid, merged=[span for span in grid.merged if span[1] > number])
+    if select.merged:
+        for column, first, last in grid.merged:
+            if first in body.index and column - 1 in kept:
+                cells, inside = body[column - 1], (body.index >= first) & (body.index <= last)
+                body[column - 1] = cells.mask(inside, cells[first])
+    _refuse_rivals(path, body, row, names, [*required, *(aliases or {})], select)
+    named = [i for i in kept if names[i]]
+    return Table(
+        path,
+        cells=body[named].set_axis([names[i] for i in named], axis="columns"),
+        headers={names[i]: row[i] or by_letter(i) for i in named},
+        unnamed=[by_letter(i) for i in kept if not names[i] and (body[i] != "").any()],
+        grid=grid,
+        other_sheets=[other.title for other in grids if other.sheet != grid.sheet],
+        select=select,
+    )
 
 
 def whole_number(cell: str) -> str:
@@ -64,73 +84,51 @@ def whole_number(cell: str) -> str:
     return str(int(float(cell.replace(",", ".")))) if match else cell
 
 
-def _sheets(path: Path) -> list[Rows]:
-    from openpyxl import load_workbook  # It is slow to load, and seldom needed.
-
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-                raise _too_large(path)
-        with closing(load_workbook(path, read_only=True, data_only=True)) as book:
-            return [iter(_cells(sheet, path)) for sheet in book.worksheets]
-    except KneemlError:
-        raise
-    except Exception:  # openpyxl raises many kinds of error on damaged files.
-        raise KneemlError(f"{path} is not a readable workbook. Save it again as xlsx.") from None
-
-
-def _cells(sheet: Any, path: Path) -> list[list[str]]:
-    sheet.reset_dimensions()  # Those that a file states can be wrong.
-    rows, count = [], 0
-    for row in sheet.iter_rows():
-        if (count := count + len(row) + 1) > MAX_CELLS:
-            raise _too_large(path)
-        rows.append([_as_shown(cell) for cell in row])
-    return rows
-
-
-def _as_shown(cell: Any) -> str:
-    """A number with the format 0000 is an id that shows its leading zeros."""
-    if type(cell.value) is int and set(cell.number_format) == {"0"}:
-        return str(cell.value).zfill(len(cell.number_format))
-    return "" if cell.value is None else str(cell.value).strip()
-
-
-def _too_large(path: Path) -> KneemlError:
-    return KneemlError(
-        f"{path} is over {MAX_BYTES >> 20} MiB or {MAX_CELLS:,} cells. Keep only what is in use."
-    )
-
-
-def _header(row: list[str], aliases: Mapping[str, Sequence[str]]) -> list[str]:
-    header = [re.sub(r"\W+", "_", cell.lower()).strip("_") for cell in row]
-    for name, others in aliases.items():
-        if name not in header:
-            header = [name if column in others else column for column in header]
-    return header
-
-
-def _refuse_doubles(path: Path, header: list[str]) -> None:
-    for name, count in Counter(header).items():
-        if name and count > 1:
-            raise KneemlError(f"{path}: {count} columns could be `{name}`. Keep or rename one.")
-
-
-def _body(
-    path: Path, rows: Rows, header_number: int, written: list[str], header: list[str]
-) -> pd.DataFrame:
-    body = {}
-    for number, row in enumerate(rows, start=header_number + 1):
-        if any(row[len(header) :]):
+def _body(path: Path, grid: Grid, start: int, header: list[str], kept: list[int]) -> pd.DataFrame:
+    """The rows below the header, with each kept column under its position."""
+    body, width = {}, len(header)
+    for number, row in enumerate(grid.rows, start=start + 1):
+        if any(row[width:]):
             raise KneemlError(
                 f"{path}, row {number}: it has more cells than the header has names. "
-                "Put quotes around cells that hold the separator."
+                "Name each column, and put quotes around cells that hold the separator."
             )
-        if any("\n" in cell and cell.count(",") + cell.count(";") > len(header) for cell in row):
+        if "\n" in "".join(row) and any(_holds_rows(cell, width) for cell in row):
             raise KneemlError(f"{path}, row {number}: a quote swallows later rows. Close it.")
-        if number * len(header) > MAX_CELLS:
-            raise _too_large(path)
-        if any(row) and row != written:
-            body[number] = (row + [""] * len(header))[: len(header)]
-    table = pd.DataFrame(list(body.values()), list(body), header, dtype=str)
-    return table[[name for name in header if name]]
+        if number * len(kept) > MAX_CELLS:
+            raise too_large(path)
+        if any(row) and row != header:
+            row += [""] * (width - len(row))
+            body[number] = [row[position] for position in kept]
+    return pd.DataFrame(list(body.values()), list(body), kept, dtype=str)
+
+
+def _holds_rows(cell: str, width: int) -> bool:
+    separators = max(cell.count(",") + cell.count(";"), cell.count("\t"), cell.count("|"))
+    return "\n" in cell and separators > width
+
+
+def _refuse_rivals(
+    path: Path,
+    body: pd.DataFrame,
+    row: list[str],
+    names: list[str],
+    roles: list[str],
+    select: Selection,
+) -> None:
+    """Two columns of one name, or a header that was merged over two columns."""
+    kept = list(map(int, body.columns))
+    counts, written = Counter(names[i] for i in kept), Counter(map(plain, row))
+    for i in kept:
+        name = names[i]
+        if name and counts[name] > 1:
+            if name not in roles:
+                raise KneemlError(f"{path}: {counts[name]} columns are `{name}`. Rename one.")
+            rivals = [j for j in kept if names[j] == name]
+            headers = [row[j] if written[plain(row[j])] == 1 else by_letter(j) for j in rivals]
+            raise KneemlError(f"{path}: {which_column(name, headers)}")
+        if name in roles and name not in select.columns and i + 1 in body and not names[i + 1]:
+            beside = body[i + 1][body[i + 1] != ""]
+            if beside.isin(body[i]).sum() > len(beside) / 2:
+                question = which_column(name, [by_letter(i), by_letter(i + 1)])
+                raise KneemlError(f"{path}: the header {row[i]} spans two columns, so {question}")

@@ -1,5 +1,6 @@
 """The whole of params.yaml."""
 
+import codecs
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
@@ -16,6 +17,15 @@ def _with_slashes(path: str) -> str:
     return path
 
 
+def _known_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError("no encoding has this name; try one such as cp1250 or shift_jis") from None
+    return codecs.lookup(name).name
+
+
+Encoding = Annotated[str, AfterValidator(_known_encoding)]
 Folder = Annotated[str, Field(min_length=1), AfterValidator(_with_slashes)]
 
 
@@ -23,16 +33,24 @@ class Selection(Section):
     limit: int | None = Field(None, ge=1, description="of people")
     visits: list[str] = Field([], description="of OAI; none is all")
     project: int | None = Field(None, ge=1, description="OAI's reading project")
+    sheet: str | None = Field(None, description="of a workbook")
+    encoding: Encoding | None = Field(None, description="of a table that is text")
+    columns: dict[str, str] = Field({}, description='the header for each role; "" for none')
+    merged: bool = Field(False, description="a merged cell counts in each of its rows")
+
+
+AS_IT_IS = Selection()
 
 
 class Boxes(Section):
     path: Folder = Field(description="the folder of films and boxes")
+    select: Selection = Field(Selection(), description="how its table is read")
 
 
 class Dataset(Section):
     task: Task = Field(description="xray or mri")
     path: Folder = Field(description="the folder that holds it")
-    select: Selection = Field(Selection(), description="which part of it is used")
+    select: Selection = Field(Selection(), description="which part is used, and how it is read")
 
 
 class Model(Section):

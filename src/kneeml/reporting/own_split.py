@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kneeml.data.cohort import part
-from kneeml.data.summary import left_out
+from kneeml.data.summary import left_out, nameless
 from kneeml.manifest import SPLITS, About, write_csv
 from kneeml.params.schema import Params
 from kneeml.paths import DatasetFiles, ModelFiles
@@ -58,6 +58,7 @@ def write_report(
         published=published,
         published_note=published_note,
         parts=parts,
+        nameless=sum(map(nameless, parts.values())),
         left_out=left_out(cohort)
         | Counter(f"refused in train or val: {text}" for text in refusals if text)
         | {f"refused in test: {text}": count for text, count in results.refusals.items()},

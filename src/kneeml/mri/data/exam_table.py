@@ -5,9 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from kneeml.data.header import DISPLACED
 from kneeml.data.locating import Locator
-from kneeml.data.own_table import TableForm, shared_columns
+from kneeml.data.own_table import SHARED_ROLES, TableForm, case_rows, shared_columns
+from kneeml.data.reading import describe_table
+from kneeml.data.recognising import not_taken_up
 from kneeml.data.source import Source, visible_files
+from kneeml.data.tables import Table
 from kneeml.errors import KneemlError, Refusal
 from kneeml.imaging.dicom import is_dicom_file, open_dicom
 from kneeml.imaging.series import sort_series
@@ -24,31 +28,44 @@ TABLE = TableForm(
         STUDY: ("folder", "dicom", "study_folder"),
         **{plane: words[1:] for plane, words in PLANE_WORDS.items()},
     },
+    optional=("label", *LABELS, *SHARED_ROLES, STUDY, *PLANE_WORDS),
 )
 
 
-def read_exams(path: Path, table: pd.DataFrame) -> Source | None:
-    labels = [column for column in ("label", *LABELS) if column in table]
-    others = table.columns.difference(["exam", "person", "split", *labels], sort=False)
-    views = [name for name in others if name in PLANE_WORDS or _names_volumes(table[name], path)]
-    if not views and _names_volumes(table["exam"], path):
-        table, views = table.assign(study=table["exam"]), [STUDY]
-    if not views:
-        if "path" in table:
+def read_exams(table: Table) -> Source | None:
+    path, cells = table.path, table.cells
+    labels = [column for column in ("label", *LABELS) if column in cells]
+    others = cells.columns.difference(["exam", "person", "split", *labels], sort=False)
+    views = [
+        name
+        for name in others
+        if name in PLANE_WORDS
+        or (not name.startswith(DISPLACED) and _names_volumes(cells[name], path))
+    ]
+    if not views and not _names_volumes(cells["exam"], path):
+        if "path" in cells:
             return None
         raise KneemlError(
             f"{path}: no column names NPY or NIfTI files, or folders of DICOM that exist. "
             "Add one column per view, or a column `study`."
         )
-    cases = shared_columns(table, ["exam", *labels, *views])
-    cases["case"] = [f"row {number}: {exam}" for number, exam in table["exam"].items()]
+    values = cells[labels].map(label_value)
+    odd = ~values.isin(["0", "1", ""]).all(axis="columns") | (cells["exam"] == "")
+    cells, passed = case_rows(table, views or ["exam"], odd)
+    if not views:
+        cells, views = cells.assign(study=cells["exam"]), [STUDY]
+    taken = ["exam", *labels, *views]
+    cases = shared_columns(cells, taken)
+    cases["case"] = [f"row {number}: {exam}" for number, exam in cells["exam"].items()]
     for label in labels:
-        cases[f"label_{label}"] = table[label].map(label_value)
+        cases[f"label_{label}"] = values[label]
     locate = Locator(path)
     for view in views:
-        cases[f"file_{view}"] = table[view].map(locate)
+        cases[f"file_{view}"] = locate.column(cells[view])
     notes = _choices(cases[f"file_{STUDY}"]) if STUDY in views else []
-    return Source("table", cases, notes + locate.notes(), [path])
+    notes += [*passed, *locate.notes(), *not_taken_up(table, TABLE)]
+    reading = describe_table(table, [*taken, *SHARED_ROLES])
+    return Source("table", cases, notes, [path], table=table, reading=reading)
 
 
 def _names_volumes(cells: "pd.Series[str]", table: Path) -> bool:

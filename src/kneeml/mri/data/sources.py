@@ -22,10 +22,10 @@ LAYOUTS = "MRNet; a table with columns `exam`, `label` and one for each view"
 
 
 def read_source(place: Path, select: Selection) -> Source | None:
-    mrnet = read_mrnet(place) if place.is_dir() else None
+    mrnet = read_mrnet(place, select) if place.is_dir() and not select.columns else None
     if mrnet and mrnet.tables:
         return mrnet
-    return read_exams(*found) if (found := TABLE.find(place)) else mrnet
+    return read_exams(table) if (table := TABLE.find(place, select)) else mrnet
 
 
 def table_column(manifest_column: str) -> str:

@@ -7,9 +7,11 @@ from typing import Any
 import pandas as pd
 
 from kneeml.data.locating import Locator
-from kneeml.data.own_table import TableForm
+from kneeml.data.own_table import TableForm, case_rows
+from kneeml.data.reading import describe_table
 from kneeml.data.source import Source, visible_files
 from kneeml.errors import KneemlError, Refusal
+from kneeml.params.schema import AS_IT_IS, Selection
 from kneeml.xray.data.images import image_files
 from kneeml.xray.inference.geometry import Box, parse_box
 
@@ -27,17 +29,30 @@ YOLO_SCALE = 10_000
 """YOLO gives shares of the image. They are kept as pixels of an image this large."""
 
 
-def read_source(place: Path) -> Source | None:
+def read_source(place: Path, select: Selection = AS_IT_IS) -> Source | None:
     """A row per box, and one with a blank `box` for a film that shows no knee."""
-    if found := TABLE.find(place):
-        path, table = found
-        rows = table.to_dict("index")
-        boxes = [box_in_row(row, f"{path}, row {number}") for number, row in rows.items()]
-        files = table["image"].map(locate := Locator(path))
-        return Source(
-            "boxes", pd.DataFrame({"file_image": files, "box": boxes}), locate.notes(), [path]
-        )
-    return _read_yolo(place) if place.is_dir() else None
+    if table := TABLE.find(place, select):
+        odd = no_numbers(table.cells) | (table.cells["image"] == "")
+        cells, passed = case_rows(table, ["image"], odd)
+        if len(blank := cells.index[cells["image"] == ""]):
+            raise KneemlError(f"{table.path}, row {blank[0]}: it names no image. Name one.")
+        locate, boxes = Locator(table.path), boxes_in_rows(cells, table.path)
+        cases = pd.DataFrame({"file_image": locate.column(cells["image"]), "box": boxes})
+        notes = [*passed, *locate.notes()]
+        reading = describe_table(table, TABLE.required, carried=False)
+        return Source("boxes", cases, notes, [table.path], table=table, reading=reading)
+    return _read_yolo(place) if place.is_dir() and not select.columns else None
+
+
+def no_numbers(cells: pd.DataFrame) -> "pd.Series[bool]":
+    """Rows with words, such as `px`, where a box begins."""
+    edge = cells["x1"] if "x1" in cells else pd.Series("", cells.index)
+    return (edge != "") & ~edge.str.contains(r"\d")
+
+
+def boxes_in_rows(cells: pd.DataFrame, path: Path) -> list[str]:
+    rows = cells.to_dict("index")
+    return [box_in_row(row, f"{path}, row {number}") for number, row in rows.items()]
 
 
 def table_column(manifest_column: str) -> str:

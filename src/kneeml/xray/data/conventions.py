@@ -42,5 +42,5 @@ def published(model: Model) -> tuple[dict[str, float], str]:
         return {}, "The paper reports KL-0 against KL-2 only."
     return {"accuracy": 0.898, "f1": 0.8766}, (
         "Wang et al., arXiv:2304.08364: ViT-B/16 on about 1,060 OAI knees (±1.8 points), split at "
-        "random by knee, so that many had their other knee in training. Ours are split by person."
+        "random by knee, so that many had their other knee in training."
     )

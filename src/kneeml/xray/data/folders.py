@@ -11,6 +11,7 @@ from kneeml.xray.data.images import image_files
 _WORDS = {"normal": 0, "healthy": 0, "doubtful": 1, "mild": 2, "minimal": 2, "moderate": 3}
 _WORDS["severe"] = 4
 _GRADE = re.compile(rf"(?:kl|g|grade|class|klgrade)?(\d)?({'|'.join(_WORDS)})?")
+_QUALIFIER = re.compile(r"[<>≤≥≦≧⩽⩾＜＞≠≈±+?!~*]|^-\d|\d-$")  # noqa: RUF001
 _OAI_NAME = re.compile(r"(\d{7})([LR])", re.IGNORECASE)
 
 
@@ -27,9 +28,13 @@ def read_folders(root: Path) -> Source | None:
 
 
 def grade_of(folder: str) -> str:
-    """The grade in a name such as `2`, `KL-2`, `2Mild` or `Mild`, or blank."""
+    """The grade in a name such as `2`, `KL-2`, `2Mild` or `Mild`, or blank.
+
+    A name such as `KL<2` or `KL2?` is no one grade. It stays as it is, for the checks to name.
+    """
     match = _GRADE.fullmatch(re.sub(r"[\W_]", "", folder.lower()))
-    return (match[1] or str(_WORDS.get(match[2], ""))) if match else ""
+    grade = (match[1] or str(_WORDS.get(match[2], ""))) if match else ""
+    return folder if grade and _QUALIFIER.search(folder) else grade
 
 
 def _case(path: Path, root: Path, repeats: set[str]) -> dict[str, str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from kneeml.data.source import Source, visible_files
-from kneeml.data.tables import read_table
+from kneeml.data.tables import open_table
 from kneeml.errors import KneemlError, Refusal
 from kneeml.imaging.dicom import open_dicom, text
 from kneeml.params.schema import Selection
@@ -33,7 +33,7 @@ def read_oai(root: Path, select: Selection) -> Source | None:
             f"{root} holds OAI films and no grades. Put kxr_sq_bu00.txt (one for each visit) or "
             "oai_kxrsemiquant01.txt anywhere in it."
         )
-    grades = read_grades(tables, select.project)
+    grades, reading = read_grades(tables, select)
     # An archive outside its person's folder is known by its barcode alone.
     owners = films["series"].map(dict(zip(grades["series"], grades["person"], strict=True)))
     films["person"] = films["person"].where(films["person"] != "", owners).fillna("")
@@ -47,7 +47,7 @@ def read_oai(root: Path, select: Selection) -> Source | None:
         )
 
     indexes = [path for path in files if path.name.lower() in _INDEXES]
-    described, sources = _descriptions(indexes, cases[graded & there])
+    described, sources = _descriptions(indexes, cases[graded & there], select)
     description = cases["series"].map(described).fillna("")
     cases.loc[~graded, "reason"] = "a series with no grade"
     cases.loc[~description.isin([KNEE_SERIES, ""]), "reason"] = "not the knee series"
@@ -58,7 +58,8 @@ def read_oai(root: Path, select: Selection) -> Source | None:
     cases["case"] = cases["person"] + "/" + cases["series"]
     cases = cases.rename(columns={"grade": "label_grade", "visit": "extra_visit"})
     notes = [f"{counts}. Series were told apart by {' and '.join(sources)}."]
-    return Source("OAI films", cases.drop(columns="series"), notes, tables + indexes, sparse=True)
+    cases = cases.drop(columns="series")
+    return Source("OAI films", cases, notes, tables + indexes, sparse=True, reading=reading)
 
 
 def _find_films(files: list[Path]) -> pd.DataFrame:
@@ -72,13 +73,17 @@ def _find_films(files: list[Path]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["person", "series", "file_image"], dtype=str)
 
 
-def _descriptions(indexes: list[Path], wanted: pd.DataFrame) -> tuple[dict[str, str], list[str]]:
+def _descriptions(
+    indexes: list[Path], wanted: pd.DataFrame, select: Selection
+) -> tuple[dict[str, str], list[str]]:
     """Descriptions by series, and where they came from. Headers serve for those in no index."""
     described: dict[str, str] = {}
     sources = set()
     for path in sorted(indexes, key=lambda path: path.name.lower(), reverse=True):
         columns = _INDEXES[path.name.lower()]
-        if (table := read_table(path, columns)) is not None:
+        # The whole of image03.txt has over 30 million cells.
+        if opened := open_table(path, columns, select=select, only_required=True):
+            table = opened.cells
             sources.add(path.name)
             series = table[columns[0]].str.extract(r"(\d{8})(?:\.tar\.gz|[/\\])?$")[0]
             described |= dict(zip(series, table[columns[1]].str.upper(), strict=True))

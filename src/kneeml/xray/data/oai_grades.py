@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from kneeml.data.tables import read_table, whole_number
+from kneeml.data.reading import describe_file
+from kneeml.data.tables import open_table, whole_number
 from kneeml.errors import KneemlError
+from kneeml.params.schema import Selection
 
 TABLE_NAME = re.compile(r"(kxr_sq_bu\d\d|oai_kxrsemiquant01)\.(txt|csv|tsv|xlsx|sas7bdat)")
 VISITS = {"00m": "V00", "12m": "V01", "24m": "V03", "36m": "V05", "48m": "V06"}
@@ -21,13 +23,14 @@ _COLUMNS = {
 }
 
 
-def read_grades(paths: list[Path], project: int | None) -> pd.DataFrame:
-    """A row per knee and film: `person, series, side, visit, grade, reason`.
+def read_grades(paths: list[Path], select: Selection) -> tuple[pd.DataFrame, list[str]]:
+    """A row per knee and film: `person, series, side, visit, grade, reason`; and the reading.
 
     Most knees were read by several projects, which sometimes disagree. Project 15 counts up to 48
     months, and 37, which includes 42, after that.
     """
-    rows = pd.concat(map(_read, paths), ignore_index=True)
+    tables, project = [_read(path, select) for path in paths], select.project
+    rows = pd.concat([rows for rows, _ in tables], ignore_index=True)
     usual = rows["project"].isin(["37", "42"]).where(rows["visit"] > "V06", rows["project"] == "15")
     rows["counts"] = rows["project"] == str(project) if project else usual
     rows["grade"] = rows["grade"].where(rows["counts"] & (rows["grade"] != ""))
@@ -41,21 +44,25 @@ def read_grades(paths: list[Path], project: int | None) -> pd.DataFrame:
     knees.loc[knees["grades"] == 0, "reason"] = "blank grade"
     knees.loc[knees["grades"] > 1, "reason"] = "two grades from one reading project"
     knees.loc[~knees["counts"], "reason"] = "not read by the chosen project"
-    return knees.drop(columns=["grades", "counts"]).fillna("")
+    return knees.drop(columns=["grades", "counts"]).fillna(""), [line for _, line in tables]
 
 
-def _read(path: Path) -> pd.DataFrame:
-    table = _read_sas(path) if path.suffix.lower() == ".sas7bdat" else read_table(path, ["side"])
-    found = {}
+def _read(path: Path, select: Selection) -> tuple[pd.DataFrame, str]:
+    table, file = pd.DataFrame(), f"Read {path.name}"
+    if path.suffix.lower() == ".sas7bdat":
+        table = _read_sas(path)
+    elif opened := open_table(path, ["side"], select=select):
+        table, file = opened.cells, describe_file(path, opened.grid)
+    found, roles = {}, []
     for name, pattern in _COLUMNS.items():
-        columns = [] if table is None else [c for c in table.columns if re.fullmatch(pattern, c)]
-        if table is None or len(columns) != 1:
+        columns = [c for c in table.columns if re.fullmatch(pattern, c)]
+        if len(columns) != 1:
             raise KneemlError(
                 f"{path} needs one column for the {name} ({pattern}), and has {len(columns)}. "
                 "Use the table as OAI delivers it."
             )
         found[name] = table[columns[0]].map(_code)
-    assert table is not None
+        roles.append(f"{name} from {columns[0]}")
     rows = pd.DataFrame(found)
     # A visit's own table names it in the grade's column, as in V00XRKL.
     rows["visit"] = table["visit"].str.upper() if "visit" in table else columns[0][:3].upper()
@@ -73,7 +80,8 @@ def _read(path: Path) -> pd.DataFrame:
                 f"{path}, row {wrong[0]}: the {name} is not {what}. Use the table as delivered."
             )
     # A barcode ends in its series' folder. Tables that hold it as a number lose its first zero.
-    return rows.assign(series=rows["series"].str.zfill(8).str[-8:])
+    rows["series"] = rows["series"].str.zfill(8).str[-8:]
+    return rows, f"{file}: {', '.join(roles)}. Its other columns are not used."
 
 
 def _read_sas(path: Path) -> pd.DataFrame:

@@ -7,12 +7,15 @@ import pandas as pd
 
 from kneeml.case import Case
 from kneeml.data.locating import Locator
-from kneeml.data.own_table import TableForm, shared_columns
+from kneeml.data.own_table import SHARED_ROLES, TableForm, case_rows, shared_columns
+from kneeml.data.reading import describe_table
+from kneeml.data.recognising import not_taken_up
 from kneeml.data.source import Source
-from kneeml.data.tables import whole_number
+from kneeml.data.tables import Table, whole_number
 from kneeml.imaging.pixels import digest
 from kneeml.params.schema import Selection
-from kneeml.xray.data.boxes import box_in_row
+from kneeml.xray.data.boxes import boxes_in_rows, no_numbers
+from kneeml.xray.data.conventions import ALLOWED
 from kneeml.xray.data.folders import grade_of, read_folders
 from kneeml.xray.data.images import image_files
 from kneeml.xray.data.oai_films import read_oai
@@ -27,13 +30,17 @@ TABLE = TableForm(
         "label": ("grade", "kl", "kl_grade"),
         "side": ("laterality",),
     },
+    optional=(*SHARED_ROLES, "side", *Box._fields),
 )
 
 
 def read_source(place: Path, select: Selection) -> Source | None:
-    if found := TABLE.find(place):
-        return _read_table(*found)
-    return (read_oai(place, select) or read_folders(place)) if place.is_dir() else None
+    if table := TABLE.find(place, select):
+        return _read_table(table)
+    # Folders never stand in for a table whose chosen sheet or columns are gone.
+    if not place.is_dir() or select.columns:
+        return None
+    return read_oai(place, select) or (None if select.sheet else read_folders(place))
 
 
 def table_column(manifest_column: str) -> str:
@@ -59,17 +66,24 @@ def arrivals(folder: Path, inputs: Sequence[str]) -> list[pd.DataFrame]:
     return [find_cases(folder, inputs)]
 
 
-def _read_table(path: Path, table: pd.DataFrame) -> Source:
-    cases = shared_columns(table, ["path", "label", "side", *Box._fields])
-    cases["case"] = [f"row {number}: {cell}" for number, cell in table["path"].items()]
-    cases["label_grade"] = table["label"].map(_grade)
-    if "side" in table:
-        cases["side"] = table["side"].map(lambda word: SIDE_OF.get(word.lower(), word))
-    if "x1" in table:
-        rows = table.to_dict("index")
-        cases["box"] = [box_in_row(row, f"{path}, row {number}") for number, row in rows.items()]
-    cases["file_image"] = table["path"].map(locate := Locator(path))
-    return Source("table", cases, locate.notes(), [path])
+def _read_table(table: Table) -> Source:
+    grades = table.cells["label"].map(_grade)
+    odd = ~grades.isin(ALLOWED["label_grade"]) | no_numbers(table.cells)
+    cells, passed = case_rows(table, ["path"], odd)
+    taken = ["path", "label", "side", *Box._fields]
+    cases = shared_columns(cells, taken)
+    cases["case"] = [f"row {number}: {cell}" for number, cell in cells["path"].items()]
+    cases["label_grade"] = grades
+    if "side" in cells:
+        cases["side"] = cells["side"].map(lambda word: SIDE_OF.get(word.lower(), word))
+    if "x1" in cells:
+        cases["box"] = boxes_in_rows(cells, table.path)
+    locate = Locator(table.path)
+    cases["file_image"] = locate.column(cells["path"])
+    notes = [*passed, *locate.notes(), *not_taken_up(table, TABLE)]
+    used = [name for name in taken if "x1" in cells or name not in Box._fields]
+    reading = describe_table(table, [*used, *SHARED_ROLES])
+    return Source("table", cases, notes, [table.path], table=table, reading=reading)
 
 
 def _grade(cell: str) -> str:

@@ -1,0 +1,41 @@
+"""The options that say how a table is read, which `data add` and `evaluate` share."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from kneeml.errors import KneemlError
+
+if TYPE_CHECKING:
+    from kneeml.params.schema import Selection
+
+Sheet = Annotated[str | None, typer.Option(help="A workbook's sheet, if several could be it.")]
+Encoding = Annotated[
+    str | None, typer.Option(help="Of a table that is not Unicode or Windows-1252, such as cp1250.")
+]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--column",
+        metavar="ROLE=HEADER",
+        help="A column's role, such as person=MRN, or person= for none. It can be repeated.",
+    ),
+]
+
+
+def selection(columns: list[str] | None, **others: Any) -> "Selection":
+    from pydantic import ValidationError
+
+    from kneeml.params.load import explain_faults
+    from kneeml.params.schema import Selection
+
+    chosen: dict[str, str] = {}
+    for text in columns or []:
+        role, equals, header = (part.strip() for part in text.partition("="))
+        if not role or not equals or role.lower() in chosen:
+            raise KneemlError(f"--column {text}: give ROLE=HEADER, and each role once.")
+        chosen[role.lower()] = header
+    try:
+        return Selection(columns=chosen, **others)
+    except ValidationError as error:
+        raise KneemlError(f"--{explain_faults(error)[0]}.") from None

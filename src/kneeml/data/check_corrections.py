@@ -1,0 +1,55 @@
+"""Refusing a wrong correction before any stage runs, and without decoding an image."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from kneeml.data.corrections import match_lines, read_lines
+from kneeml.data.selection import limit_people
+from kneeml.errors import KneemlError
+from kneeml.manifest import OPTIONS, prefixed, read_csv
+from kneeml.params.load import load_params
+from kneeml.params.schema import Dataset
+from kneeml.paths import DatasetFiles
+from kneeml.tasks import task_module
+
+# The index adds a part of the digest to a name that several images have.
+_DIGEST = re.compile(r" [0-9a-f]{8}$")
+
+
+def check_corrections(name: str, dataset: Dataset) -> None:
+    files = DatasetFiles(name)
+    header = task_module(dataset.task, "data.conventions").CORRECTIONS
+    if not files.corrections.exists() or files.corrections.read_bytes().strip() == header.encode():
+        return
+    options = task_module(dataset.task, "data.sheet").corrected_options
+    lines = read_lines(files.corrections, options, header)
+    if not lines or (cases := _cases(dataset)) is None:
+        return
+    names = set(cases["name"])
+    # Only decoding could tell which image a digest means, so preprocessing judges those lines.
+    lines = [x for x in lines if x.name in names or _DIGEST.sub("", x.name) not in names]
+    match_lines(lines, cases.drop_duplicates(["name", *(o for o in OPTIONS if o in cases)]))
+
+    # Files of one name may be copies, which count as one. The last index knows.
+    counts = cases.drop_duplicates(prefixed(cases, "file_"))["name"].value_counts()
+    indexed = list(read_csv(files.inputs)["name"]) if files.inputs.exists() else []
+    told_apart = {_DIGEST.sub("", name) for name in indexed} - set(indexed)
+    for line in lines:
+        if line.name in told_apart and counts.get(line.name, 0) > 1:
+            raise KneemlError(
+                f"{line.where}: {counts[line.name]} cases have this name. Copy the whole name, "
+                "with the code after it, from the contact sheet."
+            )
+
+
+def _cases(dataset: Dataset) -> pd.DataFrame | None:
+    """The cases in use, under the names that the index will give them."""
+    sources = task_module(dataset.task, "data.sources")
+    if (source := sources.read_source(Path(dataset.path), dataset.select)) is None:
+        return None  # The index stage says why.
+    cases: pd.DataFrame = limit_people(source, dataset.select.limit, load_params().split).cases
+    if "reason" in cases:
+        cases = cases[cases["reason"] == ""]
+    return cases.assign(name=cases["case"].str.replace(r"^row \d+: |.*[/\\]", "", regex=True))

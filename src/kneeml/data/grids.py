@@ -1,0 +1,143 @@
+"""A table's file as rows of text: those of each sheet, or those under each separator."""
+
+import csv
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from bs4 import UnicodeDammit
+
+from kneeml.errors import KneemlError
+from kneeml.params.schema import Selection
+
+SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx"}
+MAX_BYTES, MAX_CELLS = 2**28, 20_000_000
+WESTERN = "windows-1252"
+# Under the wrong separator a cell can be as long as the file, and csv would stop at 128 KiB.
+csv.field_size_limit(4 * MAX_BYTES)
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_MERGED = re.compile(rb"<(?:\w+:)?mergeCell ref=.([A-Z]+\d+:[A-Z]+\d+)")
+_HIDDEN_ROW = re.compile(rb"<(?:\w+:)?row [^>]*hidden=.(?:1|true)")
+
+
+@dataclass(frozen=True)
+class Grid:
+    rows: Iterator[list[str]]
+    encoding: str = ""
+    sheet: str = ""
+    hidden: bool = False
+    hidden_rows: int = 0
+    last_row: int = 0
+    """The last row of a sheet that holds something."""
+    merged: list[tuple[int, int, int]] = field(default_factory=list)
+    """The column, first row and last row of cells that are merged downwards, counted from 1."""
+
+    @property
+    def title(self) -> str:
+        return f'"{self.sheet}" (hidden)' if self.hidden else f'"{self.sheet}"'
+
+
+def read_grids(path: Path, select: Selection, room: int = 1) -> list[Grid]:
+    """`room` multiplies the limits on text, for a caller that keeps few of its columns."""
+    if path.suffix.lower() == ".xlsx":
+        return _sheets(path)
+    if path.stat().st_size > room * MAX_BYTES:
+        raise too_large(path)
+    text, encoding = _decode(path, select.encoding)
+    if max(map(text.count, ",;\t|")) > room * MAX_CELLS:
+        raise too_large(path)
+    return [Grid(_rows(text, separator), encoding) for separator in ",;\t|"]
+
+
+def chosen_grids(grids: list[Grid], select: Selection) -> list[Grid]:
+    if not select.sheet:
+        return grids
+    return [grid for grid in grids if grid.sheet.lower() in ("", select.sheet.lower())]
+
+
+def which_sheet(path: Path, fitting: list[Grid]) -> KneemlError:
+    first = fitting[0].sheet
+    return KneemlError(
+        f"{path}: the sheets {' and '.join(grid.title for grid in fitting)} could each be the "
+        f'table. Keep one, or choose as in --sheet "{first}". If the data is already in '
+        f'params.yaml, put `select: {{sheet: "{first}"}}` in its entry to keep the sheet that was '
+        "read so far."
+    )
+
+
+def too_large(path: Path) -> KneemlError:
+    return KneemlError(
+        f"{path} is over {MAX_BYTES >> 20} MiB or {MAX_CELLS:,} cells. Keep only what is in use."
+    )
+
+
+def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
+    """A byte order mark decides. Without one, the first encoding that fits does."""
+    wanted = [encoding] if encoding else ["utf-8", WESTERN]
+    decoded = UnicodeDammit(path.read_bytes(), user_encodings=wanted)
+    marked, used = decoded.detector.sniffed_encoding, decoded.original_encoding or wanted[0]
+    # Where none fits, the library goes on to guess, and a guess is not accepted.
+    if used not in ([marked] if marked else wanted) or decoded.contains_replacement_characters:
+        raise KneemlError(
+            f"{path} is not text in {marked or ' or '.join(wanted)}. Save it as CSV (UTF-8), or "
+            "name its encoding with --encoding, such as cp1250 or shift_jis."
+        )
+    return decoded.unicode_markup or "", used
+
+
+def _rows(text: str, separator: str) -> Iterator[list[str]]:
+    lines = (line[0] for line in _LINE.finditer(text))  # StringIO takes four times the memory.
+    for row in csv.reader(lines, delimiter=separator, skipinitialspace=True):
+        yield list(map(str.strip, row))
+
+
+def _sheets(path: Path) -> list[Grid]:
+    from openpyxl import load_workbook  # It is slow to load, and seldom needed.
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+                raise too_large(path)
+        with closing(load_workbook(path, read_only=True, data_only=True)) as book:
+            return [_sheet(sheet, path) for sheet in book.worksheets]
+    except KneemlError:
+        raise
+    except Exception:  # openpyxl raises many kinds of error on damaged files.
+        raise KneemlError(f"{path} is not a readable workbook. Save it again as xlsx.") from None
+
+
+def _sheet(sheet: Any, path: Path) -> Grid:
+    from openpyxl.utils import range_boundaries
+
+    sheet.reset_dimensions()  # Those that a file states can be wrong.
+    rows, count = [], 0
+    for row in sheet.iter_rows():
+        if (count := count + len(row) + 1) > MAX_CELLS:
+            raise too_large(path)
+        rows.append([_as_shown(cell) for cell in row])
+    # openpyxl tells of these only when it loads a whole workbook, with no bound on memory.
+    with sheet._get_source() as file:
+        xml = file.read()
+    spans = [range_boundaries(span.decode()) for span in _MERGED.findall(xml)]
+    # A merged header leaves its row shorter than those below.
+    width = max((right for _, _, right, _ in spans), default=0)
+    width = min(width, max(map(len, rows), default=0))
+    return Grid(
+        (row + [""] * (width - len(row)) for row in rows),
+        sheet=sheet.title,
+        hidden=sheet.sheet_state != "visible",
+        hidden_rows=len(_HIDDEN_ROW.findall(xml)),
+        last_row=max((n for n, row in enumerate(rows, start=1) if any(row)), default=0),
+        merged=[(left, top, bottom) for left, top, _, bottom in spans if bottom > top],
+    )
+
+
+def _as_shown(cell: Any) -> str:
+    """A number with the format 0000 is an id that shows its leading zeros."""
+    if type(cell.value) is int and set(cell.number_format) == {"0"}:
+        return str(cell.value).zfill(len(cell.number_format))
+    return "" if cell.value is None else str(cell.value).strip()
