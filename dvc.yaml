@@ -3,7 +3,7 @@
 # A stage lists the code that it imports, so a change reruns only what it can affect.
 stages:
   check:
-    desc: Refuse a faulty params.yaml before any work starts.
+    desc: Refuse a faulty params.yaml, or a wrong correction, before any work starts.
     cmd: python -m kneeml.stages.check
     always_changed: true
     outs:  # They persist, or a refused second run would take them from under the first.
@@ -15,7 +15,7 @@ stages:
     do:
       desc: Train a knee detector on your own boxes. Without any, the starter detector is used.
       cmd: python -m kneeml.stages.detector ${key}
-      params: [xray.detector]
+      params: ["detectors.${key}", xray.detector]
       deps:
         - artifacts/tasks/xray/checked
         - ${item.path}
@@ -25,8 +25,11 @@ stages:
         - src/kneeml/xray/data/images.py
         - src/kneeml/xray/inference
         - src/kneeml/imaging
+        - src/kneeml/data/grids.py
+        - src/kneeml/data/header.py
         - src/kneeml/data/locating.py
         - src/kneeml/data/own_table.py
+        - src/kneeml/data/reading.py
         - src/kneeml/data/source.py
         - src/kneeml/data/tables.py
         - src/kneeml/registry/record.py

@@ -1,6 +1,7 @@
 """Trained models from Python. `kneeml` exports these names, and docs/python.md describes them."""
 
 import json
+from collections.abc import Mapping
 from contextlib import chdir
 from os import PathLike
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from kneeml.errors import KneemlError
+from kneeml.params.load import check_selection
 from kneeml.registry.inputs import Input, cases_of
 from kneeml.registry.lookup import find_package
 from kneeml.registry.scoring import load_predictor, score
@@ -42,11 +44,23 @@ class Model:
         answers = score(self._predictor, cases.assign(side=side) if side else cases)
         return answers.reset_index(drop=True)
 
-    def evaluate(self, path: Place, output: Place) -> dict[str, Any]:
-        """Write `kneeml evaluate`'s report on labelled cases, and give its `metrics.json`."""
+    def evaluate(
+        self,
+        path: Place,
+        output: Place,
+        *,
+        sheet: str | None = None,
+        encoding: str | None = None,
+        columns: Mapping[str, str] | None = None,
+    ) -> dict[str, Any]:
+        """Write `kneeml evaluate`'s report on labelled cases, and give its `metrics.json`.
+
+        `sheet`, `encoding` and `columns`, a header for each role, say how a table is read.
+        """
         from kneeml.reporting.outside import evaluate_outside  # It loads torch.
 
-        evaluate_outside(self._name, self._package, Path(path), Path(output))
+        select = check_selection(sheet=sheet, encoding=encoding, columns=dict(columns or {}))
+        evaluate_outside(self._name, self._package, Path(path), Path(output), select)
         return dict(json.loads(Path(output, "metrics.json").read_text()))
 
 

@@ -40,3 +40,8 @@ def test_a_damaged_archive_unpacks_or_is_refused(tmp_path):
         except KneemlError:
             refused += 1
     assert 0 < refused < 200
+
+
+def test_an_archive_that_python_cannot_open_names_a_tool_that_may(tmp_path):
+    with pytest.raises(KneemlError, match="7z x"):
+        unzip(save(tmp_path / "MRNet-v1.0.zip", b"PK\x03\x04"), tmp_path / "out")

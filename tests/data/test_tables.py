@@ -106,3 +106,40 @@ def test_a_table_that_unpacks_or_spreads_too_far_is_refused(tmp_path):
     for name in ("t.xlsx", "t.csv"):
         with pytest.raises(KneemlError, match="over 256 MiB or 20,000,000 cells"):
             read_table(tmp_path / name, ["path", "label"])
+
+
+@pytest.mark.parametrize("cell", ["age ≥60", "é", "Łódź", "µ±", "膝"])
+def test_utf8_is_never_taken_for_something_else(tmp_path, cell):
+    path = save(tmp_path / "t.csv", "path,site\n" + f"a.png,{cell}\n" * 80)
+    assert set(read_table(path, ["path"])["site"]) == {cell}
+
+
+@pytest.mark.parametrize(
+    ("data", "encoding"),
+    [
+        ("path\nŤ\n".encode("cp1250"), None),
+        (b"\xef\xbb\xbfpath\n\xe9\n", None),
+        (b"path\n\xe9\n", "utf-8"),
+    ],
+)
+def test_bytes_that_do_not_fit_the_encoding_are_refused(tmp_path, data, encoding):
+    with pytest.raises(KneemlError, match="--encoding"):
+        read_table(save(tmp_path / "t.csv", data), ["path"], encoding=encoding)
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+def test_an_open_quote_cannot_swallow_rows(tmp_path, separator):
+    text = 'path,label\na,"0\nb,1\nc,2\nd,3\n'.replace(",", separator)
+    with pytest.raises(KneemlError, match="row 2: a quote swallows"):
+        read_table(save(tmp_path / "t.csv", text), ["path", "label"])
+
+
+def test_only_the_needed_columns_count_towards_the_limit(tmp_path, monkeypatch):
+    for module in ("grids", "tables"):
+        monkeypatch.setattr(f"kneeml.data.{module}.MAX_CELLS", 1000)
+    rows = ["\t".join(f'"{letter}{n}"' for n in range(72)) for letter in "h" + "c" * 21]
+    path = save(tmp_path / "image03.txt", "\n".join(rows))
+    with pytest.raises(KneemlError, match="cells"):
+        open_table(path, ["h3", "h70"])
+    cells = open_table(path, ["h3", "h70"], only_required=True).cells
+    assert cells.to_numpy().tolist() == [["c3", "c70"]] * 21

@@ -11,6 +11,7 @@ import kneeml
 from kneeml.cli.data import app as data_app
 from kneeml.cli.experiments import app as experiments_app
 from kneeml.cli.registry import app as registry_app
+from kneeml.cli.table_options import Columns, Encoding, Sheet, selection
 from kneeml.errors import KneemlError
 from kneeml.exits import VERBOSE, without_traceback
 
@@ -109,12 +110,16 @@ def evaluate(
     output: Annotated[Path, typer.Option("--output", "-o", help="A folder for the report.")] = Path(
         "evaluation"
     ),
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    column: Columns = None,
 ) -> None:
     """Report on a labelled set from elsewhere, with no retraining."""
     from kneeml.registry.lookup import find_package
     from kneeml.reporting.outside import evaluate_outside
 
-    print(*evaluate_outside(model, find_package(model), path, output), sep="\n")
+    select = selection(column, sheet=sheet, encoding=encoding)
+    print(*evaluate_outside(model, find_package(model), path, output, select), sep="\n")
 
 
 @app.command()

@@ -24,10 +24,7 @@ Columns = Annotated[
 
 
 def selection(columns: list[str] | None, **others: Any) -> "Selection":
-    from pydantic import ValidationError
-
-    from kneeml.params.load import explain_faults
-    from kneeml.params.schema import Selection
+    from kneeml.params.load import check_selection
 
     chosen: dict[str, str] = {}
     for text in columns or []:
@@ -35,7 +32,4 @@ def selection(columns: list[str] | None, **others: Any) -> "Selection":
         if not role or not equals or role.lower() in chosen:
             raise KneemlError(f"--column {text}: give ROLE=HEADER, and each role once.")
         chosen[role.lower()] = header
-    try:
-        return Selection(columns=chosen, **others)
-    except ValidationError as error:
-        raise KneemlError(f"--{explain_faults(error)[0]}.") from None
+    return check_selection(columns=chosen, **others)

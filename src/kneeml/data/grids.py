@@ -1,6 +1,7 @@
 """A table's file as rows of text: those of each sheet, or those under each separator."""
 
 import csv
+import logging
 import re
 import zipfile
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ MAX_BYTES, MAX_CELLS = 2**28, 20_000_000
 WESTERN = "windows-1252"
 # Under the wrong separator a cell can be as long as the file, and csv would stop at 128 KiB.
 csv.field_size_limit(4 * MAX_BYTES)
+logging.getLogger("bs4.dammit").disabled = True  # It warns of text that is refused anyway.
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _MERGED = re.compile(rb"<(?:\w+:)?mergeCell ref=.([A-Z]+\d+:[A-Z]+\d+)")
 _HIDDEN_ROW = re.compile(rb"<(?:\w+:)?row [^>]*hidden=.(?:1|true)")
@@ -63,7 +65,7 @@ def which_sheet(path: Path, fitting: list[Grid]) -> KneemlError:
     first = fitting[0].sheet
     return KneemlError(
         f"{path}: the sheets {' and '.join(grid.title for grid in fitting)} could each be the "
-        f'table. Keep one, or choose as in --sheet "{first}". If the data is already in '
+        "table. Keep one, or choose with --sheet NAME. If the data is already in "
         f'params.yaml, put `select: {{sheet: "{first}"}}` in its entry to keep the sheet that was '
         "read so far."
     )
@@ -80,6 +82,8 @@ def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
     wanted = [encoding] if encoding else ["utf-8", WESTERN]
     decoded = UnicodeDammit(path.read_bytes(), user_encodings=wanted)
     marked, used = decoded.detector.sniffed_encoding, decoded.original_encoding or wanted[0]
+    if not decoded.markup:
+        return "", wanted[0]
     # Where none fits, the library goes on to guess, and a guess is not accepted.
     if used not in ([marked] if marked else wanted) or decoded.contains_replacement_characters:
         raise KneemlError(

@@ -2,7 +2,6 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection
 from pathlib import Path
 from types import ModuleType
 
@@ -10,6 +9,7 @@ from kneeml.data.grids import read_grids
 from kneeml.data.own_table import table_files
 from kneeml.data.recognising import settle
 from kneeml.data.source import PHANTOM_MARK, Source, is_system_file, list_files
+from kneeml.data.tables import Table
 from kneeml.errors import KneemlError
 from kneeml.manifest import prefixed
 from kneeml.params.schema import Selection
@@ -20,7 +20,7 @@ def settled(
     reader: ModuleType,
     place: Path,
     select: Selection,
-    keep_unused: Collection[str] = (),
+    earlier: Table | None = None,
 ) -> tuple[Source, Selection]:
     """The source with the columns that were recognised, and the `select` that reads it so."""
     if (table := source.table) is None:
@@ -34,7 +34,7 @@ def settled(
             f"{table.path}: none of its files exist. Make its paths absolute, or relative to its "
             "folder."
         )
-    if (found := settle(table, reader.TABLE, keep_unused)) == select:
+    if (found := settle(table, reader.TABLE, earlier)) == select:
         return source, select
     return reader.read_source(place, found), found
 

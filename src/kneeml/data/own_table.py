@@ -94,12 +94,12 @@ def case_rows(
     return cells.drop(index=passed), [note]
 
 
-def stored_form(table: Table) -> pd.DataFrame:
+def stored_form(table: Table, cells: pd.DataFrame) -> pd.DataFrame:
     """The cells, under headers that `select.columns` finds again when they are saved."""
     chosen = {role: plain(header) for role, header in table.select.columns.items() if header}
     # A header that was chosen for one role may be the name of another, which then keeps its own.
     taken = {name: plain(table.headers[name]) for name in chosen.values() if name in table.cells}
-    return table.cells.rename(columns=taken | chosen)
+    return cells.rename(columns=taken | chosen)
 
 
 def shared_columns(table: pd.DataFrame, taken: Sequence[str]) -> pd.DataFrame:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
+import pandas as pd
+
 from kneeml.data.grids import WESTERN, Grid
 from kneeml.data.tables import Table
 
@@ -17,9 +19,11 @@ def describe_file(path: Path, grid: Grid) -> str:
     return f"Read {path.name} as {grid.encoding}"
 
 
-def describe_table(table: Table, roles: Collection[str], carried: bool = True) -> list[str]:
+def describe_table(
+    table: Table, cases: pd.DataFrame, roles: Collection[str], carried: bool = True
+) -> list[str]:
     """`carried` says whether the columns with none of these roles go into the manifest."""
-    lines = [f"{describe_file(table.path, table.grid)}, {len(table.cells)} rows:"]
+    lines = [f"{describe_file(table.path, table.grid)}, {len(cases)} rows:"]
     lines += [f"  {name:<9} from {head}" for name, head in table.headers.items() if name in roles]
     rest = {name: header for name, header in table.headers.items() if name not in roles}
     extras = [f"{header} (extra_{name})" for name, header in rest.items()] if carried else []
@@ -36,7 +40,8 @@ def describe_table(table: Table, roles: Collection[str], carried: bool = True) -
         lines.append("  A merged cell counts in each of its rows.")
     if table.grid.hidden_rows:
         lines.append(f"  {table.grid.hidden_rows} rows are hidden, and are read like the others.")
-    if "person" in roles and (count := _nameless(table)):
+    count = (cases["person"] == "").sum() if "person" in cases else len(cases)
+    if count and "person" in roles:
         lines.append(
             f"  {count} rows name no person, so one person may fall in several splits. "
             "Fill in the ids, or name their column with --column person=HEADER."
@@ -47,11 +52,6 @@ def describe_table(table: Table, roles: Collection[str], carried: bool = True) -
             "If that is wrong, give --encoding, such as cp1250."
         )
     return lines
-
-
-def _nameless(table: Table) -> int:
-    cells = table.cells
-    return int((cells["person"] == "").sum()) if "person" in cells else len(cells)
 
 
 def _sample(table: Table) -> str:

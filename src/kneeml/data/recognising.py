@@ -39,8 +39,14 @@ _SOME_ID = rf"((study|case|record|anon|research|oai)_?)?({_NUMBER})|case|name"
 _ROUNDED = r"\d([.,]\d+)?[eE]\+\d+"
 
 
-def settle(table: Table, form: TableForm, keep_unused: Collection[str] = ()) -> Selection:
-    """The table's `select`, with what was recognised. Columns in `keep_unused` get no role."""
+def settle(table: Table, form: TableForm, earlier: Table | None = None) -> Selection:
+    """The table's `select`, with what was recognised.
+
+    What went unused in `earlier`, the table that this one replaces, stays so until asked for.
+    """
+    keep_unused = list(earlier.cells.columns) if earlier else []
+    keep_unmerged = earlier and earlier.grid.merged and not earlier.select.merged
+    merged = bool(table.grid.merged) and not keep_unmerged
     path, cells, columns = table.path, table.cells, dict(table.select.columns)
     if table.grid.hidden and not table.select.sheet:
         raise KneemlError(
@@ -68,7 +74,7 @@ def settle(table: Table, form: TableForm, keep_unused: Collection[str] = ()) -> 
                 f'the person. Give --column "person={table.headers[name]}" if it is, and '
                 "--column person= if the table names nobody."
             )
-    return table.select.model_copy(update={"columns": columns, "merged": bool(table.grid.merged)})
+    return table.select.model_copy(update={"columns": columns, "merged": merged})
 
 
 def not_taken_up(table: Table, form: TableForm) -> list[str]:

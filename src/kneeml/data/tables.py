@@ -131,4 +131,4 @@ def _refuse_rivals(
             beside = body[i + 1][body[i + 1] != ""]
             if beside.isin(body[i]).sum() > len(beside) / 2:
                 question = which_column(name, [by_letter(i), by_letter(i + 1)])
-                raise KneemlError(f"{path}: the header {row[i]} spans two columns, so {question}")
+                raise KneemlError(f"{path}: the header {row[i]} may be merged, so {question}")

@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from kneeml.errors import KneemlError
-from kneeml.params.schema import Params
+from kneeml.params.schema import Params, Selection
 
 PARAMS_FILE = Path("params.yaml")
 MAX_BYTES, MAX_DEPTH = 2**18, 20
@@ -43,6 +43,13 @@ def check_values(values: dict[str, Any], path: Path = PARAMS_FILE) -> Params:
         raise KneemlError(
             "\n  ".join([f"{path} needs correcting:", *explain_faults(error)])
         ) from None
+
+
+def check_selection(**options: Any) -> Selection:
+    try:
+        return Selection(**options)
+    except ValidationError as error:
+        raise KneemlError(f"{explain_faults(error)[0]}.") from None
 
 
 def load_params(path: Path = PARAMS_FILE) -> Params:

@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 from kneeml.data.archive import unzip
 from kneeml.data.cohort import folds
 from kneeml.data.outside import read_outside
-from kneeml.data.summary import left_out
+from kneeml.data.summary import left_out, nameless
 from kneeml.errors import KneemlError
 from kneeml.evaluation.metrics import TITLES
 from kneeml.evaluation.threshold import refit_threshold
 from kneeml.files import write_whole
 from kneeml.manifest import used, write_csv
 from kneeml.outputs import Kind, writing_folder
-from kneeml.params.schema import Gate, Model
+from kneeml.params.schema import AS_IT_IS, Gate, Model, Selection
 from kneeml.registry.contents import Reference, was_trained_on
 from kneeml.registry.scoring import load_predictor, request_of, score, worst_per_case
 from kneeml.reporting.insight import look_into, restore
@@ -39,21 +39,26 @@ EVALUATION = Kind(
 )
 
 
-def evaluate_outside(name: str, package: Path, path: Path, folder: Path) -> list[str]:
+def evaluate_outside(
+    name: str, package: Path, path: Path, folder: Path, select: Selection = AS_IT_IS
+) -> list[str]:
     if not path.exists():
         raise KneemlError(f"{path} does not exist. Check the path.")
     with TemporaryDirectory() as scratch, writing_folder(folder, EVALUATION, [path]) as draft:
         is_zip = path.is_file() and path.suffix.lower() == ".zip"
-        lines = _write(name, package, unzip(path, Path(scratch)) if is_zip else path, path, draft)
+        place = unzip(path, Path(scratch)) if is_zip else path
+        lines = _write(name, package, place, path, draft, select)
     return [*lines, f"See {folder / 'report.html'}"]
 
 
-def _write(name: str, package: Path, place: Path, shown: Path, folder: Path) -> list[str]:
+def _write(
+    name: str, package: Path, place: Path, shown: Path, folder: Path, select: Selection
+) -> list[str]:
     settings = Settings.load(package / KNEE)
     model = Model.model_validate(
         {key: getattr(settings, key) for key in ("task", "label", "classes")} | {"dataset": "new"}
     )
-    manifest, layout, cautions = read_outside(place, shown, model)
+    manifest, source, cautions = read_outside(place, shown, model, select)
     overlap = _overlap(package, used(manifest))
     manifest.loc[overlap.index, "reason"] = overlap
     if len(overlap):
@@ -97,7 +102,8 @@ def _write(name: str, package: Path, place: Path, shown: Path, folder: Path) -> 
         published_note="",
         cautions=cautions,
         refit=refit,
-        layout=layout,
+        layout=source.layout,
+        nameless=nameless(cases),
         left_out=left_out(manifest) | {f"refused: {k}": n for k, n in results.refusals.items()},
     )
     write_csv(results.predictions(), folder / "predictions.csv")
@@ -106,7 +112,9 @@ def _write(name: str, package: Path, place: Path, shown: Path, folder: Path) -> 
     summary |= {"refitted_threshold": refit and refit.threshold, **figures, "cautions": cautions}
     write_whole(folder / "metrics.json", json.dumps(summary, indent=2))
     lines = [
-        f"{figures['cases']} {unit} scored and {figures['refused']} refused, with 95% intervals:"
+        *source.reading,
+        *(f"Left out, {kind}: {count}" for kind, count in left_out(manifest).items()),
+        f"{figures['cases']} {unit} scored and {figures['refused']} refused, with 95% intervals:",
     ]
     lines += [f"  {TITLES[key]:<17}{found}" for key, found in results.estimates.items()]
     return lines + ["The model was trained on PHANTOMS."] * results.phantom + cautions

@@ -1,9 +1,10 @@
-"""Refuse a faulty params.yaml before any work starts."""
+"""Refuse a faulty params.yaml, or a wrong correction, before any work starts."""
 
 import os
 from pathlib import Path
 
 from kneeml.busy import other_pipelines
+from kneeml.data.check_corrections import check_corrections
 from kneeml.errors import KneemlError
 from kneeml.exits import without_traceback
 from kneeml.files import write_whole
@@ -28,6 +29,7 @@ def check() -> None:
         if not os.path.lexists(corrections := DatasetFiles(name).corrections):
             header = task_module(dataset.task, "data.conventions").CORRECTIONS
             write_whole(corrections, header + "\n")
+        check_corrections(name, dataset)
     for task in TASKS:
         if all(model.task != task for model in params.models.values()):
             print(f"Skipping {task}: it has no data. `kneeml data add PATH` brings some.")

@@ -10,7 +10,9 @@ from pathlib import Path
 from types import ModuleType
 
 from kneeml.data.archive import need_room
+from kneeml.data.own_table import stored_form
 from kneeml.data.source import PHANTOM_MARK, Source, list_files
+from kneeml.data.tables import Table
 from kneeml.errors import KneemlError
 from kneeml.files import scratch_beside, write_whole
 from kneeml.manifest import prefixed
@@ -34,10 +36,10 @@ def copy(
     place: Path, source: Source, reader: ModuleType, target: Path, scratch: Path, replace: bool
 ) -> list[str]:
     """Gives notes for the user."""
-    if place.resolve().is_relative_to(target.resolve()):
+    if _lies_in(place, target):
         return _use_in_place(place, source, reader, target)
-    if place.is_file() or _reaches_outside(source, place):
-        plan = _plan_table(source.tables[0], source, reader, scratch)
+    if source.table and rewrites_table(place, source, target):
+        plan = _plan_table(source.table, source, reader, scratch)
     else:
         plan = plan_folder(place)
     if source.sparse:
@@ -47,14 +49,23 @@ def copy(
     return carry_out(plan, target, scratch, replace)
 
 
+def rewrites_table(place: Path, source: Source, target: Path) -> bool:
+    """Whether the copy gets a table.csv in UTF-8, in place of the user's own file."""
+    return not _lies_in(place, target) and (place.is_file() or _reaches_outside(source, place))
+
+
+def _lies_in(place: Path, target: Path) -> bool:
+    return place.resolve().is_relative_to(target.resolve())
+
+
 def _use_in_place(place: Path, source: Source, reader: ModuleType, target: Path) -> list[str]:
     folder = place if place.is_dir() else place.parent
     if folder.resolve() != target.resolve() or _reaches_outside(source, folder):
         raise KneemlError(
             f"{place} lies in {target}, where its copy would go. Give another --name."
         )
-    if place.is_file():
-        reader.TABLE.find(folder)  # Refuses a second table.
+    if place.is_file() and source.table:
+        reader.TABLE.find(folder, source.table.select)  # Refuses a second table.
     if not copy_record(target).exists():
         write_whole(copy_record(target), "")
     return [f"Nothing was copied, as it is in {target} already."]
@@ -81,8 +92,8 @@ def copy_record(target: Path) -> Path:
 
 def link(place: Path, source: Source, reader: ModuleType, target: Path) -> None:
     folder = place if place.is_dir() else place.parent
-    if place.is_file():
-        reader.TABLE.find(folder)  # Refuses a second table.
+    if place.is_file() and source.table:
+        reader.TABLE.find(folder, source.table.select)  # Refuses a second table.
     if _reaches_outside(source, folder) or Path.cwd().is_relative_to(folder.resolve()):
         raise KneemlError(
             f"{place}: --link needs the table in a folder that holds all of its files and not the "
@@ -110,17 +121,17 @@ def plan_folder(folder: Path) -> Plan:
     return {path.relative_to(folder): path for path in list_files(folder)}
 
 
-def _plan_table(table: Path, source: Source, reader: ModuleType, scratch: Path) -> Plan:
+def _plan_table(table: Table, source: Source, reader: ModuleType, scratch: Path) -> Plan:
     """The files that a table names, wherever they are, and the table with their new paths."""
     plan: Plan = {}
-    rows = reader.TABLE.read(table)
+    rows, folder = table.cells.copy(), table.path.parent
     for column in prefixed(source.cases, "file_"):
         for number, named in source.cases[column].items():
             if not named:
                 continue
             origin = Path(named)
-            if origin.is_relative_to(table.parent):
-                place = origin.relative_to(table.parent)
+            if origin.is_relative_to(folder):
+                place = origin.relative_to(folder)
             else:
                 parent = hashlib.sha256(bytes(origin.parent)).hexdigest()[:8]
                 place = Path("elsewhere", parent, origin.name)
@@ -129,12 +140,8 @@ def _plan_table(table: Path, source: Source, reader: ModuleType, scratch: Path) 
                 plan |= {place / inner: path for inner, path in plan_folder(origin).items()}
             elif origin.exists():
                 plan[place] = origin
-    if not plan:
-        raise KneemlError(
-            f"{table}: none of its files exist. Make its paths absolute, or relative to its folder."
-        )
     # Blank rows keep each row's number the same as in the user's own table.
-    rows = rows.reindex(range(2, rows.index.max() + 1))
+    rows = stored_form(table, rows).reindex(range(2, rows.index.max() + 1))
     rows.to_csv(scratch / "table.csv", index=False)
     return plan | {Path("table.csv"): scratch / "table.csv"}
 

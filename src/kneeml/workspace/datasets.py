@@ -3,17 +3,21 @@
 import os
 import re
 import unicodedata
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
 from kneeml.data.archive import unzip
+from kneeml.data.new_source import other_files, settled, table_advice
+from kneeml.data.own_table import TableForm, table_files
 from kneeml.data.selection import limit_people
 from kneeml.data.source import PHANTOM_MARK, Source
-from kneeml.data.summary import describe
+from kneeml.data.summary import describe, wrong_values
+from kneeml.data.tables import Table
 from kneeml.errors import KneemlError
 from kneeml.params.base import NAME_PATTERN
 from kneeml.params.load import load_params
-from kneeml.params.schema import Dataset, Selection
+from kneeml.params.schema import AS_IT_IS, Dataset, Selection
 from kneeml.paths import DATA, LINKED
 from kneeml.tasks import TASKS, Task, task_module
 from kneeml.workspace import copying, lists
@@ -27,7 +31,7 @@ def add(
     link: bool = False,
     replace: bool = False,
     label: str | None = None,
-    select: Selection = Selection(),  # noqa: B008 (it is frozen)
+    select: Selection = AS_IT_IS,
 ) -> list[str]:
     path = Path(os.path.abspath(path))  # noqa: PTH100 (keeps links)
     name = name or _name_after(path)
@@ -36,7 +40,13 @@ def add(
     with copying.scratch_folder() as scratch:
         zipped = path.suffix.lower() == ".zip" and path.is_file() and not link
         place = unzip(path, scratch / "unpacked") if zipped else path
+        earlier = _earlier_table(name)
+        if earlier and table_files(place):
+            # Adding again, as for another model, must not forget who the people are.
+            select = select.model_copy(update={"columns": earlier.select.columns | select.columns})
         task, reader, whole = _recognise(place, path, select)
+        whole, select = settled(whole, reader, place, select, earlier)
+        others = other_files(place, whole)
         if name in (load_params().detectors if task else load_params().datasets):
             raise KneemlError(f"{name} already names another kind of data. Give another --name.")
         if task and (place / PHANTOM_MARK).exists() and lists.real_data(task):
@@ -48,12 +58,18 @@ def add(
         if link:
             copying.link(place, source, reader, target)
         else:
+            if copying.rewrites_table(place, source, target):
+                select = select.model_copy(
+                    update={"sheet": None, "encoding": None, "merged": False}
+                )
             lines += copying.copy(place, source, reader, target, scratch, replace)
 
+    lines += source.reading
     if not task or not model:
-        return lines + source.notes + lists.enlist_boxes(name, target, source)
+        return lines + source.notes + others + lists.enlist_boxes(name, target, source, select)
     dataset = Dataset(task=task, path=target.as_posix(), select=select)
-    lines += [*describe(source.cases), *source.notes, *disk]
+    lines += [*describe(source.cases), *source.notes, *others, *disk]
+    lines += wrong_values(source.cases, task_module(task, "data.conventions").ALLOWED)
     return lines + lists.enlist(name, dataset, *model) + lists.match_views(task, source)
 
 
@@ -70,6 +86,15 @@ def _refuse_unfit(path: Path, name: str, target: Path) -> None:
         raise KneemlError(f"{name} is already in {known.path}. Give another --name.")
 
 
+def _earlier_table(name: str) -> Table | None:
+    """The table of the data set that already has this name, as the pipeline reads it."""
+    if dataset := load_params().datasets.get(name):
+        form: TableForm = task_module(dataset.task, "data.sources").TABLE
+        with suppress(KneemlError, OSError):
+            return form.find(Path(dataset.path), dataset.select)
+    return None
+
+
 def _recognise(
     place: Path, shown: Path, select: Selection
 ) -> tuple[Task | None, ModuleType, Source]:
@@ -84,10 +109,11 @@ def _recognise(
         raise KneemlError(f"{shown} is no OAI download of films. Omit --visits and --project.")
     if found:
         return found[0]
-    if source := boxes.read_source(place):
+    if source := boxes.read_source(place, select):
         return None, boxes, source
     layouts = "; ".join(reader.LAYOUTS for reader in [*readers.values(), boxes])
-    raise KneemlError(f"{shown} is in no layout that kneeml reads. These are: {layouts}.")
+    advice = table_advice(place, select)
+    raise KneemlError(f"{shown} is in no layout that kneeml reads. These are: {layouts}.{advice}")
 
 
 def _name_after(path: Path) -> str:

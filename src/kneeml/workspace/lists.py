@@ -6,7 +6,7 @@ from kneeml.data.source import PHANTOM_MARK, Source
 from kneeml.errors import KneemlError
 from kneeml.manifest import prefixed
 from kneeml.params.load import load_params
-from kneeml.params.schema import Boxes, Dataset, Model
+from kneeml.params.schema import Boxes, Dataset, Model, Selection
 from kneeml.paths import DATA, LINKED
 from kneeml.tasks import Task, task_module
 from kneeml.workspace.copying import delete_copy
@@ -64,8 +64,8 @@ def match_views(task: Task, source: Source) -> list[str]:
     return [f"{VIEWS} is now {', '.join(views)}."]
 
 
-def enlist_boxes(name: str, folder: Path, source: Source) -> list[str]:
-    detectors = load_params().detectors | {name: Boxes(path=folder.as_posix())}
+def enlist_boxes(name: str, folder: Path, source: Source, select: Selection) -> list[str]:
+    detectors = load_params().detectors | {name: Boxes(path=folder.as_posix(), select=select)}
     write_values({"detectors": detectors, DETECTOR: name})
     knees, films = (source.cases["box"] != "").sum(), source.cases["file_image"].nunique()
     return [

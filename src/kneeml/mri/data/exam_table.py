@@ -64,7 +64,7 @@ def read_exams(table: Table) -> Source | None:
         cases[f"file_{view}"] = locate.column(cells[view])
     notes = _choices(cases[f"file_{STUDY}"]) if STUDY in views else []
     notes += [*passed, *locate.notes(), *not_taken_up(table, TABLE)]
-    reading = describe_table(table, [*taken, *SHARED_ROLES])
+    reading = describe_table(table, cases, [*taken, *SHARED_ROLES])
     return Source("table", cases, notes, [path], table=table, reading=reading)
 
 

@@ -39,7 +39,7 @@ def read_source(place: Path, select: Selection = AS_IT_IS) -> Source | None:
         locate, boxes = Locator(table.path), boxes_in_rows(cells, table.path)
         cases = pd.DataFrame({"file_image": locate.column(cells["image"]), "box": boxes})
         notes = [*passed, *locate.notes()]
-        reading = describe_table(table, TABLE.required, carried=False)
+        reading = describe_table(table, cases, TABLE.required, carried=False)
         return Source("boxes", cases, notes, [table.path], table=table, reading=reading)
     return _read_yolo(place) if place.is_dir() and not select.columns else None
 

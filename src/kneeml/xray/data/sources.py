@@ -82,7 +82,7 @@ def _read_table(table: Table) -> Source:
     cases["file_image"] = locate.column(cells["path"])
     notes = [*passed, *locate.notes(), *not_taken_up(table, TABLE)]
     used = [name for name in taken if "x1" in cells or name not in Box._fields]
-    reading = describe_table(table, [*used, *SHARED_ROLES])
+    reading = describe_table(table, cases, [*used, *SHARED_ROLES])
     return Source("table", cases, notes, [table.path], table=table, reading=reading)
 
 

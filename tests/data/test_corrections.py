@@ -1,0 +1,55 @@
+import pytest
+
+from kneeml.errors import KneemlError
+from kneeml.paths import DatasetFiles
+from kneeml.stages.check import check
+from kneeml.stages.index import index
+from kneeml.workspace.datasets import add
+from tests.helpers import crop, save
+
+FILES = DatasetFiles("own")
+
+
+@pytest.fixture(autouse=True)
+def data(workspace, tmp_path, monkeypatch):
+    monkeypatch.setattr("kneeml.stages.check.other_pipelines", list)
+    names = ["0/a", "0/007", "2/7", "2/08", "0/twice", "2/twice", "2/9000001L"]
+    for number, name in enumerate(names):
+        save(tmp_path / "own" / f"{name}.png", crop(number))
+    add(tmp_path / "own")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("case,side,exclude\na.png,,yes", "exclude would be ignored"),
+        ("case,label\na.png,2", "label would be ignored"),
+        ("case,xmin,ymin,xmax,ymax\na.png,1,1,99,99", "xmin, ymin, xmax, ymax would be"),
+        ("case,side,\na.png,L,yes", "column C would be"),
+        ("case,drop\n,yes", "row 2: it names no case"),
+        ("case,drop\n007.png,yes", "row 2: 2 cases have this name"),
+        ("case,drop\n8.png,yes", "row 2: no case has this name"),
+        ("case,drop\nb.png 0123abcd,yes", "row 2: no case has this name"),
+        ("case,drop\na.png,", "row 2: this line changes nothing"),
+        ("case,side\n9000001L.png,L", "row 2: this line changes nothing"),
+    ],
+)
+def test_a_wrong_line_is_refused_before_anything_runs(text, message):
+    save(FILES.corrections, text)
+    with pytest.raises(KneemlError, match=message):
+        check()
+
+
+def test_right_lines_pass_with_no_index_and_with_a_stale_one():
+    rows = "a.png,L,,odd\n[007.png],,yes\n08.png,,1.0\ntwice.png 0123abcd,,x\n"
+    save(FILES.corrections, "case,side,drop,comment\n" + rows)
+    check()
+    save(FILES.inputs, "name\nother.png\n")
+    check()
+
+
+def test_a_name_of_two_images_needs_its_code():
+    index("own")
+    save(FILES.corrections, "case,drop\ntwice.png,yes\n")
+    with pytest.raises(KneemlError, match="2 cases have this name"):
+        check()
