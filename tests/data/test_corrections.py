@@ -13,7 +13,7 @@ FILES = DatasetFiles("own")
 @pytest.fixture(autouse=True)
 def data(workspace, tmp_path, monkeypatch):
     monkeypatch.setattr("kneeml.stages.check.other_pipelines", list)
-    names = ["0/a", "0/007", "2/7", "2/08", "0/twice", "2/twice", "2/9000001L"]
+    names = ["0/a", "0/e\u0301", "0/007", "2/7", "2/08", "0/twice", "2/twice", "2/9000001L"]
     for number, name in enumerate(names):
         save(tmp_path / "own" / f"{name}.png", crop(number))
     add(tmp_path / "own")
@@ -41,7 +41,7 @@ def test_a_wrong_line_is_refused_before_anything_runs(text, message):
 
 
 def test_right_lines_pass_with_no_index_and_with_a_stale_one():
-    rows = "a.png,L,,odd\n[007.png],,yes\n08.png,,1.0\ntwice.png 0123abcd,,x\n"
+    rows = "a.png,L,,odd\né.png,,y\n[007.png],,yes\n08.png,,1.0\ntwice.png 0123abcd,,x\n"
     save(FILES.corrections, "case,side,drop,comment\n" + rows)
     check()
     save(FILES.inputs, "name\nother.png\n")

@@ -51,7 +51,15 @@ def test_copies_never_straddle_a_split_and_conflicts_are_named(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "grade"),
-    [("0Normal", "0"), ("2Mild", "2"), ("KL2", "2"), ("Grade 3", "3"), ("2024", ""), ("x", "")],
+    [
+        ("0Normal", "0"),
+        ("2Mild", "2"),
+        ("KL2", "2"),
+        ("Grade 3", "3"),
+        ("KL2+", "KL2+"),
+        ("2024", ""),
+        ("x", ""),
+    ],
 )
 def test_the_grade_comes_from_the_folders_name(name, grade):
     assert grade_of(name) == grade

@@ -26,6 +26,7 @@ SAVED = {
     "wide": CLEAN.encode("utf-16"),
     "capitals": CLEAN.replace("path,label", "Path,LABEL"),
     "title": "Our knees, 2026\n\n" + CLEAN,
+    "pasted": f"```\n{CLEAN}```\n",
     "gaps": CLEAN.replace("\n", ",,\n\n,,,,\n"),
 }
 

@@ -27,9 +27,9 @@ def check_corrections(name: str, dataset: Dataset) -> None:
     lines = read_lines(files.corrections, options, header)
     if not lines or (cases := _cases(dataset)) is None:
         return
-    names = set(cases["name"])
+    names = set(cases["name"].str.normalize("NFC"))
     # Only decoding could tell which image a digest means, so preprocessing judges those lines.
-    lines = [x for x in lines if x.name in names or _DIGEST.sub("", x.name) not in names]
+    lines = [line for line in lines if not _has_digest(line.name, names)]
     match_lines(lines, cases.drop_duplicates(["name", *(o for o in OPTIONS if o in cases)]))
 
     # Files of one name may be copies, which count as one. The last index knows.
@@ -42,6 +42,11 @@ def check_corrections(name: str, dataset: Dataset) -> None:
                 f"{line.where}: {counts[line.name]} cases have this name. Copy the whole name, "
                 "with the code after it, from the contact sheet."
             )
+
+
+def _has_digest(name: str, names: set[str]) -> bool:
+    exact = name.removeprefix("[").removesuffix("]")
+    return exact not in names and _DIGEST.sub("", exact) in names
 
 
 def _cases(dataset: Dataset) -> pd.DataFrame | None:

@@ -1,6 +1,7 @@
 """The user's corrections to a data set: a knee's box or side, or a case to drop."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,7 +60,8 @@ def read_lines(
             raise KneemlError(f"{where}: write yes or nothing under `drop`.")
         if not changes and not drop:
             raise _changes_nothing(where)
-        lines.append(Line(where, row["case"], changes | {"dropped": drop}))
+        name = unicodedata.normalize("NFC", row["case"])  # macOS spells accents its own way.
+        lines.append(Line(where, name, changes | {"dropped": drop}))
     return lines
 
 
@@ -87,7 +89,7 @@ def match_lines(lines: list[Line], cases: pd.DataFrame) -> dict[Any, dict[str, s
 
 def _named(line: Line, cases: pd.DataFrame) -> pd.DataFrame:
     """Spreadsheets take the zeros off a name such as 0012. One in brackets is meant exactly."""
-    name, names = line.name, cases["name"]
+    name, names = line.name, cases["name"].str.normalize("NFC")
     if name.startswith("[") and name.endswith("]") and name not in set(names):
         return cases[names == name[1:-1]]
     alike = cases[names.str.lstrip("0") == name.lstrip("0")]

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from kneeml.manifest import SPLITS, prefixed, used
+from kneeml.manifest import NAMELESS, SPLITS, prefixed, used
 
 
 def left_out(cases: pd.DataFrame) -> dict[str, int]:
@@ -32,7 +32,7 @@ def describe(cases: pd.DataFrame) -> list[str]:
 
 def nameless(cases: pd.DataFrame) -> int:
     """How many cases name no person, and so were each given a made-up one by the index."""
-    return int(cases["person"].str.startswith("unknown-").sum())
+    return int(cases["person"].str.startswith(NAMELESS).sum())
 
 
 def wrong_values(cases: pd.DataFrame, allowed: Mapping[str, Sequence[str]]) -> list[str]:
@@ -57,11 +57,12 @@ def cautions(cases: pd.DataFrame) -> list[str]:
                 name = column.removeprefix("label_")
                 found.append(f"The {split} split has no case of {name} {' or '.join(absent)}.")
     people = cases["person"].drop_duplicates()
-    plain = people.str.lower().str.replace(r"^0+|[.,]0$", "", regex=True)
+    plain = people.str.lower().str.replace(r"^0+|[.,]0$|[.,\s](?=\d{3})", "", regex=True)
     if len(alike := cases.loc[people.index[plain.duplicated(keep=False)], "case"]):
         found.append(
-            f"{len(alike)} ids differ from another only in letter case or zeros, such as that of "
-            f"{alike.iloc[0]}. Each counts as a person: if two are one, write them alike."
+            f"{len(alike)} ids differ from another only in letter case or zeros, or in separators, "
+            f"such as that of {alike.iloc[0]}. Each counts as a person: if two are one, write "
+            "them alike."
         )
     if count := cases["person"].str.fullmatch(r"(?i)\W+|#?n/?a|nan|null|none|unknown").sum():
         found.append(

@@ -15,6 +15,7 @@ from kneeml.errors import KneemlError
 from kneeml.params.schema import AS_IT_IS, Selection
 
 HEADER_WITHIN = 30
+_BLANK = re.compile(r"(?:```|-{3,})?")  # Also a rule, or the fence of pasted text.
 
 
 @dataclass(frozen=True)
@@ -93,11 +94,12 @@ def _body(path: Path, grid: Grid, start: int, header: list[str], kept: list[int]
                 f"{path}, row {number}: it has more cells than the header has names. "
                 "Name each column, and put quotes around cells that hold the separator."
             )
-        if "\n" in "".join(row) and any(_holds_rows(cell, width) for cell in row):
+        text = "".join(row)
+        if "\n" in text and any(_holds_rows(cell, width) for cell in row):
             raise KneemlError(f"{path}, row {number}: a quote swallows later rows. Close it.")
         if number * len(kept) > MAX_CELLS:
             raise too_large(path)
-        if any(row) and row != header:
+        if not _BLANK.fullmatch(text) and row != header:
             row += [""] * (width - len(row))
             body[number] = [row[position] for position in kept]
     return pd.DataFrame(list(body.values()), list(body), kept, dtype=str)
