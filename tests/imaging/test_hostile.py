@@ -18,11 +18,13 @@ from pydicom import uid
 
 from kneeml.case import Case
 from kneeml.errors import Refusal
+from kneeml.imaging.picture import FORMATS
 from kneeml.mri.inference import prepare as mri
 from kneeml.xray.inference import prepare as xray
 from tests.helpers import capped, crop, damaged, encode
+from tests.imaging.pictures import deep_png, deep_tiff
 from tests.mri.scanner import as_nifti, as_npy, as_slices, zipped
-from tests.xray.films import as_dicom
+from tests.xray.films import as_dicom, table
 
 KNEE, DEEP = crop(), crop().astype(np.uint16) * 16
 CUBE = np.random.default_rng(0).integers(255, size=(32, 32, 32)).astype(np.int16)
@@ -61,7 +63,10 @@ def read_damaged_copies():
     syntaxes = [None, uid.RLELossless, uid.JPEGLSLossless, uid.JPEG2000Lossless]
     films = [as_dicom(DEEP, 12, syntax=syntax, **tags) for syntax in syntaxes]
     films += [as_dicom(KNEE, syntax=uid.JPEGBaseline8Bit), packed(films[0]), deflated(films[0])]
-    films += [encode(KNEE, kind) for kind in ("PNG", "JPEG", "TIFF", "BMP")]
+    films += [encode(KNEE, kind) for kind in FORMATS]
+    films += [deep_png(np.dstack([DEEP] * 3)), deep_tiff(DEEP), gzip.compress(films[0], mtime=0)]
+    tabled = {"VOILUTSequence": table(range(4096), packed="<u2"), "PixelPaddingValue": 0}
+    films.append(as_dicom(DEEP, 12, PatientOrientation=["R", "F"], **tabled))
     nifti, slices = as_nifti(CUBE, "axial"), as_slices(CUBE, "axial", **PATIENT)
     exams = [as_npy(CUBE), nifti, gzip.compress(nifti, mtime=0), zipped(slices)]
     copies = [(mri, zipped([copy, *slices[1:]])) for copy in damaged(slices[0], 150)]
@@ -90,6 +95,10 @@ def oversized():
     png[16:24] = struct.pack(">II", 12_000, 12_000)
     png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
     yield xray, bytes(png), "over 80,000,000 pixels"
+    yield xray, gzip.compress(png), "over 80,000,000 pixels"
+    yield xray, b"P5\n12000 12000\n255\n", "over 80,000,000 pixels"
+    coded = encode(KNEE, "JPEG2000", no_jp2=True)
+    yield xray, coded.replace(struct.pack(">II", 224, 224), b"\0\0\x7f\0" * 2), "over 80,000,000"
     yield xray, as_dicom(DEEP, 12, Rows=60_000, Columns=60_000), "over 80,000,000 pixels"
     coded = as_dicom(DEEP, 12, syntax=uid.JPEG2000Lossless)
     yield xray, coded.replace(struct.pack(">II", 224, 224), b"\0\0\x7f\0" * 2), "damaged"

@@ -4,24 +4,17 @@ import tarfile
 import numpy as np
 import pydicom
 import pytest
-from pydicom import Dataset, uid
+from pydicom import uid
 from pydicom.encaps import encapsulate, get_frame
 
 from kneeml.errors import Refusal
 from kneeml.imaging.pixels import window
 from kneeml.imaging.radiograph import read_radiograph
 from tests.helpers import encode
-from tests.xray.films import as_dicom, as_jpeg_lossless, film
+from tests.xray.films import as_dicom, as_jpeg, film, table
 
 PIXELS, _ = film()
 DEEP = PIXELS.astype(np.uint16) * 16
-
-
-def table(values):
-    lut = Dataset()
-    lut.add_new("LUTDescriptor", "US", [len(values), 0, 16])
-    lut.add_new("LUTData", "US", values)
-    return [lut]
 
 
 FORMS = {
@@ -60,10 +53,22 @@ def test_lossy_jpeg_stays_close():
 
 
 def test_jpeg_lossless_is_decoded_apart_and_damage_is_survived(tmp_path):
-    data = as_jpeg_lossless(as_dicom(DEEP, 12), tmp_path)
+    data = as_jpeg(as_dicom(DEEP, 12), tmp_path)
     assert distance(data).max() <= 1
     with pytest.raises(Refusal, match="damaged"):
         read_radiograph(data.replace(b"\xff\xc3", b"\xff\x01", 1))
+
+
+def test_12_bit_lossy_jpeg_stays_close(tmp_path):
+    data = as_jpeg(as_dicom(DEEP, 12), tmp_path, lossy=True)
+    assert pydicom.dcmread(io.BytesIO(data)).file_meta.TransferSyntaxUID == uid.JPEGExtended12Bit
+    assert distance(data).mean() < 1
+
+
+def test_a_decoder_that_cannot_start_is_our_fault(tmp_path, monkeypatch):
+    monkeypatch.setattr("kneeml.imaging.dicom._GDCM_SCRIPT", "import no_such_decoder")
+    with pytest.raises(RuntimeError, match="did not start"):
+        read_radiograph(as_jpeg(as_dicom(DEEP, 12), tmp_path))
 
 
 def test_spacing_and_side_come_from_the_header():
@@ -86,7 +91,6 @@ def test_spacing_and_side_come_from_the_header():
         ({"Rows": 900}, "damaged"),
         ({"Rows": len(DEEP) // 2}, "more pixels than its header"),
         ({"Columns": DEEP.shape[1] * 9 // 10}, "more pixels than its header"),
-        ({"syntax": uid.JPEGExtended12Bit}, "12-bit lossy JPEG"),
     ],
 )
 def test_refusals_name_the_cause_and_not_the_patient(tags, reason):

@@ -9,6 +9,18 @@ from pydicom import Dataset, encaps, uid
 from kneeml.xray.data.film_phantom import draw_film
 from tests.helpers import encode
 
+HUNG = {
+    "L\\F": lambda pixels: pixels,
+    "RA\\F": np.fliplr,
+    "L\\H": np.flipud,
+    "R\\H": lambda pixels: np.rot90(pixels, 2),
+    "F\\L": np.transpose,
+    "F\\R": np.rot90,
+    "H\\L": lambda pixels: np.rot90(pixels, -1),
+    "H\\R": lambda pixels: np.rot90(pixels, 2).T,
+}
+"""By `PatientOrientation`: how an upright film is stored."""
+
 
 def film(sides="RL", seed=0):
     """8-bit pixels, and the frames by side."""
@@ -20,12 +32,19 @@ def as_dicom(pixels, bits=8, photometric="MONOCHROME2", syntax=None, preamble=Tr
     dataset = Dataset()
     dataset.SOPClassUID, dataset.Modality = uid.DigitalXRayImageStorageForPresentation, "DX"
     dataset.PatientName = "Secret^Name"
-    dataset.set_pixel_data(pixels, photometric, bits)
+    # Told fewer bits than the type has, pydicom would refuse values that need more.
+    dataset.set_pixel_data(pixels, photometric, 8 * pixels.itemsize)
+    dataset.BitsStored, dataset.HighBit = bits, bits - 1
     dataset.update(tags)
-    if syntax == uid.JPEGBaseline8Bit or syntax == uid.JPEGExtended12Bit:
+    if syntax == uid.JPEGBaseline8Bit:
         dataset.PixelData = encaps.encapsulate(
             [encode(pixels.astype(np.uint8), "JPEG", quality=98)]
         )
+        dataset.file_meta.TransferSyntaxUID = syntax
+    elif syntax == uid.ExplicitVRBigEndian:
+        dataset.PixelData = pixels.byteswap().tobytes()
+        dataset.file_meta.TransferSyntaxUID = syntax
+    elif syntax in (uid.ImplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian):
         dataset.file_meta.TransferSyntaxUID = syntax
     elif syntax:
         dataset.compress(syntax)
@@ -37,8 +56,25 @@ def as_dicom(pixels, bits=8, photometric="MONOCHROME2", syntax=None, preamble=Tr
     return file.getvalue()
 
 
-def as_jpeg_lossless(data, folder):
-    (path := folder / "lossless.dcm").write_bytes(data)
+def table(values, depth=16, first=0, packed=None):
+    """A LUT sequence. `packed` is the type of its entries where they are given as bytes."""
+    lut = Dataset()
+    lut.add_new("LUTDescriptor", "US", [len(values) % 2**16, first % 2**16, depth])
+    if packed:
+        lut.add_new("LUTData", "OW", np.array(values, packed).tobytes())
+    else:
+        lut.add_new("LUTData", "US", list(map(int, values)))
+    return [lut]
+
+
+def item(**tags):
+    """A sequence of one item."""
+    (dataset := Dataset()).update(tags)
+    return [dataset]
+
+
+def as_jpeg(data, folder, lossy=False):
+    (path := folder / "coded.dcm").write_bytes(data)
     reader, change, writer = (
         gdcm.ImageReader(),
         gdcm.ImageChangeTransferSyntax(),
@@ -46,7 +82,13 @@ def as_jpeg_lossless(data, folder):
     )
     reader.SetFileName(str(path))
     assert reader.Read()
-    change.SetTransferSyntax(gdcm.TransferSyntax(gdcm.TransferSyntax.JPEGLosslessProcess14_1))
+    syntax, codec = gdcm.TransferSyntax.JPEGLosslessProcess14_1, gdcm.JPEGCodec()
+    if lossy:
+        syntax = gdcm.TransferSyntax.JPEGExtendedProcess2_4
+        codec.SetLossless(False)
+        codec.SetQuality(95)
+        change.SetUserCodec(codec)
+    change.SetTransferSyntax(gdcm.TransferSyntax(syntax))
     change.SetInput(reader.GetImage())
     assert change.Change()
     writer.SetFileName(str(path))

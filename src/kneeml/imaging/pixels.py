@@ -18,6 +18,15 @@ def resize(pixels: NDArray[Any], height: int, width: int) -> NDArray[np.float32]
     return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
 
 
+def luminance(colours: NDArray[Any]) -> NDArray[np.float32]:
+    """From red, green and blue along the last axis."""
+    return np.asarray(colours[..., :3] @ np.array([0.299, 0.587, 0.114], np.float32))
+
+
+def sample(pixels: NDArray[Any]) -> NDArray[Any]:
+    return pixels.ravel()[:: pixels.size // SAMPLED | 1]
+
+
 def window(pixels: NDArray[Any]) -> NDArray[np.uint8]:
     """Stretch the 1st to the 99th percentile over 0 to 255, whatever the source's scale.
 
@@ -25,8 +34,7 @@ def window(pixels: NDArray[Any]) -> NDArray[np.uint8]:
     """
     if not np.isfinite(pixels).all():
         raise Refusal("the image holds values that are not finite numbers")
-    sample = pixels.ravel()[:: pixels.size // SAMPLED | 1]
-    low, high = np.percentile(sample, [1, 99]).astype(np.float32)
+    low, high = np.percentile(sample(pixels), [1, 99]).astype(np.float32)
     if high <= low:
         raise Refusal("the image is blank")
     scaled = (pixels - low) * (255 / (high - low))

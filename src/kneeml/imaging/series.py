@@ -4,7 +4,8 @@ import io
 import re
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,18 +56,26 @@ class Series:
 
 
 def unzip_slices(data: bytes) -> list[Dataset]:
+    with _unzipping():
+        archive = zipfile.ZipFile(io.BytesIO(data))
+    members = archive.infolist()
+    if len(members) > MAX_FILES or sum(m.file_size for m in members) > MAX_FILE_BYTES:
+        raise Refusal(f"the zip holds over {MAX_FILES} files or {MAX_FILE_BYTES >> 20} MiB")
+    if {m.compress_type for m in members} - BOUNDED_ZIP:
+        raise Refusal("the zip is packed by another method than deflate; pack it again")
+    slices = []
+    for member in members:
+        with _unzipping():
+            file = archive.open(member).read(member.file_size)
+        if is_dicom(file):
+            slices.append(open_dicom(file, room=MAX_FILE_BYTES // len(members)))
+    return slices
+
+
+@contextmanager
+def _unzipping() -> Iterator[None]:
     try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            members = archive.infolist()
-            if len(members) > MAX_FILES or sum(m.file_size for m in members) > MAX_FILE_BYTES:
-                raise Refusal(f"the zip holds over {MAX_FILES} files or {MAX_FILE_BYTES >> 20} MiB")
-            if {m.compress_type for m in members} - BOUNDED_ZIP:
-                raise Refusal("the zip is packed by another method than deflate; pack it again")
-            files = (archive.open(member).read(member.file_size) for member in members)
-            room = MAX_FILE_BYTES // max(len(members), 1)
-            return [open_dicom(file, room=room) for file in files if is_dicom(file)]
-    except Refusal:
-        raise
+        yield
     except Exception:  # zipfile and its codecs raise many kinds of error on damaged data.
         raise Refusal("not a zip of DICOM slices, or a damaged one") from None
 
