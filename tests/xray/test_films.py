@@ -6,15 +6,16 @@ import pytest
 from PIL import Image
 from sklearn.datasets import load_sample_images
 
-from kneeml.case import Case
+from kneeml.case import Case, Prepared, Unusable
 from kneeml.errors import Refusal
 from kneeml.imaging.pixels import window
 from kneeml.xray.data.film_phantom import draw_hand
+from kneeml.xray.data.overlay import overlay
 from kneeml.xray.inference.detection import STARTER
 from kneeml.xray.inference.geometry import Box
 from kneeml.xray.inference.prepare import prepare
 from tests.helpers import encode
-from tests.xray.films import as_dicom, film
+from tests.xray.films import HUNG, as_dicom, film
 from tools.scenes import load_films
 
 PIXELS, FRAMES = film()
@@ -72,6 +73,77 @@ def test_the_side_comes_from_the_user_then_the_tag_then_the_image():
     assert sides(knees(as_dicom(single, Laterality="L"), side="R")) == ["R"]
 
 
+def hung(pixels, orientation, **tags):
+    return as_dicom(HUNG[orientation](pixels).copy(), PatientOrientation=orientation, **tags)
+
+
+@pytest.mark.parametrize("orientation", HUNG)
+def test_a_film_is_turned_by_its_header_and_boxes_stay_in_its_stored_pixels(orientation):
+    data = hung(PIXELS, orientation)
+    for knee, twin in zip(knees(data), knees(PIXELS), strict=True):
+        assert knee.fields["side"] == twin.fields["side"]
+        assert (knee.array == twin.array).all()
+    mask = np.zeros_like(PIXELS)
+    mask[100:300, 30:230] = 1
+    rows, columns = HUNG[orientation](mask).nonzero()
+    stored = columns.min(), rows.min(), columns.max() + 1, rows.max() + 1
+    (given,) = knees(data, box=" ".join(map(str, stored)))
+    assert box(given) == stored
+    assert (given.array == knees(PIXELS, box="30 100 230 300")[0].array).all()
+
+
+@pytest.mark.parametrize("orientation", HUNG)
+def test_heat_lands_on_the_same_bone_however_the_film_is_stored(orientation):
+    def place(data, shape):
+        left, heat = knees(data)[1], np.full((112, 112), 1e-9, np.float32)
+        heat[10:30, 10:30] = 1
+        shown = np.asarray(overlay(Case({"image": data}), left, heat)).astype(int)
+        tint = np.ptp(shown[:, : len(shown) * shape[1] // shape[0]], axis=2)
+        return np.array(Image.fromarray(np.uint8(tint > tint.max() / 2)).resize(shape[::-1], 0))
+
+    expected = HUNG[orientation](place(encode(PIXELS), PIXELS.shape))
+    found = place(hung(PIXELS, orientation), expected.shape)
+    assert (found & expected).sum() > 0.6 * expected.sum() > 0
+
+
+def test_a_mirrored_single_knee_keeps_its_side():
+    (knee,) = knees(hung(PIXELS[:, :260], "RA\\F"))
+    assert (knee.fields["side"], knee.warnings) == ("R", ())
+
+
+def test_oblong_pixels_turn_with_their_film():
+    wide = np.repeat(PIXELS, 2, axis=1)
+    found = knees(hung(wide, "F\\R", PixelSpacing=[0.3, 0.6]))
+    assert box(found[0]).height == pytest.approx(2 * box(found[0]).width, abs=3)
+    assert not found[0].warnings
+
+
+def test_a_wrong_orientation_tag_is_named():
+    with pytest.raises(Refusal, match="patient orientation"):
+        knees(as_dicom(PIXELS, PatientOrientation=["L", "H"]))
+
+
+@pytest.mark.parametrize("side", "RL")
+@pytest.mark.parametrize("cover", [0, 255, "noise"])
+def test_a_knee_that_is_hidden_still_gets_a_row(side, cover):
+    pixels = PIXELS.copy()
+    x1, y1, x2, y2 = map(round, FRAMES[side])
+    joint = pixels[y1 + 40 : y2, x1:x2]
+    joint[:] = RANDOM.integers(256, size=joint.shape) if cover == "noise" else cover
+    found = knees(pixels)
+    assert sides(found) == ["R", "L"]
+    assert [isinstance(knee, Unusable) for knee in found] == [side == "R", side == "L"]
+    assert sides(knees(pixels, side="L" if side == "R" else "R")) != [side]
+
+
+def test_a_single_knee_gains_no_row_unless_its_header_says_both():
+    (alone,) = knees(film("R")[0])
+    assert "room for a second knee" in alone.warnings[0]
+    assert not knees(as_dicom(film("R")[0], Laterality="R"))[0].warnings
+    assert sides(knees(as_dicom(film("R")[0], ImageLaterality="B"))) == ["R", "L"]
+    assert sides(knees(as_dicom(PIXELS[:, :260].copy(), ImageLaterality="B"))) == ["R"]
+
+
 def test_a_missing_knees_label_does_not_land_on_the_other():
     with pytest.raises(Refusal, match="only the R knee"):
         knees(film("R")[0], side="L")
@@ -106,6 +178,7 @@ def test_real_films_kept_out_of_training(real_data):
         }
         for image, truth in [(pixels, frames), (pixels[:, ::-1].copy(), mirrored)]:
             found = knees(image)
+            found = [knee for knee in found if isinstance(knee, Prepared)]
             hits = [(s, k) for s, frame in truth.items() for k in found if frame.iou(box(k)) >= 0.5]
             total += len(truth)
             missed += len(truth) - len(hits)

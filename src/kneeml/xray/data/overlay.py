@@ -25,6 +25,8 @@ def overlay(case: Case | None, prepared: Prepared, heat: NDArray[np.float32]) ->
     grey = overview(film, 2 * HEIGHT)
     placed = Image.new("F", grey.shape[::-1])
     frame = frame.scaled(placed.width / whole(film).width, placed.height / whole(film).height)
-    patch = Image.fromarray(heat).resize((max(round(frame.width), 1), max(round(frame.height), 1)))
+    # The knee stands upright, and the film is shown as it is stored.
+    patch = Image.fromarray(film.turn.back().apply(heat).copy())
+    patch = patch.resize((max(round(frame.width), 1), max(round(frame.height), 1)))
     placed.paste(patch, (round(frame.x1), round(frame.y1)))
     return side_by_side([tinted(grey, np.asarray(placed), heat.max()), knee])

@@ -31,7 +31,7 @@ def read_examples(boxes: pd.DataFrame, as_shares: bool) -> Iterator[Example]:
                 raise Refusal("a box lies mostly outside the image")
         except Refusal as fault:
             raise KneemlError(f"{path}: {fault}. Correct it, or remove its boxes.") from None
-        yield film, frames
+        yield film.upright(), [frame.turned(film.turn, film.stored.shape) for frame in frames]
 
 
 def count_errors(examples: Iterable[Example], detector: Path) -> dict[str, float]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from kneeml.errors import Refusal
+from kneeml.imaging.turn import Turn
 
 SIDE_OF = {"l": "L", "left": "L", "r": "R", "right": "R", "": ""}
 MIN_BOX = 16
@@ -40,6 +41,18 @@ class Box(NamedTuple):
 
     def moved(self, across: float, down: float) -> "Box":
         return Box(self.x1 + across, self.y1 + down, self.x2 + across, self.y2 + down)
+
+    def turned(self, turn: Turn, shape: tuple[int, ...]) -> "Box":
+        """Where it lies once its image, of this shape, has been turned."""
+        x1, y1, x2, y2 = self
+        height, width = shape
+        if turn.transpose:
+            x1, y1, x2, y2, height, width = y1, x1, y2, x2, width, height
+        if turn.flip:
+            y1, y2 = height - y2, height - y1
+        if turn.mirror:
+            x1, x2 = width - x2, width - x1
+        return Box(x1, y1, x2, y2)
 
     def shared_area(self, other: "Box") -> float:
         across = min(self.x2, other.x2) - max(self.x1, other.x1)

@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from kneeml.errors import Refusal
 from kneeml.imaging.radiograph import Radiograph
 from kneeml.xray.inference.cropping import share_inside, whole
 from kneeml.xray.inference.detection import Detection, detect
 from kneeml.xray.inference.geometry import Box
 
-NO_KNEE = "no upright frontal knee was found in the image"
 SURE = 0.7
 ALREADY_FRAMED = 0.7
 """A square image that overlaps its knee's frame this much is a crop, and is taken as it is."""
@@ -25,14 +23,14 @@ class Knee:
 
 
 def find_knees(film: Radiograph, detector: Path) -> list[Knee]:
-    """One knee, or the right and then the left one."""
+    """None, one knee, or the right and then the left one."""
     found = detect(film, detector)
     if not found:
-        raise Refusal(NO_KNEE)
+        return []
     pair = sorted(found[:2], key=lambda detection: detection.frame.centre)
     apart = pair[-1].frame.centre[0] - pair[0].frame.centre[0]
     kept = dict(zip("RL", pair, strict=True)) if apart > pair[0].frame.width / 2 else {"": found[0]}
-    surplus = ["further knees were found, and ignored"] * (len(found) > len(kept))
+    surplus = ["further knees were found, and ignored"] if len(found) > len(kept) else []
     return [_knee(film, detection, side, surplus) for side, detection in kept.items()]
 
 
