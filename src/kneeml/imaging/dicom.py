@@ -177,7 +177,7 @@ def number(dataset: Dataset, keyword: str, default: float) -> float:
 def rescale(dataset: Dataset) -> tuple[float, float]:
     """The slope and the intercept. An empty one is absent, but a malformed one is refused."""
     for keyword in ("RescaleSlope", "RescaleIntercept"):
-        if text(dataset, keyword) and not all_numbers(dataset, keyword):
+        if text(dataset, keyword) and not numbers(dataset, keyword, 1):
             raise Refusal("the DICOM file's rescale is malformed; export it again")
     # Viewers read a slope of zero as no slope.
     return number(dataset, "RescaleSlope", 1) or 1, number(dataset, "RescaleIntercept", 0)
