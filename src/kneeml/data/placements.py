@@ -65,7 +65,7 @@ class Placements:
 
     def notes(self) -> list[str]:
         notes = [
-            f"No {split} split is given, so it is drawn from train, by person."
+            f"No {split} split is given, so it is drawn from train."
             for split in ("val", "test")
             if any(self.people[person] == split for person in self.from_train)
         ]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from kneeml.busy import other_pipelines
 from kneeml.data.check_corrections import check_corrections
+from kneeml.data.placements import load_placements
 from kneeml.errors import KneemlError
 from kneeml.exits import without_traceback
 from kneeml.files import write_whole
@@ -26,6 +27,9 @@ def check() -> None:
                 f"or run `kneeml data remove {name}`."
             )
     for name, dataset in params.datasets.items():
+        # DVC deletes a manifest before it makes the next, so this is the time to record an old one.
+        if not (files := DatasetFiles(name)).splits.exists() and files.manifest.exists():
+            load_placements(name, params.split).save(files.splits)
         if not os.path.lexists(corrections := DatasetFiles(name).corrections):
             header = task_module(dataset.task, "data.conventions").CORRECTIONS
             write_whole(corrections, header + "\n")

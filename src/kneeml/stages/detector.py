@@ -26,7 +26,7 @@ HELD_OUT = 5
 def detector(name: str) -> None:
     params = load_params()
     folder, recipe, output = params.detectors[name].path, params.xray.detector, detector_file(name)
-    source = read_source(Path(folder))
+    source = read_source(Path(folder), params.detectors[name].select)
     if source is None or source.cases["file_image"].nunique() < HELD_OUT:
         raise KneemlError(f"{folder} needs {HELD_OUT} films or more with {LAYOUTS}. Add some.")
     boxes, as_shares = source.cases, source.layout == "YOLO boxes"

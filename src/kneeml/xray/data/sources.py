@@ -12,7 +12,6 @@ from kneeml.data.reading import describe_table
 from kneeml.data.recognising import not_taken_up
 from kneeml.data.source import Source
 from kneeml.data.tables import Table, whole_number
-from kneeml.imaging.pixels import digest
 from kneeml.params.schema import Selection
 from kneeml.xray.data.boxes import boxes_in_rows, no_numbers
 from kneeml.xray.data.conventions import ALLOWED
@@ -49,10 +48,7 @@ def table_column(manifest_column: str) -> str:
 
 
 def fingerprint(case: Case) -> dict[str, str]:
-    film = read_film(case)
-    header = f"{film.aspect:g} {film.side}".strip()
-    # The header's part is apart, so that a copy in another format is still seen as a copy.
-    return {"digest": digest(film.to_grey(film.stored)), "header": header}
+    return read_film(case).fingerprint()
 
 
 def find_cases(place: Path, inputs: Sequence[str]) -> pd.DataFrame:
