@@ -7,10 +7,7 @@ export DATA
 
 # Phantoms by default, or your own data: make run DATA=PATH
 run: install
-	@mkdir -p data
-	@python -m kneeml.workspace.quickstart "$$DATA"
-	@dvc repro
-	@kneeml models
+	@python -m kneeml.apps.quickstart "$$DATA"
 	@echo && echo "To use these commands in your shell: source $(VENV)/bin/activate"
 
 test: install

@@ -1,242 +1,114 @@
 # For each data set: index -> validate -> preprocess.
-# For each model:    search -> train -> package -> promote -> report.
-# A stage lists the code that it imports, so a change reruns only what it can affect.
+# For each model:    cohort -> search -> train -> package -> promote -> report.
+# A stage depends on the folders of code that decide its result, and reruns when they change.
+vars:
+  - {run: python -m kneeml.pipeline, code: src/kneeml, sets: artifacts/datasets, made: artifacts/models}
 stages:
   check:
     desc: Refuse a faulty params.yaml, or a wrong correction, before any work starts.
-    cmd: python -m kneeml.stages.check
+    cmd: ${run} check
     always_changed: true
     outs:  # They persist, or a refused second run would take them from under the first.
       - artifacts/tasks/xray/checked: {persist: true}
       - artifacts/tasks/mri/checked: {persist: true}
+      - artifacts/starts.json: {persist: true}
 
   detector:
     foreach: ${detectors}
     do:
-      desc: Train a knee detector on your own boxes. Without any, the starter detector is used.
-      cmd: python -m kneeml.stages.detector ${key}
+      desc: Train a knee detector on your own boxes. Without any, the shipped detector is used.
+      cmd: ${run} detector ${key}
       params: ["detectors.${key}", xray.detector]
-      deps:
-        - artifacts/tasks/xray/checked
-        - ${item.path}
-        - src/kneeml/stages/detector.py
-        - src/kneeml/xray/detector
-        - src/kneeml/xray/data/boxes.py
-        - src/kneeml/xray/data/images.py
-        - src/kneeml/xray/inference
-        - src/kneeml/imaging
-        - src/kneeml/data/grids.py
-        - src/kneeml/data/header.py
-        - src/kneeml/data/locating.py
-        - src/kneeml/data/own_table.py
-        - src/kneeml/data/reading.py
-        - src/kneeml/data/source.py
-        - src/kneeml/data/tables.py
-        - src/kneeml/registry/record.py
-        - src/kneeml/registry/runs.py
-        - src/kneeml/registry/store.py
-        - src/kneeml/case.py
-      outs:
-        - artifacts/tasks/xray/${key}.detector.onnx
+      deps: [artifacts/tasks/xray/checked, "${item.path}", "${code}/detector", "${code}/data/readers"]
+      outs: ["artifacts/tasks/xray/${key}.detector.onnx"]
 
   index:
     foreach: ${datasets}
     do:
-      desc: A row per case, with its person, split and label, or the reason for leaving it out.
-      cmd: python -m kneeml.stages.index ${key}
+      desc: List every case with its person, split and label, or the reason for leaving it out.
+      cmd: ${run} index ${key}
       params: ["datasets.${key}", split]
-      deps:
-        - artifacts/tasks/${item.task}/checked
-        - ${item.path}
-        - src/kneeml/stages/index.py
-        - src/kneeml/data
-        - src/kneeml/${item.task}/data
-        - src/kneeml/${item.task}/inference
-        - src/kneeml/imaging
-        - src/kneeml/case.py
-        - src/kneeml/manifest.py
-      outs:
-        - artifacts/datasets/${key}/manifest.csv
-        - artifacts/datasets/${key}/inputs.csv
-        - artifacts/datasets/${key}/about.json
+      deps: ["artifacts/tasks/${item.task}/checked", "${item.path}", "${code}/data", "${code}/runtime"]
+      outs: ["${sets}/${key}/manifest.csv", "${sets}/${key}/inputs.csv", "${sets}/${key}/about.json"]
 
   validate:
     foreach: ${datasets}
     do:
-      desc: Great Expectations checks labels, readability, leaks and classes.
-      cmd: python -m kneeml.stages.validate ${key}
+      desc: Check labels, readability, leaks between splits and classes, with Great Expectations.
+      cmd: ${run} validate ${key}
       params: [checks, models, "${item.task}.preprocess"]
-      deps:
-        - artifacts/datasets/${key}/manifest.csv
-        - src/kneeml/stages/validate.py
-        - src/kneeml/data/checks.py
-        - src/kneeml/data/validation.py
-        - src/kneeml/${item.task}/data/conventions.py
-        - src/kneeml/${item.task}/inference/geometry.py
-        - src/kneeml/case.py
-        - src/kneeml/manifest.py
-      outs:
-        - artifacts/datasets/${key}/valid
+      deps: ["${sets}/${key}/manifest.csv", "${code}/data"]
+      outs: ["${sets}/${key}/valid"]
 
   preprocess:
     foreach: ${datasets}
     do:
-      desc: A Prefect flow detects, crops, orients and normalises, with the code that serving uses.
+      desc: Detect, crop, orient and normalise in a Prefect flow, with the code that serving uses.
       cmd: python -m flows.preprocess ${key}
       params: ["${item.task}.preprocess"]
-      deps:
-        - artifacts/datasets/${key}/valid
-        - artifacts/datasets/${key}/inputs.csv
-        - artifacts/tasks/${item.task}
-        - corrections/${key}.csv
-        - flows/preprocess.py
-        - src/kneeml/stages/preprocess.py
-        - src/kneeml/data
-        - src/kneeml/${item.task}/data
-        - src/kneeml/${item.task}/inference
-        - src/kneeml/imaging
-        - src/kneeml/case.py
-        - src/kneeml/manifest.py
+      deps: ["${sets}/${key}/valid", "${sets}/${key}/inputs.csv", "corrections/${key}.csv",
+             "artifacts/tasks/${item.task}", "${code}/data", "${code}/runtime"]
       outs:  # They persist, since an error in the corrections points to the contact sheet.
-        - artifacts/datasets/${key}/arrays.npy: {persist: true}
-        - artifacts/datasets/${key}/prepared.csv: {persist: true}
-        - artifacts/datasets/${key}/contact_sheet: {persist: true}
+        - ${sets}/${key}/arrays.npy: {persist: true}
+        - ${sets}/${key}/prepared.csv: {persist: true}
+        - ${sets}/${key}/contact_sheet: {persist: true}
+
+  cohort:
+    foreach: ${models}
+    do:
+      desc: Gather a model's cases from its data sets, and hash those that it learns from.
+      cmd: ${run} cohort ${key}
+      params: ["models.${key}"]
+      deps: ["${sets}", artifacts/starts.json, "${code}/data"]
+      outs: ["${made}/${key}/cohort.csv", "${made}/${key}/training_data.json"]
 
   search:
     foreach: ${models}
     do:
-      desc: Optuna tunes the recipe on a tenth of the training people. With no trials it does nothing.
-      cmd: python -m kneeml.stages.search ${key}
+      desc: Tune the recipe with Optuna on a tenth of the training people, if it has trials.
+      cmd: ${run} search ${key}
       params: ["models.${key}", "${item.task}.preprocess", "${item.task}.recipe", "${item.task}.search"]
-      deps:
-        - artifacts/datasets/${item.dataset}/manifest.csv
-        - artifacts/datasets/${item.dataset}/arrays.npy
-        - artifacts/datasets/${item.dataset}/prepared.csv
-        - src/kneeml/stages/search.py
-        - src/kneeml/experiments/study.py
-        - src/kneeml/${item.task}/learning
-        - src/kneeml/${item.task}/inference/geometry.py
-        - src/kneeml/training
-        - src/kneeml/data/cohort.py
-        - src/kneeml/registry/record.py
-        - src/kneeml/registry/runs.py
-        - src/kneeml/registry/store.py
-        - src/kneeml/case.py
-        - src/kneeml/manifest.py
-      outs:
-        - artifacts/models/${key}/tuned.json
-        - artifacts/models/${key}/search.json
+      deps: ["${made}/${key}/training_data.json", "${code}/models", "${code}/training"]
+      outs: ["${made}/${key}/tuned.json", "${made}/${key}/search.json"]
 
   train:
     foreach: ${models}
     do:
-      desc: Fit the network, keep its best epoch on validation data, and log the run.
-      cmd: python -m kneeml.stages.train ${key}
+      desc: Fit the network, keep its best epoch on validation data, and log the run to MLflow.
+      cmd: ${run} train ${key}
       params: ["models.${key}", "${item.task}.preprocess", "${item.task}.recipe", scale]
-      deps:
-        - artifacts/datasets/${item.dataset}/manifest.csv
-        - artifacts/datasets/${item.dataset}/about.json
-        - artifacts/datasets/${item.dataset}/arrays.npy
-        - artifacts/datasets/${item.dataset}/prepared.csv
-        - artifacts/models/${key}/tuned.json
-        - src/kneeml/stages/train.py
-        - src/kneeml/${item.task}/learning
-        - src/kneeml/${item.task}/inference/geometry.py
-        - src/kneeml/training
-        - src/kneeml/data/cohort.py
-        - src/kneeml/registry/record.py
-        - src/kneeml/registry/runs.py
-        - src/kneeml/registry/store.py
-        - src/kneeml/reporting/curves.py
-        - src/kneeml/case.py
-        - src/kneeml/manifest.py
-      outs:
-        - artifacts/models/${key}/weights.safetensors
-        - artifacts/models/${key}/run.json
+      deps: ["${made}/${key}/training_data.json", "${made}/${key}/tuned.json",
+             "${code}/models", "${code}/training"]
+      outs: ["${made}/${key}/weights.safetensors", "${made}/${key}/run.json"]
 
   package:
     foreach: ${models}
     do:
-      desc: Export to ONNX, calibrate on validation data, and add the preprocessing code.
-      cmd: python -m kneeml.stages.package ${key}
+      desc: Export to ONNX, calibrate on validation data, and add the code that serves it.
+      cmd: ${run} package ${key}
       params: ["models.${key}", "${item.task}.test_views", "${item.task}.int8"]
-      deps:
-        - artifacts/models/${key}/run.json
-        - artifacts/models/${key}/weights.safetensors
-        - artifacts/datasets/${item.dataset}/manifest.csv
-        - artifacts/datasets/${item.dataset}/about.json
-        - artifacts/datasets/${item.dataset}/arrays.npy
-        - artifacts/datasets/${item.dataset}/prepared.csv
-        - artifacts/tasks/${item.task}
-        - src/kneeml/stages/package.py
-        - src/kneeml/${item.task}/learning
-        - src/kneeml/${item.task}/inference
-        - src/kneeml/training
-        - src/kneeml/imaging
-        - src/kneeml/serving
-        - src/kneeml/data/cohort.py
-        - src/kneeml/evaluation/calibration.py
-        - src/kneeml/evaluation/drift.py
-        - src/kneeml/evaluation/metrics.py
-        - src/kneeml/registry/contents.py
-        - src/kneeml/registry/export.py
-        - src/kneeml/registry/int8.py
-        - src/kneeml/registry/package.py
-        - src/kneeml/registry/record.py
-        - src/kneeml/case.py
-        - src/kneeml/manifest.py
-      outs:
-        - artifacts/models/${key}/package
+      deps: ["${made}/${key}/weights.safetensors", "${made}/${key}/run.json", "${made}/${key}/cohort.csv",
+             "artifacts/tasks/${item.task}", "${code}/packaging", "${code}/evaluation",
+             "${code}/prediction", "${code}/models", "${code}/runtime", "${code}/serving"]
+      outs: ["${made}/${key}/package"]
 
   promote:
     foreach: ${models}
     do:
       desc: Register the package and run the gate. The registry is outside DVC, so this always runs.
-      cmd: python -m kneeml.stages.promote ${key}
+      cmd: ${run} promote ${key}
       always_changed: true
       params: [gate]
-      deps:
-        - artifacts/models/${key}/package
-        - artifacts/models/${key}/run.json
-      outs:
-        - artifacts/models/${key}/decision.json
+      deps: ["${made}/${key}/package"]
+      outs: ["${made}/${key}/decision.json"]
 
   report:
     foreach: ${models}
     do:
-      desc: The only stage that reads the test split.
-      cmd: python -m kneeml.stages.report ${key}
+      desc: Score the test split, which no other stage reads.
+      cmd: ${run} report ${key}
       params: ["models.${key}", gate.subgroups]
-      deps:
-        - artifacts/models/${key}/package
-        - artifacts/models/${key}/run.json
-        - artifacts/models/${key}/decision.json
-        - artifacts/datasets/${item.dataset}/manifest.csv
-        - artifacts/datasets/${item.dataset}/about.json
-        - artifacts/datasets/${item.dataset}/prepared.csv
-        - artifacts/datasets/${item.dataset}/arrays.npy
-        - artifacts/models/${key}/weights.safetensors
-        - artifacts/models/${key}/search.json
-        - src/kneeml/stages/report.py
-        - src/kneeml/reporting
-        - src/kneeml/evaluation
-        - src/kneeml/${item.task}
-        - src/kneeml/training
-        - src/kneeml/imaging
-        - src/kneeml/data
-        - src/kneeml/serving/settings.py
-        - src/kneeml/serving/identity.py
-        - src/kneeml/registry/card.py
-        - src/kneeml/registry/lookup.py
-        - src/kneeml/registry/versions.py
-        - src/kneeml/registry/contents.py
-        - src/kneeml/registry/record.py
-        - src/kneeml/registry/runs.py
-        - src/kneeml/registry/scoring.py
-        - src/kneeml/registry/store.py
-        - src/kneeml/case.py
-        - src/kneeml/manifest.py
-      outs:
-        - artifacts/models/${key}/report
-      metrics:
-        - artifacts/models/${key}/metrics.json
+      deps: ["${made}/${key}/package", "${made}/${key}/decision.json", "${made}/${key}/search.json",
+             "${made}/${key}/cohort.csv", "${code}/reporting", "${code}/evaluation"]
+      outs: ["${made}/${key}/report"]
+      metrics: ["${made}/${key}/metrics.json"]

@@ -24,7 +24,7 @@ scale:                              # each device multiplies the batch, as accum
 xray:                               # SSPE-ViT on radiographs
   preprocess:
     size: 96                        # pixels along each side of a crop
-    detector: null                  # one of `detectors`; null is the starter
+    detector: null                  # one of `detectors`; null is the shipped one
   recipe:
     all_grades: false               # also learn from grades in none of the classes
     network:

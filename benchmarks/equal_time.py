@@ -9,15 +9,15 @@ from itertools import count
 
 import numpy as np
 import torch
+from kneeml.workspace.layout import DatasetFiles
 
 from benchmarks.speed.training import section, stepper
 from kneeml.data.cohort import learnable, load_cohort
 from kneeml.evaluation.metrics import auc, auc_difference
 from kneeml.params.load import load_params
-from kneeml.paths import DatasetFiles
 from kneeml.training.batches import EpochSampler, loader
+from kneeml.training.data import TrainingData
 from kneeml.training.hardware import fastest_precision
-from kneeml.training.lessons import Lessons
 from kneeml.training.optimiser import create_optimiser, rate_factor
 
 # Three targets are 21 sequences. Sixteen would leave it a few steps in all.
@@ -32,10 +32,10 @@ def batches(cases, params):
         yield from loader(cases, params.batch_size, sampler)
 
 
-def train_for(seconds, lessons, recipe, precision):
+def train_for(seconds, data, recipe, precision):
     """The rate's schedule follows the clock. Gives the validation scores."""
     torch.manual_seed(0)
-    network, drawn = lessons.objective(recipe), batches(lessons.cases(lessons.train), recipe.train)
+    network, drawn = data.objective(recipe), batches(data.cases(data.train), recipe.train)
     optimiser, start = create_optimiser(network, recipe.train), time.monotonic()
 
     @optimiser.register_step_pre_hook
@@ -50,9 +50,9 @@ def train_for(seconds, lessons, recipe, precision):
         step()
         schedule.step()
     with torch.no_grad():
-        logits = [network.eval()(images)[0] for images, _ in loader(lessons.cases(lessons.val), 8)]
+        logits = [network.eval()(images)[0] for images, _ in loader(data.cases(data.val), 8)]
     scores = torch.cat(logits).diff()[:, 0].numpy()
-    (area,) = auc(lessons.val["truth"], scores, np.ones((1, len(scores))))
+    (area,) = auc(data.val["truth"], scores, np.ones((1, len(scores))))
     print(f"{schedule.last_epoch * recipe.train.batch_size} targets, AUC {area:.3f}", flush=True)
     return scores
 
@@ -61,7 +61,7 @@ if __name__ == "__main__":
     seconds, model = 60 * float([*sys.argv, 20][1]), load_params().models["knee-oa"]
     train, val = (learnable(load_cohort(model), split) for split in ("train", "val"))
     params, val = section("cpu", "xray"), val[val["truth"] >= 0]
-    lessons = Lessons(model, params, DatasetFiles(model.dataset).arrays, train, val)
-    ours = train_for(seconds, lessons, params.recipe, fastest_precision())
-    literal = train_for(seconds, lessons, params.recipe.changed(LITERAL), "32-true")
+    data = TrainingData(model, params, DatasetFiles(model.dataset).arrays, train, val)
+    ours = train_for(seconds, data, params.recipe, fastest_precision())
+    literal = train_for(seconds, data, params.recipe.changed(LITERAL), "32-true")
     print("The preset leads by", auc_difference(val["truth"], ours, literal, val["person"], 0.95))

@@ -13,14 +13,14 @@ import psutil
 import pydicom
 from PIL import Image
 
-from kneeml.case import Case
 from kneeml.errors import Refusal
 from kneeml.evaluation.metrics import auc, auc_difference
-from kneeml.imaging.runtime import open_session
-from kneeml.serving.identity import KNEE
-from kneeml.serving.settings import NETWORK_FILE
-from kneeml.xray.inference.detection import STARTER
-from kneeml.xray.inference.prepare import prepare
+from kneeml.runtime.bundle import KNEE
+from kneeml.runtime.case import Case
+from kneeml.runtime.sessions import open_session
+from kneeml.runtime.settings import NETWORK_FILE
+from kneeml.runtime.xray.detection import SHIPPED
+from kneeml.runtime.xray.prepare import prepare
 
 SETTINGS, ROWS, COLUMNS = {"size": 224}, 3000, 4000
 
@@ -72,7 +72,7 @@ def framing(root, network, random):
 def speed(root, random):
     right = next(root.glob("val/0/*R.png"))
     data = as_film({"R": right, "L": next(root.glob("val/0/*L.png"))}, random)
-    detector = open_session(STARTER, threads=1)
+    detector = open_session(SHIPPED, threads=1)
     blank = np.zeros(detector.get_inputs()[0].shape, np.float32)
     steps = {
         "pydicom": lambda: pydicom.dcmread(io.BytesIO(data)).pixel_array,

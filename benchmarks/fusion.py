@@ -8,15 +8,15 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-from kneeml.case import Case
+from kneeml.data.phantoms.exams import draw_exam
 from kneeml.evaluation.metrics import auc, estimate, resample
-from kneeml.mri.data.phantom import draw_exam
-from kneeml.mri.inference.prepare import prepare
-from kneeml.mri.learning.objective import create_objective
+from kneeml.models.fusion.objective import create_objective
 from kneeml.params.load import check_values
+from kneeml.pipeline.params_file import preset_values
+from kneeml.runtime.case import Case
+from kneeml.runtime.mri.prepare import prepare
 from kneeml.training.batches import Cases
 from kneeml.training.fit import fit
-from kneeml.workspace.params_file import preset_values
 
 TRAIN, VAL, TEST = np.split(np.arange(800), [240, 300])
 SEEDS = range(3)

@@ -11,10 +11,10 @@ import time
 from functools import partial
 from pathlib import Path
 
-from kneeml.data.source import PHANTOM_MARK
-from kneeml.mri.data.phantom import write_phantoms
-from kneeml.workspace.create import create_workspace
-from kneeml.workspace.datasets import add
+from kneeml.data.phantoms.exams import write_phantoms
+from kneeml.data.readers.source import PHANTOM_MARK
+from kneeml.pipeline.create import create_workspace
+from kneeml.pipeline.datasets import add
 
 EXAMS, STEPS = 1250, 2
 
@@ -24,10 +24,11 @@ def peak_gb(who):
 
 
 def take_steps():
+    from kneeml.workspace.layout import DatasetFiles
+
     from kneeml.data.cohort import load_cohort, prepared_part
-    from kneeml.mri.learning.objective import create_objective
+    from kneeml.models.fusion.objective import create_objective
     from kneeml.params.load import load_params
-    from kneeml.paths import DatasetFiles
     from kneeml.training.batches import Cases
     from kneeml.training.fit import fit
 

@@ -2,7 +2,8 @@
 
 import os
 
-from kneeml.workspace.services import prefect_settings
+from kneeml.workspace import Workspace
+from kneeml.workspace.services import prefect_environment
 
-for key, value in prefect_settings().items():
+for key, value in prefect_environment(Workspace()).items():
     os.environ.setdefault(key, value)

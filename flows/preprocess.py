@@ -12,29 +12,29 @@ from prefect.futures import as_completed
 from prefect.settings import PREFECT_API_URL, temporary_settings
 from prefect.task_runners import ThreadPoolTaskRunner
 
+from kneeml.data.preprocessing import Findings, Preprocessing
 from kneeml.errors import KneemlError
-from kneeml.exits import without_traceback
 from kneeml.files import scratch_beside
-from kneeml.imaging.runtime import cores
-from kneeml.paths import DatasetFiles
+from kneeml.pipeline.exits import without_traceback
 from kneeml.progress import progress_bar
-from kneeml.stages.preprocess import Findings, Preprocessing
+from kneeml.runtime.sessions import cores
+from kneeml.workspace import Workspace
 
 # Decoding and resizing release the GIL, and threads share the one temporary server.
 THREADS: Any = ThreadPoolTaskRunner(max_workers=cores())
 
 
 @task(retries=2, retry_delay_seconds=2, cache_policy=NO_CACHE, task_run_name="rows {rows}")
-def prepare_chunk(workspace: Path, job: Preprocessing, rows: range) -> Findings:
-    os.chdir(workspace)  # A Dask worker was started anywhere.
+def prepare_chunk(job: Preprocessing, rows: range) -> Findings:
     return job.prepare(rows)
 
 
 @flow(flow_run_name="preprocess {dataset}", task_runner=THREADS)
 def preprocess(dataset: str) -> None:
-    with scratch_beside(DatasetFiles(dataset).arrays) as scratch:
-        job = Preprocessing(dataset, scratch)
-        chunks = [prepare_chunk.submit(Path.cwd(), job, rows) for rows in job.start()]
+    workspace = Workspace(Path.cwd())  # A Dask worker was started anywhere.
+    with scratch_beside(workspace.dataset(dataset).arrays) as scratch:
+        job = Preprocessing(workspace, dataset, scratch)
+        chunks = [prepare_chunk.submit(job, rows) for rows in job.start()]
         with progress_bar("Preprocessing", len(job.cases), "case") as bar:
             for chunk in as_completed(list(chunks)):
                 bar.update(len(chunk.result()))

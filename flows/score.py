@@ -8,7 +8,8 @@ from prefect.states import Completed, Failed
 
 from flows.shared import alone, summarise
 from kneeml.errors import KneemlError
-from kneeml.registry.watch import Scored, score_new
+from kneeml.pipeline.inbox import Scored, score_new
+from kneeml.workspace import Workspace
 
 INBOX = "inbox"
 
@@ -16,7 +17,7 @@ INBOX = "inbox"
 @task(task_run_name="score {folder}", cache_policy=NO_CACHE)
 def score_folder(folder: str, model: str) -> Scored | State[None]:
     try:
-        return score_new(model, Path(folder).expanduser())
+        return score_new(Workspace(), model, Path(folder).expanduser())
     except (KneemlError, OSError) as error:
         return Failed(message=str(error))
 

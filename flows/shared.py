@@ -8,18 +8,18 @@ from filelock import FileLock
 from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
 
-from kneeml.busy import other_pipelines
-from kneeml.paths import STORE
+from kneeml.pipeline.lock import other_pipelines
+from kneeml.workspace import Workspace
 from kneeml.workspace.services import running
 
 
 @contextmanager
 def alone() -> Iterator[None]:
     """Wait for other flows, and for a `dvc repro` that was typed by hand."""
-    with FileLock(STORE / "flows.lock"):
-        if others := other_pipelines():
+    with FileLock(Workspace().store / "flows.lock"):
+        if others := other_pipelines(Workspace()):
             get_run_logger().info("Waiting for the `dvc repro` of process %s.", others[0])
-        while other_pipelines():
+        while other_pipelines(Workspace()):
             time.sleep(2)
         yield
 
@@ -27,5 +27,7 @@ def alone() -> Iterator[None]:
 def summarise(title: str, lines: Sequence[str]) -> None:
     # Indented, the lines stay text, whatever users named their files.
     text = "".join(f"    {part}\n" for line in lines for part in line.splitlines() or [""])
-    link = f"[Open MLflow]({address}/#/models)" if (address := running("mlflow")) else ""
+    link = (
+        f"[Open MLflow]({address}/#/models)" if (address := running(Workspace(), "mlflow")) else ""
+    )
     create_markdown_artifact(f"## {title}\n\n{text}\n{link}", description=title)

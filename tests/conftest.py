@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from kneeml.workspace.params_file import write_preset
+from kneeml.pipeline.params_file import write_preset
 
 # Test files run side by side, a core each.
 os.environ.setdefault("OMP_NUM_THREADS", "1")

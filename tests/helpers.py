@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 from ruamel.yaml import YAML
 
+from kneeml.data.phantoms.xray_anatomy import draw_crop
 from kneeml.params.recipe import put
-from kneeml.xray.data.anatomy import draw_crop
 
 
 def crop(seed=0, grade=0, side="R"):

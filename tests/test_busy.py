@@ -1,6 +1,6 @@
 import sys
 
-from kneeml.busy import other_pipelines
+from kneeml.pipeline.lock import other_pipelines
 from tests.end_to_end.shell import run, started, until
 from tests.helpers import save
 

@@ -7,7 +7,7 @@ from tests.helpers import save
 
 PROGRAM = """
 import sys
-from kneeml.cli import main
+from kneeml.apps.cli import main
 from kneeml.params import load
 def broken(): return {}["Secret" + "Name"]
 load.load_params = broken

@@ -7,7 +7,7 @@ import grimp
 import pytest
 from ruamel.yaml import YAML
 
-from kneeml.tasks import TASKS
+from kneeml.data.tasks import TASKS
 
 ROOT = Path(__file__).parents[1]
 GRAPH = grimp.build_graph("kneeml", "flows", cache_dir=None)

@@ -5,11 +5,11 @@ import pandas as pd
 from PIL import Image, ImageDraw
 from scipy.ndimage import gaussian_filter
 
-from kneeml.imaging.pixels import resize, window
-from kneeml.mri.data.phantom import draw_exam
-from kneeml.xray.data.anatomy import draw_crop
-from kneeml.xray.data.film_phantom import draw_film, draw_hand
-from kneeml.xray.inference.geometry import Box, joint_of
+from kneeml.data.phantoms.exams import draw_exam
+from kneeml.data.phantoms.films import draw_film, draw_hand
+from kneeml.data.phantoms.xray_anatomy import draw_crop
+from kneeml.runtime.imaging.pixels import resize, window
+from kneeml.runtime.xray.geometry import Box, joint_of
 
 
 def load_films(folder, held_out, shrink=1):

@@ -9,11 +9,11 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from kneeml.imaging.radiograph import Radiograph
+from kneeml.detector.dataset import write_dataset
+from kneeml.detector.yolo import train_detector
 from kneeml.params.xray import Detector
-from kneeml.xray.detector.dataset import write_dataset
-from kneeml.xray.detector.yolo import train_detector
-from kneeml.xray.inference.detection import STARTER
+from kneeml.runtime.imaging.radiograph import Radiograph
+from kneeml.runtime.xray.detection import SHIPPED
 from tools.scenes import Scenes, load_films
 
 IMAGES, PARAMS = 12_000, Detector(epochs=8, size=224)
@@ -30,4 +30,4 @@ if __name__ == "__main__":
     scenes = Scenes(crops, list(load_films(Path(sys.argv[2]), held_out=False, shrink=2)), seed=0)
     with TemporaryDirectory() as scratch:
         parts = examples(scenes, IMAGES), examples(scenes, 200)
-        train_detector(write_dataset(Path(scratch), *parts, PARAMS.size), PARAMS, STARTER)
+        train_detector(write_dataset(Path(scratch), *parts, PARAMS.size), PARAMS, SHIPPED)

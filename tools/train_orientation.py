@@ -12,14 +12,14 @@ import numpy as np
 import torch
 from torch import nn
 
-from kneeml.imaging.picture import read_picture
-from kneeml.imaging.pixels import resize, window
+from kneeml.data.phantoms.xray_anatomy import draw_crop
+from kneeml.models.augment import augment
+from kneeml.models.layers import standardise
+from kneeml.packaging.onnx_export import export_onnx
 from kneeml.params.base import Augment
-from kneeml.registry.export import export_onnx
-from kneeml.training.augment import augment
-from kneeml.training.layers import standardise
-from kneeml.xray.data.anatomy import draw_crop
-from kneeml.xray.inference.orientation import NETWORK, SIZE, read_orientation
+from kneeml.runtime.imaging.picture import read_picture
+from kneeml.runtime.imaging.pixels import resize, window
+from kneeml.runtime.xray.orientation import NETWORK, SIZE, read_orientation
 
 STEPS, BATCH, PHANTOMS = 3000, 64, 400
 CHANGES = Augment(rotation=12.0, shift=0.1, zoom=0.25, intensity=0.6)

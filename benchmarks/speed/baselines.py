@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.nn.functional import cross_entropy
 
-from kneeml.xray.learning.regions import token_regions
+from kneeml.models.sspe.regions import token_regions
 
 
 def stock_vit(backbone):

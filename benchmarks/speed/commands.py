@@ -9,20 +9,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from kneeml.runtime.close_calls import is_close
+from kneeml.workspace.layout import DatasetFiles
 from PIL import Image
 
 from benchmarks.speed.timing import interleaved, row, seconds
-from kneeml.imaging.runtime import open_session
-from kneeml.manifest import read_csv, used
+from kneeml.data.manifest import read_csv, used
 from kneeml.params.load import load_params
-from kneeml.paths import DatasetFiles
-from kneeml.registry.lookup import find_package
-from kneeml.registry.scoring import load_predictor, request_of
-from kneeml.serving.close_calls import is_close
-from kneeml.serving.identity import KNEE
-from kneeml.serving.settings import INT8_FILE, NETWORK_FILE
-from kneeml.serving.views import views_of
-from kneeml.workspace.create import create_workspace
+from kneeml.pipeline.create import create_workspace
+from kneeml.prediction.scoring import load_predictor, request_of
+from kneeml.runtime.bundle import KNEE
+from kneeml.runtime.sessions import open_session
+from kneeml.runtime.settings import INT8_FILE, NETWORK_FILE
+from kneeml.runtime.views import views_of
+from kneeml.tracking.lookup import find_package
 
 # A process's peak includes its parent's size at the fork, so a small parent stands between.
 PEAK = """import resource, subprocess, sys

@@ -5,13 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.speed.training import batch, objective, section
-from kneeml.mri.inference.prepare import shape
-from kneeml.registry.export import export_onnx
-from kneeml.registry.int8 import quantise
-from kneeml.registry.lookup import find_package
-from kneeml.registry.package import write_package
-from kneeml.serving.identity import KNEE, compute_id
-from kneeml.serving.settings import ID_FILE, INT8_FILE, NETWORK_FILE, Settings
+from kneeml.packaging.int8 import quantise
+from kneeml.packaging.onnx_export import export_onnx
+from kneeml.packaging.package import write_package
+from kneeml.runtime.bundle import KNEE, compute_id
+from kneeml.runtime.mri.prepare import shape
+from kneeml.runtime.settings import ID_FILE, INT8_FILE, NETWORK_FILE, Settings
+from kneeml.tracking.lookup import find_package
 
 
 def champions(folder):

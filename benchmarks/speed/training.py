@@ -11,13 +11,13 @@ from torch.nn.functional import cross_entropy
 
 from benchmarks.speed.baselines import StockFusion, stock_sspe_loss, stock_vit
 from benchmarks.speed.timing import interleaved, row
+from kneeml.data.tasks import task_module
 from kneeml.params.schema import Params
-from kneeml.tasks import task_module
+from kneeml.pipeline.params_file import preset_values
 from kneeml.training.batches import Cases
 from kneeml.training.fit import fit
 from kneeml.training.hardware import fastest_precision, keep_freed_memory
 from kneeml.training.optimiser import create_optimiser
-from kneeml.workspace.params_file import preset_values
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 ROUNDS, LOOP_STEPS = 3, 20
@@ -90,8 +90,8 @@ def random_cases(count):
 def logger():
     if not find_spec("mlflow"):
         return None
-    from kneeml.registry.runs import log_scores
-    from kneeml.registry.store import experiment_id, open_store
+    from kneeml.tracking.runs import log_scores
+    from kneeml.tracking.store import experiment_id, open_store
 
     run = (client := open_store()).create_run(experiment_id(client, "speed")).info.run_id
     return lambda epoch, scores: log_scores(client, run, epoch, scores)

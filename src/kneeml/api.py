@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import chdir
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,11 +10,11 @@ import pandas as pd
 
 from kneeml.errors import KneemlError
 from kneeml.params.load import check_selection
-from kneeml.registry.inputs import Input, cases_of
-from kneeml.registry.lookup import find_package
-from kneeml.registry.scoring import load_predictor, score
-from kneeml.serving.identity import KNEE
-from kneeml.serving.settings import Settings
+from kneeml.prediction.inputs import Input, cases_of
+from kneeml.prediction.packages import load_predictor
+from kneeml.prediction.scoring import score
+from kneeml.tracking.lookup import find_package
+from kneeml.workspace import Workspace
 
 Place = str | PathLike[str]
 
@@ -26,7 +25,7 @@ class Model:
     def __init__(self, name: str, package: Path) -> None:
         self._name, self._package = name, package
         self._predictor = load_predictor(package)
-        self._settings = Settings.load(package / KNEE)
+        self._settings = self._predictor.settings
 
     @property
     def id(self) -> str:
@@ -57,10 +56,10 @@ class Model:
 
         `sheet`, `encoding` and `columns`, a header for each role, say how a table is read.
         """
-        from kneeml.reporting.outside import evaluate_outside  # It loads torch.
+        from kneeml.reporting.evaluate import evaluate  # It loads torch.
 
         select = check_selection(sheet=sheet, encoding=encoding, columns=dict(columns or {}))
-        evaluate_outside(self._name, self._package, Path(path), Path(output), select)
+        evaluate(self._name, self._package, Path(path), Path(output), select)
         return dict(json.loads(Path(output, "metrics.json").read_text()))
 
 
@@ -68,6 +67,4 @@ def load_model(model: Place, workspace: Place = ".") -> Model:
     """A registered name's champion, a `models:/` URI, or a package's folder, from a workspace."""
     if not Path(workspace).is_dir():
         raise KneemlError(f"{workspace} is no folder. Name a workspace.")
-    with chdir(workspace):
-        package = find_package(str(model)).absolute()
-    return Model(str(model), package)
+    return Model(str(model), find_package(Workspace(Path(workspace)), str(model)).absolute())

@@ -1,35 +1,16 @@
-"""Errors, by whose they are to fix."""
+"""Every kind of error: the runtime's, and those that only the pipeline raises."""
 
 import errno
-import logging
-import traceback
 
+from kneeml.runtime.errors import LOG, Irrelevant, KneemlError, Refusal, log_internal
+
+__all__ = ["LOG", "Irrelevant", "KneemlError", "Refusal", "log_internal"]
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-LOG = logging.getLogger("kneeml")
-
-
-class KneemlError(Exception):
-    """Bad input. The message names the file, the cause and the remedy."""
 
 
 class TrainingFailed(KneemlError):
     """A recipe diverged or ran out of memory. In a search, that trial fails alone."""
 
 
-class Refusal(KneemlError):
-    """One case cannot be used. The message is its reason, and the other cases go on."""
-
-
-class Irrelevant(Refusal):
-    """A sound file that shows something else, such as a hand."""
-
-
 class InternalError(KneemlError):
     """A fault of kneeml's own, which is already logged. The input may be sound."""
-
-
-def log_internal(error: BaseException) -> str:
-    """Log where it happened, and name its kind. Its message could quote a patient's details."""
-    frames = "".join(traceback.format_tb(error.__traceback__))
-    LOG.error("Traceback of an internal error:\n%s%s", frames, type(error).__name__)
-    return f"unexpected {type(error).__name__}"

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from kneeml.errors import KneemlError
 from kneeml.files import scratch_beside
-from kneeml.hashing import digest
+from kneeml.runtime.hashing import digest
 
 FORMAT = 1
 

@@ -7,12 +7,14 @@ from tqdm import tqdm
 
 
 def progress_bar(what: str, total: int, unit: str, hidden: bool = False) -> "tqdm[NoReturn]":
-    interval = 0.2 if sys.stderr.isatty() else 60
+    is_live = sys.stderr.isatty()
     return tqdm(
         desc=what,
         total=total,
         unit=unit,
-        mininterval=interval,
+        mininterval=0.2 if is_live else 60,
+        delay=0.5 if is_live else 60,
+        leave=False,
         maxinterval=60,
         smoothing=0,
         disable=hidden,

@@ -7,13 +7,13 @@ from pydantic import ValidationError
 from torch import Tensor
 
 from kneeml.errors import KneemlError
+from kneeml.models.sspe import loss
+from kneeml.models.sspe.backbone import create_vit
+from kneeml.models.sspe.exchange import Exchanged, pass_exchanged
+from kneeml.models.sspe.network import SspeVit
 from kneeml.params.base import Section
 from kneeml.params.load import explain_faults
 from kneeml.params.xray import Exchange, Loss, Network
-from kneeml.xray.learning import loss
-from kneeml.xray.learning.backbone import create_vit
-from kneeml.xray.learning.exchange import Exchanged, pass_exchanged
-from kneeml.xray.learning.network import SspeVit
 
 __all__ = ["Exchanged", "exchange", "hybrid_loss", "sspe_vit"]
 S = TypeVar("S", bound=Section)

@@ -2,7 +2,7 @@ import zipfile
 
 import pytest
 
-from kneeml.data.archive import unzip
+from kneeml.data.readers.archive import unzip
 from kneeml.errors import KneemlError
 from tests.helpers import damaged, save
 

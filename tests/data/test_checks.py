@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from kneeml.data.checks import plan_checks
+from kneeml.data.conventions.xray import ALLOWED, default_model
 from kneeml.data.validation import run_checks
-from kneeml.xray.data.conventions import ALLOWED, default_model
 
 
 def faults(docs, changes):

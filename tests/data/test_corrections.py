@@ -1,10 +1,10 @@
 import pytest
+from kneeml.workspace.layout import DatasetFiles
 
 from kneeml.errors import KneemlError
-from kneeml.paths import DatasetFiles
-from kneeml.stages.check import check
-from kneeml.stages.index import index
-from kneeml.workspace.datasets import add
+from kneeml.pipeline.datasets import add
+from kneeml.pipeline.stages.check import check
+from kneeml.pipeline.stages.index import index
 from tests.helpers import crop, save
 
 FILES = DatasetFiles("own")

@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kneeml.data.index import build_manifest
+from kneeml.data.manifest import read_csv, to_csv, used, write_csv
 from kneeml.data.placements import Placements
-from kneeml.manifest import read_csv, to_csv, used, write_csv
+from kneeml.data.readers.xray import sources
+from kneeml.data.readers.xray.folders import grade_of
 from kneeml.params.schema import Selection, Split
-from kneeml.xray.data import sources
-from kneeml.xray.data.folders import grade_of
 from tests.helpers import crop, save
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from kneeml.data.locating import Locator
+from kneeml.data.readers.locating import Locator
 from tests.helpers import save
 
 STORED = "Images/gene\u0301 1.png"

@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kneeml.data.manifest import read_csv, used
 from kneeml.data.placements import Placements
-from kneeml.manifest import read_csv, used
 from kneeml.params.load import load_params
 from kneeml.params.schema import Split
-from kneeml.stages.index import index
-from kneeml.workspace.datasets import add
-from kneeml.workspace.params_file import write_preset
+from kneeml.pipeline.datasets import add
+from kneeml.pipeline.params_file import write_preset
+from kneeml.pipeline.stages.index import index
 from tests.helpers import crop, save, set_params
 
 GIVEN = st.sets(st.sampled_from(["", "train", "val", "test"]), min_size=1).map(sorted)

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kneeml.data.tables import open_table, whole_number
+from kneeml.data.readers.tables import open_table, whole_number
 from kneeml.errors import KneemlError
 from kneeml.params.schema import Selection
 from tests.helpers import damaged, save

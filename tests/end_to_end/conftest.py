@@ -4,8 +4,8 @@ import shutil
 import pytest
 from filelock import FileLock
 
-from kneeml.data.source import PHANTOM_MARK
-from kneeml.xray.data.phantom import write_phantoms
+from kneeml.data.phantoms.crops import write_phantoms
+from kneeml.data.readers.source import PHANTOM_MARK
 from tests.end_to_end.shell import run
 from tests.helpers import save
 

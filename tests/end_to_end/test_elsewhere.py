@@ -11,7 +11,7 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 import kneeml
-from kneeml.registry.watch import score_new
+from kneeml.pipeline.inbox import score_new
 from tests.end_to_end.shell import as_text, run, served, store
 from tests.helpers import crop, encode, save
 from tests.xray.films import film

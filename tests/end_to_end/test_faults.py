@@ -7,7 +7,7 @@ from contextlib import closing
 
 from ruamel.yaml import YAML
 
-from kneeml.serving.identity import is_intact, stated_id
+from kneeml.runtime.bundle import is_intact, stated_id
 from tests.end_to_end.shell import run, started, store, until
 
 PACKAGE = "artifacts/models/knee-oa/package"

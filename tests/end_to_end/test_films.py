@@ -12,9 +12,9 @@ import safetensors.torch
 import timm
 import torch
 
-from kneeml.data.source import PHANTOM_MARK
-from kneeml.manifest import read_csv, used
-from kneeml.xray.data.oai_phantom import write_download
+from kneeml.data.manifest import read_csv, used
+from kneeml.data.phantoms.oai import write_download
+from kneeml.data.readers.source import PHANTOM_MARK
 from tests.end_to_end.shell import as_text, run, served, stages_run
 from tests.helpers import crop, encode, save, set_params
 from tests.xray.films import as_dicom, film

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 from sklearn.metrics import cohen_kappa_score
 
-from kneeml.data.source import PHANTOM_MARK
-from kneeml.xray.data.phantom import write_phantoms
+from kneeml.data.phantoms.crops import write_phantoms
+from kneeml.data.readers.source import PHANTOM_MARK
 from tests.end_to_end.shell import run
 from tests.helpers import save, set_params
 from tests.xray.films import film

@@ -14,8 +14,8 @@ from PIL import Image
 
 import kneeml
 from kneeml.errors import InternalError
-from kneeml.registry.watch import score_new
-from kneeml.serving.identity import KNEE, compute_id
+from kneeml.pipeline.inbox import score_new
+from kneeml.runtime.bundle import KNEE, compute_id
 from tests.helpers import crop, encode, save
 from tests.xray.films import as_dicom
 

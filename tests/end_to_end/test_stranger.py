@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kneeml.mri.data.anatomy import draw_knee
+from kneeml.data.phantoms.mri_anatomy import draw_knee
 from tests.end_to_end.shell import as_text, run, served
 from tests.helpers import crop, encode, save, set_params
 from tests.mri.scanner import PLANES, as_nifti, as_npy, as_slices, as_study, displayed, zipped

@@ -2,18 +2,18 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from kneeml.pipeline.stages.preprocess import Preprocessing
 
+from kneeml.data.phantoms import crops as xray
+from kneeml.data.phantoms import exams as mri
 from kneeml.errors import KneemlError
 from kneeml.experiments.ablate import QUICK, plan_table
 from kneeml.experiments.tables import TABLES
-from kneeml.mri.data import phantom as mri
 from kneeml.params.load import read_values
-from kneeml.stages.check import check
-from kneeml.stages.index import index
-from kneeml.stages.preprocess import Preprocessing
-from kneeml.workspace.datasets import add
-from kneeml.workspace.params_file import write_preset
-from kneeml.xray.data import phantom as xray
+from kneeml.pipeline.datasets import add
+from kneeml.pipeline.params_file import write_preset
+from kneeml.pipeline.stages.check import check
+from kneeml.pipeline.stages.index import index
 from tests.helpers import save
 
 # These need minutes and several GB for their networks alone, so only their rows are checked.
@@ -53,7 +53,7 @@ def lab(tmp_path_factory):
 def test_every_table_runs_on_phantoms(name, tmp_path):
     plan = plan_table(name, None, 1, 0, QUICK)
     rows = [row for row, _ in plan_table(name, None, 1, 0, {}).runs]
-    assert len({(row.lessons.section.model_dump_json(), row.by_knee) for row in rows}) == len(rows)
+    assert len({(row.data.section.model_dump_json(), row.by_knee) for row in rows}) == len(rows)
     if name not in LARGE:
         assert "on phantoms" in plan.carry_out(tmp_path)
         assert pd.read_csv(tmp_path / "table.csv")["auc"].between(0, 1).all()
@@ -84,10 +84,10 @@ def test_cross_validation_scores_each_person_once_and_never_the_test_split():
     assert scored.index.is_unique
     assert len(scored) == len([p for p in folder.glob("*/[02]/*") if "test" not in p.parts])
     for run in by_person:
-        parts = [set(part["person"]) for part in (run.lessons.train, run.lessons.val, run.scored)]
+        parts = [set(part["person"]) for part in (run.data.train, run.data.val, run.scored)]
         assert len(set.union(*parts)) == sum(map(len, parts))
-        assert "test" not in set(run.lessons.train["split"])
-    assert set(by_knee[0].lessons.train["person"]) & set(by_knee[0].scored["person"])
+        assert "test" not in set(run.data.train["split"])
+    assert set(by_knee[0].data.train["person"]) & set(by_knee[0].scored["person"])
 
 
 def test_a_misspelt_change_names_its_row():

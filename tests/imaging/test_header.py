@@ -6,8 +6,8 @@ import pytest
 from pydicom import uid
 
 from kneeml.errors import Irrelevant
-from kneeml.imaging.dicom import numbers
-from kneeml.imaging.radiograph import read_radiograph
+from kneeml.runtime.imaging.dicom import numbers
+from kneeml.runtime.imaging.radiograph import read_radiograph
 from tests.imaging.pictures import deep_png
 from tests.xray.films import as_dicom, item, table
 

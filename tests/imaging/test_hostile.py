@@ -16,11 +16,11 @@ import pytest
 from PIL import Image
 from pydicom import uid
 
-from kneeml.case import Case
 from kneeml.errors import Refusal
-from kneeml.imaging.picture import FORMATS
-from kneeml.mri.inference import prepare as mri
-from kneeml.xray.inference import prepare as xray
+from kneeml.runtime.case import Case
+from kneeml.runtime.imaging.picture import FORMATS
+from kneeml.runtime.mri import prepare as mri
+from kneeml.runtime.xray import prepare as xray
 from tests.helpers import capped, crop, damaged, encode
 from tests.imaging.pictures import deep_png, deep_tiff
 from tests.mri.scanner import as_nifti, as_npy, as_slices, zipped

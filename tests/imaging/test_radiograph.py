@@ -8,8 +8,8 @@ from pydicom import uid
 from pydicom.encaps import encapsulate, get_frame
 
 from kneeml.errors import Refusal
-from kneeml.imaging.pixels import window
-from kneeml.imaging.radiograph import read_radiograph
+from kneeml.runtime.imaging.pixels import window
+from kneeml.runtime.imaging.radiograph import read_radiograph
 from tests.helpers import encode
 from tests.xray.films import as_dicom, as_jpeg, film, table
 

@@ -10,11 +10,11 @@ import pytest
 from PIL import Image
 from pydicom import uid
 
-from kneeml.case import Case
+from kneeml.data.readers.xray.images import image_files
 from kneeml.errors import Refusal
-from kneeml.imaging.radiograph import read_radiograph
-from kneeml.xray.data.images import image_files
-from kneeml.xray.inference.prepare import prepare
+from kneeml.runtime.case import Case
+from kneeml.runtime.imaging.radiograph import read_radiograph
+from kneeml.runtime.xray.prepare import prepare
 from tests.helpers import encode, save
 from tests.imaging.pictures import deep_png, deep_tiff
 from tests.xray.films import HUNG, as_dicom, film, item, table

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 import torch
 
-from kneeml.imaging.runtime import open_session
-from kneeml.imaging.volume import DISPLAY, Volume
-from kneeml.mri.learning.fusion import FusionHead
-from kneeml.mri.learning.layers3d import Stem
-from kneeml.mri.learning.objective import create_objective, drop_views, mirror
+from kneeml.models.fusion.head import FusionHead
+from kneeml.models.fusion.layers3d import Stem
+from kneeml.models.fusion.objective import create_objective, drop_views, mirror
+from kneeml.packaging.onnx_export import check_agreement, export_onnx
 from kneeml.params.mri import Mri
-from kneeml.registry.export import check_agreement, export_onnx
+from kneeml.runtime.imaging.volume import DISPLAY, Volume
+from kneeml.runtime.sessions import open_session
 
 FUSIONS = ["weighted_concat", "concat", "weighted_mean", "mean", "max", "logistic"]
 

@@ -4,10 +4,10 @@ import itertools
 import numpy as np
 import pytest
 
-from kneeml.case import Case
+from kneeml.data.phantoms.mri_anatomy import draw_knee
 from kneeml.errors import Refusal
-from kneeml.mri.data.anatomy import draw_knee
-from kneeml.mri.inference.prepare import prepare
+from kneeml.runtime.case import Case
+from kneeml.runtime.mri.prepare import prepare
 from tests.mri.scanner import PLANES, as_nifti, as_npy, as_slices, as_study, displayed, zipped
 
 KNEE = draw_knee(True, True, False, np.random.default_rng(0)) * 15

@@ -4,17 +4,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from kneeml.data.manifest import read_csv, used
+from kneeml.data.phantoms.exams import draw_exam, write_phantoms
+from kneeml.data.phantoms.mri_anatomy import draw_knee
+from kneeml.data.readers.mri.sources import find_cases, read_source
 from kneeml.errors import KneemlError
-from kneeml.manifest import read_csv, used
-from kneeml.mri.data.anatomy import draw_knee
-from kneeml.mri.data.phantom import draw_exam, write_phantoms
-from kneeml.mri.data.sources import find_cases, read_source
 from kneeml.params.load import load_params
 from kneeml.params.schema import Selection
-from kneeml.stages.index import index
-from kneeml.stages.validate import validate
-from kneeml.workspace.datasets import add
-from kneeml.workspace.params_file import write_preset
+from kneeml.pipeline.datasets import add
+from kneeml.pipeline.params_file import write_preset
+from kneeml.pipeline.stages.index import index
+from kneeml.pipeline.stages.validate import validate
 from tests.helpers import save
 from tests.mri.scanner import PLANES, as_nifti, as_npy, as_slices, as_study, displayed
 

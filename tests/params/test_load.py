@@ -5,7 +5,7 @@ import pytest
 
 from kneeml.errors import KneemlError
 from kneeml.params.load import load_params, read_values
-from kneeml.workspace.params_file import PRESETS, write_preset
+from kneeml.pipeline.params_file import PRESETS, write_preset
 from tests.helpers import damaged, save, set_params
 
 

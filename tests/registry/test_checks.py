@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from kneeml.evaluation import gate_rules as checks
+from kneeml.evaluation.gate_rules import judge_floor, judge_pairs
 from kneeml.params.schema import Gate
-from kneeml.registry import checks
-from kneeml.registry.checks import judge_floor, judge_pairs
 
 
 def scored(count, challenger, champion, shared_noise):

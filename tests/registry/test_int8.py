@@ -3,15 +3,15 @@ import onnx
 import pytest
 from scipy.special import logit
 
-from kneeml.case import Prepared
 from kneeml.evaluation.calibration import Calibrated
-from kneeml.imaging.runtime import open_session
-from kneeml.registry.export import export_onnx
-from kneeml.registry.int8 import as_served, judge, quantise
-from kneeml.serving.predictor import Predictor
-from kneeml.serving.settings import ID_FILE, INT8_FILE, NETWORK_FILE, Settings
-from kneeml.serving.views import run_views
-from kneeml.xray.inference import prepare
+from kneeml.packaging.int8 import as_served, judge, quantise
+from kneeml.packaging.onnx_export import export_onnx
+from kneeml.runtime.case import Prepared
+from kneeml.runtime.predictor import Predictor
+from kneeml.runtime.sessions import open_session
+from kneeml.runtime.settings import ID_FILE, INT8_FILE, NETWORK_FILE, Settings
+from kneeml.runtime.views import run_views
+from kneeml.runtime.xray import prepare
 from tests.mri import test_network as mri
 from tests.xray import test_network as xray
 

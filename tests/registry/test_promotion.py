@@ -8,22 +8,22 @@ import pandas as pd
 import pytest
 import torch
 
-from kneeml.case import Case
 from kneeml.errors import KneemlError
+from kneeml.packaging.gate import run_gate
+from kneeml.packaging.onnx_export import export_onnx
+from kneeml.packaging.package import write_package
 from kneeml.params.schema import Gate
-from kneeml.registry.contents import Reference, save_trained_on
-from kneeml.registry.export import export_onnx
-from kneeml.registry.gate import run_gate
-from kneeml.registry.history import history
-from kneeml.registry.package import write_package
-from kneeml.registry.promotion import challenge, promote, roll_back
-from kneeml.registry.record import RunRecord
-from kneeml.registry.scoring import load_predictor, score
-from kneeml.registry.store import aliases, open_store
-from kneeml.registry.versions import package_of, register
-from kneeml.serving.identity import KNEE, compute_id
-from kneeml.serving.settings import ID_FILE, NETWORK_FILE, Settings
-from kneeml.xray.inference.prepare import prepare
+from kneeml.prediction.provenance import Reference, save_trained_on
+from kneeml.prediction.scoring import load_predictor, score
+from kneeml.runtime.bundle import KNEE, compute_id
+from kneeml.runtime.case import Case
+from kneeml.runtime.settings import ID_FILE, NETWORK_FILE, Settings
+from kneeml.runtime.xray.prepare import prepare
+from kneeml.tracking.history import history
+from kneeml.tracking.promotion import challenge, promote, roll_back
+from kneeml.tracking.store import aliases, open_store
+from kneeml.tracking.versions import package_of, register
+from kneeml.training.record import RunRecord
 from tests.helpers import crop, save
 
 RECORD = RunRecord(

@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy import Engine, event
 
 from kneeml.errors import KneemlError
-from kneeml.registry.store import experiment_id, open_store
+from kneeml.tracking.store import experiment_id, open_store
 from tests.helpers import in_another_process, save
 
 

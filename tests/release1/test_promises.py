@@ -56,7 +56,7 @@ def test_commands_write_over_what_release_1_wrote(stored):
 
 
 def test_the_scored_batch_is_remembered(stored, monkeypatch):
-    from kneeml.registry.watch import score_new
+    from kneeml.pipeline.inbox import score_new
 
     monkeypatch.chdir(stored / "lab")
     assert "Nothing new among the 24" in score_new("knee-oa", Path("inbox")).lines[0]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kneeml.serving.views import views_of
+from kneeml.runtime.views import views_of
 
 
 @pytest.mark.parametrize("count", [1, 3, 5, 7, 9])

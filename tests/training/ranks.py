@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from kneeml.models.sspe.objective import create_objective
 from kneeml.params.base import Scale, Train
 from kneeml.params.xray import Xray
 from kneeml.training.batches import Cases
 from kneeml.training.fit import fit
-from kneeml.xray.learning.objective import create_objective
 
 
 def train(folder, devices=1, nodes=1):

@@ -1,11 +1,11 @@
 import pytest
 import torch
 
-from kneeml.mri.learning import objective as mri
+from kneeml.models.attribution import attribute
+from kneeml.models.fusion import objective as mri
+from kneeml.models.sspe import objective as xray
 from kneeml.params.mri import Mri
 from kneeml.params.xray import Xray
-from kneeml.training.attribution import attribute
-from kneeml.xray.learning import objective as xray
 
 GROUPS = [[0], [2]]
 

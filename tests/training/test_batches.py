@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import map_coordinates
 
+from kneeml.models.augment import augment
 from kneeml.params.base import Augment
-from kneeml.training.augment import augment
 from kneeml.training.batches import EpochSampler
 
 

@@ -4,12 +4,12 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 from kneeml.errors import KneemlError
+from kneeml.models.sspe.objective import create_objective
 from kneeml.params.base import Train
 from kneeml.params.xray import Xray
 from kneeml.training.batches import Cases
 from kneeml.training.fit import fit
 from kneeml.training.optimiser import create_optimiser, rate_factor
-from kneeml.xray.learning.objective import create_objective
 
 SECTION = Xray(preprocess={"size": 64}, recipe={"network": {"backbone": "test_vit"}})
 

@@ -3,13 +3,13 @@ from pathlib import Path
 
 import pytest
 
-from kneeml.data.source import PHANTOM_MARK
+from kneeml.data.manifest import read_csv, used
+from kneeml.data.readers.source import PHANTOM_MARK
 from kneeml.errors import KneemlError
-from kneeml.manifest import read_csv, used
 from kneeml.params.load import load_params
-from kneeml.stages.index import index
-from kneeml.workspace.datasets import add
-from kneeml.workspace.lists import remove
+from kneeml.pipeline.datasets import add
+from kneeml.pipeline.lists import remove
+from kneeml.pipeline.stages.index import index
 from tests.helpers import crop, save
 
 

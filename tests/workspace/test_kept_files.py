@@ -9,10 +9,10 @@ import pytest
 from kneeml.errors import KneemlError
 from kneeml.params.load import load_params
 from kneeml.params.schema import Selection
-from kneeml.workspace.create import create_workspace
-from kneeml.workspace.datasets import add
-from kneeml.workspace.lists import remove
-from kneeml.workspace.params_file import write_preset
+from kneeml.pipeline.create import create_workspace
+from kneeml.pipeline.datasets import add
+from kneeml.pipeline.lists import remove
+from kneeml.pipeline.params_file import write_preset
 from tests.helpers import crop, save, set_params, snapshot
 
 MINE = Path("data/mine")

@@ -6,14 +6,14 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from kneeml.cli.table_options import selection
-from kneeml.data.outside import read_outside
+from kneeml.apps.cli.table_options import selection
+from kneeml.data.conventions.xray import default_model
+from kneeml.data.external import read_external
+from kneeml.data.readers.xray import boxes
+from kneeml.data.tasks import task_module
 from kneeml.errors import KneemlError
 from kneeml.params.load import load_params
-from kneeml.tasks import task_module
-from kneeml.workspace.datasets import add
-from kneeml.xray.data import boxes
-from kneeml.xray.data.conventions import default_model
+from kneeml.pipeline.datasets import add
 from tests.helpers import crop, save, set_params
 
 ROWS = ["a.png,0", "b.png,0", "c.png,2", "d.png,2"]
@@ -239,7 +239,7 @@ def test_a_stored_workbook_says_what_to_put_in_params(folder):
 
 def test_an_outside_set_is_read_in_the_same_way(folder):
     path, (_, model) = table(folder, "MRN,Second", ["7,2"] * 4), default_model("new", None, [])
-    cases, source, _ = read_outside(path, path, model, selection(["label=Second"]))
+    cases, source, _ = read_external(path, path, model, selection(["label=Second"]))
     assert (set(cases["person"]), set(cases["truth"])) == ({"7"}, {1})
     assert "  label     from Second" in source.reading
 

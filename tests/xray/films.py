@@ -6,7 +6,7 @@ import gdcm
 import numpy as np
 from pydicom import Dataset, encaps, uid
 
-from kneeml.xray.data.film_phantom import draw_film
+from kneeml.data.phantoms.films import draw_film
 from tests.helpers import encode
 
 HUNG = {

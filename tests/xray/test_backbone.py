@@ -9,8 +9,8 @@ import torch
 from safetensors.torch import save_file
 
 from kneeml.errors import KneemlError
-from kneeml.training.pretrained import create_backbone
-from kneeml.xray.learning.backbone import create_vit
+from kneeml.models.pretrained import create_backbone
+from kneeml.models.sspe.backbone import create_vit
 
 NAME = "vit_tiny_patch16_224"
 

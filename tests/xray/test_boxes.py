@@ -2,16 +2,16 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from kneeml.pipeline.stages.preprocess import Preprocessing
 
 from kneeml.data.corrections import read_corrections
+from kneeml.data.readers.xray.boxes import read_source
+from kneeml.data.sheets.xray import corrected_options
+from kneeml.detector.examples import read_examples
 from kneeml.errors import KneemlError
-from kneeml.stages.check import check
-from kneeml.stages.index import index
-from kneeml.stages.preprocess import Preprocessing
-from kneeml.workspace.datasets import add
-from kneeml.xray.data.boxes import read_source
-from kneeml.xray.data.sheet import corrected_options
-from kneeml.xray.detector.examples import read_examples
+from kneeml.pipeline.datasets import add
+from kneeml.pipeline.stages.check import check
+from kneeml.pipeline.stages.index import index
 from tests.helpers import save
 from tests.xray.films import film
 

@@ -6,14 +6,14 @@ import pytest
 from PIL import Image
 from sklearn.datasets import load_sample_images
 
-from kneeml.case import Case, Prepared, Unusable
+from kneeml.data.phantoms.films import draw_hand
 from kneeml.errors import Refusal
-from kneeml.imaging.pixels import window
-from kneeml.xray.data.film_phantom import draw_hand
-from kneeml.xray.data.overlay import overlay
-from kneeml.xray.inference.detection import STARTER
-from kneeml.xray.inference.geometry import Box
-from kneeml.xray.inference.prepare import prepare
+from kneeml.reporting.overlays import overlay
+from kneeml.runtime.case import Case, Prepared, Unusable
+from kneeml.runtime.imaging.pixels import window
+from kneeml.runtime.xray.detection import SHIPPED
+from kneeml.runtime.xray.geometry import Box
+from kneeml.runtime.xray.prepare import prepare
 from tests.helpers import encode
 from tests.xray.films import HUNG, as_dicom, film
 from tools.scenes import load_films
@@ -166,7 +166,7 @@ def test_what_is_no_knee_is_refused(image):
 
 
 def test_the_starter_is_small():
-    assert STARTER.stat().st_size < 6e6
+    assert SHIPPED.stat().st_size < 6e6
 
 
 def test_real_films_kept_out_of_training(real_data):

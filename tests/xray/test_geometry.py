@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kneeml.imaging.radiograph import Radiograph
-from kneeml.xray.inference.cropping import cut
-from kneeml.xray.inference.geometry import Box, frame_of, joint_of, parse_box
+from kneeml.runtime.imaging.radiograph import Radiograph
+from kneeml.runtime.xray.cropping import cut
+from kneeml.runtime.xray.geometry import Box, frame_of, joint_of, parse_box
 
 SQUARES = st.builds(
     lambda x, y, side: Box(x, y, x + side, y + side), *[st.integers(0, 60)] * 2, st.integers(16, 60)

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kneeml.errors import KneemlError
+from kneeml.models.sspe.backbone import create_vit
+from kneeml.models.sspe.blocks import run_blocks
+from kneeml.models.sspe.network import SspeVit
+from kneeml.models.sspe.regions import spread_evenly, token_regions
 from kneeml.params.xray import Network
-from kneeml.xray.learning.backbone import create_vit
-from kneeml.xray.learning.blocks import run_blocks
-from kneeml.xray.learning.network import SspeVit
-from kneeml.xray.learning.regions import spread_evenly, token_regions
 
 SIZE, GRID = 112, 7
 CUTS = st.lists(st.floats(0.05, 0.95), min_size=2, max_size=2, unique=True).map(sorted)

@@ -5,14 +5,14 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from kneeml.data.manifest import read_csv, used
+from kneeml.data.phantoms.oai import write_download
+from kneeml.data.readers.xray.oai_films import read_oai
+from kneeml.data.readers.xray.oai_grades import read_grades
 from kneeml.errors import KneemlError
-from kneeml.manifest import read_csv, used
 from kneeml.params.schema import Selection
-from kneeml.stages.index import index
-from kneeml.workspace.datasets import add
-from kneeml.xray.data.oai_films import read_oai
-from kneeml.xray.data.oai_grades import read_grades
-from kneeml.xray.data.oai_phantom import write_download
+from kneeml.pipeline.datasets import add
+from kneeml.pipeline.stages.index import index
 from tests.helpers import save
 
 

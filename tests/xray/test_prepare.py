@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from kneeml.case import Case
 from kneeml.errors import Refusal
-from kneeml.xray.inference.prepare import prepare
+from kneeml.runtime.case import Case
+from kneeml.runtime.xray.prepare import prepare
 from tests.helpers import crop, encode
 
 SETTINGS = {"size": 224}

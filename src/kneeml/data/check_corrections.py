@@ -1,31 +1,29 @@
 """Refusing a wrong correction before any stage runs, and without decoding an image."""
 
 import re
-from pathlib import Path
 
 import pandas as pd
 
 from kneeml.data.corrections import match_lines, read_lines
+from kneeml.data.manifest import OPTIONS, prefixed, read_csv, short_names
 from kneeml.data.selection import limit_people
+from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
-from kneeml.manifest import OPTIONS, prefixed, read_csv
-from kneeml.params.load import load_params
-from kneeml.params.schema import Dataset
-from kneeml.paths import DatasetFiles
-from kneeml.tasks import task_module
+from kneeml.params.schema import Dataset, Params, Split
+from kneeml.workspace import Workspace
 
 # The index adds a part of the digest to a name that several images have.
 _DIGEST = re.compile(r" [0-9a-f]{8}$")
 
 
-def check_corrections(name: str, dataset: Dataset) -> None:
-    files = DatasetFiles(name)
-    header = task_module(dataset.task, "data.conventions").CORRECTIONS
+def check_corrections(workspace: Workspace, params: Params, name: str) -> None:
+    dataset, files = params.datasets[name], workspace.dataset(name)
+    header = task_named(dataset.task).conventions.CORRECTIONS
     if not files.corrections.exists() or files.corrections.read_bytes().strip() == header.encode():
         return
-    options = task_module(dataset.task, "data.sheet").corrected_options
+    options = task_named(dataset.task).sheet.corrected_options
     lines = read_lines(files.corrections, options, header)
-    if not lines or (cases := _cases(dataset)) is None:
+    if not lines or (cases := _cases(workspace, dataset, params.split)) is None:
         return
     names = set(cases["name"].str.normalize("NFC"))
     # Only decoding could tell which image a digest means, so preprocessing judges those lines.
@@ -49,12 +47,12 @@ def _has_digest(name: str, names: set[str]) -> bool:
     return exact not in names and _DIGEST.sub("", exact) in names
 
 
-def _cases(dataset: Dataset) -> pd.DataFrame | None:
+def _cases(workspace: Workspace, dataset: Dataset, split: Split) -> pd.DataFrame | None:
     """The cases in use, under the names that the index will give them."""
-    sources = task_module(dataset.task, "data.sources")
-    if (source := sources.read_source(Path(dataset.path), dataset.select)) is None:
+    sources = task_named(dataset.task).reader
+    if (source := sources.read_source(workspace.root / dataset.path, dataset.select)) is None:
         return None  # The index stage says why.
-    cases: pd.DataFrame = limit_people(source, dataset.select.limit, load_params().split).cases
+    cases: pd.DataFrame = limit_people(source, dataset.select.limit, split).cases
     if "reason" in cases:
         cases = cases[cases["reason"] == ""]
-    return cases.assign(name=cases["case"].str.replace(r"^row \d+: |.*[/\\]", "", regex=True))
+    return cases.assign(name=short_names(cases))

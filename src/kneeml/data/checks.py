@@ -7,7 +7,7 @@ import great_expectations.expectations as gxe
 import pandas as pd
 from great_expectations.expectations.expectation import Expectation
 
-from kneeml.manifest import SPLITS, UNREADABLE
+from kneeml.data.manifest import SPLITS, UNREADABLE
 from kneeml.params.schema import Model
 
 

@@ -1,44 +1,79 @@
 """The cases that one model learns from and is measured on."""
 
 import hashlib
+from collections.abc import Mapping
+from pathlib import Path
 
 import pandas as pd
 
+from kneeml.data.arrays import Arrays
+from kneeml.data.manifest import SPLITS, About, corrected, input_key, located, prefixed, read_csv
 from kneeml.errors import KneemlError
-from kneeml.manifest import SPLITS, corrected, input_key, prefixed, read_csv
 from kneeml.params.schema import Model
-from kneeml.paths import DatasetFiles
+from kneeml.workspace import Workspace
 
 
-def load_cohort(model: Model) -> pd.DataFrame:
-    """The manifest, with each case's `truth` (its class's number) and `row` in the arrays.
-
-    `reason` now also covers dropped cases and labels in no class. `refusal` is preprocessing's.
-    """
-    files = DatasetFiles(model.dataset)
-    if not files.prepared.exists():
-        raise KneemlError(f"{files.prepared} is missing. Run `dvc repro preprocess` first.")
-    manifest, prepared = read_csv(files.manifest), read_csv(files.prepared)
-    key = input_key(manifest)
-    prepared["row"] = prepared.index
-    found = prepared[[*key, "row", "refusal", "dropped", *prefixed(prepared, "corrected_")]]
-    cohort = corrected(manifest.merge(found, "left", on=key, validate="m:1"))
-    cohort.loc[(cohort["reason"] == "") & (cohort["dropped"] == "yes"), "reason"] = cohort[
-        "refusal"
-    ]
-    cohort["truth"] = cohort[f"label_{model.label}"].map(model.truth_of_label())
-    outside = (cohort["reason"] == "") & cohort["truth"].isna()
-    cohort["in_no_class"] = outside & (cohort[f"label_{model.label}"] != "")
-    cohort.loc[outside, "reason"] = f"{model.label} in none of the model's classes"
-    cohort = cohort.fillna({"row": -1, "truth": -1, "refusal": ""})
-    cohort = cohort.astype({"row": int, "truth": int})
+def load_cohort(workspace: Workspace, model: Model) -> pd.DataFrame:
+    tables = {}
+    for name in model.sources:
+        if not (files := workspace.dataset(name)).prepared.exists():
+            raise KneemlError(f"{files.prepared} is missing. Run `dvc repro preprocess` first.")
+        tables[name] = files.manifest, files.prepared
+    cohort = located(read_cohort(tables, model), workspace.root)
     for split in SPLITS:
         if prepared_part(cohort, split)["truth"].nunique() < model.classes_needed(split):
+            places = " and ".join(str(prepared) for _, prepared in tables.values())
             raise KneemlError(
-                f"Preprocessing refused every {split} case of a class. "
-                f"The `refusal` column of {files.prepared} says why."
+                f"The {split} split lacks a class. Add cases. If preprocessing refused them, the "
+                f"`refusal` column of {places} says why."
             )
     return cohort
+
+
+def load_arrays(workspace: Workspace, model: Model) -> Arrays:
+    return Arrays(*(workspace.dataset(name).arrays for name in model.sources))
+
+
+def is_phantom(workspace: Workspace, model: Model) -> bool:
+    return any(About.load(workspace.dataset(name).about).phantom for name in model.sources)
+
+
+def read_cohort(tables: Mapping[str, tuple[Path, Path]], model: Model) -> pd.DataFrame:
+    """From each data set's manifest and prepared table, the manifests as one, with more columns.
+
+    `truth` is the class's number, and `row` the case's place in the arrays. `reason` now also
+    covers dropped cases and labels in no class. `refusal` is preprocessing's.
+    """
+    parts, first_row = [], 0
+    for name, paths in tables.items():
+        manifest, prepared = map(read_csv, paths)
+        key = input_key(manifest)
+        prepared["row"] = first_row + prepared.index
+        found = prepared[[*key, "row", "refusal", "dropped", *prefixed(prepared, "corrected_")]]
+        cases = corrected(manifest.merge(found, "left", on=key, validate="m:1"))
+        parts.append(cases.assign(dataset=name, person_id=cases["person"]))
+        first_row += len(prepared)
+    cohort = pd.concat(parts, ignore_index=True).fillna({"row": -1}).astype({"row": int}).fillna("")
+    dropped = (cohort["reason"] == "") & (cohort["dropped"] == "yes")
+    cohort.loc[dropped, "reason"] = cohort["refusal"]
+    if len(tables) > 1:
+        cohort = _kept_apart(cohort)
+
+    labels = cohort[f"label_{model.label}"]
+    truth = labels.map(model.truth_of_label())
+    outside = (cohort["reason"] == "") & truth.isna()
+    cohort.loc[outside, "reason"] = f"{model.label} in none of the model's classes"
+    return cohort.assign(truth=truth.fillna(-1).astype(int), in_no_class=outside & (labels != ""))
+
+
+def _kept_apart(cohort: pd.DataFrame) -> pd.DataFrame:
+    """An id names a person within their data set. An image counts in one data set alone."""
+    cases = cohort[cohort["reason"] == ""]
+    ranked = cases.sort_values("split", key=lambda splits: splits.map(SPLITS.index), kind="stable")
+    owner = ranked.groupby("digest")["dataset"].transform("first")
+    copies = owner[owner != ranked["dataset"]]
+    cohort.loc[copies.index, "reason"] = "duplicate: of an image in " + copies
+    return cohort.assign(person=cohort["dataset"] + "/" + cohort["person"])
 
 
 def part(cohort: pd.DataFrame, split: str) -> pd.DataFrame:
@@ -55,6 +90,21 @@ def learnable(cohort: pd.DataFrame, split: str) -> pd.DataFrame:
     """Those of a split that have an array, with those whose label is in no class."""
     usable = ((cohort["reason"] == "") | cohort["in_no_class"]) & (cohort["refusal"] == "")
     return cohort[usable & (cohort["split"] == split)]
+
+
+def hash_cases(cases: pd.DataFrame, arrays: Arrays, model: Model) -> str:
+    """Of all that a network can learn from these cases, in their order."""
+    known = cases[["person", f"label_{model.label}", "truth"]]
+    hashed = hashlib.sha256(known.to_csv(index=False).encode(errors="surrogateescape"))
+    for row in cases["row"]:
+        hashed.update(arrays[row].data)
+    return hashed.hexdigest()[:16]
+
+
+def hash_training_data(cohort: pd.DataFrame, arrays: Arrays, model: Model) -> dict[str, str]:
+    return {
+        split: hash_cases(learnable(cohort, split), arrays, model) for split in ("train", "val")
+    }
 
 
 def folds(cases: pd.DataFrame, count: int) -> "pd.Series[int]":

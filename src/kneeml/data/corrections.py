@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from kneeml.data.tables import open_table, whole_number
+from kneeml.data.readers.tables import open_table, whole_number
 from kneeml.errors import KneemlError
 
 Options = Callable[[Mapping[Any, str], str], dict[str, str]]

@@ -7,24 +7,30 @@ from typing import Any
 
 import pandas as pd
 
-from kneeml.case import Case
-from kneeml.data.placements import Placements
-from kneeml.data.source import PHANTOM_MARK, Source, is_system_file, list_files
-from kneeml.data.summary import cautions
-from kneeml.errors import Irrelevant, Refusal
-from kneeml.imaging.runtime import cores
-from kneeml.manifest import (
+from kneeml.data.manifest import (
     COLUMNS,
     NAMELESS,
     SPLITS,
     UNREADABLE,
     CaseReader,
+    as_stored,
     input_key,
     prefixed,
+    short_names,
     used,
 )
+from kneeml.data.placements import Placements
+from kneeml.data.readers.source import (
+    Source,
+    is_system_file,
+    unused_files,
+)
+from kneeml.data.summary import cautions
+from kneeml.errors import Irrelevant, Refusal
 from kneeml.params.schema import Split
 from kneeml.progress import progress_bar
+from kneeml.runtime.case import Case
+from kneeml.runtime.sessions import cores
 
 Fingerprint = Callable[[Case], dict[str, str]]
 """Decodes a case, and gives its `digest` and any further columns, or refuses it."""
@@ -36,6 +42,7 @@ def build_manifest(
     fingerprint: Fingerprint,
     split: Split,
     placements: Placements | None = None,
+    root: Path = Path(),
 ) -> tuple[pd.DataFrame, list[str]]:
     """The manifest, and notes for the user. `placements` is brought up to date."""
     columns = [*COLUMNS, *source.cases.columns.drop(list(COLUMNS), errors="ignore")]
@@ -49,7 +56,7 @@ def build_manifest(
     cases.loc[unlabelled & (cases["reason"] == ""), "reason"] = "no label"
     found = _fingerprints(used(cases), fingerprint)
     cases.loc[found.index, found.columns] = found
-    cases = cases.fillna("")
+    cases = as_stored(cases.fillna(""), root)
 
     notes = list(source.notes)
     readable = cases["reason"] == ""
@@ -66,6 +73,15 @@ def build_manifest(
     cases.loc[duplicates.index, "reason"] = duplicates
     manifest = pd.concat([cases, _other_files(folder, source)], ignore_index=True)
     return manifest.fillna(""), notes + placements.notes() + cautions(used(cases))
+
+
+def list_inputs(manifest: pd.DataFrame) -> pd.DataFrame:
+    """All that preprocessing depends on, so that a corrected label or split does not repeat it."""
+    key, cases = input_key(manifest), used(manifest)
+    names = short_names(cases)
+    shared = cases["digest"].groupby(names).transform("nunique") > 1
+    names = names.mask(shared, names + " " + cases["digest"].str[:8])
+    return cases.filter([*key, "header"]).assign(name=names).sort_values(key)
 
 
 def _fingerprints(cases: pd.DataFrame, fingerprint: Fingerprint) -> pd.DataFrame:
@@ -107,12 +123,6 @@ def _duplicates(cases: pd.DataFrame) -> "pd.Series[str]":
 
 
 def _other_files(folder: Path, source: Source) -> pd.DataFrame:
-    named = source.cases[prefixed(source.cases, "file_")].fillna("").to_numpy().flat
-    known = {*map(Path, filter(None, named)), *source.tables, folder / PHANTOM_MARK}
-    others = [
-        path.relative_to(folder)
-        for path in list_files(folder)
-        if path not in known and known.isdisjoint(path.parents)
-    ]
+    others = unused_files(folder, source.cases, source.tables)
     reasons = ["system file" if is_system_file(path) else "not part of a case" for path in others]
     return pd.DataFrame({"case": [p.as_posix() for p in others], "reason": reasons}, dtype=str)

@@ -8,12 +8,12 @@ from typing import Any
 import pandas as pd
 from ruamel.yaml import YAML
 
+from kneeml.data.manifest import SPLITS, About, prefixed, read_csv
 from kneeml.data.splits import draw_splits, given_splits
 from kneeml.errors import KneemlError
 from kneeml.files import write_whole
-from kneeml.manifest import SPLITS, About, prefixed, read_csv
 from kneeml.params.schema import Split
-from kneeml.paths import DatasetFiles
+from kneeml.workspace import Workspace
 
 FORMAT = 1
 
@@ -80,16 +80,23 @@ class Placements:
         write_whole(path, json.dumps({"format": FORMAT, **vars(self)}, indent=1, sort_keys=True))
 
 
-def load_placements(name: str, params: Split) -> Placements:
+def record_placements(workspace: Workspace, name: str, params: Split) -> None:
+    """DVC deletes a manifest before it makes the next, so an old one is recorded before that."""
+    if not (files := workspace.dataset(name)).splits.exists() and files.manifest.exists():
+        load_placements(workspace, name, params).save(files.splits)
+
+
+def load_placements(workspace: Workspace, name: str, params: Split) -> Placements:
     """Release 1 kept no record, so there its manifest stands in."""
-    files, placements = DatasetFiles(name), Placements()
+    files, placements = workspace.dataset(name), Placements()
     if files.splits.exists():
         return _read(files.splits)
     if files.manifest.exists() and files.about.exists():
         cases, notes = read_csv(files.manifest), " ".join(About.load(files.about).notes)
         drawn = [split for split in SPLITS if f"No {split} split is given" in notes]
         cases = cases.assign(given=cases["split"].replace(drawn, "train"), old="")
-        placements.record(cases[cases["digest"] != ""], _locked_split(name) or params)
+        locked = _locked_split(workspace.root / "dvc.lock", name)
+        placements.record(cases[cases["digest"] != ""], locked or params)
     return placements
 
 
@@ -105,9 +112,9 @@ def _read(path: Path) -> Placements:
         ) from None
 
 
-def _locked_split(name: str) -> Split | None:
+def _locked_split(lock: Path, name: str) -> Split | None:
     """The parameters with which DVC last ran the index."""
-    if not (lock := Path("dvc.lock")).exists():
+    if not lock.exists():
         return None
     stage = YAML(typ="safe").load(lock)["stages"].get(f"index@{name}")
     return Split(**stage["params"]["params.yaml"]["split"]) if stage else None

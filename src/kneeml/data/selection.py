@@ -3,9 +3,9 @@
 import hashlib
 from dataclasses import replace
 
-from kneeml.data.source import Source
+from kneeml.data.manifest import prefixed, used
+from kneeml.data.readers.source import Source
 from kneeml.data.splits import draw_splits
-from kneeml.manifest import prefixed, used
 from kneeml.params.schema import Split
 
 

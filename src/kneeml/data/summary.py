@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from kneeml.manifest import NAMELESS, SPLITS, prefixed, used
+from kneeml.data.manifest import NAMELESS, SPLITS, prefixed, used
 
 
 def left_out(cases: pd.DataFrame) -> dict[str, int]:

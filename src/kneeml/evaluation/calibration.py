@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
+from kneeml.runtime.calibration import Calibration
+
 Floats = NDArray[np.float64]
 BINS = 10
 
@@ -17,15 +19,12 @@ class Calibrated:
     """Some cases' logits, under a calibration and a threshold."""
 
     logits: Floats
-    scale: float
-    biases: list[float]
-    threshold: float | None
-    """None for more than two classes, where the likeliest wins."""
+    calibration: Calibration
 
     @staticmethod
     def fit(logits: Floats, truth: NDArray[np.int64]) -> "Calibrated":
         threshold = fit_threshold(truth) if logits.shape[1] == 2 else None
-        return Calibrated(logits, *fit_calibration(logits, truth), threshold)
+        return Calibrated(logits, Calibration(*fit_calibration(logits, truth), threshold))
 
     def applied_to(self, logits: Floats) -> "Calibrated":
         return replace(self, logits=logits)
@@ -33,13 +32,12 @@ class Calibrated:
     @property
     def scores(self) -> Floats:
         """The positive class's probabilities, or a column per class for more than two."""
-        each: Floats = softmax(self.scale * self.logits + self.biases, axis=1)
-        return each if self.threshold is None else each[:, 1]
+        each = self.calibration.probabilities(self.logits)
+        return each if self.calibration.threshold is None else each[:, 1]
 
     @property
-    def called(self) -> NDArray[Any]:
-        scores = self.scores
-        return scores.argmax(axis=1) if self.threshold is None else scores >= self.threshold
+    def called(self) -> NDArray[np.int64]:
+        return self.calibration.decide(self.calibration.probabilities(self.logits))
 
 
 def fit_calibration(logits: Floats, truth: NDArray[np.int64]) -> tuple[float, list[float]]:

@@ -11,7 +11,7 @@ CHANCE, DISTANCE = 0.001, 0.2
 """A trait drifts when its Kolmogorov-Smirnov test is below the one and above the other."""
 
 
-def traits(array: NDArray[np.uint8]) -> dict[str, float]:
+def image_statistics(array: NDArray[np.uint8]) -> dict[str, float]:
     """Of a preprocessed case: what is left of a change of scanner, protocol or framing."""
     planes = array.reshape(-1, *array.shape[-2:])
     planes = planes[:: max(len(planes) // 12, 1)].astype(np.float32)

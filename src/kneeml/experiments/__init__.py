@@ -1,1 +1,1 @@
-"""The search, the papers' tables, and explanations."""
+"""The papers' tables."""

@@ -9,19 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kneeml.data.cohort import learnable, load_cohort
+from kneeml.data.cohort import is_phantom, learnable, load_arrays, load_cohort
+from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
 from kneeml.evaluation.metrics import figures, resample
 from kneeml.experiments.output import Outcome, write_table
 from kneeml.experiments.runs import Run, plan_runs
 from kneeml.experiments.tables import Row, Table, load_table, plan_rows
-from kneeml.manifest import About
 from kneeml.outputs import Kind, writing_folder
-from kneeml.params.load import load_params
-from kneeml.paths import DatasetFiles
-from kneeml.tasks import task_module
+from kneeml.runtime.preprocessing import preprocessor_for
+from kneeml.training.data import TrainingData
 from kneeml.training.fit import estimate_seconds
-from kneeml.training.lessons import Lessons
+from kneeml.workspace import Workspace
 
 QUICK = {"network.weights": None, "train.epochs": 1, "train.epoch_share": 0.02}
 TABLE = Kind(
@@ -42,10 +41,10 @@ class Plan:
         seconds, count = 0.0, 0
         for row, by_seed in self.runs:
             if pending := [run for runs in by_seed for run in runs if not run.file.exists()]:
-                lessons, recipe = pending[0].lessons, row.recipe
-                train = lessons.cases(lessons.train, recipe.learns_every_label())
-                objective = lessons.objective(recipe, pretrained=False)
-                each = estimate_seconds(objective, train, lessons.cases(lessons.val), recipe.train)
+                data, recipe = pending[0].data, row.recipe
+                train = data.cases(data.train, recipe.learns_every_label())
+                objective = data.objective(recipe, pretrained=False)
+                each = estimate_seconds(objective, train, data.cases(data.val), recipe.train)
                 seconds, count = seconds + each * len(pending), count + len(pending)
         return f"{count} trainings to do, in about {timedelta(seconds=round(seconds))}."
 
@@ -57,31 +56,40 @@ class Plan:
 
 
 def plan_table(
-    name: str, model_name: str | None, seeds: int, folds: int, overrides: Mapping[str, Any]
+    workspace: Workspace,
+    name: str,
+    model_name: str | None,
+    seeds: int,
+    folds: int,
+    overrides: Mapping[str, Any],
 ) -> Plan:
-    params, table = load_params(), load_table(name)
+    params, table = workspace.params(), load_table(name)
     fitting = [key for key, model in params.models.items() if model.task == table.task]
     if not fitting or model_name not in (None, *fitting):
         listed = ", ".join(fitting) or "none"
         raise KneemlError(f"Table {name} needs a model of {table.task}. params.yaml has: {listed}.")
-    model = params.models[model_name or fitting[0]]
-    files = DatasetFiles(model.dataset)
-    cohort, section = load_cohort(model), params.of(model.task)
-    wanted = task_module(model.task, "inference.prepare").shape(section.preprocess.model_dump())
-    if np.load(files.arrays, mmap_mode="r").shape[1:] != wanted:
-        raise KneemlError(f"{files.arrays} is out of date. Run `dvc repro preprocess` first.")
-    if not task_module(model.task, "data.conventions").published(model)[0]:
+    model_name = model_name or fitting[0]
+    model, section = params.models[model_name], params.section_for(model_name)
+    if model.start_from:
+        raise KneemlError(
+            f"A table trains from the start, and {model_name} does not. Give --model."
+        )
+    cohort, arrays = load_cohort(workspace, model), load_arrays(workspace, model)
+    if arrays.shapes != {preprocessor_for(model.task).shape(section.preprocess.model_dump())}:
+        raise KneemlError("The arrays are out of date. Run `dvc repro preprocess` first.")
+    if not task_named(model.task).conventions.published(model)[0]:
         rows = {key: {**row, "published": None} for key, row in table.rows.items()}
         table = table.model_copy(update={"rows": rows})
 
-    lessons = Lessons(model, section, files.arrays, learnable(cohort, "train"), cohort[:0])
+    data = TrainingData(model, section, arrays, learnable(cohort, "train"), cohort[:0])
+    kept = workspace.store / "ablations"
     runs = [
-        (row, [plan_runs(row, cohort, seed, folds) for seed in range(seeds)])
-        for row in plan_rows(table, lessons, overrides)
+        (row, [plan_runs(row, cohort, seed, folds, kept) for seed in range(seeds)])
+        for row in plan_rows(table, data, overrides)
     ]
     caption = (
-        f"{table.title}{', on phantoms' * About.load(files.about).phantom}: "
-        f"{' against '.join(model.classes)} on {model.dataset}, "
+        f"{table.title}{', on phantoms' if is_phantom(workspace, model) else ''}: "
+        f"{' against '.join(model.classes)} on {' and '.join(model.sources)}, "
         f"{f'{folds}-fold cross-validation' if folds else 'test split'}, {params.preset} preset"
         f"{''.join(f', {key} {value}' for key, value in overrides.items())}. "
         f"{f'Means of {seeds} seeds' if seeds > 1 else 'One seed'}, with 95% intervals over "

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
+from kneeml.data.manifest import write_csv
 from kneeml.evaluation.metrics import TITLES, Estimate, estimate
 from kneeml.experiments.tables import Row, Table
-from kneeml.manifest import write_csv
 from kneeml.reporting.plots import draw_features, save_svg
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -49,7 +49,7 @@ def write_table(folder: Path, table: Table, outcomes: list[Outcome], caption: st
     save_svg(_draw_curves(outcomes, title), folder / "curves.svg")
     if table.features:
         panels = {o.row.name: (o.features, o.feature_classes) for o in outcomes}
-        classes = list(outcomes[0].row.lessons.model.classes)
+        classes = list(outcomes[0].row.data.model.classes)
         save_svg(draw_features(panels, classes, title), folder / "features.svg")
     return f"{shown.to_string(index=False)}\n\n{caption}"
 

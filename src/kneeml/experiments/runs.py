@@ -10,30 +10,31 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from kneeml.data.cohort import folds, learnable
+from kneeml.data.cohort import folds, hash_cases, learnable
 from kneeml.errors import KneemlError
 from kneeml.evaluation.calibration import Calibrated
 from kneeml.experiments.tables import Row
 from kneeml.files import replacing
+from kneeml.models.objective import Objective
 from kneeml.params.recipe import BaseRecipe
-from kneeml.paths import STORE
 from kneeml.training.batches import Cases, loader
-from kneeml.training.lessons import Lessons
-from kneeml.training.objective import Objective
+from kneeml.training.data import TrainingData
 
 Arrays = dict[str, NDArray[np.float64]]
 
 
 @dataclass(frozen=True)
 class Run:
-    lessons: Lessons
+    data: TrainingData
     scored: pd.DataFrame
     recipe: BaseRecipe
+    folder: Path
+    """Where its result is kept."""
 
     @cached_property
     def file(self) -> Path:
-        identity = self.lessons.identify(self.recipe.train.seed, list(self.scored["row"]))
-        return STORE / "ablations" / f"{identity}.npz"
+        scored = hash_cases(self.scored, self.data.arrays, self.data.model)
+        return self.folder / f"{self.data.identify(self.recipe.train.seed, scored)}.npz"
 
     def result(self) -> Arrays:
         """`scores`, `called` and `features` of the scored cases, and the validation `curve`."""
@@ -44,8 +45,8 @@ class Run:
         return dict(np.load(self.file))
 
     def _train(self) -> Arrays:
-        fitted, val = self.lessons.fit(self.recipe), self.lessons.cases(self.lessons.val)
-        logits, features = _outputs(fitted.objective, self.lessons.cases(self.scored))
+        fitted, val = self.data.fit(self.recipe), self.data.cases(self.data.val)
+        logits, features = _outputs(fitted.objective, self.data.cases(self.scored))
         found = Calibrated.fit(_outputs(fitted.objective, val)[0], val.labels).applied_to(logits)
         curve = np.array([epoch["val_auc"] for epoch in fitted.history])
         return {
@@ -56,15 +57,17 @@ class Run:
         }
 
 
-def plan_runs(row: Row, cohort: pd.DataFrame, seed: int, fold_count: int) -> list[Run]:
+def plan_runs(
+    row: Row, cohort: pd.DataFrame, seed: int, fold_count: int, folder: Path
+) -> list[Run]:
     """One run that is scored on the test split, or one for each fold of the other people."""
     recipe = row.recipe.changed({"train.seed": row.recipe.train.seed + seed})
     runs = []
     for train, val, scored in _divide(cohort, row.by_knee, fold_count):
-        lessons, scored = replace(row.lessons, train=train, val=val), scored[scored["truth"] >= 0]
-        if scored.empty or len(set(val["truth"]) - {-1}) < lessons.model.classes_needed("val"):
+        data, scored = replace(row.data, train=train, val=val), scored[scored["truth"] >= 0]
+        if scored.empty or len(set(val["truth"]) - {-1}) < data.model.classes_needed("val"):
             raise KneemlError("There are too few people for so many folds. Lower --folds.")
-        runs.append(Run(lessons, scored, recipe))
+        runs.append(Run(data, scored, recipe, folder))
     return runs
 
 

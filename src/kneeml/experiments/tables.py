@@ -12,14 +12,14 @@ from kneeml.params.base import Section
 from kneeml.params.load import read_values
 from kneeml.params.mri import Mri
 from kneeml.params.recipe import BaseRecipe
-from kneeml.tasks import Task
-from kneeml.training.lessons import Lessons
+from kneeml.runtime.settings import TaskName
+from kneeml.training.data import TrainingData
 
 TABLES = Path(__file__).with_name("tables.yaml")
 
 
 class Table(Section):
-    task: Task
+    task: TaskName
     title: str
     metric: Literal["accuracy", "auc"] = "accuracy"
     equal_work: bool = False
@@ -33,13 +33,13 @@ class Table(Section):
 @dataclass(frozen=True)
 class Row:
     name: str
-    lessons: Lessons
+    data: TrainingData
     published: float | None
     by_knee: bool
 
     @property
     def recipe(self) -> BaseRecipe:
-        return self.lessons.section.recipe
+        return self.data.section.recipe
 
 
 def load_table(name: str) -> Table:
@@ -55,7 +55,7 @@ def load_table(name: str) -> Table:
         raise KneemlError(f"{name}: {fault['loc'][0]}: {fault['msg']}. Correct it.") from None
 
 
-def plan_rows(table: Table, lessons: Lessons, overrides: Mapping[str, Any]) -> list[Row]:
+def plan_rows(table: Table, data: TrainingData, overrides: Mapping[str, Any]) -> list[Row]:
     rows: list[Row] = []
     for name, own in table.rows.items():
         changes = {**table.all, **own, **overrides}
@@ -65,9 +65,9 @@ def plan_rows(table: Table, lessons: Lessons, overrides: Mapping[str, Any]) -> l
         try:
             if split not in (None, "knee") or not isinstance(published, float | None):
                 raise ValueError("`split` can only be knee, and `published` only a share")
-            recipe = lessons.section.recipe.changed(changes)
+            recipe = data.section.recipe.changed(changes)
             recipe = recipe.with_work_of(rows[0].recipe) if table.equal_work and rows else recipe
-            chosen = replace(lessons, section=lessons.section.model_copy(update={"recipe": recipe}))
+            chosen = replace(data, section=data.section.model_copy(update={"recipe": recipe}))
             rows.append(
                 Row(name, _of_views(chosen, views) if views else chosen, published, bool(split))
             )
@@ -76,12 +76,12 @@ def plan_rows(table: Table, lessons: Lessons, overrides: Mapping[str, Any]) -> l
     return rows
 
 
-def _of_views(lessons: Lessons, views: list[str]) -> Lessons:
-    section = lessons.section
+def _of_views(data: TrainingData, views: list[str]) -> TrainingData:
+    section = data.section
     if not isinstance(section, Mri) or not set(views) <= set(section.preprocess.views):
         raise ValueError("its views are not all in mri.preprocess.views")
     indices = [section.preprocess.views.index(view) for view in views]
     preprocess = section.preprocess.model_copy(update={"views": views})
     return replace(
-        lessons, section=section.model_copy(update={"preprocess": preprocess}), views=indices
+        data, section=section.model_copy(update={"preprocess": preprocess}), views=indices
     )

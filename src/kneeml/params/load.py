@@ -17,7 +17,7 @@ PARAMS_FILE = Path("params.yaml")
 MAX_BYTES, MAX_DEPTH = 2**18, 20
 
 
-def read_values(path: Path = PARAMS_FILE) -> dict[str, Any]:
+def read_values(path: Path) -> dict[str, Any]:
     """The file's values, unchecked. ruamel reads YAML 1.2 as DVC does: `5e-6` is a number."""
     if not path.is_file():
         raise KneemlError(
@@ -52,7 +52,7 @@ def check_selection(**options: Any) -> Selection:
         raise KneemlError(f"{explain_faults(error)[0]}.") from None
 
 
-def load_params(path: Path = PARAMS_FILE) -> Params:
+def load_params(path: Path) -> Params:
     return check_values(read_values(path), path)
 
 

@@ -10,12 +10,24 @@ from kneeml.params.base import Section, Train
 FIXED_IN_SEARCH = ("train.epochs", "train.epoch_share", "train.seed", "all_grades")
 
 
-def put(values: dict[str, Any], dotted: str, value: Any) -> None:
+def put(values: dict[str, Any], path: str, value: Any) -> None:
     """Set the value at a key such as `train.epochs`."""
-    *sections, key = dotted.split(".")
+    *sections, key = path.split(".")
     for section in sections:
         values = values.setdefault(section, {})
     values[key] = value
+
+
+def dotted(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested values by keys such as `train.epochs`."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        flat |= (
+            dotted(value, f"{prefix}{key}.")
+            if isinstance(value, dict)
+            else {f"{prefix}{key}": value}
+        )
+    return flat
 
 
 class BaseRecipe(Section):
@@ -33,11 +45,11 @@ class BaseRecipe(Section):
             fault = error.errors()[0]
             raise ValueError(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
 
-    def value(self, dotted: str) -> Any:
+    def value(self, path: str) -> Any:
         found: Any = self
-        for key in dotted.split("."):
+        for key in path.split("."):
             if not isinstance(found, Section) or key not in type(found).model_fields:
-                raise ValueError(f"the recipe has no key {dotted}")
+                raise ValueError(f"the recipe has no key {path}")
             found = getattr(found, key)
         return found
 

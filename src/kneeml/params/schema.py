@@ -1,14 +1,15 @@
 """The whole of params.yaml."""
 
 import codecs
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from kneeml.params.base import Name, Scale, Section
 from kneeml.params.mri import Mri
+from kneeml.params.recipe import dotted
 from kneeml.params.xray import Xray
-from kneeml.tasks import Task
+from kneeml.runtime.settings import TaskName
 
 
 def _with_slashes(path: str) -> str:
@@ -48,18 +49,36 @@ class Boxes(Section):
 
 
 class Dataset(Section):
-    task: Task = Field(description="xray or mri")
+    task: TaskName = Field(description="xray or mri")
     path: Folder = Field(description="the folder that holds it")
     select: Selection = Field(Selection(), description="which part is used, and how it is read")
 
 
 class Model(Section):
-    task: Task = Field(description="xray or mri")
-    dataset: Name = Field(description="one of `datasets`")
+    task: TaskName = Field(description="xray or mri")
+    dataset: Name | None = Field(None, description="one of `datasets`")
+    datasets: list[Name] = Field([], description="or several of them")
     label: Name = Field(description="grade, acl, meniscus, abnormal or label")
     classes: dict[str, Annotated[list[int], Field(min_length=1)]] = Field(
         min_length=2, max_length=5, description="each class's labels, from the lowest up"
     )
+    recipe: dict[str, Any] = Field({}, description="where it departs from its task's recipe")
+    start_from: str | None = Field(None, description="a model whose weights it begins with")
+
+    @model_validator(mode="after")
+    def _has_data(self) -> Self:
+        if bool(self.dataset) == bool(self.datasets) or len({*self.sources}) < len(self.sources):
+            raise ValueError("give either `dataset` or `datasets`, and name each data set once")
+        return self
+
+    @property
+    def sources(self) -> list[str]:
+        """The names of its data sets."""
+        return [self.dataset] if self.dataset else self.datasets
+
+    def changes(self) -> dict[str, Any]:
+        """Its own recipe, by dotted keys."""
+        return dotted(self.recipe)
 
     @field_validator("classes")
     @classmethod
@@ -124,17 +143,35 @@ class Params(Section):
     @model_validator(mode="after")
     def _models_have_data(self) -> Self:
         for name, model in self.models.items():
-            dataset = self.datasets.get(model.dataset)
-            if dataset is None or dataset.task != model.task:
+            for source in model.sources:
+                if source not in self.datasets or self.datasets[source].task != model.task:
+                    raise ValueError(
+                        f"models.{name}.dataset: `datasets` has no {model.task} set named {source}"
+                    )
+            if model.start_from in (name, f"{name}@champion", f"models:/{name}@champion"):
                 raise ValueError(
-                    f"models.{name}.dataset: `datasets` has no {model.task} set "
-                    f"named {model.dataset}"
+                    f"models.{name}.start_from: from its own champion it would train again on "
+                    f"every run; name a version, such as models:/{name}/1"
                 )
+            try:
+                section = self.section_for(name)
+                section.search.check_against(section.recipe)
+            except ValueError as error:
+                raise ValueError(f"models.{name}.recipe: {error}") from None
         if (detector := self.xray.preprocess.detector) and detector not in self.detectors:
             raise ValueError(f"xray.preprocess.detector: `detectors` has no {detector}")
         return self
 
-    def of(self, task: Task) -> Xray | Mri:
+    def section_for(self, name: str) -> Xray | Mri:
+        """A model's task's section, with the model's own changes to the recipe."""
+        model = self.models[name]
+        section = self.of(model.task)
+        return section.model_copy(update={"recipe": section.recipe.changed(model.changes())})
+
+    def models_on(self, dataset: str) -> list[str]:
+        return [name for name, model in self.models.items() if dataset in model.sources]
+
+    def of(self, task: TaskName) -> Xray | Mri:
         """The section that holds a task's preprocessing and recipe."""
         section: Xray | Mri = getattr(self, task)
         return section

@@ -18,7 +18,7 @@ Cuts = Annotated[list[Annotated[float, Field(gt=0, lt=1)]], Field(min_length=2, 
 
 class Preprocess(Section):
     size: int = Field(224, ge=32, le=1024, description="pixels along each side of a crop")
-    detector: Name | None = Field(None, description="one of `detectors`; null is the starter")
+    detector: Name | None = Field(None, description="one of `detectors`; null is the shipped one")
 
 
 class Network(Section):
@@ -101,8 +101,8 @@ class Recipe(BaseRecipe):
             raise ValueError("the Siamese CNN needs exactly two network.key_regions")
         return self
 
-    def value(self, dotted: str) -> Any:
-        return self.loss.full_weight() if dotted == "loss.beta" else super().value(dotted)
+    def value(self, path: str) -> Any:
+        return self.loss.full_weight() if path == "loss.beta" else super().value(path)
 
     def passes_per_case(self) -> float:
         count, drawn = self.exchange.candidates, self.exchange.sequences

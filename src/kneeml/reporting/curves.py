@@ -3,7 +3,7 @@
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from kneeml.registry.record import RunRecord
+from kneeml.training.record import RunRecord
 
 
 def draw_curves(record: RunRecord) -> Figure:

@@ -2,22 +2,17 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
 from PIL import Image
-from safetensors.torch import load_file
 
-from kneeml.case import Prepared
-from kneeml.registry.record import RunRecord
+from kneeml.models.attribution import attribute
+from kneeml.models.objective import Objective
+from kneeml.reporting.overlays import over_array
 from kneeml.reporting.results import Results
-from kneeml.serving.settings import Settings
-from kneeml.tasks import task_module
-from kneeml.training.attribution import attribute
-from kneeml.training.objective import Objective
 
 ERRORS_SHOWN = 8
 
@@ -32,17 +27,8 @@ class Insight:
     key_area: float | None
 
 
-def restore(folder: Path, settings: Settings) -> Objective:
-    """The torch network whose weights and record lie in the folder."""
-    create = task_module(settings.task, "learning.objective").create_objective
-    section = RunRecord.load(folder / "run.json").checked_section(settings.task)
-    objective: Objective = create(section, list(settings.classes.values()), pretrained=False)
-    objective.load_state_dict(load_file(folder / "weights.safetensors"))
-    return objective.eval()
-
-
 def look_into(
-    objective: Objective, task: str, results: Results, arrays: Iterable[NDArray[np.uint8]]
+    objective: Objective, results: Results, arrays: Iterable[NDArray[np.uint8]]
 ) -> Insight:
     """`arrays` are those of the scored cases, in order."""
     lines = np.flatnonzero(results.scored) + 2
@@ -56,10 +42,9 @@ def look_into(
         if (area := objective.key_area(inputs.shape)) is not None and heat.any():
             shares.append(float(heat[0][area].sum() / heat.sum()))
         if number in worst:
-            overlay = task_module(task, "data.overlay").overlay
             true, called = (results.classes[c[number]] for c in (results.truth, results.called))
             caption = f"Line {line}: {true}, called {called} at {results.confidence[number]:.2f}"
-            errors[number] = overlay(None, Prepared(inputs[0].numpy()), heat[0].numpy()), caption
+            errors[number] = over_array(array, heat[0].numpy()), caption
     return Insight(
         np.array(features),
         [errors[number] for number in worst],

@@ -4,37 +4,39 @@ import json
 from collections import Counter
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from kneeml.data.cohort import part
+from kneeml.data.cohort import load_arrays, part
+from kneeml.data.manifest import SPLITS, About, write_csv
 from kneeml.data.summary import left_out, nameless
-from kneeml.manifest import SPLITS, About, write_csv
+from kneeml.data.tasks import task_named
 from kneeml.params.schema import Params
-from kneeml.paths import DatasetFiles, ModelFiles
-from kneeml.registry.record import RunRecord
 from kneeml.reporting.curves import draw_curves
-from kneeml.reporting.insight import look_into, restore
+from kneeml.reporting.insight import look_into
 from kneeml.reporting.page import write_page
 from kneeml.reporting.plots import draw_search
 from kneeml.reporting.results import Results
-from kneeml.serving.identity import KNEE
-from kneeml.serving.settings import Settings
-from kneeml.tasks import task_module
+from kneeml.training.record import RunRecord
+from kneeml.training.weights import Trained
+from kneeml.workspace import Workspace
 
 
 def write_report(
-    folder: Path, name: str, params: Params, results: Results, cohort: pd.DataFrame
+    folder: Path,
+    workspace: Workspace,
+    params: Params,
+    name: str,
+    results: Results,
+    cohort: pd.DataFrame,
 ) -> None:
-    model, files = params.models[name], ModelFiles(name)
-    data, record = DatasetFiles(model.dataset), RunRecord.load(files.run)
-    about, search = About.load(data.about), json.loads(files.search.read_text())
-    objective = restore(files.folder, Settings.load(files.package / KNEE))
-    rows = results.cases.loc[results.scored, "row"]
-    arrays = (np.load(data.arrays, mmap_mode="r")[row].copy() for row in rows)
-    searched = {"search": draw_search(search, about.phantom)} if search else {}
+    model, files = params.models[name], workspace.model(name)
+    record, search = RunRecord.load(files.run), json.loads(files.search.read_text())
+    abouts = {source: About.load(workspace.dataset(source).about) for source in model.sources}
+    objective, stored = Trained.require(files.package).restore(), load_arrays(workspace, model)
+    arrays = (stored[row] for row in results.cases.loc[results.scored, "row"])
+    searched = {"search": draw_search(search, results.phantom)} if search else {}
 
-    conventions = task_module(model.task, "data.conventions")
+    conventions = task_named(model.task).conventions
     published, published_note = conventions.published(model)
     parts = {split: part(cohort, split) for split in SPLITS}
     refusals = pd.concat([parts["train"], parts["val"]])["refusal"]
@@ -43,14 +45,14 @@ def write_report(
         folder,
         "report.html",
         results,
-        look_into(objective, model.task, results, arrays),
+        look_into(objective, results, arrays),
         params.gate.subgroups,
         {"curves": draw_curves(record), **searched},
         name=name,
         heading="Test results",
-        origin=f"the test split of {model.dataset}",
+        origin=f"the test split of {' and '.join(model.sources)}",
         model=model,
-        about=about,
+        abouts=abouts,
         record=record,
         decision=json.loads(files.decision.read_text()),
         search=search,

@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from kneeml.data.contact_sheet import Tile
+from kneeml.data.sheets.page import Tile
 from kneeml.evaluation.metrics import RESAMPLES, TITLES
 from kneeml.reporting.insight import Insight
 from kneeml.reporting.plots import (

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from kneeml.data.manifest import prefixed
 from kneeml.errors import KneemlError
 from kneeml.evaluation.calibration import calibration_error, claims
 from kneeml.evaluation.metrics import every_class, measure
 from kneeml.evaluation.subgroups import Subgroup, subgroups
-from kneeml.manifest import prefixed
-from kneeml.registry.scoring import scores_of
+from kneeml.prediction.scoring import scores_of
 
 
 class Results:

@@ -1,1 +1,1 @@
-"""What runs inside a packaged model. Each package carries its own copy."""
+"""A bundle as an MLflow model. Each package carries a copy, so imports here are relative."""

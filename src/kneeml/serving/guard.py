@@ -6,8 +6,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from kneeml.errors import log_internal
-from kneeml.serving.request import (
+from ..runtime.errors import log_internal
+from .request import (
     MALFORMED,
     MAX_BYTES,
     MAX_ROWS,

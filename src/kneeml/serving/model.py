@@ -1,37 +1,66 @@
 """The predictor as an MLflow model."""
 
+import base64
+from collections.abc import Mapping
 from pathlib import Path
 from threading import Semaphore
-from types import ModuleType
+from typing import Any
 
 import pandas as pd
 from mlflow.pyfunc.model import PythonModel, PythonModelContext
 
-from kneeml.imaging.runtime import cores
-from kneeml.serving.guard import guard_server
-from kneeml.serving.identity import require_intact
-from kneeml.serving.predictor import Predictor
+from ..runtime.answer import Answer
+from ..runtime.bundle import Bundle, has_changed
+from ..runtime.case import MAX_FILE_BYTES, Case
+from ..runtime.errors import Refusal
+from ..runtime.predictor import Predictor
+from ..runtime.sessions import cores
+from .code import hash_code
+from .guard import guard_server
 
 
 class KneeModel(PythonModel):
-    def __init__(self, task: ModuleType) -> None:
-        self.task = task
-
     def load_context(self, context: PythonModelContext) -> None:
-        folder = Path(context.artifacts["knee"])
-        require_intact(folder.parents[1])
-        self.predictor = Predictor(folder, self.task)
+        bundle = Bundle.load(Path(context.artifacts["knee"]))
+        if bundle.settings.code != hash_code():
+            raise has_changed(bundle.folder)
+        self.predictor = Predictor(bundle)
+        self.inputs = self.predictor.preprocessor.inputs(bundle.settings.preprocess)
+        self.options = self.predictor.preprocessor.OPTIONS
         # The server has dozens of threads. More decoding at once than cores only costs memory.
         self.turns = Semaphore(cores())
-        inputs = self.task.inputs(self.predictor.settings.preprocess)
-        guard_server([*inputs, *self.task.OPTIONS, "source"])
+        guard_server([*self.inputs, *self.options, "source"])
 
     def predict(self, context: PythonModelContext, model_input: pd.DataFrame) -> pd.DataFrame:  # type: ignore[override]
-        answers = []
+        rows = []
         for number, request in enumerate(model_input.to_dict("records")):
-            source = request.get("source")
-            is_named = not pd.isna(source) and source != ""
+            cells = {name: cell for name, cell in request.items() if not _is_absent(cell)}
             with self.turns:
-                answers += self.predictor.answer(request, str(source if is_named else number))
+                answers = self._answers(cells, str(cells.get("source", number)))
+            rows += [answer.row(self.predictor.columns) for answer in answers]
         # Object columns keep None, which is JSON; NaN is not.
-        return pd.DataFrame(answers, columns=self.predictor.fields, dtype=object)
+        return pd.DataFrame(rows, columns=self.predictor.columns, dtype=object)
+
+    def _answers(self, cells: Mapping[Any, Any], source: str) -> list[Answer]:
+        try:
+            for name in (*self.inputs, *self.options):
+                if not isinstance(cells.get(name, ""), str):
+                    raise Refusal(f"{name} is not text; send it as a string")
+            files = {name: _decoded(name, cells[name]) for name in self.inputs if name in cells}
+        except Refusal as refusal:
+            return [self.predictor.refuse(source, str(refusal))]
+        options = {name: cells[name].strip() for name in self.options if name in cells}
+        return self.predictor.predict(Case(files, options, source))
+
+
+def _decoded(name: str, text: str) -> bytes:
+    if len(text) > MAX_FILE_BYTES * 1.4:
+        raise Refusal(f"{name} is larger than {MAX_FILE_BYTES >> 20} MiB")
+    try:
+        return base64.b64decode("".join(text.split()), validate=True)
+    except ValueError:
+        raise Refusal(f"{name} is not base64; send the file's bytes, encoded") from None
+
+
+def _is_absent(cell: object) -> bool:
+    return cell is None or cell == "" or (isinstance(cell, float) and pd.isna(cell))

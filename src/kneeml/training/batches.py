@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,12 +10,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, Sampler
 
+from kneeml.data.arrays import Arrays
+
 
 @dataclass(frozen=True)
 class Cases(Dataset[tuple[Tensor, Tensor]]):
-    """Some rows of a .npy file, and their classes, numbered from 0."""
+    """Some rows of the arrays, and their classes, numbered from 0."""
 
-    arrays: Path
+    arrays: Arrays
     rows: NDArray[np.int64]
     labels: NDArray[np.int64]
     views: list[int] | None = None
@@ -26,8 +27,7 @@ class Cases(Dataset[tuple[Tensor, Tensor]]):
         return len(self.rows)
 
     def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
-        # Mapping the file anew lets go of the pages that earlier cases touched.
-        case = np.load(self.arrays, mmap_mode="r")[self.rows[index]]
+        case = self.arrays[self.rows[index]]
         return torch.tensor(case[self.views or ...]), torch.tensor(self.labels[index])
 
 

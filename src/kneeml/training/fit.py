@@ -14,11 +14,11 @@ import torch
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from kneeml.errors import KneemlError, TrainingFailed
+from kneeml.models.objective import Objective
 from kneeml.params.base import Scale, Train
 from kneeml.training.batches import Cases, EpochSampler, loader
 from kneeml.training.hardware import fastest_precision, keep_freed_memory
 from kneeml.training.module import Module, OnEpoch, Scores
-from kneeml.training.objective import Objective
 from kneeml.training.optimiser import create_optimiser
 from kneeml.training.progress import Progress
 

@@ -20,9 +20,9 @@ from torchmetrics.functional.classification import multiclass_auroc
 
 from kneeml.errors import TrainingFailed
 from kneeml.files import replacing
+from kneeml.models.objective import Objective
 from kneeml.params.base import Train
 from kneeml.training.batches import Cases, EpochSampler, RankSampler, loader
-from kneeml.training.objective import Objective
 from kneeml.training.optimiser import create_optimiser, rate_factor
 
 Scores = dict[str, float]

@@ -6,8 +6,8 @@ from collections import defaultdict
 import torch
 from torch.optim import Optimizer
 
+from kneeml.models.objective import Objective
 from kneeml.params.base import Train
-from kneeml.training.objective import Objective
 
 
 def create_optimiser(objective: Objective, params: Train) -> Optimizer:

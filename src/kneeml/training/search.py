@@ -98,6 +98,14 @@ def confirm(job: Job, study: optuna.Study) -> tuple[dict[str, Any], str]:
     return (best.params if new > old else {}), verdict
 
 
+def importances(study: optuna.Study) -> dict[str, float]:
+    if len({trial.value for trial in study.get_trials(states=[TrialState.COMPLETE])}) < 3:
+        return {}
+    evaluator = optuna.importance.FanovaImportanceEvaluator(seed=0)
+    found = optuna.importance.get_param_importances(study, evaluator=evaluator)
+    return {key: float(value) for key, value in found.items()}
+
+
 def _left(job: Job, study: optuna.Study) -> int:
     spent = sum(trial.duration.total_seconds() for trial in counted(study) if trial.duration)
     return 0 if spent >= 60 * job.params.minutes else job.params.trials - len(begun(study))

@@ -1,12 +1,16 @@
 """Where MLflow and Prefect listen, and Prefect's settings."""
 
 import json
+import sys
 import urllib.request
+from pathlib import Path
+from typing import NoReturn
 
-from kneeml.paths import STORE, UI_ADDRESSES
+from kneeml.workspace import Workspace
 
 # A proxy from the environment could not reach this machine's loopback.
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+OUTDATED = "An older kneeml made this workspace. Run `kneeml upgrade`, which keeps its models."
 HEALTH = {"mlflow": "/health", "prefect": "/api/health"}
 
 
@@ -18,17 +22,27 @@ def answers(service: str, address: str) -> bool:
         return False
 
 
-def running(service: str) -> str | None:
+def addresses_file(workspace: Workspace) -> Path:
+    return workspace.store / "ui.json"
+
+
+def running(workspace: Workspace, service: str) -> str | None:
     """Its address, if this workspace's `kneeml ui` is up."""
-    noted = json.loads(UI_ADDRESSES.read_text()) if UI_ADDRESSES.exists() else {}
-    ours = noted.get("workspace") == str(STORE.resolve())
+    file = addresses_file(workspace)
+    noted = json.loads(file.read_text()) if file.exists() else {}
+    ours = noted.get("workspace") == str(workspace.store.resolve())
     return noted[service] if ours and answers(service, noted[service]) else None
 
 
-def prefect_settings() -> dict[str, str]:
+def prefect_settings() -> NoReturn:
+    """The flows of kneeml 0.1 call this before anything else."""
+    sys.exit(f"Error: {OUTDATED}")
+
+
+def prefect_environment(workspace: Workspace) -> dict[str, str]:
     """Without `kneeml ui`, each flow starts a temporary server on the same database."""
-    (home := (STORE / "prefect").absolute()).mkdir(parents=True, exist_ok=True)
-    address = running("prefect")
+    (home := (workspace.store / "prefect").absolute()).mkdir(parents=True, exist_ok=True)
+    address = running(workspace, "prefect")
     return ({"PREFECT_API_URL": f"{address}/api"} if address else {}) | {
         "PREFECT_HOME": str(home),
         "PREFECT_LOGGING_LEVEL": "WARNING",

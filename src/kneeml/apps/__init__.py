@@ -1,0 +1,1 @@
+"""What a user starts: input in, output out, and no logic."""

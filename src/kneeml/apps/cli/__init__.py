@@ -1,0 +1,13 @@
+"""Arguments in, text out. Each command imports what it needs, so that `--help` is quick."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from kneeml.workspace import Workspace
+
+
+def here() -> "Workspace":
+    """Commands work on the current folder."""
+    from kneeml.workspace import Workspace
+
+    return Workspace()

@@ -1,0 +1,93 @@
+"""The `kneeml data` commands."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kneeml.apps.cli import here
+from kneeml.apps.cli.table_options import Columns, Encoding, Sheet, selection
+from kneeml.errors import KneemlError
+
+app = typer.Typer(help="Add, list and remove the workspace's data.", no_args_is_help=True)
+
+
+@app.command()
+def add(
+    path: Annotated[Path, typer.Argument(help="A folder, a zip file or a table.")],
+    name: Annotated[str | None, typer.Option(help="By default it is named after PATH.")] = None,
+    link: Annotated[
+        bool,
+        typer.Option("--link", help="Leave it where it is. DVC hashes it, and cannot push it."),
+    ] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Overwrite an earlier copy that differs.")
+    ] = False,
+    label: Annotated[
+        str | None, typer.Option(help="MRI: acl (the default), meniscus or abnormal.")
+    ] = None,
+    grades: Annotated[
+        str | None, typer.Option(help="X-rays: 0,2 (the default), groups such as 0-1,2-4, or all.")
+    ] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Take this many people.")] = None,
+    visits: Annotated[str, typer.Option(help="OAI films: such as 00m,24m. By default, all.")] = "",
+    project: Annotated[
+        int | None,
+        typer.Option(min=1, help="OAI films: whose readings. By default 15, and 37 after 48m."),
+    ] = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    column: Columns = None,
+) -> None:
+    """Recognise a download or a table, copy it under data/, and say what it holds."""
+    from kneeml.pipeline import datasets
+
+    select = selection(
+        column,
+        limit=limit,
+        visits=visits.replace(",", " ").split(),
+        project=project,
+        sheet=sheet,
+        encoding=encoding,
+    )
+    if label and grades:
+        raise KneemlError("--label is for MRI and --grades for X-rays. Give one.")
+    label = label or grades
+    lines = datasets.add(here(), path, name, link=link, replace=replace, label=label, select=select)
+    print(*lines, sep="\n")
+
+
+@app.command()
+def demo(
+    seed: Annotated[int, typer.Option(min=0, help="Draws other phantoms.")] = 0,
+    films: Annotated[bool, typer.Option("--films", help="Whole OAI films, not crops.")] = False,
+) -> None:
+    """Draw phantoms, in the real layouts, for each task that has no real data."""
+    from kneeml.pipeline.phantoms import add_phantoms
+
+    print(*add_phantoms(here(), seed, films), sep="\n")
+
+
+@app.command("list")
+def list_datasets() -> None:
+    """List the data sets, and the models that train on them."""
+    from kneeml.pipeline.lists import holds_phantoms
+
+    params = here().params()
+    if not params.datasets and not params.detectors:
+        print("There is no data. Run `kneeml data add PATH` or `kneeml data demo`.")
+    for name, dataset in params.datasets.items():
+        kind = "phantoms" if holds_phantoms(here(), dataset) else "real"
+        kind = kind if Path(dataset.path).exists() else "missing"
+        models = ", ".join(params.models_on(name))
+        print(f"{name}: {dataset.task}, {kind}, in {dataset.path}; models: {models or 'none'}")
+    for name, boxes in params.detectors.items():
+        print(f"{name}: boxes for a detector, in {boxes.path}")
+
+
+@app.command()
+def remove(name: str) -> None:
+    """Remove a data set, the workspace's copy of it, and its models from params.yaml."""
+    from kneeml.pipeline import lists
+
+    print(*lists.remove(here(), name), sep="\n")

@@ -1,0 +1,1 @@
+"""Each task's labels, checks, default model and published result."""

@@ -1,0 +1,69 @@
+"""Labels, checks, the default model and the published result for MRI."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import pandas as pd
+
+from kneeml.data.manifest import prefixed
+from kneeml.errors import KneemlError
+from kneeml.params.schema import Model
+from kneeml.runtime.mri.geometry import SHAPE_RULE, is_stack
+
+UNIT = "exams"
+CORRECTIONS = "case,drop"
+LABELS = {
+    "acl": ("intact", "tear"),
+    "meniscus": ("intact", "tear"),
+    "abnormal": ("normal", "abnormal"),
+}
+ALLOWED = {f"label_{label}": ("0", "1", "") for label in (*LABELS, "label")}
+
+
+def default_model(dataset: str, label: str | None, present: Collection[str]) -> tuple[str, Model]:
+    """A table's plain `label` column stands for whichever label was asked for."""
+    label = label or "acl"
+    column = label if label in present else "label"
+    if label not in LABELS or column not in present:
+        raise KneemlError(
+            f"{dataset} has no {label} labels; it has: {', '.join(present) or 'none'}. "
+            f"Give --label with one of {', '.join(LABELS)}, and the table that holds it."
+        )
+    classes = {name: [value] for value, name in enumerate(LABELS[label])}
+    return f"knee-{label}", Model(task="mri", dataset=dataset, label=column, classes=classes)
+
+
+def rules(cases: pd.DataFrame, settings: Mapping[str, Any]) -> dict[str, tuple[pd.Series, str]]:
+    """By name: which cases keep a rule, and what it means if one does not."""
+    found = {}
+    given = cases.reindex(
+        columns=[f"file_{v}" for v in (*settings["views"], "study")], fill_value=""
+    )
+    for view in settings["views"]:
+        has_view = (given[[f"file_{view}", "file_study"]] != "").any(axis="columns")
+        found[f"{view} is in the split"] = (
+            has_view.groupby(cases["split"]).transform("any"),
+            f"No exam of a split has the {view} view. Add it, or correct mri.preprocess.views.",
+        )
+    for column in prefixed(cases, "shape_"):
+        found[f"{column} is a stack"] = (
+            cases[column].map(lambda text: not text or is_stack([*map(int, text.split("x"))])),
+            f"The {column.removeprefix('shape_')} view has the wrong shape. {SHAPE_RULE}.",
+        )
+    digests = cases[prefixed(cases, "digest_")].melt(ignore_index=False)["value"]
+    digests = digests[digests != ""]
+    found["each volume is used once"] = (
+        ~digests.duplicated(keep=False).groupby(level=0).any(),
+        "One volume is given for several views or exams. Correct the paths of these.",
+    )
+    return found
+
+
+def published(model: Model) -> tuple[dict[str, float], str]:
+    """The paper's figures for this model's question, and how they were obtained."""
+    if model.label != "acl":
+        return {}, "The paper reports ACL tears on MRNet only."
+    return {"auc": 0.9286}, (
+        "The published figure is that of weighted fusion of three views on MRNet, where 120 exams "
+        "give an AUC to about ±0.05."
+    )

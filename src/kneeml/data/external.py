@@ -1,0 +1,52 @@
+"""A labelled set that is only measured on, and so has no splits."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from kneeml.data.index import build_manifest
+from kneeml.data.manifest import UNREADABLE, prefixed, used
+from kneeml.data.readers.new_source import settled, table_advice
+from kneeml.data.readers.source import Source
+from kneeml.data.summary import nameless
+from kneeml.data.tasks import task_named
+from kneeml.errors import KneemlError
+from kneeml.params.schema import AS_IT_IS, Model, Selection, Split
+
+
+def read_external(
+    place: Path, shown: Path, model: Model, select: Selection = AS_IT_IS
+) -> tuple[pd.DataFrame, Source, list[str]]:
+    """A manifest with each case's `truth`, its source, and notes.
+
+    Unreadable cases stay in, so that the model refuses them and they are counted.
+    """
+    sources = task_named(model.task).reader
+    if (source := sources.read_source(place, select)) is None:
+        advice = table_advice(place, select) or " Check the path."
+        raise KneemlError(f"{shown} is none of these: {sources.LAYOUTS}.{advice}")
+    source, _ = settled(source, sources, place, select)
+    source = replace(source, cases=source.cases.assign(split="test"))
+    cases, _ = build_manifest(place, source, sources.fingerprint, Split())
+    labels = prefixed(cases, "label_")
+    column = next((c for c in (f"label_{model.label}", "label_label") if c in labels), None)
+    if column is None:
+        raise KneemlError(f"{shown} has no {model.label} labels. Add them to its table.")
+    unreadable = cases["reason"].str.startswith(UNREADABLE)
+    cases.loc[unreadable, "reason"] = ""
+    allowed = task_named(model.task).conventions.ALLOWED[column]
+    if len(wrong := used(cases)[~used(cases)[column].isin(allowed)]):
+        raise KneemlError(
+            f"{shown}: the label of {wrong['case'].iloc[0]} is {wrong[column].iloc[0]!r:.40}, and "
+            f"not one of {', '.join(filter(None, allowed))}. Correct these {len(wrong)} labels."
+        )
+    truth = cases[column].map(model.truth_of_label())
+    outside = (cases["reason"] == "") & truth.isna()
+    cases.loc[outside, "reason"] = f"{model.label} in none of the model's classes"
+    notes = list(source.notes)
+    if count := nameless(used(cases)):
+        notes.append(
+            f"{count} cases name no person. If some share one, the intervals are too narrow."
+        )
+    return cases.assign(truth=truth.fillna(-1).astype(int)), source, notes

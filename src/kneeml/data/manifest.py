@@ -1,0 +1,118 @@
+"""The manifest: one row per case, all text, with blank for unknown. See docs/data.md."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from kneeml.errors import KneemlError
+from kneeml.files import write_whole
+from kneeml.runtime.case import Case, read_input
+
+FORMAT = 1
+SPLITS = ("train", "val", "test")
+COLUMNS = ("case", "person", "split", "reason", "digest")
+OPTIONS = ("side", "box")
+UNREADABLE = "unreadable: "
+NAMELESS = "unknown-"
+"""How the stand-in id begins of a case that names no person."""
+
+
+@dataclass(frozen=True)
+class About:
+    task: str
+    layout: str
+    phantom: bool
+    notes: list[str]
+    format: int = FORMAT
+
+    def save(self, path: Path) -> None:
+        write_whole(path, json.dumps(asdict(self), indent=2))
+
+    @staticmethod
+    def load(path: Path) -> "About":
+        values = json.loads(path.read_text())
+        if values["format"] > FORMAT:
+            raise KneemlError(f"{path} was written by a newer kneeml. Upgrade kneeml.")
+        return About(**values)
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    write_whole(path, to_csv(table))
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    """An apostrophe goes before text that a spreadsheet would run as a formula."""
+    safe = table.replace(r"^([=+\-@\t\r'])", r"'\1", regex=True)
+    return safe.to_csv(index=False, lineterminator="\n")
+
+
+def read_csv(path: Path) -> pd.DataFrame:
+    table = pd.read_csv(path, dtype=str, keep_default_na=False)
+    return table.replace(r"^'", "", regex=True)
+
+
+def used(manifest: pd.DataFrame) -> pd.DataFrame:
+    return manifest[manifest["reason"] == ""]
+
+
+def prefixed(table: pd.DataFrame, prefix: str) -> list[str]:
+    return [column for column in table.columns if column.startswith(prefix)]
+
+
+def located(cases: pd.DataFrame, root: Path) -> pd.DataFrame:
+    """A stored table names its files from the workspace's root."""
+    if root == Path():
+        return cases
+    return _with_files(cases, lambda path: str(root / path))
+
+
+def as_stored(cases: pd.DataFrame, root: Path) -> pd.DataFrame:
+    return _with_files(cases, lambda path: path.removeprefix(f"{root}/"))
+
+
+def _with_files(cases: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
+    files = cases[prefixed(cases, "file_")].map(lambda path: change(path) if path else "")
+    return cases.assign(**files.astype(str))
+
+
+def short_names(cases: pd.DataFrame) -> "pd.Series[str]":
+    """What contact sheets and corrections call each case."""
+    return cases["case"].str.replace(r"^row \d+: |.*[/\\]", "", regex=True)
+
+
+def input_key(manifest: pd.DataFrame) -> list[str]:
+    """The columns that decide what preprocessing makes of a case."""
+    return ["digest", *(option for option in OPTIONS if option in manifest)]
+
+
+def corrected(cases: pd.DataFrame) -> pd.DataFrame:
+    """The cases with the user's `corrected_*` options in place of their own."""
+    for column in prefixed(cases, "corrected_"):
+        option, changed = column.removeprefix("corrected_"), cases[column].fillna("")
+        cases = cases.assign(**{option: changed.where(changed != "", cases.get(option, ""))})
+    return cases
+
+
+def _content(cell: str | bytes) -> bytes:
+    """A case that was given in memory holds its bytes in place of a path."""
+    return cell if isinstance(cell, bytes) else read_input(Path(cell))
+
+
+class CaseReader:
+    """Reads rows' files, once for neighbouring rows that name the same ones."""
+
+    def __init__(self) -> None:
+        self._paths: dict[str, str] = {}
+        self._case = Case({})
+
+    def read(self, row: Mapping[Any, str]) -> Case:
+        paths = {k.removeprefix("file_"): v for k, v in row.items() if k.startswith("file_") and v}
+        if paths != self._paths:
+            self._case = Case({name: _content(cell) for name, cell in paths.items()})
+            self._paths = paths
+        options = {key: row[key].strip() for key in OPTIONS if row.get(key)}
+        return replace(self._case, options=options, source=row.get("case", ""))

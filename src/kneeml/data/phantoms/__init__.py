@@ -1,0 +1,1 @@
+"""Drawn knees, in the layouts of the real data."""

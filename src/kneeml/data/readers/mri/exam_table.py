@@ -1,0 +1,93 @@
+"""A user's own table of exams."""
+
+from collections import Counter
+from pathlib import Path
+
+import pandas as pd
+
+from kneeml.data.conventions.mri import LABELS
+from kneeml.data.readers.header import DISPLACED
+from kneeml.data.readers.locating import Locator
+from kneeml.data.readers.mri.labels import label_value
+from kneeml.data.readers.own_table import SHARED_ROLES, TableForm, case_rows, shared_columns
+from kneeml.data.readers.reading import describe_table
+from kneeml.data.readers.recognising import not_taken_up
+from kneeml.data.readers.source import Source, visible_files
+from kneeml.data.readers.tables import Table
+from kneeml.errors import KneemlError, Refusal
+from kneeml.runtime.imaging.dicom import is_dicom_file, open_dicom
+from kneeml.runtime.imaging.series import sort_series
+from kneeml.runtime.mri.geometry import PLANE_WORDS
+from kneeml.runtime.mri.views import STUDY, candidates
+
+SUFFIXES = (".npy", ".nii", ".nii.gz", ".zip")
+TABLE = TableForm(
+    required=("exam",),
+    aliases={
+        "exam": ("exam_id", "examid", "examination"),
+        STUDY: ("folder", "dicom", "study_folder"),
+        **{plane: words[1:] for plane, words in PLANE_WORDS.items()},
+    },
+    optional=("label", *LABELS, *SHARED_ROLES, STUDY, *PLANE_WORDS),
+)
+
+
+def read_exams(table: Table) -> Source | None:
+    path, cells = table.path, table.cells
+    labels = [column for column in ("label", *LABELS) if column in cells]
+    others = cells.columns.difference(["exam", "person", "split", *labels], sort=False)
+    views = [
+        name
+        for name in others
+        if name in PLANE_WORDS
+        or (not name.startswith(DISPLACED) and _names_volumes(cells[name], path))
+    ]
+    if not views and not _names_volumes(cells["exam"], path):
+        if "path" in cells:
+            return None
+        raise KneemlError(
+            f"{path}: no column names NPY or NIfTI files, or folders of DICOM that exist. "
+            "Add one column per view, or a column `study`."
+        )
+    values = cells[labels].map(label_value)
+    odd = ~values.isin(["0", "1", ""]).all(axis="columns") | (cells["exam"] == "")
+    cells, passed = case_rows(table, views or ["exam"], odd)
+    if not views:
+        cells, views = cells.assign(study=cells["exam"]), [STUDY]
+    taken = ["exam", *labels, *views]
+    cases = shared_columns(cells, taken)
+    cases["case"] = [f"row {number}: {exam}" for number, exam in cells["exam"].items()]
+    for label in labels:
+        cases[f"label_{label}"] = values[label]
+    locate = Locator(path)
+    for view in views:
+        cases[f"file_{view}"] = locate.column(cells[view])
+    notes = _choices(cases[f"file_{STUDY}"]) if STUDY in views else []
+    notes += [*passed, *locate.notes(), *not_taken_up(table, TABLE)]
+    reading = describe_table(table, cases, [*taken, *SHARED_ROLES])
+    return Source("table", cases, notes, [path], table=table, reading=reading)
+
+
+def _names_volumes(cells: "pd.Series[str]", table: Path) -> bool:
+    filled = [cell for cell in cells if cell]
+    if any(cell.lower().endswith(SUFFIXES) for cell in filled):
+        return True
+    locate = Locator(table)
+    folders = {cell for cell in filled if len(cell) < 250 and Path(locate(cell)).is_dir()}
+    return len(folders) > len(filled) / 2
+
+
+def _choices(studies: "pd.Series[str]") -> list[str]:
+    """Which series each view comes from, by the headers alone."""
+    chosen: Counter[str] = Counter()
+    for folder in filter(Path.is_dir, map(Path, filter(None, studies))):
+        files = filter(is_dicom_file, visible_files(folder))
+        try:
+            study = sort_series(open_dicom(path, pixels=False) for path in files)
+        except Refusal:
+            continue  # The index gives the reason.
+        for plane in PLANE_WORDS:
+            names = [f'"{s.description or s.number}"' for s in candidates(study, plane)]
+            over = f", not {' or '.join(names[1:])}" if names[1:] else ""
+            chosen[f"{plane} is series {names[0]}{over}" if names else f"{plane} is missing"] += 1
+    return [f"In {count} exams, {choice}." for choice, count in sorted(chosen.most_common(30))]

@@ -1,0 +1,166 @@
+"""Columns that are known by less usual names, and what to ask where two readings fit.
+
+`data add` and `evaluate` settle these, and `data add` writes the outcome into `select`. The
+pipeline only follows `select`, so that an upgrade never moves a person to another split.
+"""
+
+import re
+from collections.abc import Collection
+
+import pandas as pd
+
+from kneeml.data.readers.header import DISPLACED, which_column
+from kneeml.data.readers.own_table import TableForm
+from kneeml.data.readers.source import SPLIT_OF
+from kneeml.data.readers.tables import Table, whole_number
+from kneeml.errors import KneemlError
+from kneeml.params.schema import Selection
+
+_WHO = "person|patient|subject|participant"
+_NUMBER = "id|no|nr|num|number|code|key|identifier"
+_HEADERS = {
+    "person": rf"(\w+_)?(({_WHO}|pat|pt|subj)_?({_NUMBER})|mrn|pid)|{_WHO}|({_NUMBER})_({_WHO})"
+    rf"|(medical_record|hospital|nhs)_(no|number)|({_WHO})_?name",
+    "split": r"(data_?|sub)?set|partition|fold|phase|usage|group|cohort|train_\w+|\w*split\w*",
+    "side": r"knee|leg|(\w+_)?(side|laterality)|lat|l_?r|r_?l|left_right",
+    "sex": r"gender|patient_?(sex|gender)",
+    "site": r"hospital|cent(er|re)|clinic|institution(_?name)?",
+    "acl": r"acl_(tear|label)",
+    "meniscus": r"menisc(us|al)_(tear|label)",
+    "x1": r"x_?min",
+    "y1": r"y_?min",
+    "x2": r"x_?max",
+    "y2": r"y_?max",
+}
+# `set` or `knee` can mean other things, so their cells must agree.
+_WORDS = {"split": SPLIT_OF, "side": ("l", "r", "left", "right")}
+_BOX = ("x1", "y1", "x2", "y2")
+_SOME_ID = rf"((study|case|record|anon|research|oai)_?)?({_NUMBER})|case|name"
+_ROUNDED = r"\d([.,]\d+)?[eE]\+\d+"
+
+
+def settle(table: Table, form: TableForm, earlier: Table | None = None) -> Selection:
+    """The table's `select`, with what was recognised.
+
+    What went unused in `earlier`, the table that this one replaces, stays so until asked for.
+    """
+    keep_unused = list(earlier.cells.columns) if earlier else []
+    keep_unmerged = earlier and earlier.grid.merged and not earlier.select.merged
+    merged = bool(table.grid.merged) and not keep_unmerged
+    path, cells, columns = table.path, table.cells, dict(table.select.columns)
+    if table.grid.hidden and not table.select.sheet:
+        raise KneemlError(
+            f'{path}: only the hidden sheet "{table.grid.sheet}" has the usual columns. Choose '
+            "it with --sheet, or name the columns of another with --column ROLE=HEADER."
+        )
+    person = "person" if "person" in cells else None
+    for role, names in _candidates(table, form, keep_unused).items():
+        rivals = [name for name in names if not _agree(role, cells[names[0]], cells[name])]
+        if rivals:
+            headers = [table.headers[name] for name in (names[0], *rivals)]
+            raise KneemlError(f"{path}: {which_column(role, headers)}")
+        if role not in cells:
+            columns[role] = table.headers[names[0]]
+            person = names[0] if role == "person" else person
+    if "person" in form.optional:
+        if person and (row := _rounded_row(table, person)):
+            raise KneemlError(
+                f"{path}, row {row}: a spreadsheet has rounded the id under "
+                f"{table.headers[person]}, so people would merge. Export that column again as text."
+            )
+        if not person and (name := _possible_person(table)) and name not in keep_unused:
+            raise KneemlError(
+                f"{path}: rows share a value under {table.headers[name]}, which may or may not be "
+                f'the person. Give --column "person={table.headers[name]}" if it is, and '
+                "--column person= if the table names nobody."
+            )
+    return table.select.model_copy(update={"columns": columns, "merged": merged})
+
+
+def not_taken_up(table: Table, form: TableForm) -> list[str]:
+    """Notes on what `settle` would change in a table that was stored without it."""
+    found = {
+        role: names[0]
+        for role, names in _candidates(table, form, ()).items()
+        if role in ("person", "split", "side", *_BOX) and role not in table.cells
+    }
+    if "person" not in found and (name := _possible_person(table)):
+        found["person"] = name
+    notes = []
+    if found:
+        headers = {role: table.headers[name] for role, name in found.items()}
+        options = " ".join(f'--column "{role}={header}"' for role, header in headers.items())
+        entries = ", ".join(f'{role}: "{header}"' for role, header in headers.items())
+        notes.append(
+            f"The table's {', '.join(headers.values())} may be its {', '.join(headers)}, and is "
+            f"not used as that. To use it, repeat `kneeml data add` with `--replace {options}`, or "
+            f"put `select: {{columns: {{{entries}}}}}` in the data set's entry in params.yaml. "
+            "Cases may then change split."
+        )
+    if table.grid.merged and not table.select.merged:
+        notes.append(
+            "The table's merged cells count in their first row only. To count them in each, put "
+            "`select: {merged: true}` in the data set's entry in params.yaml. Cases may then "
+            "change split."
+        )
+    if "person" in table.cells and (row := _rounded_row(table, "person")):
+        notes.append(
+            f"A spreadsheet has rounded ids such as that of row {row}, so several people count as "
+            "one. Export that column again as text."
+        )
+    return notes
+
+
+def _candidates(table: Table, form: TableForm, skipped: Collection[str]) -> dict[str, list[str]]:
+    """The columns that could play each role which the user left open. Its present one is first."""
+    cells, roles = table.cells, [*form.required, *form.optional]
+    free = [name for name in cells.columns if name not in (*roles, *skipped)]
+    free = [name for name in free if not name.startswith(DISPLACED) and any(cells[name])]
+    found = {}
+    for role in roles:
+        names = [name for name in free if re.fullmatch(_HEADERS.get(role, ""), name)]
+        if role in ("label", "side"):
+            names += [name for name in free if name in form.aliases.get(role, ())]
+        if role in _WORDS:
+            names = [name for name in names if cells[name].str.lower().isin(_WORDS[role]).any()]
+        # People can share a name, so a number comes first.
+        names = [name for name in names if not name.endswith("name")] or names
+        if role in cells:
+            decides = role in ("label", "person", "split", "side")
+            names = [role, *(name for name in names if decides and not name.endswith("name"))]
+        if names and role not in table.select.columns:
+            found[role] = list(dict.fromkeys(names))
+    if not all(edge in found or edge in cells for edge in _BOX):
+        found = {role: names for role, names in found.items() if role not in _BOX}
+    return found
+
+
+def _agree(role: str, one: "pd.Series[str]", other: "pd.Series[str]") -> bool:
+    """Whether it makes no difference which of two columns is taken."""
+    if role == "label":
+        return one.map(whole_number).equals(other.map(whole_number))
+    if role == "side":
+        return one.str[:1].str.lower().equals(other.str[:1].str.lower())
+    if role == "split":
+        return one.str.lower().replace(SPLIT_OF).equals(other.str.lower().replace(SPLIT_OF))
+    return list(one.factorize()[0]) == list(other.factorize()[0])
+
+
+def _possible_person(table: Table) -> str | None:
+    """A column such as `ID`. If no two rows share a value, it could not change a split."""
+    if "person" in table.cells or "person" in table.select.columns:
+        return None
+    for name in table.cells.columns:
+        cells = table.cells[name]
+        if re.fullmatch(_SOME_ID, name) and cells[cells != ""].duplicated().any():
+            return name
+    return None
+
+
+def _rounded_row(table: Table, name: str) -> int | None:
+    """A workbook keeps 15 digits of a number, and the CSV that is saved from it often fewer."""
+    cells = table.cells[name]
+    rounded = cells.str.fullmatch(_ROUNDED)
+    if table.grid.sheet and (long := cells.str.fullmatch(r"\d{16,}")).any():
+        rounded |= long & bool(cells[long].str.fullmatch(r"\d{15}0+").all())
+    return int(cells.index[rounded][0]) if rounded.any() else None

@@ -1,0 +1,110 @@
+"""What a reader finds in a folder, and what all readers need to find it."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+import pandas as pd
+
+from kneeml.data.manifest import prefixed
+from kneeml.data.readers.tables import Table
+from kneeml.errors import KneemlError
+from kneeml.params.schema import Selection
+
+if TYPE_CHECKING:
+    from kneeml.data.readers.own_table import TableForm
+
+PHANTOM_MARK = "PHANTOMS.txt"
+_SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
+_SPLIT_WORDS = {
+    "train": ("train", "training"),
+    "val": ("val", "valid", "validation", "dev"),
+    "test": ("test", "testing"),
+}
+SPLIT_OF = {word: split for split, words in _SPLIT_WORDS.items() for word in words}
+
+
+@dataclass(frozen=True)
+class Source:
+    layout: str
+    cases: pd.DataFrame
+    """`case`, `file_*`, `label_*`, and any other columns of a manifest that the layout gives."""
+    notes: list[str] = field(default_factory=list)
+    tables: list[Path] = field(default_factory=list)
+    """Files that were read for their labels."""
+    sparse: bool = False
+    """Whether so much of the folder is unused that only the cases' own files are copied."""
+    table: Table | None = None
+    """The user's own table, if the cases come from one."""
+    reading: list[str] = field(default_factory=list)
+    """How the tables were read. Unlike the notes, it is no warning, and stays out of reports."""
+
+
+class Reader(Protocol):
+    """Reads one kind of data, in any of its layouts."""
+
+    LAYOUTS: str
+
+    @property
+    def TABLE(self) -> "TableForm":
+        """The form of a user's own table."""
+
+    def read_source(self, place: Path, select: Selection) -> Source | None:
+        """None if the place holds none of its layouts."""
+
+    def table_column(self, manifest_column: str) -> str:
+        """What a user's table calls a column of the manifest."""
+
+
+def named_files(cases: pd.DataFrame) -> set[Path]:
+    named = cases[prefixed(cases, "file_")].fillna("").to_numpy().flat
+    return {Path(path) for path in named if path}
+
+
+def unused_files(folder: Path, cases: pd.DataFrame, tables: Sequence[Path] = ()) -> list[Path]:
+    """The folder's files that are neither a case's nor a table in use, as paths within it."""
+    known = {*named_files(cases), *tables, folder / PHANTOM_MARK}
+    return [
+        path.relative_to(folder)
+        for path in (list_files(folder) if folder.is_dir() else [])
+        if path not in known and known.isdisjoint(path.parents)
+    ]
+
+
+def note_unused(files: Sequence[Path]) -> list[str]:
+    """A note that counts them by kind, or none."""
+    kinds = Counter(map(_kind, files))
+    counts = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common(8))
+    note = f"{len(files)} files are not part of a case, and are not used ({counts})."
+    return [note] if files else []
+
+
+def _kind(path: Path) -> str:
+    if is_system_file(path):
+        return "system"
+    # The end of a DICOM file's name is often a part of its UID.
+    return path.suffix.lower() if path.suffix[1:2].isalpha() else "with no extension"
+
+
+def list_files(folder: Path) -> list[Path]:
+    """Every file below, sorted. Linked folders are refused, since DVC would not hash them."""
+    files = []
+    for parent, folders, names in os.walk(folder):
+        if links := [name for name in folders if Path(parent, name).is_symlink()]:
+            raise KneemlError(
+                f"{Path(parent, links[0])} is a link to a folder, which DVC would not version. "
+                "Put the folder itself there."
+            )
+        files += [Path(parent, name) for name in names]
+    return sorted(files)
+
+
+def is_system_file(relative: Path) -> bool:
+    return any(p.startswith((".", "~$")) or p.lower() in _SYSTEM_NAMES for p in relative.parts)
+
+
+def visible_files(folder: Path) -> list[Path]:
+    return [path for path in list_files(folder) if not is_system_file(path.relative_to(folder))]

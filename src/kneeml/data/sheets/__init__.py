@@ -1,0 +1,1 @@
+"""Contact sheets, which show what preprocessing made of each case."""

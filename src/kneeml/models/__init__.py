@@ -1,0 +1,1 @@
+"""The two papers' networks and losses, and the layers that they share."""

@@ -1,0 +1,13 @@
+"""A task's network and loss, from its section of params.yaml."""
+
+from kneeml.models.fusion import objective as fusion
+from kneeml.models.objective import Groups, Objective
+from kneeml.models.sspe import objective as sspe
+from kneeml.params.mri import Mri
+from kneeml.params.xray import Xray
+
+
+def create_objective(section: Xray | Mri, groups: Groups, pretrained: bool = True) -> Objective:
+    if isinstance(section, Xray):
+        return sspe.create_objective(section, groups, pretrained)
+    return fusion.create_objective(section, groups, pretrained)

@@ -1,0 +1,1 @@
+"""The multi-view fusion CNN, for MRI."""

@@ -1,0 +1,1 @@
+"""SSPE-ViT, for radiographs."""

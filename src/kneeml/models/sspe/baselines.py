@@ -1,0 +1,70 @@
+"""The CNNs that SSPE-ViT is compared with. They train by plain cross-entropy."""
+
+import torch
+from torch import Tensor, nn
+
+from kneeml.models.attribution import enlarge, grad_cam
+from kneeml.models.image_encoder import ImageEncoder
+from kneeml.models.layers import standardise
+from kneeml.models.sspe.regions import region_slices
+from kneeml.params.xray import Network
+
+
+class Cnn(nn.Module):
+    def __init__(self, encoder: ImageEncoder, outputs: int) -> None:
+        super().__init__()
+        self.encoder, self.head = encoder, nn.Linear(encoder.features, outputs)
+
+    def forward(self, images: Tensor) -> Tensor:
+        logits: Tensor = self.head(self.encoder(standardise(images)))
+        return logits
+
+    def tapped(self) -> nn.Module:
+        return self.encoder.tap
+
+    def heat(self, maps: Tensor, gradients: Tensor, size: int) -> Tensor:
+        return enlarge(self.encoder.heat(maps, gradients), (size, size))
+
+
+class Siamese(nn.Module):
+    """One small CNN for both key regions, the second mirrored, with their features concatenated."""
+
+    def __init__(self, params: Network, size: int, outputs: int) -> None:
+        super().__init__()
+        self.regions = [
+            region_slices(region, size, params.row_cuts, params.column_cuts)
+            for region in params.key_regions
+        ]
+        self.shape = tuple(
+            min(r[axis].stop - r[axis].start for r in self.regions) for axis in (0, 1)
+        )
+        layers: list[nn.Module] = []
+        for before, after, stride in [
+            (1, 32, 2),
+            (32, 32, 1),
+            (32, 64, 2),
+            (64, 64, 1),
+            (64, 128, 2),
+        ]:
+            convolution = nn.Conv2d(before, after, 3, stride, padding=1, bias=False)
+            layers += [convolution, nn.BatchNorm2d(after), nn.ReLU()]
+        self.layers, self.head = nn.Sequential(*layers), nn.Linear(2 * 128, outputs)
+
+    def forward(self, images: Tensor) -> Tensor:
+        first, second = (
+            enlarge(standardise(images)[:, rows, columns], self.shape)
+            for rows, columns in self.regions
+        )
+        maps = self.layers(torch.stack([first, second.flip(2)], dim=1).flatten(0, 1)[:, None])
+        logits: Tensor = self.head(maps.mean(dim=(2, 3)).reshape(-1, self.head.in_features))
+        return logits
+
+    def tapped(self) -> nn.Module:
+        return self.layers
+
+    def heat(self, maps: Tensor, gradients: Tensor, size: int) -> Tensor:
+        cam = grad_cam(maps, gradients)
+        heat = cam.new_zeros(len(cam) // 2, size, size)
+        for (rows, columns), part in zip(self.regions, [cam[::2], cam[1::2].flip(2)], strict=True):
+            heat[:, rows, columns] = enlarge(part, heat[0, rows, columns].shape)
+        return heat

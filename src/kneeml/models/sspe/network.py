@@ -1,0 +1,132 @@
+"""SSPE-ViT: a ViT whose key tokens keep their places while the others' positions are shuffled."""
+
+from typing import Any
+
+import torch
+from timm.models import VisionTransformer
+from torch import Tensor, nn
+
+from kneeml.errors import KneemlError
+from kneeml.models.attribution import enlarge, grad_cam
+from kneeml.models.layers import standardise
+from kneeml.models.pretrained import input_scaling
+from kneeml.models.sspe.blocks import run_blocks
+from kneeml.models.sspe.positions import RelativeBias, fixed_table
+from kneeml.models.sspe.regions import spread_evenly, token_regions
+from kneeml.params.xray import Network
+
+
+class SspeVit(nn.Module):
+    """Maps grey crops of shape (batch, size, size), on any intensity scale, to logits.
+
+    `tokenise` and `classify` are apart so that training can exchange key tokens between them.
+    """
+
+    key: Tensor
+    key_region: Tensor
+    context: Tensor
+    fixed_context: Tensor
+    fixed_positions: Tensor
+
+    def __init__(self, vit: VisionTransformer, params: Network, classes: int) -> None:
+        super().__init__()
+        self.vit, self.params = vit, params
+        grid, prefix = vit.patch_embed.grid_size[0], vit.num_prefix_tokens
+        self.grid = grid
+        regions = token_regions(grid, params.row_cuts, params.column_cuts)
+        if empty := set(params.key_regions) - set(regions.tolist()):
+            raise KneemlError(
+                f"params.yaml: key region {min(empty)} holds no token of the {grid} x {grid} grid. "
+                "Widen row_cuts or column_cuts, or raise xray.preprocess.size."
+            )
+        is_key = torch.isin(regions, torch.tensor(params.key_regions))
+        tokens = torch.arange(grid * grid)
+        kept = len(tokens) if params.context_tokens is None else params.context_tokens
+        for name, value in {
+            "key": tokens[is_key],
+            "key_region": regions[is_key],
+            "context": tokens[~is_key],
+            "fixed_context": spread_evenly(tokens[~is_key], kept, grid),
+            "fixed_positions": fixed_table(params.positions, prefix, grid, vit.embed_dim),
+        }.items():
+            self.register_buffer(name, value, persistent=False)
+
+        self.scale, self.offset = input_scaling(vit)
+        first_block: Any = vit.blocks[0]
+        is_relative = params.positions == "relative"
+        self.bias = RelativeBias(grid, first_block.attn.num_heads, prefix) if is_relative else None
+        self.head = nn.Linear(vit.embed_dim * (1 if params.head == "class" else 2), classes)
+        nn.init.zeros_(self.head.weight)
+        nn.init.zeros_(self.head.bias)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.classify(*self.tokenise(images))
+
+    def tokenise(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each image's key and context tokens, with positions added, and the context's places."""
+        pixels = standardise(images)[:, None] * self.scale + self.offset
+        # Some backbones give their patches as a grid, others as a list.
+        patches = self.vit.patch_embed(pixels).flatten(1, -2)
+        positions = self._positions()
+        key = patches[:, self.key] + positions[self.key]
+        if not self.training:
+            context = patches[:, self.fixed_context] + positions[self.fixed_context]
+            return key, context, self.fixed_context.expand(images.shape[0], -1)
+        kept = self._draw_context(len(images))
+        places = self._draw_context(len(images)) if self.params.shuffle else kept
+        context = patches.take_along_dim(kept[..., None], dim=1)
+        # Unlike indexing, an embedding's gradient adds repeated places in a fixed order.
+        added = nn.functional.embedding(places, positions)
+        if self.params.drop_positions:
+            added = added * (torch.rand_like(added[..., :1]) >= self.params.drop_positions)
+        return key, context + added, places
+
+    def classify(self, key: Tensor, context: Tensor, places: Tensor) -> Tensor:
+        prefix = self._prefix().expand(key.shape[0], -1, -1)
+        tokens = self.vit.norm_pre(torch.cat([prefix, key, context], dim=1))
+        bias = None
+        if self.bias:
+            bias = self.bias(torch.cat([self.key.expand(key.shape[0], -1), places], dim=1))
+        first, reads_keys = self.vit.num_prefix_tokens, self.params.head == "class_and_key"
+        # A ViT without a class token is pooled over all tokens instead.
+        read = first + len(self.key) * reads_keys if self.vit.has_class_token else tokens.shape[1]
+        tokens = self.vit.norm(run_blocks(self.vit.blocks, tokens, bias, read))
+        features = tokens[:, 0] if self.vit.has_class_token else tokens.mean(dim=1)
+        if reads_keys:
+            key_mean = tokens[:, first : first + len(self.key)].mean(dim=1)
+            features = torch.cat([features, key_mean], dim=1)
+        logits: Tensor = self.head(features)
+        return logits
+
+    def tapped(self) -> nn.Module:
+        """The last block's input. In its output, most tokens no longer reach the classifier."""
+        return self.vit.blocks[-2]
+
+    def heat(self, maps: Tensor, gradients: Tensor, size: int) -> Tensor:
+        """Tokens that thinning left out have none."""
+        first, heat = self.vit.num_prefix_tokens, maps.new_zeros(len(maps), self.grid**2)
+        cam = grad_cam(maps[:, first:].mT, gradients[:, first:].mT)
+        heat[:, torch.cat([self.key, self.fixed_context])] = cam
+        return enlarge(heat.view(-1, self.grid, self.grid), (size, size))
+
+    def _draw_context(self, batch: int) -> Tensor:
+        """For each image, the first few of a random permutation of the context tokens."""
+        order = torch.rand(batch, len(self.context), device=self.context.device).argsort(dim=1)
+        return self.context[order[:, : len(self.fixed_context)]]
+
+    def _table(self) -> Tensor:
+        learned = self.vit.pos_embed
+        if learned is None or self.params.positions != "learned":
+            return self.fixed_positions
+        return learned[0]
+
+    def _positions(self) -> Tensor:
+        return self._table()[-self.vit.patch_embed.num_patches :]
+
+    def _prefix(self) -> Tensor:
+        """The class token and any distillation or register tokens, with their positions."""
+        names = ("cls_token", "dist_token", "reg_token")
+        tokens = [token for name in names if (token := getattr(self.vit, name, None)) is not None]
+        prefix = torch.cat([self.fixed_positions[None, :0], *tokens], dim=1)
+        positions = self._table()[: -self.vit.patch_embed.num_patches]
+        return prefix + positions if len(positions) else prefix

@@ -1,1 +1,0 @@
-"""ACL tears on MRI, by multi-view fusion."""

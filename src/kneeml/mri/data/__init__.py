@@ -1,1 +1,0 @@
-"""MRI sources and phantoms."""

@@ -1,1 +1,0 @@
-"""MRI preprocessing, without torch."""

@@ -1,1 +1,0 @@
-"""The multi-view network and how it is trained."""

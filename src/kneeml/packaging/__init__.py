@@ -1,0 +1,1 @@
+"""From weights to a package, and trying that package at the gate."""

@@ -1,0 +1,43 @@
+"""Scoring in a fresh process that can import neither kneeml nor torch."""
+
+import json
+import subprocess
+import sys
+from base64 import b64encode
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+from kneeml.data.manifest import CaseReader
+from kneeml.errors import LOG, KneemlError, Refusal
+from kneeml.prediction.scoring import one_per_case
+
+PROBE = Path(__file__).with_name("probe.py")
+
+
+def score_alone(package: Path, cases: pd.DataFrame) -> pd.DataFrame:
+    with TemporaryDirectory() as scratch:
+        output, log = Path(scratch, "answers.json"), Path(scratch, "log")
+        command = [sys.executable, "-P", "-B", *map(str, [PROBE, package.absolute(), output])]
+        with (
+            log.open("w") as file,
+            suppress(BrokenPipeError),
+            subprocess.Popen(command, stdin=subprocess.PIPE, stderr=file, cwd=scratch) as probe,
+        ):
+            assert probe.stdin
+            for position, row in enumerate(cases.to_dict("records")):
+                request = {"source": str(position)}
+                with suppress(Refusal):  # The model refuses a row that has no file.
+                    case = CaseReader().read(row)
+                    request |= {k: b64encode(data).decode() for k, data in case.files.items()}
+                    request |= case.options
+                probe.stdin.write(json.dumps(request).encode() + b"\n")
+        if not output.exists():
+            cause = (log.read_text().strip().splitlines() or ["it was killed"])[-1]
+            raise KneemlError(f"it does not answer in a fresh process: {cause[:300]}")
+        answers = pd.DataFrame(json.loads(output.read_text()))
+        if (answers["status"] == "error").any():
+            LOG.error("%s", log.read_text())
+    return one_per_case(answers.set_index(cases.index[answers["source"].to_numpy(int)]))

@@ -1,0 +1,1 @@
+"""Making, filling, running and upgrading a workspace."""

@@ -1,0 +1,131 @@
+"""Adding a download or a table to a workspace."""
+
+import os
+import re
+import unicodedata
+from contextlib import suppress
+from pathlib import Path
+
+from kneeml.data.readers.archive import unzip
+from kneeml.data.readers.new_source import settled, table_advice
+from kneeml.data.readers.own_table import table_files
+from kneeml.data.readers.source import PHANTOM_MARK, Reader, Source, note_unused, unused_files
+from kneeml.data.readers.tables import Table
+from kneeml.data.readers.xray import boxes
+from kneeml.data.selection import limit_people
+from kneeml.data.summary import describe, wrong_values
+from kneeml.data.tasks import TASKS, task_named
+from kneeml.errors import KneemlError
+from kneeml.params.base import NAME_PATTERN
+from kneeml.params.schema import AS_IT_IS, Dataset, Params, Selection
+from kneeml.pipeline import copying, lists
+from kneeml.runtime.settings import TaskName
+from kneeml.workspace import DATA, LINKED, Workspace
+
+
+def add(
+    workspace: Workspace,
+    path: Path,
+    name: str | None = None,
+    *,
+    link: bool = False,
+    replace: bool = False,
+    label: str | None = None,
+    select: Selection = AS_IT_IS,
+) -> list[str]:
+    path = Path(os.path.abspath(path))  # noqa: PTH100 (keeps links)
+    name = name or _name_after(path)
+    params, listed = workspace.params(), (LINKED if link else DATA) / name
+    target = workspace.root / listed
+    _refuse_unfit(workspace, params, path, name, listed)
+    with copying.scratch_folder(workspace) as scratch:
+        zipped = path.suffix.lower() == ".zip" and path.is_file() and not link
+        place = unzip(path, scratch / "unpacked") if zipped else path
+        earlier = _earlier_table(workspace, params.datasets.get(name))
+        if earlier and table_files(place):
+            # Adding again, as for another model, must not forget who the people are.
+            select = select.model_copy(update={"columns": earlier.select.columns | select.columns})
+        task, reader, whole = _recognise(place, path, select)
+        whole, select = settled(whole, reader, place, select, earlier)
+        others = note_unused(unused_files(place, whole.cases, whole.tables))
+        if name in (params.detectors if task else params.datasets):
+            raise KneemlError(f"{name} already names another kind of data. Give another --name.")
+        if task and (place / PHANTOM_MARK).exists() and lists.real_data(workspace, task):
+            raise KneemlError(f"{path} holds phantoms, and {task} has real data. They never mix.")
+        model = lists.default_model(task, name, label, whole) if task else None
+        source = limit_people(whole, select.limit, params.split) if task else whole
+        disk = [copying.disk_needed(whole)] if source.sparse else []
+        lines = [f"{name}: {source.layout}, in {target}"]
+        if link:
+            copying.link(workspace, place, source, reader, target)
+        else:
+            if copying.rewrites_table(place, source, target):
+                select = select.model_copy(
+                    update={"sheet": None, "encoding": None, "merged": False}
+                )
+            lines += copying.copy(place, source, reader, target, scratch, replace)
+
+    lines += source.reading
+    if not task or not model:
+        return (
+            lines
+            + source.notes
+            + others
+            + lists.enlist_boxes(workspace, name, listed, source, select)
+        )
+    dataset = Dataset(task=task, path=listed.as_posix(), select=select)
+    lines += [*describe(source.cases), *source.notes, *others, *disk]
+    lines += wrong_values(source.cases, task_named(task).conventions.ALLOWED)
+    lines += lists.enlist(workspace, name, dataset, *model)
+    return lines + lists.match_views(workspace, task, source)
+
+
+def _refuse_unfit(
+    workspace: Workspace, params: Params, path: Path, name: str, target: Path
+) -> None:
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise KneemlError(f"--name {name}: use a-z, then a-z, 0-9, - and _, 64 at most.")
+    if not path.exists():
+        raise KneemlError(f"{path} does not exist. Check the path.")
+    if workspace.root.resolve().is_relative_to(path.resolve()):
+        raise KneemlError(f"{path} holds this workspace. Name the data's own folder.")
+    known = params.datasets.get(name) or params.detectors.get(name)
+    if known and Path(known.path) != target:
+        raise KneemlError(f"{name} is already in {known.path}. Give another --name.")
+
+
+def _earlier_table(workspace: Workspace, dataset: Dataset | None) -> Table | None:
+    """The table of the data set that already has this name, as the pipeline reads it."""
+    if dataset:
+        form = task_named(dataset.task).reader.TABLE
+        with suppress(KneemlError, OSError):
+            return form.find(workspace.root / dataset.path, dataset.select)
+    return None
+
+
+def _recognise(
+    place: Path, shown: Path, select: Selection
+) -> tuple[TaskName | None, Reader, Source]:
+    """The task, which is None for a detector's boxes; the module that reads it; what it holds."""
+    readers = {task: task_named(task).reader for task in TASKS}
+    found = [(t, r, s) for t, r in readers.items() if (s := r.read_source(place, select))]
+    # A table outranks folders: exams in folders named 1 and 2 would pass for graded radiographs.
+    found = [entry for entry in found if entry[2].tables] or found
+    if len(found) > 1:
+        raise KneemlError(f"{shown} holds data of several tasks. Add each part by itself.")
+    if (select.visits or select.project) and not (found and found[0][2].layout == "OAI films"):
+        raise KneemlError(f"{shown} is no OAI download of films. Omit --visits and --project.")
+    if found:
+        return found[0]
+    if source := boxes.read_source(place, select):
+        return None, boxes, source
+    layouts = "; ".join([*(reader.LAYOUTS for reader in readers.values()), boxes.LAYOUTS])
+    advice = table_advice(place, select)
+    raise KneemlError(f"{shown} is in no layout that kneeml reads. These are: {layouts}.{advice}")
+
+
+def _name_after(path: Path) -> str:
+    stem = path.name if path.is_dir() else path.stem
+    plain = unicodedata.normalize("NFKD", stem).encode("ascii", "ignore").decode().lower()
+    name = re.sub(r"[^a-z0-9]+", "-", plain).strip("-")
+    return (name if name[:1].isalpha() else f"data-{name}").rstrip("-")[:64]

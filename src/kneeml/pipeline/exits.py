@@ -1,0 +1,77 @@
+"""How a command ends when something fails, by whose fault it is."""
+
+import logging
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import TextIOWrapper
+from pathlib import Path
+
+from kneeml.errors import LOG, NO_ROOM, InternalError, KneemlError, log_internal
+
+INTERNAL_ERROR = 70
+"""The exit status for a fault of kneeml's own. Bad input gives 1."""
+VERBOSE = "KNEEML_VERBOSE"
+_STORES = ("mlflow.exceptions", "sqlalchemy.exc", "sqlite3", "botocore.exceptions", "boto3.exc")
+
+
+class _ErrorLog(logging.Handler):
+    """Notes go to the screen, and tracebacks to a file."""
+
+    path: Path | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        is_traceback = record.levelno >= logging.ERROR
+        if os.environ.get(VERBOSE) or not is_traceback:
+            print(record.getMessage(), file=sys.stderr)
+        if is_traceback:
+            self.path = self.path or _log_file()
+            with self.path.open("a", encoding="utf-8") as file:
+                print(time.strftime("%Y-%m-%d %H:%M:%S"), record.getMessage(), file=file)
+
+
+@contextmanager
+def without_traceback() -> Iterator[None]:
+    """End the program with a message alone. Our own faults are logged, and told apart."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        # A file's name can hold what the terminal cannot show.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    LOG.addHandler(log := _ErrorLog())
+    LOG.propagate = False
+    try:
+        yield
+    except Exception as error:
+        if message := _users_fault(error):
+            sys.exit(f"Error: {message}")
+        cause = str(error) if isinstance(error, InternalError) else log_internal(error)
+        print(
+            f"Internal error: {cause}. The fault is kneeml's, not your data's. Please report it",
+            f"with {log.path or 'the traceback above'}, which holds no patient details.",
+            f"--verbose, or {VERBOSE}=1 for `dvc repro`, shows the traceback.",
+            file=sys.stderr,
+        )
+        sys.exit(INTERNAL_ERROR)
+
+
+def _users_fault(error: Exception) -> str | None:
+    """The message, if the cause lies in the input, the disk or a store."""
+    if getattr(error, "errno", None) in NO_ROOM:
+        return f"{error}. Make room, and run it again."
+    if isinstance(error, KneemlError | OSError) and not isinstance(error, InternalError):
+        return str(error)
+    # By name, since importing these libraries takes seconds.
+    if type(error).__module__.startswith(_STORES):
+        cause = str(error).partition("\n")[0]
+        return f"a store failed: {cause}. Check its disk or server, or restore it from a backup."
+    return None
+
+
+def _log_file() -> Path:
+    if Path("params.yaml").exists() and os.access("store", os.W_OK):
+        Path("store/logs").mkdir(exist_ok=True)
+        return Path("store/logs/errors.log")
+    with tempfile.NamedTemporaryFile(prefix="kneeml-", suffix=".log", delete=False) as file:
+        return Path(file.name)

@@ -1,0 +1,143 @@
+"""Scoring the files in a folder that a model has not scored yet, and looking for drift."""
+
+import hashlib
+import re
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from kneeml.data.manifest import prefixed, read_csv, write_csv
+from kneeml.data.readers.source import visible_files
+from kneeml.data.tasks import task_named
+from kneeml.errors import KneemlError
+from kneeml.evaluation.drift import MIN_CASES, drift_warnings, image_statistics
+from kneeml.prediction.cases import passed_over
+from kneeml.prediction.packages import load_predictor, settings_of
+from kneeml.prediction.provenance import Reference
+from kneeml.prediction.scoring import answer, require_no_error
+from kneeml.runtime.hashing import digest
+from kneeml.runtime.predictor import Predictor
+from kneeml.runtime.preprocessing import preprocessor_for
+from kneeml.runtime.settings import Settings
+from kneeml.tracking.versions import find_version, package_of
+from kneeml.workspace import Workspace
+
+SETTLED_SECONDS = 5
+LEDGER_COLUMNS = ["stamp", "content", "model_id", "status"]
+WINDOW = 100
+"""Drift is judged on a run's cases, and on earlier ones up to this many."""
+
+
+@dataclass(frozen=True)
+class Scored:
+    lines: list[str]
+    warnings: list[str]
+
+
+def score_new(workspace: Workspace, model: str, folder: Path) -> Scored:
+    """Each run with new files writes one CSV. Those files are the record of what was scored."""
+    if not folder.is_dir():
+        raise KneemlError(f"{folder} is no folder. Check the path.")
+    store, version = find_version(workspace, model)
+    package, ledger = package_of(store, version), workspace.root / "scores" / version.name
+    past, notes = _read_ledger(ledger)
+    cases = _cases(settings_of(package), folder)
+    notes += passed_over(folder, cases)
+    new, skipped = _unseen(cases, past)
+    notes += [f"{count} cases {why}." for why, count in skipped.items()]
+    if new.empty:
+        return Scored([f"Nothing new among the {len(cases)} cases in {folder}.", *notes], [])
+
+    found = pd.DataFrame(_answers(load_predictor(package), new), dtype=object)
+    # A case on which the model itself failed is not recorded, so the next run tries it again.
+    answers = found[found["status"] != "error"]
+    file = ledger / f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.csv"
+    if len(answers):
+        write_csv(answers, file)
+    require_no_error(found)
+    refused = (answers["status"] != "ok").sum()
+    lines = [
+        f"{len(new)} new of {len(cases)} cases: {len(answers) - refused} answers and {refused} "
+        f"refusals by {version.name} version {version.version}, in {file}.",
+        *notes,
+    ]
+    rows = pd.concat([past[past["model_id"] == version.tags["model_id"]], answers])
+    recent = rows[rows["status"] == "ok"].tail(max(len(answers) - refused, WINDOW))
+    if len(recent) < MIN_CASES:
+        return Scored([*lines, f"Drift is judged once {MIN_CASES} cases are scored."], [])
+    seen = Reference.load(package)
+    reference = seen.traits | {"probability": list(seen.probabilities.values())}
+    warnings = drift_warnings(
+        reference, {key: list(recent[key].astype(float)) for key in reference}
+    )
+    if not warnings:
+        lines.append(f"No drift in the latest {len(recent)} cases.")
+    return Scored(lines, warnings)
+
+
+def _read_ledger(folder: Path) -> tuple[pd.DataFrame, list[str]]:
+    """What earlier runs wrote, and a note on each of the user's own tables beside it."""
+    tables, notes = [pd.DataFrame(columns=LEDGER_COLUMNS)], []
+    for path in sorted(folder.glob("*.csv")):
+        if not re.fullmatch(r"\d{8}-\d{6}-\d{6}", path.stem):
+            notes.append(f"{path} is no run's record, and was not read.")
+            continue
+        try:
+            tables.append(read_csv(path))
+            tables[-1][LEDGER_COLUMNS]
+        except (ValueError, KeyError):
+            raise KneemlError(
+                f"{path} is the record of a run, and has been changed. Restore it, or rename it "
+                "to have its cases scored again."
+            ) from None
+    return pd.concat(tables), notes
+
+
+def _cases(settings: Settings, folder: Path) -> pd.DataFrame:
+    inputs = preprocessor_for(settings.task).inputs(settings.preprocess)
+    found = task_named(settings.task).reader.arrivals(folder, inputs)
+    return pd.concat([pd.DataFrame(columns=["case"]), *found], ignore_index=True).fillna("")
+
+
+def _unseen(cases: pd.DataFrame, past: pd.DataFrame) -> tuple[pd.DataFrame, Counter[str]]:
+    """The new cases, and counts of why others are passed over.
+
+    A file is known by its content. Its name, size and time only save reading it again.
+    """
+    skipped = Counter[str]()
+    stamps, contents, rows = set(past["stamp"]), set(past["content"]), []
+    for row in cases.to_dict("records"):
+        named = [Path(row[column]) for column in prefixed(cases, "file_") if row[column]]
+        files = [f for path in named for f in (visible_files(path) if path.is_dir() else [path])]
+        try:
+            states = [(str(f.resolve()), f.stat().st_size, f.stat().st_mtime) for f in files]
+            stamp = hashlib.sha256(ascii(states).encode()).hexdigest()[:24]
+            if stamp in stamps:
+                continue
+            if any(0 <= time.time() - state[2] < SETTLED_SECONDS for state in states):
+                skipped["are still arriving, and wait for the next run"] += 1
+                continue
+            content = hashlib.sha256(b"".join(map(digest, files))).hexdigest()[:24]
+        except OSError:
+            # Scoring names the cause. Once the file can be read, it counts as new.
+            stamp, content = "", hashlib.sha256(ascii(named).encode()).hexdigest()[:24]
+        if content in contents:
+            skipped["are copies of others, and are not scored again"] += 1
+        else:
+            contents.add(content)
+            rows.append(row | {"stamp": stamp, "content": content})
+    return pd.DataFrame(rows), skipped
+
+
+def _answers(predictor: Predictor, cases: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    for case in cases.to_dict("records"):
+        known_by = {"stamp": case["stamp"], "content": case["content"]}
+        for found in answer(predictor, case):
+            statistics = {} if found.array is None else image_statistics(found.array)
+            yield found.row(predictor.columns) | statistics | known_by

@@ -1,0 +1,51 @@
+"""Refuse a faulty params.yaml, or a wrong correction, before any work starts."""
+
+import json
+import os
+
+from kneeml.data.check_corrections import check_corrections
+from kneeml.data.placements import record_placements
+from kneeml.data.tasks import TASKS, task_named
+from kneeml.errors import KneemlError
+from kneeml.files import write_whole
+from kneeml.params.schema import Params
+from kneeml.pipeline.create import complete_experiment, link_code
+from kneeml.pipeline.lock import other_pipelines
+from kneeml.pipeline.upgrade import require_current
+from kneeml.tracking.lookup import find_model_id
+from kneeml.workspace import Workspace
+
+
+def check(workspace: Workspace) -> None:
+    require_current(workspace)
+    if others := other_pipelines(workspace):
+        raise KneemlError(f"Process {others[0]} is running this pipeline. Wait for it to end.")
+    link_code(workspace)
+    complete_experiment(workspace)
+    params = workspace.params()
+    _require_data(workspace, params)
+    for name, dataset in params.datasets.items():
+        record_placements(workspace, name, params.split)
+        if not os.path.lexists(corrections := workspace.dataset(name).corrections):
+            write_whole(corrections, task_named(dataset.task).conventions.CORRECTIONS + "\n")
+        check_corrections(workspace, params, name)
+
+    # DVC cannot see the registry, so the models that others start from are written down for it.
+    starts = {model.start_from for model in params.models.values() if model.start_from}
+    ids = {start: find_model_id(workspace, start) for start in sorted(starts)}
+    write_whole(workspace.root / "artifacts/starts.json", json.dumps(ids))
+    for task in TASKS:
+        if all(model.task != task for model in params.models.values()):
+            print(f"Skipping {task}: it has no data. `kneeml data add PATH` brings some.")
+        write_whole(workspace.task_folder(task) / "checked", "params.yaml is valid\n")
+
+
+def _require_data(workspace: Workspace, params: Params) -> None:
+    if not params.datasets and not params.detectors:
+        raise KneemlError("There is no data. Run `kneeml data add PATH` or `kneeml data demo`.")
+    for name, entry in (params.datasets | params.detectors).items():
+        if not (workspace.root / entry.path).is_dir():
+            raise KneemlError(
+                f"{entry.path} is missing. Fetch it with `dvc pull`, add it again, "
+                f"or run `kneeml data remove {name}`."
+            )

@@ -1,0 +1,27 @@
+"""Write down a model's cases, so that DVC trains it again only when what it learns from changes."""
+
+import json
+
+from kneeml.data.cohort import hash_training_data, is_phantom, load_arrays, load_cohort, part
+from kneeml.data.manifest import SPLITS, prefixed, write_csv
+from kneeml.errors import KneemlError
+from kneeml.files import write_whole
+from kneeml.tracking.lookup import find_model_id
+from kneeml.workspace import Workspace
+
+
+def cohort(workspace: Workspace, name: str) -> None:
+    model, files = workspace.params().models[name], workspace.model(name)
+    start = model.start_from and find_model_id(workspace, model.start_from)
+    if model.start_from and not start:
+        raise KneemlError(
+            f"{name} starts from {model.start_from}, which is not in the registry. If this "
+            f"pipeline trains it, run `dvc repro report@{model.start_from}` first."
+        )
+    cases = load_cohort(workspace, model)
+    hashes = hash_training_data(cases, load_arrays(workspace, model), model)
+    described = {**hashes, "phantom": is_phantom(workspace, model), "start_from": start}
+    write_whole(files.training_data, json.dumps(described, indent=2))
+    write_csv(cases.drop(columns=prefixed(cases, "file_")), files.cohort)
+    counts = ", ".join(f"{len(part(cases, split))} in {split}" for split in SPLITS)
+    print(f"{' against '.join(model.classes)}: {counts}.")

@@ -1,0 +1,53 @@
+"""Register a package, and make it champion if it passes the gate."""
+
+import json
+from typing import Any
+
+from kneeml.files import write_whole
+from kneeml.runtime.bundle import BUNDLE, ID_FILE
+from kneeml.tracking.lookup import SET_ASIDE, gate_results
+from kneeml.tracking.mlflow_internals import local_version
+from kneeml.workspace import Workspace
+
+
+def promote(workspace: Workspace, name: str) -> None:
+    files, version, won = workspace.model(name), local_version(workspace, name), True
+    model_id = (files.package / BUNDLE / ID_FILE).read_text()
+    if version is None or version.tags.get("model_id") != model_id:
+        version, won = _challenge(workspace, name)
+    checks = gate_results(version.tags)
+    # The same version gives the same bytes, so that an idle run does not repeat the report.
+    decision = {
+        "version": str(version.version),
+        "registered_at": version.creation_timestamp,
+        "champion": won,
+        "checks": checks,
+    }
+    write_whole(files.decision, json.dumps(decision, indent=2))
+    for check, verdict in checks.items():
+        print(f"  {check:<14}{verdict}")
+    failed = ", ".join(check for check in checks if checks[check].startswith("failed"))
+    if won:
+        outcome = "is champion."
+    elif why := version.tags.get(SET_ASIDE):
+        outcome = f"was set aside {why}. See `kneeml promote`."
+    elif failed:
+        outcome = f"is not promoted. It failed these checks: {failed}."
+    else:
+        outcome = "passes the gate. An experiment moves no alias; `kneeml promote` does."
+    print(f"{name} version {version.version} {outcome}")
+
+
+def _challenge(workspace: Workspace, name: str) -> tuple[Any, bool]:
+    # This stage always runs, and mostly finds its package champion already.
+    from kneeml.data.cohort import load_cohort, part
+    from kneeml.tracking.promotion import challenge
+    from kneeml.tracking.store import open_store
+    from kneeml.tracking.versions import register
+    from kneeml.training.record import RunRecord
+
+    params, files, store = workspace.params(), workspace.model(name), open_store(workspace)
+    version = register(store, name, files.package, RunRecord.load(files.run))
+    cases = part(load_cohort(workspace, params.models[name]), "val")
+    won = challenge(store, version, cases, params.gate)
+    return store.get_model_version(name, version.version), won

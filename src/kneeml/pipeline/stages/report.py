@@ -1,0 +1,46 @@
+"""Score the test split, which no other stage reads, and write the report."""
+
+import json
+
+from kneeml.data.cohort import load_cohort, part
+from kneeml.data.tasks import task_named
+from kneeml.errors import KneemlError
+from kneeml.files import replacing, write_whole
+from kneeml.prediction.packages import load_predictor
+from kneeml.prediction.provenance import was_trained_on
+from kneeml.prediction.scoring import one_per_case, score
+from kneeml.reporting.own_split import write_report
+from kneeml.reporting.results import Results
+from kneeml.tracking.card import tag_test_figures
+from kneeml.tracking.runs import log_report
+from kneeml.tracking.store import open_store
+from kneeml.training.record import RunRecord
+from kneeml.workspace import Workspace
+
+
+def report(workspace: Workspace, name: str) -> None:
+    params, files = workspace.params(), workspace.model(name)
+    model = params.models[name]
+    cohort = load_cohort(workspace, model)
+    if model.start_from:
+        seen = was_trained_on(files.package, part(cohort, "test"))
+        cohort.loc[seen.index[seen], "reason"] = f"{model.start_from} was trained on it"
+    if (test := part(cohort, "test"))["truth"].nunique() < 2:
+        raise KneemlError(f"{model.start_from} was trained on the test split. Add other people.")
+    answers = one_per_case(score(load_predictor(files.package), test))
+    results = Results(test, answers, list(model.classes))
+    with replacing(files.report) as draft:
+        draft.mkdir()
+        write_report(draft, workspace, params, name, results, cohort)
+    figures = results.figures()
+    summary = {"model_id": results.model_id, "phantom": results.phantom, "split": "test", **figures}
+    write_whole(files.metrics, json.dumps(summary, indent=2))
+
+    store = open_store(workspace)
+    log_report(store, RunRecord.load(files.run), results.model_id, files.report, figures)
+    unit, sources = task_named(model.task).conventions.UNIT, " and ".join(model.sources)
+    cases = f"{figures['cases']} {unit} of {sources}, and {figures['refused']} refused"
+    version = json.loads(files.decision.read_text())["version"]
+    tag_test_figures(store, name, version, results.estimates | {"cases": cases})
+    title = "Test AUC on phantoms" if results.phantom else "Test AUC"
+    print(f"{title} {results.estimates['auc']}. See {files.report / 'report.html'}")

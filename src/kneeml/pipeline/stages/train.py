@@ -1,0 +1,83 @@
+"""Train one model, and log the run."""
+
+import json
+import shutil
+from importlib.metadata import version
+
+from safetensors.torch import save
+
+from kneeml.data.cohort import is_phantom
+from kneeml.files import write_whole
+from kneeml.params.recipe import BaseRecipe
+from kneeml.params.schema import Params
+from kneeml.pipeline.training_data import load_training_data
+from kneeml.reporting.curves import draw_curves
+from kneeml.tracking.lineage import SEVERAL, dvc_hash, flatten, git_tags
+from kneeml.tracking.runs import end_killed_runs, finish_run, log_scores, start_run
+from kneeml.tracking.store import open_store
+from kneeml.training.data import TrainingData
+from kneeml.training.record import RunRecord
+from kneeml.workspace import Workspace
+
+
+def train(workspace: Workspace, name: str) -> None:
+    params, files = workspace.params(), workspace.model(name)
+    data = load_training_data(workspace, params, name)
+    recipe = data.section.recipe.changed(json.loads(files.tuned.read_text()))
+    record = _describe_run(workspace, params, name, data, recipe)
+    checkpoint = files.checkpoints / f"{record.tags['inputs']}.ckpt"
+    store = open_store(workspace)
+
+    def log(epoch: int, scores: dict[str, float]) -> None:
+        # Only the first rank gets here, so the run begins here.
+        if not record.run_id:
+            end_killed_runs(store, record)
+            record.run_id = start_run(store, record)
+        log_scores(store, record.run_id, epoch, scores)
+
+    try:
+        fitted = data.fit(recipe, log, checkpoint, params.scale)
+    except (Exception, KeyboardInterrupt):
+        if record.run_id:
+            store.set_terminated(record.run_id, "FAILED")
+        raise
+    record.history, record.best_epoch = fitted.history, fitted.best_epoch
+    record.tags["hardware"] = fitted.hardware
+    store.log_figure(record.run_id, draw_curves(record), "curves.png")
+    finish_run(store, record.run_id, record)
+
+    weights = {key: value.contiguous() for key, value in fitted.objective.state_dict().items()}
+    write_whole(files.weights, save(weights))
+    record.save(files.run)
+    shutil.rmtree(files.checkpoints)
+    area = fitted.history[fitted.best_epoch - 1]["val_auc"]
+    print(f"Kept epoch {fitted.best_epoch}, with validation AUC {area:.3f}, on {fitted.hardware}.")
+
+
+def _describe_run(
+    workspace: Workspace, params: Params, name: str, data: TrainingData, recipe: BaseRecipe
+) -> RunRecord:
+    model, root = params.models[name], workspace.root
+    described = model.model_dump(exclude_defaults=True, exclude={"recipe", "datasets"})
+    values = recipe.model_dump() | {
+        "model": described | {"dataset": SEVERAL.join(model.sources)},
+        "preprocess": data.section.preprocess.model_dump(),
+        "split": params.split.model_dump(),
+        "scale": params.scale.model_dump(),
+    }
+    paths = {source: params.datasets[source].path for source in model.sources}
+    arrays = {source: workspace.dataset(source).arrays.relative_to(root) for source in paths}
+    tags = git_tags(root) | {
+        "kneeml": version("kneeml"),
+        "phantom": json.dumps(is_phantom(workspace, model)),
+        "inputs": data.identify(recipe, params.scale),
+        "data_path": SEVERAL.join(paths.values()),
+        "data_hash": SEVERAL.join(dvc_hash(root, f"index@{s}", paths[s]) for s in paths),
+        "arrays_hash": SEVERAL.join(dvc_hash(root, f"preprocess@{s}", arrays[s]) for s in paths),
+    }
+    if data.start:
+        tags["start_from"] = data.start.model_id
+    if workspace.experiment:
+        tags["dvc_experiment"] = workspace.experiment
+    kept = {"preprocess": values["preprocess"], "recipe": recipe.model_dump()}
+    return RunRecord(name, flatten(values), tags, section=kept)

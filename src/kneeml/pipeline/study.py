@@ -1,0 +1,52 @@
+"""One model's search: its data, and its study's name."""
+
+import os
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from kneeml.data.cohort import folds
+from kneeml.errors import KneemlError
+from kneeml.pipeline.training_data import load_training_data
+from kneeml.tracking.trials import end_search_run, log_trial, search_run
+from kneeml.training.search import Job, confirm, importances, run_trials
+from kneeml.training.studies import counted
+from kneeml.workspace import Workspace
+
+
+def search_recipe(workspace: Workspace, name: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The changes to adopt, and a summary for the report."""
+    job, run_id, scored = _plan(workspace, name)
+    study = run_trials(job)
+    changes, verdict = confirm(job, study)
+    end_search_run(workspace, run_id, verdict)
+    trials = [
+        {"number": t.number, "state": t.state.name.lower(), "auc": t.value, "params": t.params}
+        for t in counted(study)
+    ]
+    summary = {"format": 1, "study": job.name, "verdict": verdict, "trials": trials}
+    return changes, summary | {"cases": scored, "importances": importances(study)}
+
+
+def join_search(workspace: Workspace, name: str) -> str:
+    """Run trials of the study that `dvc repro` runs or will run, and decide nothing."""
+    params = workspace.params()
+    if name not in params.models or not params.section_for(name).search.trials:
+        raise KneemlError(f"params.yaml has no model {name} with search.trials above 0.")
+    job = _plan(workspace, name)[0]
+    return f"Study {job.name} has its {len(counted(run_trials(job)))} trials."
+
+
+def _plan(workspace: Workspace, name: str) -> tuple[Job, str, int]:
+    """The job, its run in MLflow, and how many cases score a trial."""
+    whole = load_training_data(workspace, workspace.params(), name)
+    # Validation data stays for choosing the epoch, calibrating and the gate.
+    scoring = folds(whole.train, 10) == 0
+    data = replace(whole, train=whole.train[~scoring], val=whole.train[scoring])
+    search = data.section.search
+    study = f"{name}-{data.identify(search.model_dump(include={'space', 'epochs'}))}"
+    storage = os.environ.get("KNEEML_OPTUNA_URL") or workspace.store / "optuna" / f"{study}.log"
+    run_id = search_run(workspace, name, study, search)
+    log = partial(log_trial, workspace, run_id)
+    job = Job(study, storage, search, data.section.recipe, data.best_auc, log)
+    return job, run_id, len(data.cases(data.val))

@@ -1,0 +1,1 @@
+"""Giving a user's files to a package."""

@@ -1,1 +1,0 @@
-"""MLflow runs, packages, the gate and aliases."""

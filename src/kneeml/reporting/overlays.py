@@ -1,0 +1,71 @@
+"""Heat maps over what a network saw."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from kneeml.runtime.answer import Answer
+from kneeml.runtime.case import Case
+from kneeml.runtime.xray.cropping import whole
+from kneeml.runtime.xray.detection import overview
+from kneeml.runtime.xray.geometry import Box
+from kneeml.runtime.xray.prepare import read_film
+
+HEIGHT = 240
+Heat = NDArray[np.float32]
+
+
+def over_array(array: NDArray[np.uint8], heat: Heat) -> Image.Image:
+    """A knee as the network saw it, or the hottest slice of each of an exam's views."""
+    if array.ndim == 2:
+        return _tinted(array, heat, heat.max())
+    panels = []
+    for view, its_heat in zip(array, heat, strict=True):
+        totals = its_heat.sum(axis=(1, 2))
+        hottest = np.flatnonzero(totals >= 0.999 * totals.max())
+        shown = hottest[len(hottest) // 2]
+        # The views share one scale.
+        panels.append(_tinted(view[shown], its_heat[shown], heat.max()))
+    return side_by_side(panels)
+
+
+def over_case(case: Case, answer: Answer, heat: Heat) -> Image.Image:
+    """A left knee is turned back, and stands beside the film that it came from."""
+    assert answer.array is not None
+    if not answer.box:
+        return over_array(answer.array, heat)
+    step = -1 if answer.side == "L" else 1
+    heat = heat[:, ::step].copy()
+    knee, film = over_array(answer.array[:, ::step], heat), read_film(case)
+    if (frame := Box(*answer.box)) == whole(film):
+        return knee
+    grey = overview(film, 2 * HEIGHT)
+    placed = Image.new("F", grey.shape[::-1])
+    frame = frame.scaled(placed.width / whole(film).width, placed.height / whole(film).height)
+    # The knee stands upright, and the film is shown as it is stored.
+    patch = Image.fromarray(film.turn.back().apply(heat).copy())
+    patch = patch.resize((max(round(frame.width), 1), max(round(frame.height), 1)))
+    placed.paste(patch, (round(frame.x1), round(frame.y1)))
+    return side_by_side([_tinted(grey, np.asarray(placed), heat.max()), knee])
+
+
+def side_by_side(images: Sequence[Image.Image], gap: int = 2) -> Image.Image:
+    row = Image.new("RGB", (sum(image.width + gap for image in images) - gap, HEIGHT), "white")
+    left = 0
+    for image in images:
+        row.paste(image, (left, 0))
+        left += image.width + gap
+    return row
+
+
+def _tinted(grey: NDArray[np.uint8], heat: NDArray[Any], peak: float) -> Image.Image:
+    """Red to yellow where there is heat, and the image unchanged where there is none."""
+    level = Image.fromarray((255 * heat / (peak or 1)).clip(0, 255).astype(np.uint8))
+    colour = ImageOps.colorize(level, "#c00000", "#ffff40", "#ff6000")
+    image = Image.composite(
+        colour, Image.fromarray(grey).convert("RGB"), level.point(lambda v: 0.6 * v)
+    )
+    return image.resize((round(HEIGHT * image.width / image.height), HEIGHT))

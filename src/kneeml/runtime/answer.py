@@ -1,0 +1,66 @@
+"""What a model says of one knee or exam."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+EDGES = ("x1", "y1", "x2", "y2")
+COLUMNS = {
+    "source": "string",
+    "status": "string",
+    "reason": "string",
+    "prediction": "string",
+    "probability": "double",
+    "threshold": "double",
+    "warnings": "string",
+    "phantom": "boolean",
+    "model_id": "string",
+    "knows": "string",
+}
+"""Those that every model's rows have, with their types."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    source: str
+    model_id: str
+    knows: str
+    phantom: bool
+    threshold: float | None
+    status: Literal["ok", "refused", "error"] = "ok"
+    """A refusal is the input's fault, and an error is the model's."""
+    reason: str = ""
+    prediction: str | None = None
+    probabilities: dict[str, float] = field(default_factory=dict)
+    """By class."""
+    warnings: tuple[str, ...] = ()
+    side: str | None = None
+    box: tuple[int, ...] = ()
+    """x1, y1, x2 and y2, in the pixels of the image as it is stored."""
+    spacing: tuple[float, float] | None = None
+    """The height and the width of those pixels in millimetres, where the file states them."""
+    uids: dict[str, str] = field(default_factory=dict)
+    """The source's, by their DICOM keywords."""
+    outputs: dict[str, float] = field(default_factory=dict)
+    """The network's further numbers, such as each MRI view's weight."""
+    array: NDArray[np.uint8] | None = field(default=None, repr=False, compare=False)
+    """What the network saw."""
+
+    @property
+    def probability(self) -> float | None:
+        """Of two classes, the positive one's. Of more, that of the one that is called."""
+        if self.prediction is None:
+            return None
+        if self.threshold is None:
+            return self.probabilities[self.prediction]
+        return list(self.probabilities.values())[1]
+
+    def row(self, columns: list[str]) -> dict[str, Any]:
+        """As a table or a server gives it."""
+        cells = {name: getattr(self, name) for name in (*COLUMNS, "side")}
+        cells["warnings"] = "; ".join(self.warnings)
+        cells |= {f"probability_{name}": value for name, value in self.probabilities.items()}
+        cells |= dict(zip(EDGES, self.box, strict=False)) | self.outputs
+        return {name: cells.get(name) for name in columns}

@@ -1,0 +1,52 @@
+"""A model as data: a folder of settings and networks, under an id that is their hash."""
+
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from .calibration import Calibration
+from .errors import KneemlError
+from .hashing import hash_files
+from .settings import Settings
+
+ID_FILE = "model_id.txt"
+BUNDLE = Path("artifacts/knee")
+"""Where the bundle lies in an MLflow package."""
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    settings: Settings
+    id: str
+
+    @staticmethod
+    def load(folder: Path) -> "Bundle":
+        settings = Settings.load(folder)
+        return Bundle(folder, settings, checked_id(folder, hash_files(folder, without=ID_FILE)))
+
+    @staticmethod
+    def seal(folder: Path, settings: Settings) -> "Bundle":
+        """Make a bundle of a folder that holds the networks."""
+        settings.save(folder)
+        model_id = hash_files(folder, without=ID_FILE)
+        (folder / ID_FILE).write_text(model_id)
+        return Bundle(folder, settings, model_id)
+
+    def recalibrated(self, calibration: Calibration, folder: Path) -> "Bundle":
+        """A copy in a new folder, with the same networks and a new id."""
+        shutil.copytree(self.folder, folder)
+        return Bundle.seal(folder, replace(self.settings, calibration=calibration))
+
+
+def checked_id(folder: Path, hashed: str) -> str:
+    if not (folder / ID_FILE).is_file() or (folder / ID_FILE).read_bytes() != hashed.encode():
+        raise has_changed(folder)
+    return hashed
+
+
+def has_changed(folder: Path) -> KneemlError:
+    return KneemlError(
+        f"The model in {folder} has changed since it was packaged, so its answers would not be "
+        "those of its id. Restore it, or export it again."
+    )

@@ -1,0 +1,36 @@
+"""From a network's logits to probabilities and a decision."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+CLOSE = 0.5
+"""In log-odds. It is about three deviations of int8's error in a ViT."""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Its methods take logits along the last axis."""
+
+    scale: float
+    biases: list[float]
+    threshold: float | None
+    """On the positive class's probability. None for more than two classes: the likeliest wins."""
+
+    def probabilities(self, logits: Floats) -> Floats:
+        scaled = self.scale * logits + self.biases
+        return np.asarray(np.exp(scaled - np.logaddexp.reduce(scaled, axis=-1, keepdims=True)))
+
+    def decide(self, probabilities: Floats) -> NDArray[np.int64]:
+        """The number of the class that is called."""
+        if self.threshold is None:
+            return np.asarray(probabilities.argmax(axis=-1))
+        return np.asarray(probabilities[..., 1] >= self.threshold, dtype=np.int64)
+
+    def is_close(self, logits: Floats) -> NDArray[np.bool_]:
+        """Whether the winner wins so barely that int8's rounding could change the decision."""
+        prior = 0 if self.threshold is None else np.log([1 - self.threshold, self.threshold])
+        ranked = np.sort(self.scale * logits + self.biases - prior, axis=-1)
+        return np.asarray(ranked[..., -1] - ranked[..., -2] < CLOSE)

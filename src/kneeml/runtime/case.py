@@ -1,0 +1,79 @@
+"""One case on its way from files to a network, the same in training and in serving."""
+
+import io
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .errors import Refusal
+
+MAX_FILE_BYTES, MAX_FILES = 2**29, 5000
+BOUNDED_ZIP = {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}
+"""The methods that stop unpacking at the size that a file states."""
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Case:
+    files: dict[str, bytes]
+    """By input, such as `image`. Inputs that were not given are absent."""
+    options: dict[str, str] = field(default_factory=dict)
+    """Such as `side`. Options that were not given are absent."""
+    source: str = ""
+    """What its answers call it."""
+    derived: dict[str, Any] = field(default_factory=dict, repr=False)
+    """What follows from the files alone. The two knees of a film share it."""
+
+    def once(self, name: str, compute: Callable[[], T]) -> T:
+        if name not in self.derived:
+            self.derived[name] = compute()
+        value: T = self.derived[name]
+        return value
+
+
+@dataclass(frozen=True)
+class Prepared:
+    array: NDArray[np.uint8]
+    fields: dict[str, str | int] = field(default_factory=dict)
+    """What an answer says of it besides the prediction."""
+    warnings: tuple[str, ...] = ()
+    spacing: tuple[float, float] | None = None
+    uids: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """A part of a case, such as one knee of two, that gets a row with no answer."""
+
+    reason: str
+    fields: dict[str, str | int]
+
+
+def read_input(path: Path) -> bytes:
+    """A file's bytes, or a folder as a zip file, which is how the server gets it."""
+    try:
+        if path.is_dir():
+            return _zip(path)
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise Refusal(f"the file is larger than {MAX_FILE_BYTES >> 20} MiB")
+        return path.read_bytes()
+    except FileNotFoundError:
+        raise Refusal("the file is missing") from None
+    except OSError as error:
+        raise Refusal(f"the file cannot be read: {error.strerror}") from None
+
+
+def _zip(folder: Path) -> bytes:
+    files = sorted(path for path in folder.rglob("[!.]*") if path.is_file())
+    if len(files) > MAX_FILES or sum(path.stat().st_size for path in files) > MAX_FILE_BYTES:
+        raise Refusal(f"the folder holds over {MAX_FILES} files or {MAX_FILE_BYTES >> 20} MiB")
+    zipped = io.BytesIO()
+    with zipfile.ZipFile(zipped, "w") as archive:
+        for number, path in enumerate(files):
+            archive.writestr(str(number), path.read_bytes())
+    return zipped.getvalue()

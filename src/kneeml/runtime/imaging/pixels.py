@@ -1,0 +1,50 @@
+"""Resizing, windowing and hashing grey pixels."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from ..errors import Refusal
+
+SAMPLED = 2**17
+"""About how many pixels of a large image give its percentiles."""
+
+
+def resize(pixels: NDArray[Any], height: int, width: int) -> NDArray[np.float32]:
+    image = Image.fromarray(np.ascontiguousarray(pixels, dtype=np.float32))
+    return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
+
+
+def luminance(colours: NDArray[Any]) -> NDArray[np.float32]:
+    """From red, green and blue along the last axis."""
+    return np.asarray(colours[..., :3] @ np.array([0.299, 0.587, 0.114], np.float32))
+
+
+def sample(pixels: NDArray[Any]) -> NDArray[Any]:
+    return pixels.ravel()[:: pixels.size // SAMPLED | 1]
+
+
+def window(pixels: NDArray[Any]) -> NDArray[np.uint8]:
+    """Stretch the 1st to the 99th percentile over 0 to 255, whatever the source's scale.
+
+    The percentiles are symmetric, so a negative gives the negative of the same result.
+    """
+    if not np.isfinite(pixels).all():
+        raise Refusal("the image holds values that are not finite numbers")
+    low, high = np.percentile(sample(pixels), [1, 99]).astype(np.float32)
+    if high <= low:
+        raise Refusal("the image is blank")
+    scaled = (pixels - low) * (255 / (high - low))
+    return np.asarray(np.rint(scaled.clip(0, 255)), dtype=np.uint8)
+
+
+def digest(*arrays: NDArray[Any]) -> str:
+    """A hash of decoded values, so that a copy in another file format is still a copy."""
+    hashed = hashlib.sha256()
+    for array in arrays:
+        hashed.update(str(array.shape).encode())
+        hashed.update(np.ascontiguousarray(array, dtype=np.float32).data)
+    return hashed.hexdigest()[:32]

@@ -1,0 +1,112 @@
+"""Volumes, and the one orientation that each plane is brought into."""
+
+import gzip
+import io
+import itertools
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from nibabel.nifti1 import Nifti1Image
+from nibabel.nifti2 import Nifti2Image
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from ..errors import Refusal
+
+MAX_VOXELS, MAX_ALONG_AN_AXIS, MAX_HEADER_BYTES = 2**27, 4096, 2**24
+LEFT, POSTERIOR, SUPERIOR = np.eye(3)
+DISPLAY = {
+    "axial": np.array([-SUPERIOR, POSTERIOR, LEFT]),
+    "coronal": np.array([POSTERIOR, -SUPERIOR, LEFT]),
+    "sagittal": np.array([LEFT, -SUPERIOR, POSTERIOR]),
+}
+"""By plane: the direction in the patient in which slices, rows and columns are counted."""
+_DAMAGED_NPY = "the NPY file is damaged, or holds no plain array"
+_DAMAGED_NIFTI = "the NIfTI file is damaged or cut short; export it again"
+
+
+@dataclass(frozen=True)
+class Volume:
+    voxels: NDArray[Any]
+    format: str
+    steps: NDArray[np.float64] | None = None
+    """For each axis, a voxel's step to the left, posterior and superior; None if unknown."""
+    plane: str | None = None
+    """In which it was acquired; None if that is unknown or the voxels are cubes."""
+
+    def displayed(self, plane: str) -> NDArray[Any]:
+        """The voxels as radiologists display this plane. Oblique slices are not resampled."""
+        if self.steps is None:
+            return self.voxels
+        cosines = DISPLAY[plane] @ (self.steps.T / np.linalg.norm(self.steps, axis=1))
+        order = max(itertools.permutations(range(3)), key=lambda o: abs(cosines[:, o]).trace())
+        backwards = np.flatnonzero(cosines[:, order].diagonal() < 0)
+        return np.flip(self.voxels.transpose(order), tuple(backwards))
+
+
+def plane_across(normal: NDArray[np.float64]) -> str:
+    return max(DISPLAY, key=lambda plane: abs(DISPLAY[plane][0] @ normal))
+
+
+@contextmanager
+def _decoding(reason: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception:  # numpy, nibabel and gzip raise many kinds of error on damaged data.
+        raise Refusal(reason) from None
+
+
+def read_npy(data: bytes) -> Volume:
+    with _decoding(_DAMAGED_NPY):
+        is_first_version = npy.read_magic(file := io.BytesIO(data)) == (1, 0)
+        header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+        shape, _, kind = header(file)
+    refuse_unfit(tuple(count for count in shape if count != 1), kind)
+    with _decoding(_DAMAGED_NPY):
+        voxels = np.load(io.BytesIO(data), allow_pickle=False)
+    return Volume(voxels.squeeze(), "NPY")
+
+
+def read_nifti(data: bytes) -> Volume:
+    stream = (
+        gzip.GzipFile(fileobj=io.BytesIO(data)) if data[:2] == b"\x1f\x8b" else io.BytesIO(data)
+    )
+    with _decoding(_DAMAGED_NIFTI):
+        start = stream.read(MAX_HEADER_BYTES)
+    if start[4:7] != b"n+2" and start[344:347] != b"n+1":
+        raise Refusal("not an NPY or NIfTI file, or a zip of DICOM slices")
+    version = Nifti2Image if start[4:7] == b"n+2" else Nifti1Image
+    with _decoding(_DAMAGED_NIFTI):
+        stated = version.from_bytes(start)
+        kind = stated.get_data_dtype()
+    shape = stated.shape[:3] + tuple(count for count in stated.shape[3:] if count > 1)
+    refuse_unfit(shape, kind)
+    with _decoding(_DAMAGED_NIFTI):
+        image = version.from_bytes(start + stream.read(math.prod(shape) * kind.itemsize))
+        voxels = image.get_fdata(dtype=np.float32).reshape(shape)
+    # NIfTI counts to the right and anterior, where DICOM counts to the left and posterior.
+    steps = image.affine[:3, :3].T * [-1, -1, 1]
+    is_stated = image.header["sform_code"] or image.header["qform_code"]
+    if not (is_stated and np.isfinite(steps).all() and np.linalg.det(steps)):
+        raise Refusal("the NIfTI file states no orientation; convert it again from DICOM")
+    thickness, counts = np.linalg.norm(steps, axis=1), np.array(voxels.shape)
+    plane = None
+    if thickness.max() > 1.5 * np.median(thickness):
+        plane = plane_across(steps[thickness.argmax()])
+    elif counts.min() <= np.median(counts) / 2:
+        plane = plane_across(steps[counts.argmin()])
+    return Volume(voxels, "NIfTI", steps, plane)
+
+
+def refuse_unfit(shape: tuple[int, ...], kind: np.dtype[Any]) -> None:
+    if len(shape) != 3 or min(shape) < 1 or kind.kind not in "uif":
+        raise Refusal(f"not one volume of grey values: it is {kind.name} of shape {shape}")
+    if math.prod(shape) > MAX_VOXELS or max(shape) > MAX_ALONG_AN_AXIS:
+        raise Refusal(
+            f"the volume has over {MAX_VOXELS:,} voxels, or over {MAX_ALONG_AN_AXIS:,} slices, "
+            "rows or columns; reduce it"
+        )

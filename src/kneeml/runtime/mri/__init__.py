@@ -1,0 +1,1 @@
+"""From an MRI exam to the volumes of its views."""

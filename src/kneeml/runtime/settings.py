@@ -1,0 +1,56 @@
+"""What a bundle knows besides its weights."""
+
+import json
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any, Literal
+
+from .calibration import Calibration
+from .errors import KneemlError
+
+FORMAT = 2
+NETWORK_FILE, SETTINGS_FILE = "network.onnx", "settings.json"
+TaskName = Literal["xray", "mri"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    task: TaskName
+    label: str
+    classes: dict[str, list[int]]
+    preprocess: dict[str, Any]
+    calibration: Calibration
+    phantom: bool
+    test_views: int = 1
+    precision: str = "fp32"
+    """Or int8, with fp32 for close calls."""
+    networks: list[str] = field(default_factory=lambda: [NETWORK_FILE])
+    """ONNX files, whose logits are averaged."""
+    code: str = ""
+    """In a package, the hash of the code that it carries."""
+    format: int = FORMAT
+
+    def knows(self) -> str:
+        labels = [str(label) for group in self.classes.values() for label in group]
+        return f"{self.label} {', '.join(labels[:-1])} or {labels[-1]}"
+
+    def save(self, folder: Path) -> None:
+        values = asdict(self)
+        values |= values.pop("calibration")
+        (folder / SETTINGS_FILE).write_text(json.dumps(values, indent=2))
+
+    @staticmethod
+    def load(folder: Path) -> "Settings":
+        path = folder / SETTINGS_FILE
+        try:
+            values = json.loads(path.read_bytes())
+            if values["format"] > FORMAT:
+                raise KneemlError(f"{path} is in a newer format than {FORMAT}. Upgrade kneeml.")
+            calibration = Calibration(*(values.pop(key.name) for key in fields(Calibration)))
+            return Settings(calibration=calibration, **values)
+        except (OSError, ValueError, KeyError, TypeError):
+            raise KneemlError(f"{path} is missing or damaged. Restore it.") from None
+
+
+def int8_file(network: str) -> str:
+    return network.replace("network", "int8", 1)

@@ -1,0 +1,1 @@
+"""From a radiograph to the crops of its knees."""

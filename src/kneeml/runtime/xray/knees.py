@@ -1,0 +1,51 @@
+"""Which knees an image shows, and where."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..imaging.radiograph import Radiograph
+from .cropping import share_inside, whole
+from .detection import Detection, detect
+from .geometry import Box
+
+SURE = 0.7
+ALREADY_FRAMED = 0.7
+"""A square image that overlaps its knee's frame this much is a crop, and is taken as it is."""
+USUAL_MILLIMETRES = (70, 160)
+
+
+@dataclass(frozen=True)
+class Knee:
+    frame: Box
+    side: str = ""
+    """Known only on a film of two knees."""
+    warnings: tuple[str, ...] = ()
+
+
+def find_knees(film: Radiograph, detector: Path) -> list[Knee]:
+    """None, one knee, or the right and then the left one."""
+    found = detect(film, detector)
+    if not found:
+        return []
+    pair = sorted(found[:2], key=lambda detection: detection.frame.centre)
+    apart = pair[-1].frame.centre[0] - pair[0].frame.centre[0]
+    kept = dict(zip("RL", pair, strict=True)) if apart > pair[0].frame.width / 2 else {"": found[0]}
+    surplus = ["further knees were found, and ignored"] if len(found) > len(kept) else []
+    return [_knee(film, detection, side, surplus) for side, detection in kept.items()]
+
+
+def _knee(film: Radiograph, found: Detection, side: str, warnings: list[str]) -> Knee:
+    image, frame = whole(film), Box(*map(round, found.frame))
+    is_square = 0.9 < image.height * film.aspect / image.width < 1.1
+    if is_square and frame.iou(image) >= ALREADY_FRAMED:
+        return Knee(image)
+    shortest, longest = USUAL_MILLIMETRES
+    doubts = {
+        "the detector is unsure of this knee": found.confidence < SURE,
+        "the image ends inside the crop, so its edge was drawn out": share_inside(film, frame)
+        < 0.85,
+        f"the crop is not between {shortest} and {longest} mm wide": bool(
+            film.millimetres and not shortest <= frame.width * film.millimetres <= longest
+        ),
+    }
+    return Knee(frame, side, (*warnings, *(text for text, holds in doubts.items() if holds)))

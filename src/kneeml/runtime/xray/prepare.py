@@ -1,0 +1,111 @@
+"""From a file's bytes to the crops that the network sees: right knees, bone bright."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..case import Case, Prepared, Unusable
+from ..errors import Refusal
+from ..imaging import dicom
+from ..imaging.radiograph import Radiograph, read_radiograph
+from .cropping import cut, whole
+from .detection import SHIPPED
+from .geometry import SIDE_OF, Box, parse_box
+from .knees import Knee, find_knees
+from .missed import with_missed_knee
+from .orientation import read_orientation
+
+OPTIONS = ("side", "box")
+REQUIREMENTS = ("pillow", *dicom.REQUIREMENTS)
+MIN_PIXELS_ACROSS = 32
+NO_KNEE = "no upright frontal knee was found in the image"
+NOT_A_KNEE = "what was found on this side does not look like a frontal knee"
+
+
+def inputs(settings: Mapping[str, Any]) -> list[str]:
+    return ["image"]
+
+
+def fields(settings: Mapping[str, Any]) -> dict[str, str]:
+    return {"side": "string", **dict.fromkeys(Box._fields, "long")}
+
+
+def shape(settings: Mapping[str, Any]) -> tuple[int, ...]:
+    return settings["size"], settings["size"]
+
+
+def read_film(case: Case) -> Radiograph:
+    if "image" not in case.files:
+        raise Refusal("no image was given")
+    film = case.once("film", lambda: read_radiograph(case.files["image"]))
+    if min(film.stored.shape) < MIN_PIXELS_ACROSS:
+        raise Refusal(f"the image is under {MIN_PIXELS_ACROSS} pixels across")
+    return film
+
+
+def prepare(case: Case, settings: Mapping[str, Any]) -> list[Prepared | Unusable]:
+    """Each knee in the image, and at least one usable. On a film of two, a side selects one."""
+    given = SIDE_OF.get(case.options.get("side", "").lower())
+    if given is None:
+        raise Refusal("the side must be L or R")
+    stored = read_film(case)
+    film = stored.upright()
+    if box := case.options.get("box"):
+        frame = parse_box(box.replace(",", " ").split())
+        knees = [Knee(frame.turned(stored.turn, stored.stored.shape), given)]
+    else:
+        own = settings.get("detector")
+        detector = Path(settings["folder"], f"{own}.detector.onnx") if own else SHIPPED
+        knees = case.once("knees", lambda: find_knees(film, detector))
+
+    rows = [
+        _prepare_knee(stored, knee, settings["size"], given, is_boxed=bool(box))
+        for knee in knees
+        if not given or knee.side in (given, "")
+    ]
+    if not any(isinstance(row, Prepared) for row in rows):
+        raise Refusal(_why_none(stored, [row.reason for row in rows if isinstance(row, Unusable)]))
+    if len(knees) == 1 and isinstance(rows[0], Prepared) and not (box or given):
+        return with_missed_knee(film, knees[0].frame, rows[0])
+    return rows
+
+
+def _why_none(stored: Radiograph, reasons: list[str]) -> str:
+    if reasons and reasons[0] != NOT_A_KNEE:
+        return reasons[0]
+    if stored.turn.transpose or stored.turn.flip:
+        return f"{NO_KNEE}, once it was turned as its DICOM patient orientation says"
+    return NO_KNEE
+
+
+def _prepare_knee(
+    stored: Radiograph, knee: Knee, size: int, given: str, is_boxed: bool
+) -> Prepared | Unusable:
+    """`knee` is in the upright film's pixels, and the answer's box is in the stored ones."""
+    film = stored.upright()
+    try:
+        crop = cut(film, knee.frame, size)
+    except Refusal as refusal:
+        return Unusable(str(refusal), {"side": knee.side})
+    seen = read_orientation(crop)
+    if not (is_boxed or seen.is_knee):
+        return Unusable(NOT_A_KNEE, {"side": knee.side})
+
+    stated = given or knee.side or film.side
+    side, warnings = stated or seen.side, [*film.warnings, *knee.warnings]
+    # One knee's label must not land on the other when the detector has missed the first.
+    towards_left = knee.frame.centre[0] / whole(film).width - 0.5
+    if not knee.side and side != seen.side and towards_left * (1 if side == "R" else -1) > 0.1:
+        raise Refusal(f"only the {seen.side} knee was found, and the {side} one was named")
+
+    if seen.negative > 0:
+        crop = 255 - crop
+        warnings.append("a photographic negative, which was inverted")
+    if side != seen.side and seen.side_is_clear:
+        warnings.append("it looks like the other side than was stated, or is already mirrored")
+    if not stated and not seen.side_is_clear:
+        warnings.append("the side is hard to read from the image")
+    frame = knee.frame.turned(stored.turn.back(), film.stored.shape)
+    found: dict[str, str | int] = {key: round(edge) for key, edge in frame._asdict().items()}
+    mirrored = crop[:, ::-1].copy() if side == "L" else crop
+    return Prepared(mirrored, {"side": side, **found}, tuple(warnings), stored.spacing, stored.uids)

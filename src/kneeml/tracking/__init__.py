@@ -1,0 +1,1 @@
+"""All that speaks to MLflow: runs, versions, aliases and promotion."""

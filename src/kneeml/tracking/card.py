@@ -1,0 +1,47 @@
+"""A version's model card, in Markdown. MLflow shows it as the version's description."""
+
+import re
+from collections.abc import Mapping
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from mlflow.entities.model_registry import ModelVersion
+
+from kneeml.evaluation.metrics import TITLES
+from kneeml.prediction.packages import settings_of
+from kneeml.tracking.lookup import gate_results
+from kneeml.tracking.store import Store
+from kneeml.tracking.versions import package_of
+from kneeml.training.record import RunRecord
+
+MAX_DESCRIPTION = 5000
+
+
+def model_card(store: Store, version: ModelVersion) -> str:
+    package = package_of(store, version)
+    loader = PackageLoader("kneeml.tracking", ".")
+    environment = Environment(
+        loader=loader, undefined=StrictUndefined, finalize=_plain, trim_blocks=True
+    )
+    return environment.get_template("card.md").render(
+        version=version,
+        settings=settings_of(package),
+        record=RunRecord.load(package.with_name("run.json")),
+        titles=TITLES,
+        checks=gate_results(version.tags),
+    )
+
+
+def refresh_card(store: Store, name: str, number: str) -> None:
+    card = model_card(store, store.get_model_version(name, number))
+    store.update_model_version(name, number, card[:MAX_DESCRIPTION])
+
+
+def tag_test_figures(store: Store, name: str, number: str, figures: Mapping[str, object]) -> None:
+    for key, figure in figures.items():
+        store.set_model_version_tag(name, number, f"test.{key}", str(figure))
+    refresh_card(store, name, number)
+
+
+def _plain(value: object) -> str:
+    """Users' names of classes and sites stay text."""
+    return re.sub(r"[\\`*\[\]<>|]", r"\\\g<0>", str(value))

@@ -1,0 +1,45 @@
+"""Where a run came from: its commit, its data and its parameters."""
+
+import json
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+SEVERAL = " + "
+"""Stands between the values of a model's data sets."""
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
+    flat: dict[str, str] = {}
+    for key, value in values.items():
+        if isinstance(value, Mapping) and key != "classes":
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = value if isinstance(value, str) else json.dumps(value)
+    return flat
+
+
+def git(root: Path, *arguments: str) -> str:
+    done = subprocess.run(["git", *arguments], cwd=root, capture_output=True, text=True)
+    return done.stdout.strip()
+
+
+def git_tags(root: Path) -> dict[str, str]:
+    # The pipeline rewrites these itself while it runs.
+    rewritten = [":!dvc.lock", ":!data.dvc", ":!splits"]
+    changed = git(root, "status", "--porcelain", "--untracked-files=no", "--", *rewritten)
+    return {
+        "mlflow.source.git.commit": git(root, "rev-parse", "--verify", "--quiet", "HEAD") or "none",
+        "git_dirty": json.dumps(bool(changed)),
+    }
+
+
+def dvc_hash(root: Path, stage: str, path: str | Path) -> str:
+    """The hash that DVC locked for a dependency or output of a stage that has run."""
+    lock = root / "dvc.lock"
+    locked = YAML(typ="safe").load(lock)["stages"].get(stage, {}) if lock.exists() else {}
+    entries = locked.get("deps", []) + locked.get("outs", [])
+    return next((entry["md5"] for entry in entries if Path(entry["path"]) == Path(path)), "none")

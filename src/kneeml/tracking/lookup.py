@@ -1,0 +1,39 @@
+"""Finding a model by what a user calls it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from kneeml.errors import KneemlError
+from kneeml.runtime.bundle import BUNDLE, ID_FILE
+from kneeml.tracking.mlflow_internals import local_version
+from kneeml.workspace import MLFLOW_FILES, Workspace
+
+SET_ASIDE = "set_aside"
+"""Marks a champion that a person replaced. The pipeline never promotes it again."""
+
+
+def find_package(workspace: Workspace, model: str) -> Path:
+    """The folder of a registered name's champion, a `models:/` URI, or a folder."""
+    home = workspace.home.root
+    if (home / model / BUNDLE).is_dir():
+        return home / model
+    if (version := local_version(workspace, model)) and version.source.startswith("file:"):
+        package = home / MLFLOW_FILES / version.source.rpartition(f"/{MLFLOW_FILES}/")[2]
+        if (package / BUNDLE).is_dir():
+            return package
+    # MLflow takes seconds to load.
+    from kneeml.tracking.versions import find_version, package_of
+
+    return package_of(*find_version(workspace, model))
+
+
+def find_model_id(workspace: Workspace, model: str) -> str | None:
+    try:
+        return (find_package(workspace, model) / BUNDLE / ID_FILE).read_text()
+    except KneemlError:
+        return None
+
+
+def gate_results(tags: Mapping[str, str]) -> dict[str, str]:
+    """Verdicts by check, from a version's tags."""
+    return {key.removeprefix("gate."): tags[key] for key in sorted(tags) if key.startswith("gate.")}

@@ -1,0 +1,92 @@
+"""The registry, in words."""
+
+import json
+import re
+from urllib.parse import unquote, urlparse
+
+from mlflow.entities.model_registry import ModelVersion
+
+from kneeml.errors import KneemlError
+from kneeml.evaluation.metrics import TITLES
+from kneeml.params.base import NAME_PATTERN
+from kneeml.tracking.history import history
+from kneeml.tracking.lookup import SET_ASIDE, gate_results
+from kneeml.tracking.store import Store, aliases
+
+CHANGES_SHOWN = 5
+
+
+def overview(store: Store, briefly: bool = False) -> list[str]:
+    """`briefly` leaves out the older versions and the history."""
+    # A shared registry can hold other people's models, with names that a query cannot quote.
+    every = store.search_registered_models(max_results=1000)
+    if not (names := [model.name for model in every if re.fullmatch(NAME_PATTERN, model.name)]):
+        raise KneemlError("No model is registered. Add data with `kneeml data`, then `dvc repro`.")
+    return [line for name in names for line in ["", *_describe(store, name, briefly)]]
+
+
+def _describe(store: Store, name: str, briefly: bool) -> list[str]:
+    held = aliases(store, name) or {}
+    lines = [f"{name}: no champion"]
+    if "champion" in held:
+        lines = _champion(store, store.get_model_version(name, held["champion"]))
+        if briefly and "challenger" not in held:
+            return lines
+    lines += ["", f"  {'Version':<9}{'Alias':<12}{'Test AUC':<39}Gate"]
+    for version in sorted(store.search_model_versions(f"name = '{name}'"), key=_number):
+        alias = " ".join(alias for alias, number in held.items() if number == str(version.version))
+        area = version.tags.get("test.auc", "not reported")
+        if version.tags.get("phantom") == "true":
+            area += ", on phantoms"
+        lines.append(f"  {version.version!s:<9}{alias:<12}{area:<39}{_gate(version)}")
+    if "challenger" in held:
+        results = gate_results(store.get_model_version(name, held["challenger"]).tags)
+        lines += ["", f"  Version {held['challenger']} stays challenger:"]
+        lines += [f"    {key} {text}" for key, text in results.items() if text.startswith("failed")]
+    if changes := history(store, name):
+        lines += ["", *(f"  {change}" for change in changes[-CHANGES_SHOWN:])]
+        if changes[-1].version != held.get("champion"):
+            lines.append("  The last change was interrupted, or the alias was moved in MLflow.")
+    return lines
+
+
+def _number(version: ModelVersion) -> int:
+    return int(version.version)
+
+
+def _gate(version: ModelVersion) -> str:
+    results, parts = gate_results(version.tags), []
+    for word, phrase in {"failed": "failed", "warning": "warned of"}.items():
+        if checks := [check for check, text in results.items() if text.startswith(word)]:
+            parts.append(f"{phrase} {', '.join(checks)}")
+    if not any(part.startswith("failed") for part in parts):
+        parts.insert(0, "passed" if results else "not run")
+    if SET_ASIDE in version.tags:
+        parts.append("set aside")
+    return "; ".join(parts)
+
+
+def _champion(store: Store, version: ModelVersion) -> list[str]:
+    name, tags = version.name, version.tags
+    data = ", trained and tested on PHANTOMS" if tags.get("phantom") == "true" else ""
+    lines = [f"{name}: champion is version {version.version} ({tags.get('model_id')}){data}"]
+    if "test.cases" in tags:
+        lines.append(f"  Test split, {tags['test.cases']}, with 95% intervals:")
+        lines += [f"    {key:<12}{tags[f'test.{key}']}" for key in TITLES if f"test.{key}" in tags]
+        lines.append(f"  Report: {_report(store, version)}")
+    return [
+        *lines,
+        f"  Card:   kneeml models {name}",
+        "  Serve:  MLFLOW_DISABLE_TELEMETRY=true mlflow models serve "
+        f"-m models:/{name}@champion --env-manager local -p 5001",
+    ]
+
+
+def _report(store: Store, version: ModelVersion) -> str:
+    """The workspace's report if it is this version's, else the copy kept with its run."""
+    files = store.workspace.model(version.name)
+    latest = json.loads(files.metrics.read_text()) if files.metrics.exists() else {}
+    if latest.get("model_id") == version.tags["model_id"]:
+        return str(files.report / "report.html")
+    kept = f"{str(version.source).removesuffix('/model')}/report/report.html"
+    return unquote(urlparse(kept).path) if kept.startswith("file:") else kept

@@ -1,0 +1,86 @@
+"""A model's data, ready to train any of its recipes on."""
+
+import gc
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kneeml.data.arrays import Arrays
+from kneeml.data.cohort import hash_cases
+from kneeml.models.create import create_objective
+from kneeml.models.objective import Objective
+from kneeml.params.base import Scale
+from kneeml.params.mri import Mri
+from kneeml.params.recipe import BaseRecipe
+from kneeml.params.schema import Model
+from kneeml.params.xray import Xray
+from kneeml.runtime.hashing import hash_files
+from kneeml.training.batches import Cases
+from kneeml.training.fit import ONE_DEVICE, Fitted, fit
+from kneeml.training.module import OnEpoch
+from kneeml.training.weights import Trained, take_over
+
+_CODE = [Path(__file__).parents[1] / name for name in ("training", "models")]
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    model: Model
+    section: Xray | Mri
+    arrays: Arrays
+    train: pd.DataFrame
+    """Rows of a cohort, with those in no class among them."""
+    val: pd.DataFrame
+    views: list[int] | None = None
+    """Which of the arrays' views the section's are, if not all."""
+    start: Trained | None = None
+    """Whose weights training begins with."""
+
+    def objective(self, recipe: BaseRecipe, pretrained: bool = True) -> Objective:
+        section = self.section.model_copy(update={"recipe": recipe})
+        groups = list(self.model.classes.values())
+        objective = create_objective(section, groups, pretrained and not self.start)
+        if self.start:
+            take_over(objective, self.start)
+        return objective
+
+    def cases(self, rows: pd.DataFrame, every_label: bool = False) -> Cases:
+        rows = rows if every_label else rows[rows["truth"] >= 0]
+        labels = rows[f"label_{self.model.label}" if every_label else "truth"].astype(int)
+        return Cases(self.arrays, rows["row"].to_numpy(), np.array(labels, np.int64), self.views)
+
+    def fit(
+        self,
+        recipe: BaseRecipe,
+        on_epoch: OnEpoch | None = None,
+        checkpoint: Path | None = None,
+        scale: Scale = ONE_DEVICE,
+    ) -> Fitted:
+        gc.collect()  # Lightning's cycles hold an earlier training's network and optimiser.
+        train, val = self.cases(self.train, recipe.learns_every_label()), self.cases(self.val)
+        create = partial(self.objective, recipe)
+        return fit(create, train, val, recipe.train, on_epoch, checkpoint, scale)
+
+    def best_auc(self, recipe: BaseRecipe, on_epoch: OnEpoch | None) -> float:
+        return max(scores["val_auc"] for scores in self.fit(recipe, on_epoch).history)
+
+    def identify(self, *more: Any) -> str:
+        """A hash of all that decides what training gives: data, parameters and code."""
+        parts = [
+            self._contents,
+            self.section.model_dump(include={"preprocess", "recipe"}),
+            self.model.classes,
+            self.start and self.start.model_id,
+            *more,
+        ]
+        return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
+
+    @cached_property
+    def _contents(self) -> list[str]:
+        hashes = [hash_cases(cases, self.arrays, self.model) for cases in (self.train, self.val)]
+        return [hash_files(*_CODE), *hashes]

@@ -1,0 +1,70 @@
+"""A packaged model's torch weights, for explaining it and for training it further."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from safetensors.torch import load_file
+from torch import Tensor
+
+from kneeml.errors import KneemlError
+from kneeml.models.create import create_objective
+from kneeml.models.objective import Objective
+from kneeml.params.mri import Mri
+from kneeml.params.xray import Xray
+from kneeml.prediction.packages import settings_of, stated_id
+from kneeml.training.record import RunRecord
+
+WEIGHTS_FILE, RECORD_FILE = "weights.safetensors", "run.json"
+
+
+@dataclass(frozen=True)
+class Trained:
+    package: Path
+    folder: Path
+    """Of its weights and its run's record."""
+
+    @staticmethod
+    def find(package: Path) -> "Trained | None":
+        """They lie in an export, and beside any other package."""
+        for folder in (package, package.parent):
+            if (folder / WEIGHTS_FILE).exists() and (folder / RECORD_FILE).exists():
+                return Trained(package, folder)
+        return None
+
+    @staticmethod
+    def require(package: Path) -> "Trained":
+        if (trained := Trained.find(package)) is None:
+            raise KneemlError(
+                f"{package} comes without its {WEIGHTS_FILE}, which this needs. Name the "
+                "registered model, or export it again."
+            )
+        return trained
+
+    @property
+    def model_id(self) -> str:
+        return stated_id(self.package)
+
+    def section(self) -> Xray | Mri:
+        record = RunRecord.load(self.folder / RECORD_FILE)
+        return record.checked_section(settings_of(self.package).task)
+
+    def weights(self) -> dict[str, Tensor]:
+        return load_file(self.folder / WEIGHTS_FILE)
+
+    def restore(self) -> Objective:
+        groups = list(settings_of(self.package).classes.values())
+        objective = create_objective(self.section(), groups, pretrained=False)
+        objective.load_state_dict(self.weights())
+        return objective.eval()
+
+
+def take_over(objective: Objective, start: Trained) -> None:
+    """Load another model's weights. A classifier for another number of classes starts afresh."""
+    own, theirs = objective.state_dict(), start.weights()
+    unfit = {key for key in own if key not in theirs or theirs[key].shape != own[key].shape}
+    if any(objective.depth(key) > 0 for key in unfit):
+        raise KneemlError(
+            "params.yaml: the network does not fit the weights of `start_from`. Leave its "
+            "architecture out of the model's `recipe` and of the search."
+        )
+    objective.load_state_dict({key: own[key] if key in unfit else theirs[key] for key in own})

@@ -1,1 +1,0 @@
-"""Osteoarthritis on knee radiographs, with SSPE-ViT."""

@@ -1,1 +1,0 @@
-"""X-ray sources and phantoms."""

@@ -1,1 +1,0 @@
-"""X-ray preprocessing and prediction, without torch."""

@@ -1,1 +1,0 @@
-"""SSPE-ViT and how it is trained."""
