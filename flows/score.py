@@ -36,5 +36,5 @@ def score(folder: str = INBOX, model: str = "knee-oa") -> State[None]:
         get_run_logger().info("%s", line)
     for warning in scored.warnings:
         get_run_logger().warning("%s", warning)
-    summarise("Scored" + ", with drift" * bool(scored.warnings), scored.lines + scored.warnings)
+    summarise("Scored, with drift" if scored.warnings else "Scored", scored.lines + scored.warnings)
     return Completed(name="Drift", message=scored.warnings[0]) if scored.warnings else Completed()

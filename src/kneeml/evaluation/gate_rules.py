@@ -35,11 +35,11 @@ def lacks_a_class(cases: pd.DataFrame) -> bool:
 
 def judge_refusals(cases: pd.DataFrame, refused: "pd.Series[bool]", params: Gate) -> Verdict:
     loses_a_class = bool(refused.groupby(cases["truth"]).all().any())
+    among = "among them every case of a class, " if loses_a_class else ""
     return Verdict(
         bool(refused.mean() <= params.max_refused) and not loses_a_class,
-        f"it refused {refused.sum()} of {len(cases)} validation cases, "
-        + "among them every case of a class, " * loses_a_class
-        + f"and may refuse {params.max_refused:.1%}",
+        f"it refused {refused.sum()} of {len(cases)} validation cases, {among}"
+        f"and may refuse {params.max_refused:.1%}",
     )
 
 
@@ -100,16 +100,14 @@ def judge_subgroups(cases: pd.DataFrame, params: Gate) -> Verdict:
         return Verdict(True, "the data gives none")
     low = [g for g in groups if g.auc and g.auc.value < params.min_subgroup_auc]
     shown = [*low, *(g for g in groups if g not in low)][:12]
-    parts = [
-        f"{g.name}: {f'{g.auc.value:.3f}' if g.auc else 'none'}{'*' * g.is_small}" for g in shown
-    ]
-    small = any(group.is_small for group in groups)
-    return Verdict(
-        all(group.is_small for group in low),
-        f"AUC of {', '.join(parts)}; the floor is {params.min_subgroup_auc}"
-        + f". *Under {ENOUGH} cases a class, too few to judge" * small,
-        warns=small,
-    )
+    parts = []
+    for group in shown:
+        area = f"{group.auc.value:.3f}" if group.auc else "none"
+        parts.append(f"{group.name}: {area}*" if group.is_small else f"{group.name}: {area}")
+    detail = f"AUC of {', '.join(parts)}; the floor is {params.min_subgroup_auc}"
+    if small := any(group.is_small for group in groups):
+        detail += f". *Under {ENOUGH} cases a class, too few to judge"
+    return Verdict(all(group.is_small for group in low), detail, warns=small)
 
 
 def judge_stability(measured: pd.DataFrame, params: Gate) -> Verdict:

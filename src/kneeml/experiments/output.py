@@ -76,7 +76,7 @@ def _cells(outcome: Outcome, first: Outcome, metric: str) -> dict[str, str]:
         "Published": "" if published is None else f"{published:.4f}",
         TITLES[metric]: str(outcome.estimate(metric)),
         "Difference": str(outcome.lead_over(first, metric) or ""),
-        "Seeds' range": f"{by_seed.min():.3f} to {by_seed.max():.3f}" * (len(by_seed) > 1),
+        "Seeds' range": f"{by_seed.min():.3f} to {by_seed.max():.3f}" if len(by_seed) > 1 else "",
         TITLES[other]: f"{outcome.estimate(other).value:.3f}",
     }
 

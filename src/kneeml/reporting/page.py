@@ -17,6 +17,7 @@ from kneeml.reporting.plots import (
     draw_features,
     draw_roc,
     save_svg,
+    titled,
 )
 from kneeml.reporting.results import Results
 
@@ -38,7 +39,7 @@ def write_page(
         **more_plots,
     }
     if insight:
-        title = "t-SNE of the features" + ", on phantoms" * results.phantom
+        title = titled("t-SNE of the features", results.phantom)
         panel = {"": (insight.features, results.truth)}
         figures["features"] = draw_features(panel, results.classes, title)
     plots = {}

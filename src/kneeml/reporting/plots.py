@@ -26,6 +26,10 @@ def save_svg(figure: Figure, path: Path) -> None:
         figure.savefig(path, metadata={"Date": None})
 
 
+def titled(title: str, phantom: bool) -> str:
+    return f"{title}, on phantoms" if phantom else title
+
+
 def draw_roc(results: Results) -> Figure:
     figure, axes = _square("ROC", results, "1 - specificity", "Sensitivity")
     axes.plot([0, 1], [0, 1], ":", color="grey")
@@ -97,7 +101,7 @@ def draw_search(search: Mapping[str, Any], phantom: bool) -> Figure:
                 [t["number"] for t in trials], [t["auc"] for t in trials], marker, label=state
             )
             history.legend()  # Its frame tells its markers from the trials.
-    history.set(xlabel="Trial", ylabel="AUC", title="Search" + ", on phantoms" * phantom)
+    history.set(xlabel="Trial", ylabel="AUC", title=titled("Search", phantom))
     history.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     importances.barh(list(search["importances"]), list(search["importances"].values()))
     importances.set(title="Importance (fANOVA)", xlim=(0, 1))
@@ -111,7 +115,7 @@ def draw_search(search: Mapping[str, Any], phantom: bool) -> Figure:
 def _square(title: str, results: Results, across: str, up: str) -> tuple[Figure, Axes]:
     figure = Figure((3.4, 3.4), layout="constrained")
     axes = figure.subplots()
-    axes.set(title=title + ", on phantoms" * results.phantom, xlabel=across)
+    axes.set(title=titled(title, results.phantom), xlabel=across)
     axes.set_ylabel(up)
     axes.spines[["top", "right"]].set_visible(False)
     return figure, axes

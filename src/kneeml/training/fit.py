@@ -106,7 +106,8 @@ def fit(
         sys.exit()
     module.objective.cpu().eval().load_state_dict(module.best_weights)
     hardware = f"{trainer.strategy.root_device.type}, {params.precision}"
-    hardware += f", {ranks} ranks" * (ranks > 1)
+    if ranks > 1:
+        hardware += f", {ranks} ranks"
     return Fitted(module.objective, module.history, module.best_epoch(), hardware)
 
 

@@ -25,7 +25,7 @@ def default_model(dataset: str, label: str | None, present: Collection[str]) -> 
             f"{dataset} holds radiographs, and {label} names no groups of KL grades. "
             "Give --grades as 0,2 or 0-1,2-4 or all."
         )
-    classes = {f"KL-{g[0]}" + f"-{g[-1]}" * (len(g) > 1): g for g in groups}
+    classes = {f"KL-{g[0]}-{g[-1]}" if len(g) > 1 else f"KL-{g[0]}": g for g in groups}
     suffix = "-" + "-".join("".join(map(str, group)) for group in groups)
     name = "knee-oa" + {"-0-2": "", "-0-1-2-3-4": "-grades"}.get(suffix, suffix)
     return name, Model(task="xray", dataset=dataset, label="grade", classes=classes)

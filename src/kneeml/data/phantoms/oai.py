@@ -30,7 +30,7 @@ def write_download(folder: Path, seed: int, count: int = PEOPLE) -> Truth:
             random = np.random.default_rng([seed, number, int(visit[1:])])
             person, series = str(1_000_000 + number), f"{visit[1:]}{number:05}1"
             knees = {side: int(random.choice(5, p=GRADE_SHARES)) for side in "RL"}
-            knee_series = "Bilateral PA Fixed Flexion Knee" + " " * (month == "24m")
+            knee_series = "Bilateral PA Fixed Flexion Knee" + (" " if month == "24m" else "")
             films = {series: (knee_series, draw_film(knees, random)[0])}
             if number % 10 == 0:
                 films[series[:-1] + "2"] = ("PA Right Hand", draw_hand(random))

@@ -1,0 +1,69 @@
+"""One model's cases from several data sets."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from kneeml.data.arrays import Arrays
+from kneeml.data.cohort import hash_training_data, part, read_cohort
+from kneeml.data.manifest import write_csv
+from kneeml.errors import KneemlError
+from kneeml.params.load import check_values
+from kneeml.params.schema import Model
+from kneeml.prediction.provenance import save_trained_on, was_trained_on
+from kneeml.runtime.bundle import BUNDLE
+
+MODEL = {"task": "xray", "label": "grade", "classes": {"a": [0], "b": [2]}, "datasets": ["x", "y"]}
+# Each case's person, split and image, whose one pixel is its digest.
+CASES = {
+    "x": [("1", "train", 10), ("2", "test", 20), ("3", "test", 30)],
+    "y": [("1", "test", 40), ("2", "train", 20), ("4", "val", 50)],
+}
+
+
+def cohort_of(folder, cases=CASES):
+    tables = {}
+    for name, rows in cases.items():
+        manifest = pd.DataFrame(rows, columns=["person", "split", "digest"])
+        np.save(folder / f"{name}.npy", manifest[["digest"]].to_numpy(np.uint8))
+        tables[name] = folder / f"{name}-manifest.csv", folder / f"{name}-prepared.csv"
+        write_csv(manifest.assign(reason="", label_grade="0"), tables[name][0])
+        write_csv(manifest[["digest"]].assign(refusal="", dropped=""), tables[name][1])
+    return read_cohort(tables, Model(**MODEL)), Arrays(folder / "x.npy", folder / "y.npy")
+
+
+def test_ids_count_within_their_data_set_and_an_image_in_one_alone(tmp_path):
+    cohort, arrays = cohort_of(tmp_path)
+    assert [str(arrays[row][0]) for row in cohort["row"]] == list(cohort["digest"])
+    assert list(part(cohort, "test")["person"]) == ["x/3", "y/1"]
+    assert cohort["reason"][1] == "duplicate: of an image in y"
+
+    (tmp_path / BUNDLE).mkdir(parents=True)
+    save_trained_on(part(cohort, "train"), tmp_path / BUNDLE)
+    assert not was_trained_on(tmp_path, part(cohort, "test")).any()
+    # Under another name, it may be the same data again.
+    renamed = part(cohort, "test").assign(dataset="z")
+    assert list(was_trained_on(tmp_path, renamed)) == [False, True]
+
+
+def test_only_what_a_network_learns_from_changes_the_hash(tmp_path):
+    def hashed(extra):
+        return hash_training_data(*cohort_of(tmp_path, CASES | extra), Model(**MODEL))
+
+    assert hashed({"x": [("9", "test", 5), *CASES["x"]]}) == hashed({})
+    assert hashed({"x": [("1", "train", 11), *CASES["x"][1:]]}) != hashed({})
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"dataset": "x"}, "either `dataset` or `datasets`"),
+        ({"datasets": ["x", "z"]}, "no xray set named z"),
+        ({"recipe": {"train.epoch": 1}}, "models.m.recipe: the recipe has no key train.epoch"),
+        ({"start_from": "m"}, "name a version"),
+    ],
+)
+def test_a_faulty_model_is_named(change, cause):
+    datasets = {name: {"task": "xray", "path": name} for name in CASES}
+    with pytest.raises(KneemlError, match=cause):
+        check_values({"datasets": datasets, "models": {"m": MODEL | change}})

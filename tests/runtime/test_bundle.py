@@ -1,0 +1,101 @@
+"""Bundles and the predictor, with networks that read an image's mean."""
+
+import importlib.metadata
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from scipy.special import expit
+
+import kneeml.runtime
+from kneeml.errors import KneemlError
+from kneeml.runtime.bundle import Bundle
+from kneeml.runtime.calibration import Calibration
+from kneeml.runtime.case import Case
+from kneeml.runtime.predictor import Predictor
+from kneeml.runtime.settings import Settings
+from tests.helpers import crop, encode, save
+from tests.xray.films import as_dicom, film
+
+NETWORK = """<ir_version: 9, opset_import: ["": 17]>
+mean (uint8[N, 224, 224] images) => (float[N, 2] logits) <float[1, 2] weights = {{0, {slope}}}> {{
+    pixels = Cast<to = 1>(images)
+    means = ReduceMean<axes = [1, 2], keepdims = 1>(pixels)
+    flat = Flatten(means)
+    logits = MatMul(flat, weights)
+}}"""
+CASE = Case({"image": encode(crop())}, source="a knee")
+
+
+def bundle(folder, *slopes):
+    folder.mkdir()
+    names = [f"network-{number}.onnx" for number in range(len(slopes))]
+    for name, slope in zip(names, slopes, strict=True):
+        onnx.save(onnx.parser.parse_model(NETWORK.format(slope=slope)), folder / name)
+    classes, calibration = {"KL-0": [0], "KL-2": [2]}, Calibration(1.0, [0, 0], 0.5)
+    settings = Settings("xray", "grade", classes, {"size": 224}, calibration, False, networks=names)
+    return Bundle.seal(folder, settings)
+
+
+def test_several_networks_are_averaged_before_the_calibration(tmp_path):
+    (answer,) = Predictor(bundle(tmp_path / "b", 0.01, 0.03)).predict(CASE)
+    assert answer.probability == pytest.approx(expit(0.02 * answer.array.mean()), abs=1e-5)
+    assert (answer.source, answer.prediction, answer.side) == ("a knee", "KL-2", "R")
+
+
+def test_a_new_calibration_gets_a_new_id_and_leaves_the_old_bundle(tmp_path):
+    old = bundle(tmp_path / "old", 0.01)
+    new = old.recalibrated(replace(old.settings.calibration, threshold=0.99), tmp_path / "new")
+    first, second = (Predictor(Bundle.load(b.folder)).predict(CASE)[0] for b in (old, new))
+    assert first.probability == second.probability
+    assert (first.prediction, second.prediction) == ("KL-2", "KL-0")
+    assert first.model_id == old.id != second.model_id
+
+
+@pytest.mark.parametrize("name", ["network-0.onnx", "settings.json", "model_id.txt", "another"])
+def test_a_change_to_any_file_is_refused(tmp_path, name):
+    with (bundle(tmp_path / "b", 0.01).folder / name).open("ab") as file:
+        file.write(b" ")
+    with pytest.raises(KneemlError, match="has changed"):
+        Bundle.load(tmp_path / "b")
+
+
+def test_an_answer_keeps_its_sources_uids_box_and_spacing(tmp_path):
+    pixels, frames = film()
+    tags = {"StudyInstanceUID": "1.2.3", "PixelSpacing": [0.4, 0.4]}
+    case = Case({"image": as_dicom(pixels.astype(np.uint16) * 16, 12, **tags)})
+    for answer in Predictor(bundle(tmp_path / "b", 0.01)).predict(case):
+        assert (answer.uids["StudyInstanceUID"], answer.spacing) == ("1.2.3", (0.4, 0.4))
+        assert answer.box == pytest.approx(frames[answer.side], abs=0.15 * frames["R"].width)
+
+
+def test_the_runtime_answers_by_itself_where_there_is_no_kneeml_torch_or_mlflow(tmp_path):
+    # An environment that holds the runtime's libraries, and nothing else.
+    (site := tmp_path / "site").mkdir()
+    for name in ("numpy", "onnxruntime", "pillow", "pydicom", "pylibjpeg-openjpeg"):
+        library = importlib.metadata.distribution(name)
+        for top in {file.parts[0] for file in library.files} - {"..", "__pycache__"}:
+            (site / top).symlink_to(library.locate_file(top))
+    shutil.copytree(Path(kneeml.runtime.__file__).parent, site / "knees")
+    program = """
+import importlib.util, json, sys
+from pathlib import Path
+sys.path.append("site")
+assert not any(map(importlib.util.find_spec, ["kneeml", "torch", "mlflow", "pandas", "pydantic"]))
+from knees.bundle import Bundle
+from knees.case import Case
+from knees.predictor import Predictor
+predictor = Predictor(Bundle.load(Path("b")))
+(answer,) = predictor.predict(Case({"image": Path("a.png").read_bytes()}, source="a knee"))
+print(json.dumps(answer.row(predictor.columns)))
+"""
+    predictor = Predictor(bundle(tmp_path / "b", 0.01))
+    save(tmp_path / "a.png", CASE.files["image"])
+    said = subprocess.check_output([sys.executable, "-I", "-S", "-c", program], cwd=tmp_path)
+    assert json.loads(said) == predictor.predict(CASE)[0].row(predictor.columns)
