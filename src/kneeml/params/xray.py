@@ -73,9 +73,21 @@ class Loss(Section):
     epsilon: float = Field(0.2, ge=0, lt=1, description="label smoothing of mixed sequences")
     alpha: float = Field(0.3, ge=0, le=1, description="weight of mixed sequences")
     beta: float | None = Field(None, gt=0, description="weight of full ones; null is 1 - alpha")
+    spread: float = Field(
+        0.0, ge=0, le=2, description="deviation, in classes, of a label over its neighbours"
+    )
 
     def full_weight(self) -> float:
         return 1 - self.alpha if self.beta is None else self.beta
+
+
+class FilmAugment(Augment):
+    mirror: float = Field(0.0, ge=0, le=0.5, description="chance of swapping left and right")
+    aspect: float = Field(0.0, ge=0, le=0.7, description="largest log of a stretch in height")
+    strips: float = Field(0.0, ge=0, le=1, description="chance of losing the top and the bottom")
+    sharpness: float = Field(0.0, ge=0, le=1, description="blurring and sharpening")
+    tone: float = Field(0.0, ge=0, le=2, description="bends of the grey scale, and shading")
+    noise: float = Field(0.0, ge=0, le=0.2, description="largest deviation, as a share of white")
 
 
 class Recipe(BaseRecipe):
@@ -85,7 +97,7 @@ class Recipe(BaseRecipe):
     network: Network = Network()
     exchange: Exchange = Exchange()
     loss: Loss = Loss()
-    augment: Augment = Augment()
+    augment: FilmAugment = FilmAugment()
     train: Train = Train()
 
     @model_validator(mode="after")

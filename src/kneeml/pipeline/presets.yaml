@@ -42,6 +42,25 @@ best:
       train: {epochs: 9, learning_rate: 2.5e-5, layer_decay: 0.9, head_boost: 10.0, oversample: false}
   mri: *cpu-mri
 
+starter:
+  xray:
+    recipe:
+      network: {weights: facebook/dinov2-small, context_tokens: 12}
+      exchange: {candidates: 1, sequences: 1, share: 0.15}
+      loss: {spread: 0.45}
+      augment:
+        rotation: 7.0
+        shift: 0.04
+        zoom: 0.09
+        mirror: 0.3
+        aspect: 0.3
+        strips: 0.35
+        sharpness: 0.9
+        tone: 0.6
+        noise: 0.03
+      train: {epochs: 6, learning_rate: 3.0e-5, layer_decay: 0.9, head_boost: 10.0, oversample: false}
+  mri: *cpu-mri
+
 gpu:
   xray:
     search: {trials: 24, epochs: 6}

@@ -25,7 +25,7 @@ app = typer.Typer(
 app.add_typer(data_app, name="data")
 app.add_typer(registry_app)
 app.add_typer(experiments_app)
-PRESET_HELP = "demo, cpu, best, gpu or paper."
+PRESET_HELP = "demo, cpu, best, starter, gpu or paper."
 ANSWERS_HEADER = rb"source,status,reason,prediction,[^\n]*,(y2|weight_[\w-]+)\n"
 
 

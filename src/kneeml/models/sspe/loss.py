@@ -11,8 +11,17 @@ from kneeml.params.xray import Loss
 def hybrid_loss(batch: Exchanged, params: Loss) -> Tensor:
     """A mixed sequence's loss is smoothed and times alpha. Any other's is plain and times beta."""
     logits, labels, mixed, weight = batch
+    labels = targets(labels, logits.shape[1], params)
     losses = cross_entropy(logits, labels, reduction="none")
     if params.hybrid:
         smoothed = cross_entropy(logits, labels, reduction="none", label_smoothing=params.epsilon)
         losses = torch.where(mixed, params.alpha * smoothed, params.full_weight() * losses)
     return (losses * weight).sum()
+
+
+def targets(labels: Tensor, classes: int, params: Loss) -> Tensor:
+    """Grades are ordered, and readers confuse neighbours. So a label can spread over those."""
+    if not params.spread:
+        return labels
+    distances = torch.arange(classes, device=labels.device) - labels[:, None]
+    return (-((distances / params.spread) ** 2) / 2).softmax(dim=1)

@@ -12,9 +12,10 @@ from kneeml.models.objective import Groups, Objective
 from kneeml.models.sspe.backbone import create_vit
 from kneeml.models.sspe.baselines import Cnn, Siamese
 from kneeml.models.sspe.exchange import pass_exchanged
-from kneeml.models.sspe.loss import hybrid_loss
+from kneeml.models.sspe.loss import hybrid_loss, targets
 from kneeml.models.sspe.network import SspeVit
 from kneeml.models.sspe.regions import region_slices
+from kneeml.models.sspe.variation import vary
 from kneeml.params.xray import GRADES, Recipe, Xray
 
 
@@ -31,9 +32,10 @@ class Grading(Objective):
         return (logits,)
 
     def loss(self, inputs: Tensor, labels: Tensor) -> Tensor:
-        images = augment(inputs[:, None], self.recipe.augment)[:, 0]
+        images = augment(vary(inputs[:, None], self.recipe.augment), self.recipe.augment)[:, 0]
         if not isinstance(self.network, SspeVit):
-            return cross_entropy(self.network(images), labels)
+            logits = self.network(images)
+            return cross_entropy(logits, targets(labels, logits.shape[1], self.recipe.loss))
         batch = pass_exchanged(self.network, images, labels, self.recipe.exchange)
         return hybrid_loss(batch, self.recipe.loss)
 

@@ -1,0 +1,84 @@
+"""Random changes that imitate other hospitals: their scanners, processing and framing."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import affine_grid, conv2d, grid_sample, interpolate, pad
+
+from kneeml.models.layers import uniform
+from kneeml.params.xray import FilmAugment
+from kneeml.runtime.xray.geometry import JOINT_LINE
+
+TONE_KNOTS, SHADING_KNOTS, BLUR_RADIUS = 6, 4, 6
+STRIP_TOP, STRIP_BOTTOM = 0.3, 0.15
+"""The largest shares of a crop that a strip lacks. The joint is never cut."""
+
+
+def vary(images: Tensor, params: FilmAugment) -> Tensor:
+    """Change crops of shape (batch, 1, size, size), from 0 to 255.
+
+    A change that is turned off draws no random numbers, so a recipe without it repeats exactly.
+    """
+    images = images.float()
+    with torch.autocast(images.device.type, enabled=False):
+        if params.mirror:
+            images = torch.where(_chosen(images, params.mirror), images.flip(3), images)
+        if params.aspect or params.strips:
+            images = _reframe(images, params.aspect, params.strips)
+        if params.sharpness:
+            images = _blur_or_sharpen(images, params.sharpness)
+        if params.tone:
+            images = _retone(images, params.tone)
+        if params.noise:
+            level = 255 * params.noise * _per_image(images) ** 2
+            images = images + level * torch.randn_like(images)
+    return images.clamp(0, 255)
+
+
+def _per_image(images: Tensor) -> Tensor:
+    return torch.rand(len(images), 1, 1, 1, device=images.device)
+
+
+def _chosen(images: Tensor, chance: float) -> Tensor:
+    return _per_image(images) < chance
+
+
+def _reframe(images: Tensor, aspect: float, strips: float) -> Tensor:
+    """Stretch or squash about the joint line, and draw out a strip's edges as cropping does."""
+    identity = torch.eye(2, 3, device=images.device).expand(len(images), 2, 3)
+    across, down = affine_grid(identity, list(images.shape), align_corners=False).unbind(3)
+    joint = 2 * JOINT_LINE - 1
+    stretch = (aspect * (_per_image(images) - _per_image(images))).exp()[:, 0]
+    is_strip = _chosen(images, strips)
+    top = -1 + 2 * STRIP_TOP * _per_image(images) * is_strip
+    bottom = 1 - 2 * STRIP_BOTTOM * _per_image(images) * is_strip
+    down = (joint + (down - joint) * stretch).clamp(top[:, 0], bottom[:, 0])
+    grid = torch.stack([across, down], dim=3)
+    return grid_sample(images, grid, padding_mode="border", align_corners=False)
+
+
+def _blur_or_sharpen(images: Tensor, amount: float) -> Tensor:
+    """Unsharp masking with a random radius. A negative strength blurs."""
+    offsets = torch.arange(-BLUR_RADIUS, BLUR_RADIUS + 1, device=images.device)
+    signed = uniform(amount, len(images), 1, 1, 1, device=images.device)
+    widest = torch.where(signed < 0, 1.0, 2.5)
+    kernels = (-((offsets / (0.5 + widest * _per_image(images))) ** 2) / 2).exp()
+    kernels = kernels / kernels.sum(dim=3, keepdim=True)
+    blurred = pad(images.transpose(0, 1), [BLUR_RADIUS] * 4, mode="replicate")
+    for kernel in (kernels, kernels.mT):
+        blurred = conv2d(blurred, kernel, groups=len(images))
+    strength = torch.where(signed < 0, signed, 2 * signed)
+    return images + strength * (images - blurred.transpose(0, 1))
+
+
+def _retone(images: Tensor, amount: float) -> Tensor:
+    """A random rising curve of grey levels, then smooth shading across the image."""
+    batch, device = len(images), images.device
+    rises = uniform(amount, batch, TONE_KNOTS, device=device).exp()
+    curve = pad(rises.cumsum(dim=1), (1, 0)) / rises.sum(dim=1, keepdim=True)
+    place = images.flatten(1).clamp(0, 255) / 255 * TONE_KNOTS
+    below = place.long().clamp(max=TONE_KNOTS - 1)
+    toned = curve.gather(1, below).lerp(curve.gather(1, below + 1), place - below)
+    knots = uniform(amount / 4, batch, 1, SHADING_KNOTS, SHADING_KNOTS, device=device)
+    shading = interpolate(knots, images.shape[2:], mode="bicubic").exp()
+    shaded = toned.view_as(images) * shading
+    return 255 * shaded / shaded.amax(dim=(1, 2, 3), keepdim=True).clamp(min=1)
