@@ -22,6 +22,8 @@ os.environ.update(
     ORT_DISABLE_TELEMETRY="1",
     PREFECT_SERVER_ANALYTICS_ENABLED="false",
 )
+# Beside a busy process, torch's threads would spend most of their time spinning for each other.
+os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 
 def __getattr__(name: str) -> Any:
