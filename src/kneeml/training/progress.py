@@ -21,7 +21,7 @@ class Progress(Callback):
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         scores = "  ".join(f"{name} {value:.4f}" for name, value in self.history[-1].items())
-        self.bar.set_postfix_str(f"epoch {len(self.history)}: {scores}")
+        self.bar.set_postfix_str(f"epoch {len(self.history)}: {scores}", refresh=False)
 
     def on_exception(self, *_: Any, **__: Any) -> None:
         if hasattr(self, "bar"):
