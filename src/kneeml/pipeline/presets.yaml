@@ -58,7 +58,7 @@ starter:
         sharpness: 0.9
         tone: 0.6
         noise: 0.03
-      train: {epochs: 6, learning_rate: 3.0e-5, layer_decay: 0.9, head_boost: 10.0, oversample: false}
+      train: {epochs: 7, learning_rate: 3.0e-5, layer_decay: 0.9, head_boost: 10.0, oversample: false}
   mri: *cpu-mri
 
 gpu:
