@@ -12,6 +12,9 @@ from kneeml.errors import KneemlError
 from kneeml.params.schema import Model
 from kneeml.workspace import Workspace
 
+OUTSIDE = "outside"
+"""The split of a site that is left out."""
+
 
 def load_cohort(workspace: Workspace, model: Model) -> pd.DataFrame:
     tables = {}
@@ -58,6 +61,8 @@ def read_cohort(tables: Mapping[str, tuple[Path, Path]], model: Model) -> pd.Dat
     cohort.loc[dropped, "reason"] = cohort["refusal"]
     if len(tables) > 1:
         cohort = _kept_apart(cohort)
+    if model.leave_out:
+        cohort = _with_site_left_out(cohort, model.leave_out)
 
     labels = cohort[f"label_{model.label}"]
     truth = labels.map(model.truth_of_label())
@@ -73,7 +78,26 @@ def _kept_apart(cohort: pd.DataFrame) -> pd.DataFrame:
     owner = ranked.groupby("digest")["dataset"].transform("first")
     copies = owner[owner != ranked["dataset"]]
     cohort.loc[copies.index, "reason"] = "duplicate: of an image in " + copies
-    return cohort.assign(person=cohort["dataset"] + "/" + cohort["person"])
+    given = cohort.get("extra_site", pd.Series("", cohort.index))
+    return cohort.assign(
+        person=cohort["dataset"] + "/" + cohort["person"],
+        extra_site=given.where(given != "", cohort["dataset"]),
+    )
+
+
+def _with_site_left_out(cohort: pd.DataFrame, site: str) -> pd.DataFrame:
+    """Its cases form a split of their own. A site's name, or a data set's, selects them."""
+    sites = cohort.get("extra_site", cohort["dataset"])
+    there = (sites.str.upper() == site.upper()) | (cohort["dataset"] == site.lower())
+    usable = cohort["reason"] == ""
+    if not (there & usable).any():
+        known = ", ".join(sorted(set(sites[usable]) - {""})[:20])
+        raise KneemlError(f"params.yaml: leave_out names no site of this model. It has: {known}.")
+    also = usable & ~there & cohort["person"].isin(cohort.loc[there & usable, "person"])
+    return cohort.assign(
+        split=cohort["split"].mask(there & usable, OUTSIDE),
+        reason=cohort["reason"].mask(also, "the person is also at the site that is left out"),
+    )
 
 
 def part(cohort: pd.DataFrame, split: str) -> pd.DataFrame:

@@ -58,6 +58,10 @@ class Model(Section):
     task: TaskName = Field(description="xray or mri")
     dataset: Name | None = Field(None, description="one of `datasets`")
     datasets: list[Name] = Field([], description="or several of them")
+    shares: dict[Name, Annotated[float, Field(gt=0)]] = Field(
+        {}, description="of an epoch, for each of `datasets`; none follows their sizes"
+    )
+    leave_out: str | None = Field(None, description="a site that serves only as an outside test")
     label: Name = Field(description="grade, acl, meniscus, abnormal or label")
     classes: dict[str, Annotated[list[int], Field(min_length=1)]] = Field(
         min_length=2, max_length=5, description="each class's labels, from the lowest up"
@@ -69,6 +73,8 @@ class Model(Section):
     def _has_data(self) -> Self:
         if bool(self.dataset) == bool(self.datasets) or len({*self.sources}) < len(self.sources):
             raise ValueError("give either `dataset` or `datasets`, and name each data set once")
+        if self.shares and set(self.shares) != set(self.datasets):
+            raise ValueError("give a share for each of `datasets`, and for no other")
         return self
 
     @property

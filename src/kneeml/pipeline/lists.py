@@ -56,7 +56,9 @@ def enlist(
             instead = f", instead of {' and '.join(old.sources)}" if old.dataset != name else ""
             lines.append(f"{key} trains on {name}{instead}.")
             label = model.label if key == model_name else old.label
-            models[key] = old.model_copy(update={"dataset": name, "datasets": [], "label": label})
+            models[key] = old.model_copy(
+                update={"dataset": name, "datasets": [], "shares": {}, "label": label}
+            )
     write_values(workspace, {"datasets": datasets, "models": models})
     for other in retired:
         lines += remove(workspace, other)
@@ -100,7 +102,10 @@ def remove(workspace: Workspace, name: str) -> list[str]:
     models = {key: model for key, model in params.models.items() if model.sources != [name]}
     for key, model in models.items():
         others = [source for source in model.datasets if source != name]
-        models[key] = model.model_copy(update={"datasets": others})
+        shares = {source: share for source, share in model.shares.items() if source != name}
+        left_out = None if model.leave_out == name else model.leave_out
+        changes = {"datasets": others, "shares": shares, "leave_out": left_out}
+        models[key] = model.model_copy(update=changes)
     detector = {DETECTOR: None} if params.xray.preprocess.detector == name else {}
     write_values(
         workspace, {"datasets": datasets, "models": models, "detectors": detectors, **detector}

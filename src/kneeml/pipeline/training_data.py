@@ -18,7 +18,8 @@ def load_training_data(workspace: Workspace, params: Params, name: str) -> Train
         if (wanted := theirs.preprocess.model_dump(exclude={"detector"})) != ours:
             raise KneemlError(
                 f"params.yaml: {name} starts from {model.start_from}, which needs {wanted} under "
-                f"{model.task}.preprocess. Set that, or start from another model."
+                f"{model.task}.preprocess. Set that, as `kneeml preset cpu` does for the starter, "
+                "or start from another model."
             )
         # Its weights fit its own network alone.
         recipe = section.recipe.model_copy(update={"network": theirs.recipe.network})

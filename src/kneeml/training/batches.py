@@ -22,6 +22,8 @@ class Cases(Dataset[tuple[Tensor, Tensor]]):
     labels: NDArray[np.int64]
     views: list[int] | None = None
     """Which parts of each case to take, if not all."""
+    chances: NDArray[np.float64] | None = None
+    """Of being drawn, if they differ."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -34,12 +36,18 @@ class Cases(Dataset[tuple[Tensor, Tensor]]):
 class EpochSampler(Sampler[int]):
     """Every case once, and bootstrap draws that bring each class up to the largest.
 
-    An epoch is `share` of such a round.
+    An epoch is `share` of such a round. With `chances`, all of it is drawn by those instead.
     """
 
     def __init__(
-        self, labels: NDArray[np.int64], oversample: bool, seed: int, share: float = 1
+        self,
+        labels: NDArray[np.int64],
+        oversample: bool,
+        seed: int,
+        share: float = 1,
+        chances: NDArray[np.float64] | None = None,
     ) -> None:
+        self.chances = chances
         self.members = [np.flatnonzero(labels == label) for label in np.unique(labels)]
         self.least = max(map(len, self.members)) if oversample else 0
         self.seed, self.epoch, self.share = seed, 0, share
@@ -52,6 +60,8 @@ class EpochSampler(Sampler[int]):
 
     def __iter__(self) -> Iterator[int]:
         random = np.random.default_rng([self.seed, self.epoch])
+        if self.chances is not None:
+            return map(int, random.choice(len(self.chances), len(self), p=self.chances))
         rounds = []
         for _ in range(math.ceil(self.share)):
             extra = [random.choice(m, max(self.least - len(m), 0)) for m in self.members]

@@ -2,13 +2,14 @@
 
 import gc
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from kneeml.data.arrays import Arrays
 from kneeml.data.cohort import hash_cases
@@ -54,6 +55,18 @@ class TrainingData:
         labels = rows[f"label_{self.model.label}" if every_label else "truth"].astype(int)
         return Cases(self.arrays, rows["row"].to_numpy(), np.array(labels, np.int64), self.views)
 
+    def chances(self, recipe: BaseRecipe) -> NDArray[np.float64]:
+        """Each data set gets its share. Within one, oversampling gives each class as much."""
+        every_label = recipe.learns_every_label()
+        rows = self.train if every_label else self.train[self.train["truth"] >= 0]
+        weights = pd.Series(1.0, rows.index)
+        if recipe.train.oversample:
+            labels = self.cases(rows, every_label).labels
+            weights /= weights.groupby([rows["dataset"], labels]).transform("size")
+        weights /= weights.groupby(rows["dataset"]).transform("sum")
+        weights *= rows["dataset"].map(self.model.shares)
+        return np.asarray(weights / weights.sum())
+
     def fit(
         self,
         recipe: BaseRecipe,
@@ -63,6 +76,8 @@ class TrainingData:
     ) -> Fitted:
         gc.collect()  # Lightning's cycles hold an earlier training's network and optimiser.
         train, val = self.cases(self.train, recipe.learns_every_label()), self.cases(self.val)
+        if self.model.shares:
+            train = replace(train, chances=self.chances(recipe))
         create = partial(self.objective, recipe)
         return fit(create, train, val, recipe.train, on_epoch, checkpoint, scale)
 
@@ -75,6 +90,7 @@ class TrainingData:
             self._contents,
             self.section.model_dump(include={"preprocess", "recipe"}),
             self.model.classes,
+            self.model.shares,
             self.start and self.start.model_id,
             *more,
         ]

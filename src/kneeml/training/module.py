@@ -54,7 +54,8 @@ class Module(lightning.LightningModule):
     def train_dataloader(self) -> DataLoader[tuple[Tensor, Tensor]]:
         params, ranks = self.params, self.trainer.world_size
         labels, size = self.train_cases.labels, params.batch_size
-        whole = EpochSampler(labels, params.oversample, params.seed, params.epoch_share)
+        chances = self.train_cases.chances
+        whole = EpochSampler(labels, params.oversample, params.seed, params.epoch_share, chances)
         # A loader's workers draw their first batches before Lightning sets the epoch.
         whole.set_epoch(len(self.history))
         own = whole if ranks == 1 else RankSampler(whole, size, self.global_rank, ranks)

@@ -2,7 +2,14 @@
 
 import json
 
-from kneeml.data.cohort import hash_training_data, is_phantom, load_arrays, load_cohort, part
+from kneeml.data.cohort import (
+    OUTSIDE,
+    hash_training_data,
+    is_phantom,
+    load_arrays,
+    load_cohort,
+    part,
+)
 from kneeml.data.manifest import SPLITS, prefixed, write_csv
 from kneeml.errors import KneemlError
 from kneeml.files import write_whole
@@ -24,4 +31,6 @@ def cohort(workspace: Workspace, name: str) -> None:
     write_whole(files.training_data, json.dumps(described, indent=2))
     write_csv(cases.drop(columns=prefixed(cases, "file_")), files.cohort)
     counts = ", ".join(f"{len(part(cases, split))} in {split}" for split in SPLITS)
+    if model.leave_out:
+        counts += f", and {len(part(cases, OUTSIDE))} at {model.leave_out}, which is left out"
     print(f"{' against '.join(model.classes)}: {counts}.")
