@@ -17,8 +17,9 @@ TOP = """# Reference
 
 ## Commands
 
-`dvc repro` runs the pipeline. MODEL is a registered name or a `models:/` URI, and for `predict`,
-`evaluate` and `explain` it can be a package's folder. `kneeml --version` names the release.
+`dvc repro` runs the pipeline. MODEL is `starter`, a registered name or a `models:/` URI.
+For `predict`, `evaluate`, `explain` and `adapt` it can be a package's folder.
+`kneeml --version` names the release.
 
 | Command | Does |
 |---|---|"""

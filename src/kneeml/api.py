@@ -2,19 +2,25 @@
 
 import json
 from collections.abc import Mapping
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from kneeml.errors import KneemlError
 from kneeml.params.load import check_selection
+from kneeml.prediction.batches import score_batch
 from kneeml.prediction.inputs import Input, cases_of
 from kneeml.prediction.packages import load_predictor
-from kneeml.prediction.scoring import score
 from kneeml.tracking.lookup import find_package
 from kneeml.workspace import Workspace
+
+if TYPE_CHECKING:
+    from kneeml.reporting.explainer import Explainer
 
 Place = str | PathLike[str]
 
@@ -39,9 +45,22 @@ class Model:
 
     def predict(self, path: Input, *more: Input, side: str | None = None) -> pd.DataFrame:
         """A row for each knee or exam in these inputs, as `kneeml predict` gives."""
-        cases = cases_of(self._settings, [path, *more])
-        answers = score(self._predictor, cases.assign(side=side) if side else cases)
-        return answers.reset_index(drop=True)
+        cases = cases_of(self._settings, [path, *more], side)
+        return score_batch(self._package, self._predictor, cases)[0]
+
+    def embed(self, path: Input, *more: Input, side: str | None = None) -> NDArray[np.float32]:
+        """The features that the classifier reads, for each row of `predict`. NaN if refused."""
+        return self._explainer.features(cases_of(self._settings, [path, *more], side))
+
+    def explain(self, path: Input, *more: Input, side: str | None = None) -> NDArray[np.float32]:
+        """A heat map from 0 to 1 of the evidence for each row of `predict`. NaN if refused."""
+        return self._explainer.heat_maps(cases_of(self._settings, [path, *more], side))
+
+    @cached_property
+    def _explainer(self) -> "Explainer":
+        from kneeml.reporting.explainer import Explainer  # It loads torch.
+
+        return Explainer(self._name, self._package)
 
     def evaluate(
         self,
@@ -64,7 +83,7 @@ class Model:
 
 
 def load_model(model: Place, workspace: Place = ".") -> Model:
-    """A registered name's champion, a `models:/` URI, or a package's folder, from a workspace."""
+    """`starter`; or a workspace's registered name, `models:/` URI or package folder."""
     if not Path(workspace).is_dir():
         raise KneemlError(f"{workspace} is no folder. Name a workspace.")
     return Model(str(model), find_package(Workspace(Path(workspace)), str(model)).absolute())

@@ -148,16 +148,18 @@ def writing_folder(folder: Path, kind: Kind, inputs: Iterable[Path] = ()) -> Ite
 
 
 @contextmanager
-def writing_file(path: Path, opening: bytes, inputs: Iterable[Path] = ()) -> Iterator[Path]:
+def writing_file(
+    path: Path, opening: bytes | None = None, inputs: Iterable[Path] = ()
+) -> Iterator[Path]:
     """Where to write a file that then takes the path's place. See `Kind` for `opening`."""
     if not path.parent.is_dir():
         raise KneemlError(f"The folder of {path} does not exist. Create it.")
     if path.exists() and not path.is_file():
         what = "a folder" if path.is_dir() else "no plain file"
-        raise KneemlError(f"{path} is {what}. Name a file, or leave out -o to print the result.")
+        raise KneemlError(f"{path} is {what}. Name a file, or leave the option out.")
     path = path.resolve()
     # An empty file, as mktemp leaves it, holds nothing to lose.
-    kind = Kind(path.name, (path.name,), opening + rb"|\Z")
+    kind = Kind(path.name, (path.name,), opening + rb"|\Z" if opening else rb"\Z")
     with writing_folder(path.parent, kind, inputs) as draft:
         yield draft / path.name
 

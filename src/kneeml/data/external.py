@@ -7,21 +7,31 @@ import pandas as pd
 
 from kneeml.data.index import build_manifest
 from kneeml.data.manifest import UNREADABLE, prefixed, used
+from kneeml.data.readers.archive import unzip
 from kneeml.data.readers.new_source import settled, table_advice
 from kneeml.data.readers.source import Source
 from kneeml.data.summary import nameless
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
 from kneeml.params.schema import AS_IT_IS, Model, Selection, Split
+from kneeml.runtime.settings import Settings
+
+
+def unpacked(path: Path, scratch: Path) -> Path:
+    if not path.exists():
+        raise KneemlError(f"{path} does not exist. Check the path.")
+    is_zip = path.is_file() and path.suffix.lower() == ".zip"
+    return unzip(path, scratch) if is_zip else path
 
 
 def read_external(
-    place: Path, shown: Path, model: Model, select: Selection = AS_IT_IS
+    place: Path, shown: Path, settings: Settings, select: Selection = AS_IT_IS
 ) -> tuple[pd.DataFrame, Source, list[str]]:
     """A manifest with each case's `truth`, its source, and notes.
 
     Unreadable cases stay in, so that the model refuses them and they are counted.
     """
+    model = Model(task=settings.task, dataset="new", label=settings.label, classes=settings.classes)
     sources = task_named(model.task).reader
     if (source := sources.read_source(place, select)) is None:
         advice = table_advice(place, select) or " Check the path."

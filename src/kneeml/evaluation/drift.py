@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import ks_2samp
 
+Traits = Mapping[str, Sequence[float]]
 MIN_CASES = 20
 CHANCE, DISTANCE = 0.001, 0.2
 """A trait drifts when its Kolmogorov-Smirnov test is below the one and above the other."""
@@ -23,16 +23,22 @@ def image_statistics(array: NDArray[np.uint8]) -> dict[str, float]:
     return {key: round(float(value), 3) for key, value in found.items()}
 
 
-def drift_warnings(
-    reference: Mapping[str, Sequence[float]], new: Mapping[str, Sequence[float]]
-) -> list[str]:
-    warnings = []
-    for name, values in new.items():
-        test = ks_2samp(reference[name], values, method="asymp")
-        if test.pvalue < CHANCE and test.statistic > DISTANCE:
-            warnings.append(
-                f"Drift in {name}: the median of the latest {len(values)} cases is "
-                f"{np.median(values):.3g}, against {np.median(reference[name]):.3g} when the model "
-                f"was made (Kolmogorov-Smirnov distance {test.statistic:.2f})."
-            )
-    return warnings
+def drifted(reference: Traits, new: Traits) -> dict[str, float]:
+    """The Kolmogorov-Smirnov distance of each trait that has drifted."""
+    from scipy.stats import ks_2samp  # It takes longer to load than a few knees take to grade.
+
+    tests = {name: ks_2samp(reference[name], new[name], method="asymp") for name in new}
+    return {
+        name: float(test.statistic)
+        for name, test in tests.items()
+        if test.pvalue < CHANCE and test.statistic > DISTANCE
+    }
+
+
+def drift_warnings(reference: Traits, new: Traits) -> list[str]:
+    return [
+        f"Drift in {name}: the median of the latest {len(new[name])} cases is "
+        f"{np.median(new[name]):.3g}, against {np.median(reference[name]):.3g} when the model "
+        f"was made (Kolmogorov-Smirnov distance {distance:.2f})."
+        for name, distance in drifted(reference, new).items()
+    ]

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 RESAMPLES = 2000
 TITLES = {"auc": "AUC", "accuracy": "Accuracy", "f1": "F1", "kappa": "Quadratic kappa"}
 TITLES |= {"sensitivity": "Sensitivity", "specificity": "Specificity"}
+TITLES |= {"auc_kl0_kl2": "AUC, KL-0 against KL-2", "auc_kl2_or_worse": "AUC, KL-2 or worse"}
 Floats = NDArray[np.float64]
 
 
@@ -80,6 +81,11 @@ def every_class(scores: ArrayLike) -> Floats:
     return found if found.ndim == 2 else np.c_[1 - found, found]
 
 
+def scores_from(each: Floats) -> Floats:
+    """The reverse of `every_class`."""
+    return each[:, 1] if each.shape[1] == 2 else each
+
+
 def estimate(values: Floats, confidence: float = 0.95) -> Estimate:
     """The sample's value with a percentile interval, over resamples in which it is defined."""
     tail = (1 - confidence) / 2
@@ -92,6 +98,19 @@ def measure(
 ) -> dict[str, Estimate]:
     found = figures(truth, scores, called, resample(people))
     return {name: estimate(values) for name, values in found.items()}
+
+
+def grade_contrasts(
+    truth: NDArray[np.int64], each: Floats, people: ArrayLike
+) -> dict[str, Estimate]:
+    """Of five KL grades, the two yes-or-no questions that papers report."""
+    definite, found = each[:, 2:].sum(axis=1), {}
+    questions = {"auc_kl0_kl2": np.isin(truth, [0, 2]), "auc_kl2_or_worse": truth >= 0}
+    for name, kept in questions.items():
+        if len(set(truth[kept] >= 2)) == 2:
+            weights = resample(np.asarray(people)[kept])
+            found[name] = estimate(auc(truth[kept] >= 2, definite[kept], weights))
+    return found
 
 
 def auc_difference(

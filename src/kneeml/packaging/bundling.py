@@ -33,9 +33,7 @@ def write_bundle(
 ) -> Bundle:
     """The calibration in `settings` is replaced, and its precision is only tried."""
     exact, quick = folder / NETWORK_FILE, folder / int8_file(NETWORK_FILE)
-    sample = torch.tensor(np.stack([arrays[row] for row in np.resize(val["row"], CASES_COMPARED)]))
-    export_onnx(objective, sample[:2], objective.outputs, exact)
-    check_agreement(objective, open_session(exact), sample)
+    write_network(folder, objective, arrays, val)
 
     def logits_of(network: Path) -> NDArray[np.float64]:
         session, views = open_session(network), settings.test_views
@@ -53,14 +51,30 @@ def write_bundle(
             quick.unlink()
         print(f"{figures}. So {precision} is served.")
 
-    stated = served.scores.max(axis=1) if served.scores.ndim == 2 else served.scores
-    seen = [image_statistics(arrays[row]) for row in _spread(train, CASES_DESCRIBED)]
-    Reference(
-        dict(zip(input_keys(val), stated.round(4).tolist(), strict=True)),
-        {key: [case[key] for case in seen] for key in seen[0]},
-    ).save(folder)
+    describe(arrays, train, val, served).save(folder)
     return Bundle.seal(
         folder, replace(settings, calibration=served.calibration, precision=precision)
+    )
+
+
+def write_network(folder: Path, objective: Objective, arrays: Arrays, cases: pd.DataFrame) -> None:
+    rows = np.resize(cases["row"], CASES_COMPARED)
+    sample = torch.tensor(np.stack([arrays[row] for row in rows]))
+    export_onnx(objective, sample[:2], objective.outputs, folder / NETWORK_FILE)
+    check_agreement(objective, open_session(folder / NETWORK_FILE), sample)
+
+
+def describe(
+    arrays: Arrays, train: pd.DataFrame, val: pd.DataFrame, served: Calibrated
+) -> Reference:
+    """`served` holds the network's logits of `val`."""
+    stated = served.scores
+    if stated.ndim == 2:
+        stated = stated[np.arange(len(val)), served.called]
+    seen = [image_statistics(arrays[row]) for row in _spread(train, CASES_DESCRIBED)]
+    return Reference(
+        dict(zip(input_keys(val), stated.round(4).tolist(), strict=True)),
+        {key: [case[key] for case in seen] for key in seen[0]},
     )
 
 

@@ -11,7 +11,7 @@ from kneeml.packaging.isolated import score_alone
 from kneeml.packaging.stability import measure_stability
 from kneeml.params.schema import Gate
 from kneeml.prediction.packages import is_intact, settings_of
-from kneeml.prediction.provenance import Reference, input_keys, was_trained_on
+from kneeml.prediction.provenance import Reference, can_be_judged, input_keys, with_held_out
 from kneeml.prediction.scoring import scores_of
 
 
@@ -22,7 +22,7 @@ def run_gate(
     if not is_intact(package):
         return {"intact": Verdict(False, "its files have changed since it was packaged", False)}
     verdicts = {"intact": Verdict(True, "its files match its id")}
-    if (cases := cases[~was_trained_on(package, cases)]).empty:
+    if (cases := cases[can_be_judged(package, cases)]).empty:
         raise KneemlError("This version trained on all of today's validation people. Add others.")
     try:
         answers = score_alone(package, cases)
@@ -31,7 +31,7 @@ def run_gate(
     verdicts["loads"] = Verdict(True, "in a process that can import neither kneeml nor torch")
     refused = (scores := scores_of(answers)).isna()
     verdicts["answers"] = rules.judge_refusals(cases, refused, params)
-    scored = cases.assign(challenger=scores)[~refused]
+    scored = cases.assign(challenger=with_held_out(package, cases, scores))[~refused]
     verdicts["floor"] = rules.judge_floor(scored, params)
     if not rules.lacks_a_class(scored):
         measured = measure_stability(package, scored)
@@ -65,9 +65,10 @@ def _against_champion(
             return Verdict(False, "a model of phantoms never replaces one of real data")
         if (new.task, new.label, new.classes) != (old.task, old.label, old.classes):
             return Verdict(False, "the champion has other classes; use another name for this one")
-        unseen = cases[~was_trained_on(champion, cases)]
+        unseen = cases[can_be_judged(champion, cases)]
         if len(unseen):
-            unseen = unseen.assign(champion=scores_of(score_alone(champion, unseen)))
+            scores = scores_of(score_alone(champion, unseen))
+            unseen = unseen.assign(champion=with_held_out(champion, unseen, scores))
             unseen = unseen.dropna(subset="champion")
     except (KneemlError, OSError, ValueError) as error:
         detail = f"the champion is broken ({error}). Restore it, or use `kneeml promote --force`"

@@ -20,7 +20,7 @@ Input = Any
 An exam's views come as a dict."""
 
 
-def cases_of(settings: Settings, given: Iterable[Input]) -> pd.DataFrame:
+def cases_of(settings: Settings, given: Iterable[Input], side: str | None = None) -> pd.DataFrame:
     names = preprocessor_for(settings.task).inputs(settings.preprocess)
     rows: list[dict[Any, Any]] = []
     for number, item in enumerate(_flattened(given)):
@@ -34,7 +34,8 @@ def cases_of(settings: Settings, given: Iterable[Input]) -> pd.DataFrame:
             raise KneemlError(f"This model reads no {unknown[0]}. Use the keys {names}.")
         row = {f"file_{key}": _as_file(value, settings.task) for key, value in files.items()}
         rows.append({"case": str(number), **row})
-    return pd.DataFrame(rows, dtype=object).fillna("")
+    cases = pd.DataFrame(rows, dtype=object).fillna("")
+    return cases.assign(side=side) if side else cases
 
 
 def _flattened(given: Iterable[Input]) -> Iterator[Any]:

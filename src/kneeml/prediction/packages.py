@@ -14,6 +14,10 @@ from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.settings import Settings
 from kneeml.serving.code import hash_code
 
+STARTER = Path(__file__).parents[1] / "starter"
+"""The model that ships with kneeml. It is a bundle alone, which the installed runtime runs."""
+CARD_FILE = "MODEL_CARD.md"
+
 
 def settings_of(package: Path) -> Settings:
     return Settings.load(package / BUNDLE)
@@ -28,7 +32,7 @@ def open_bundle(package: Path) -> Bundle:
     folder, settings = package / BUNDLE, settings_of(package)
     if settings.format == 1:
         return Bundle(folder, settings, checked_id(folder, hash_release_1(package, folder)))
-    if hash_code(_code_of(package)) != settings.code:
+    if settings.code and hash_code(_code_of(package)) != settings.code:
         raise has_changed(package)
     return Bundle.load(folder)
 
@@ -46,10 +50,11 @@ def load_predictor(package: Path, threads: int = 1) -> Predictor:
 
     One thread is the default, since scoring cases side by side uses cores better.
     """
-    bundle, code = open_bundle(package), _code_of(package).absolute()
+    bundle = open_bundle(package)
     try:
-        if bundle.settings.code == hash_code():
+        if bundle.settings.format > 1 and bundle.settings.code in ("", hash_code()):
             return Predictor(bundle, threads)
+        code = _code_of(package).absolute()
         if bundle.settings.format == 1:
             # Its imports name its folder, which may have been loaded from a package that is gone.
             for name in [name for name in sys.modules if name.startswith(code.name)]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import pandas as pd
@@ -22,6 +22,8 @@ class Reference:
     """Of validation cases, from training's own arrays, by `input_keys`."""
     traits: dict[str, list[float]]
     """Of a sample of the training cases."""
+    held_out: dict[str, list[float]] = field(default_factory=dict)
+    """Of an adapted model: each class's probability for its own cases, from cross-validation."""
 
     def save(self, folder: Path) -> None:
         (folder / REFERENCE_FILE).write_text(json.dumps(asdict(self)))
@@ -60,6 +62,19 @@ def was_trained_on(package: Path, cases: pd.DataFrame) -> "pd.Series[bool]":
         may_be_theirs = (datasets == dataset) | (dataset not in set(datasets))
         seen |= may_be_theirs & _people(cases).isin(hashes)
     return seen
+
+
+def can_be_judged(package: Path, cases: pd.DataFrame) -> "pd.Series[bool]":
+    """For each case, whether the model has an answer that it gave without knowing the label."""
+    is_held_out = input_keys(cases).isin(Reference.load(package).held_out.keys())
+    return is_held_out | ~was_trained_on(package, cases)
+
+
+def with_held_out(package: Path, cases: pd.DataFrame, scores: pd.Series) -> pd.Series:
+    """The scores, with those from cross-validation for the cases that the model was adapted on."""
+    stored = Reference.load(package).held_out
+    held = input_keys(cases).map({key: p[1] if len(p) == 2 else p for key, p in stored.items()})
+    return scores.mask(held.notna() & scores.notna(), held) if stored else scores
 
 
 def _read_trained_on(package: Path) -> tuple[dict[str, set[str]], set[str]]:

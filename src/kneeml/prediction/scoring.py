@@ -1,8 +1,9 @@
 """Scoring a table of cases, and matching the answers to labels."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import pandas as pd
 
@@ -10,17 +11,24 @@ from kneeml.data.manifest import CaseReader, prefixed
 from kneeml.errors import InternalError, Refusal
 from kneeml.progress import progress_bar
 from kneeml.runtime.answer import Answer
+from kneeml.runtime.case import Case
 from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.sessions import cores
 
+T = TypeVar("T")
 
-def answer(predictor: Predictor, row: Mapping[Any, str]) -> list[Answer]:
+
+def read_and_answer(predictor: Predictor, row: Mapping[Any, str]) -> tuple[Case, list[Answer]]:
     """For a row that names a case's files."""
     try:
         case = CaseReader().read(row)
     except Refusal as refusal:
-        return [predictor.refuse(row["case"], str(refusal))]
-    return predictor.predict(case)
+        return Case({}, source=row["case"]), [predictor.refuse(row["case"], str(refusal))]
+    return case, predictor.predict(case)
+
+
+def answer(predictor: Predictor, row: Mapping[Any, str]) -> list[Answer]:
+    return read_and_answer(predictor, row)[1]
 
 
 def require_no_error(answers: pd.DataFrame) -> None:
@@ -29,19 +37,36 @@ def require_no_error(answers: pd.DataFrame) -> None:
         raise InternalError(f"{len(reasons)} cases got no answer ({reasons.iloc[0]})")
 
 
-def score(predictor: Predictor, cases: pd.DataFrame) -> pd.DataFrame:
-    """The answers, indexed as the cases that they answer."""
+def answer_all(
+    predictor: Predictor, cases: pd.DataFrame, keep: Callable[[Case, list[Answer]], T]
+) -> list[T]:
+    """What `keep` takes from each case and its answers, so that no image stays in memory."""
 
-    def rows_of(case: Mapping[Any, str]) -> list[dict[str, Any]]:
-        return [found.row(predictor.columns) for found in answer(predictor, case)]
+    def kept(row: Mapping[Any, str]) -> T:
+        return keep(*read_and_answer(predictor, row))
 
-    rows, index = [], []
+    found = []
     with ThreadPoolExecutor(cores()) as pool, progress_bar("Scoring", len(cases), "case") as bar:
-        for case, its in zip(cases.index, pool.map(rows_of, cases.to_dict("records")), strict=True):
-            rows += its
-            index += [case] * len(its)
+        for its in pool.map(kept, cases.to_dict("records")):
+            found.append(its)
             bar.update()
+    return found
+
+
+def as_table(predictor: Predictor, cases: pd.DataFrame, each: list[list[Answer]]) -> pd.DataFrame:
+    """Each case's answers, indexed as the cases that they answer."""
+    rows = [found.row(predictor.columns) for answers in each for found in answers]
+    index = cases.index.repeat([len(answers) for answers in each])
     return pd.DataFrame(rows, index, predictor.columns, dtype=object)
+
+
+def without_arrays(answers: list[Answer]) -> list[Answer]:
+    return [replace(found, array=None) for found in answers]
+
+
+def score(predictor: Predictor, cases: pd.DataFrame) -> pd.DataFrame:
+    each = answer_all(predictor, cases, lambda _, answers: without_arrays(answers))
+    return as_table(predictor, cases, each)
 
 
 def one_per_case(answers: pd.DataFrame) -> pd.DataFrame:

@@ -10,9 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from kneeml.data.cohort import folds
-from kneeml.data.external import read_external
+from kneeml.data.external import read_external, unpacked
 from kneeml.data.manifest import used, write_csv
-from kneeml.data.readers.archive import unzip
 from kneeml.data.summary import left_out, nameless
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
@@ -20,7 +19,7 @@ from kneeml.evaluation.metrics import TITLES
 from kneeml.evaluation.threshold import refit_threshold
 from kneeml.files import write_whole
 from kneeml.outputs import Kind, writing_folder
-from kneeml.params.schema import AS_IT_IS, Gate, Model, Selection
+from kneeml.params.schema import AS_IT_IS, Gate, Selection
 from kneeml.prediction.packages import load_predictor, settings_of
 from kneeml.prediction.provenance import Reference, was_trained_on
 from kneeml.prediction.scoring import answer, score, worst_per_case
@@ -42,12 +41,10 @@ EVALUATION = Kind(
 def evaluate(
     name: str, package: Path, path: Path, folder: Path, select: Selection = AS_IT_IS
 ) -> list[str]:
-    if not path.exists():
-        raise KneemlError(f"{path} does not exist. Check the path.")
-    with TemporaryDirectory() as scratch, writing_folder(folder, EVALUATION, [path]) as draft:
-        is_zip = path.is_file() and path.suffix.lower() == ".zip"
-        place = unzip(path, Path(scratch)) if is_zip else path
-        lines = _write(name, package, place, path, draft, select)
+    with TemporaryDirectory() as scratch:
+        place = unpacked(path, Path(scratch))
+        with writing_folder(folder, EVALUATION, [path]) as draft:
+            lines = _write(name, package, place, path, draft, select)
     return [*lines, f"See {folder / 'report.html'}"]
 
 
@@ -55,10 +52,7 @@ def _write(
     name: str, package: Path, place: Path, shown: Path, folder: Path, select: Selection
 ) -> list[str]:
     settings = settings_of(package)
-    model = Model.model_validate(
-        {key: getattr(settings, key) for key in ("task", "label", "classes")} | {"dataset": "new"}
-    )
-    manifest, source, cautions = read_external(place, shown, model, select)
+    manifest, source, cautions = read_external(place, shown, settings, select)
     overlap = _overlap(package, used(manifest))
     manifest.loc[overlap.index, "reason"] = overlap
     if len(overlap):
@@ -115,7 +109,7 @@ def _write(
         *(f"Left out, {kind}: {count}" for kind, count in left_out(manifest).items()),
         f"{figures['cases']} {unit} scored and {figures['refused']} refused, with 95% intervals:",
     ]
-    lines += [f"  {TITLES[key]:<17}{found}" for key, found in results.estimates.items()]
+    lines += [f"  {TITLES[key]:<24}{found}" for key, found in results.estimates.items()]
     if results.phantom:
         lines.append("The model was trained on PHANTOMS.")
     return lines + cautions

@@ -1,67 +1,20 @@
 """Grad-CAM of a user's files, for several models side by side."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
-import torch
 from PIL import Image
 
-from kneeml.data.manifest import CaseReader
 from kneeml.data.sheets.page import Tile, write_sheet
-from kneeml.errors import InternalError, KneemlError, Refusal
-from kneeml.models.attribution import attribute
+from kneeml.errors import KneemlError, Refusal
 from kneeml.outputs import Kind, output_in, writing_folder
-from kneeml.packaging.onnx_export import check_agreement
 from kneeml.prediction.cases import find_cases
-from kneeml.prediction.packages import load_predictor
 from kneeml.progress import progress_bar
-from kneeml.reporting.overlays import Heat, over_case, side_by_side
-from kneeml.runtime.answer import Answer
-from kneeml.runtime.bundle import BUNDLE
-from kneeml.runtime.sessions import open_session
-from kneeml.runtime.settings import NETWORK_FILE
-from kneeml.training.weights import Trained
+from kneeml.reporting.explainer import Explainer
+from kneeml.reporting.overlays import side_by_side
 
 EXPLANATIONS = Kind("explain", files=("1.html",), opening=rb".*<title>Explanations, page 1<")
-
-
-class Explainer:
-    def __init__(self, name: str, package: Path) -> None:
-        self.name, self.predictor = name, load_predictor(package)
-        self.settings, self.objective = self.predictor.settings, Trained.require(package).restore()
-        self._network = open_session(package / BUNDLE / NETWORK_FILE)
-
-    def heat(self, answer: Answer) -> Heat:
-        """Where in the answer's array the evidence for its prediction lies."""
-        assert answer.array is not None
-        assert answer.prediction
-        inputs = torch.tensor(answer.array[None])
-        check_agreement(self.objective, self._network, inputs)
-        called = list(self.settings.classes).index(answer.prediction)
-        return attribute(self.objective, inputs, torch.tensor([called]))[0][0].numpy()
-
-    def panels(self, row: Mapping[Any, str]) -> dict[str, tuple[Image.Image, str]]:
-        """A picture and a caption for each knee, by its side, or for the exam."""
-        answers = self.predictor.predict(CaseReader().read(row))
-        if answers[0].status == "error":
-            raise InternalError(answers[0].reason)
-        if all(answer.status != "ok" for answer in answers):
-            raise Refusal(answers[0].reason)
-        panels = {}
-        for answer in answers:
-            if answer.prediction:
-                image = over_case(CaseReader().read(row), answer, self.heat(answer))
-                chance = answer.probabilities[answer.prediction]
-                said = [f"{self.name}: {answer.prediction} (probability {chance:.2f})"]
-            else:
-                image, said = (
-                    Image.new("L", (240, 240)),
-                    [f"{self.name} refused it: {answer.reason}"],
-                )
-            panels[answer.side or ""] = image, "; ".join([*said, *answer.warnings])
-        return panels
 
 
 def explain(packages: Sequence[tuple[str, Path]], paths: Sequence[Path], folder: Path) -> Path:

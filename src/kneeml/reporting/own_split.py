@@ -28,7 +28,9 @@ def write_report(
     name: str,
     results: Results,
     cohort: pd.DataFrame,
+    outside: Results | None,
 ) -> None:
+    """`outside` holds the results at the site that was left out."""
     model, files = params.models[name], workspace.model(name)
     record, search = RunRecord.load(files.run), json.loads(files.search.read_text())
     abouts = {source: About.load(workspace.dataset(source).about) for source in model.sources}
@@ -41,6 +43,8 @@ def write_report(
     parts = {split: part(cohort, split) for split in SPLITS}
     refusals = pd.concat([parts["train"], parts["val"]])["refusal"]
     write_csv(results.predictions(), folder / "predictions.csv")
+    if outside:
+        write_csv(outside.predictions(), folder / "outside_predictions.csv")
     write_page(
         folder,
         "report.html",
@@ -48,6 +52,7 @@ def write_report(
         look_into(objective, results, arrays),
         params.gate.subgroups,
         {"curves": draw_curves(record), **searched},
+        {f"{model.leave_out}, which was left out of training": outside} if outside else None,
         name=name,
         heading="Test results",
         origin=f"the test split of {' and '.join(model.sources)}",

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from kneeml.data.sheets.page import Tile
@@ -20,6 +19,9 @@ from kneeml.reporting.plots import (
     titled,
 )
 from kneeml.reporting.results import Results
+from kneeml.reporting.templates import render
+
+SITE_FIGURES = ("auc", "accuracy", "kappa", "sensitivity", "specificity")
 
 
 def write_page(
@@ -29,6 +31,7 @@ def write_page(
     insight: Insight | None,
     columns: Sequence[str],
     more_plots: Mapping[str, Figure],
+    more_sites: Mapping[str, Results] | None = None,
     **context: Any,
 ) -> None:
     """`columns` names the subgroups, and `context` is the template's own."""
@@ -47,13 +50,13 @@ def write_page(
         save_svg(figure, folder / f"{name}.svg")
         plots[name] = base64.b64encode((folder / f"{name}.svg").read_bytes()).decode()
 
-    environment = Environment(
-        loader=PackageLoader("kneeml.reporting", "."), autoescape=True, undefined=StrictUndefined
-    )
-    html = environment.get_template(template).render(
+    html = render(
+        template,
         results=results,
         figures=results.figures(),
         subgroups=results.subgroups(columns),
+        sites=results.by_site() | dict(more_sites or {}),
+        site_figures=[key for key in SITE_FIGURES if key in results.estimates],
         plots=plots,
         titles=TITLES,
         insight=insight,

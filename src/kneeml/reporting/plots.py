@@ -31,7 +31,7 @@ def titled(title: str, phantom: bool) -> str:
 
 
 def draw_roc(results: Results) -> Figure:
-    figure, axes = _square("ROC", results, "1 - specificity", "Sensitivity")
+    figure, axes = _square(titled("ROC", results.phantom), "1 - specificity", "Sensitivity")
     axes.plot([0, 1], [0, 1], ":", color="grey")
     if results.threshold is None:
         for number in np.unique(results.truth):
@@ -50,7 +50,9 @@ def draw_roc(results: Results) -> Figure:
 
 def draw_calibration(results: Results) -> Figure:
     observed = f"Share that is {'right' if results.threshold is None else results.classes[1]}"
-    figure, axes = _square("Calibration", results, "Predicted probability", observed)
+    figure, axes = _square(
+        titled("Calibration", results.phantom), "Predicted probability", observed
+    )
     said, seen, _ = reliability(*results.claims())
     axes.plot([0, 1], [0, 1], ":", color="grey")
     axes.plot(said, seen, "o-")
@@ -58,15 +60,22 @@ def draw_calibration(results: Results) -> Figure:
 
 
 def draw_confusion(results: Results) -> Figure:
-    figure, axes = _square("Confusion", results, "Predicted", "True")
-    numbers = range(len(results.classes))
-    counts = confusion_matrix(results.truth, results.called, labels=numbers)
+    title = titled("Confusion", results.phantom)
+    return draw_counts(results.truth, results.called, results.classes, title)
+
+
+def draw_counts(
+    truth: NDArray[np.int64], called: NDArray[np.int64], classes: list[str], title: str
+) -> Figure:
+    figure, axes = _square(title, "Predicted", "True")
+    numbers = range(len(classes))
+    counts = confusion_matrix(truth, called, labels=numbers)
     axes.imshow(counts, cmap="Blues", vmin=0)
     for (row, column), count in np.ndenumerate(counts):
         colour = "white" if count > counts.max() / 2 else "black"
         axes.text(column, row, str(count), ha="center", va="center", color=colour, size=12)
-    axes.set_xticks(numbers, results.classes)
-    axes.set_yticks(numbers, results.classes)
+    axes.set_xticks(numbers, classes)
+    axes.set_yticks(numbers, classes)
     return figure
 
 
@@ -112,10 +121,10 @@ def draw_search(search: Mapping[str, Any], phantom: bool) -> Figure:
     return figure
 
 
-def _square(title: str, results: Results, across: str, up: str) -> tuple[Figure, Axes]:
+def _square(title: str, across: str, up: str) -> tuple[Figure, Axes]:
     figure = Figure((3.4, 3.4), layout="constrained")
     axes = figure.subplots()
-    axes.set(title=titled(title, results.phantom), xlabel=across)
+    axes.set(title=title, xlabel=across)
     axes.set_ylabel(up)
     axes.spines[["top", "right"]].set_visible(False)
     return figure, axes

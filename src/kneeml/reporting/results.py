@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from kneeml.data.manifest import prefixed
 from kneeml.errors import KneemlError
 from kneeml.evaluation.calibration import calibration_error, claims
-from kneeml.evaluation.metrics import every_class, measure
+from kneeml.evaluation.deferral import Deferral, deferrals
+from kneeml.evaluation.metrics import every_class, grade_contrasts, measure
 from kneeml.evaluation.subgroups import Subgroup, subgroups
 from kneeml.prediction.scoring import scores_of
 
@@ -33,6 +34,24 @@ class Results:
         self.model_id = str(answers["model_id"].iloc[0])
         self.phantom = bool(answers["phantom"].iloc[0])
         self.estimates = measure(self.truth, self.scores, self.called, self.people)
+        if "expected_grade" in answers:
+            self.estimates |= grade_contrasts(self.truth, self.scores, self.people)
+
+    def deferrals(self) -> list[Deferral]:
+        stated = self.answers.get("confident", pd.Series(False, self.answers.index))
+        is_confident = stated[self.scored].to_numpy(bool)
+        return deferrals(self.called == self.truth, self.confidence, is_confident, self.people)
+
+    def by_site(self) -> dict[str, "Results"]:
+        """Where there are several. A site that has one class alone gives no figures."""
+        if "extra_site" not in self.cases or self.cases["extra_site"].nunique() < 2:
+            return {}
+        cases = self.cases[self.scored & (self.cases["extra_site"] != "")]
+        return {
+            str(site): Results(own, self.answers.loc[own.index], self.classes)
+            for site, own in cases.groupby("extra_site")
+            if own["truth"].nunique() > 1
+        }
 
     def claims(self) -> tuple[NDArray[Any], NDArray[Any]]:
         return claims(self.truth, every_class(self.scores))

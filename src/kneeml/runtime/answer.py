@@ -20,6 +20,9 @@ COLUMNS = {
     "knows": "string",
 }
 """Those that every model's rows have, with their types."""
+CONFIDENT = 0.75
+"""The probability from which a call may stand without a reader."""
+FIRST_DEFINITE_GRADE = 2
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,9 @@ class Answer:
     uids: dict[str, str] = field(default_factory=dict)
     """The source's, by their DICOM keywords."""
     outputs: dict[str, float] = field(default_factory=dict)
-    """The network's further numbers, such as each MRI view's weight."""
+    """Further numbers, such as the expected grade or each MRI view's weight."""
+    confident: bool | None = None
+    """Whether it may stand without a reader."""
     array: NDArray[np.uint8] | None = field(default=None, repr=False, compare=False)
     """What the network saw."""
 
@@ -59,7 +64,7 @@ class Answer:
 
     def row(self, columns: list[str]) -> dict[str, Any]:
         """As a table or a server gives it."""
-        cells = {name: getattr(self, name) for name in (*COLUMNS, "side")}
+        cells = {name: getattr(self, name) for name in (*COLUMNS, "side", "confident")}
         cells["warnings"] = "; ".join(self.warnings)
         cells |= {f"probability_{name}": value for name, value in self.probabilities.items()}
         cells |= dict(zip(EDGES, self.box, strict=False)) | self.outputs

@@ -18,6 +18,10 @@ class Calibration:
     biases: list[float]
     threshold: float | None
     """On the positive class's probability. None for more than two classes: the likeliest wins."""
+    cut: int = 0
+    """For more than two classes, an operating point: the first class that counts as positive."""
+    cut_threshold: float = 0.5
+    """On the probability of those classes together."""
 
     def probabilities(self, logits: Floats) -> Floats:
         scaled = self.scale * logits + self.biases
@@ -25,12 +29,19 @@ class Calibration:
 
     def decide(self, probabilities: Floats) -> NDArray[np.int64]:
         """The number of the class that is called."""
+        if self.cut:
+            below, above = probabilities[..., : self.cut], probabilities[..., self.cut :]
+            is_positive = above.sum(axis=-1) >= self.cut_threshold
+            called = np.where(is_positive, self.cut + above.argmax(axis=-1), below.argmax(axis=-1))
+            return np.asarray(called)
         if self.threshold is None:
             return np.asarray(probabilities.argmax(axis=-1))
         return np.asarray(probabilities[..., 1] >= self.threshold, dtype=np.int64)
 
     def is_close(self, logits: Floats) -> NDArray[np.bool_]:
         """Whether the winner wins so barely that int8's rounding could change the decision."""
+        if self.cut:
+            return np.ones(logits.shape[:-1], bool)
         prior = 0 if self.threshold is None else np.log([1 - self.threshold, self.threshold])
         ranked = np.sort(self.scale * logits + self.biases - prior, axis=-1)
         return np.asarray(ranked[..., -1] - ranked[..., -2] < CLOSE)

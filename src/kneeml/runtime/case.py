@@ -44,6 +44,8 @@ class Prepared:
     warnings: tuple[str, ...] = ()
     spacing: tuple[float, float] | None = None
     uids: dict[str, str] = field(default_factory=dict)
+    needs_reader: bool = False
+    """Whether something in it, such as metal, may mislead the network."""
 
 
 @dataclass(frozen=True)

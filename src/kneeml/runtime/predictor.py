@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnxruntime import InferenceSession
 
-from .answer import COLUMNS, EDGES, Answer
+from .answer import COLUMNS, CONFIDENT, EDGES, FIRST_DEFINITE_GRADE, Answer
 from .bundle import Bundle
 from .calibration import Floats
 from .case import Case, Prepared, Unusable
@@ -73,9 +73,14 @@ class Predictor:
         if not np.isfinite(logits := outputs.pop("logits")).all():
             raise Refusal("the network gave no finite score")
         probabilities, blank = calibration.probabilities(logits), self._blank(source)
+        called = int(calibration.decide(probabilities))
+        if self.settings.gives_grades():
+            outputs["expected_grade"] = probabilities @ np.arange(len(probabilities))
+            outputs["kl2_or_worse"] = np.asarray(probabilities[FIRST_DEFINITE_GRADE:].sum())
         return replace(
             blank,
-            prediction=list(self.settings.classes)[int(calibration.decide(probabilities))],
+            prediction=list(self.settings.classes)[called],
+            confident=bool(probabilities[called] >= CONFIDENT) and not part.needs_reader,
             probabilities=dict(zip(self.settings.classes, probabilities.tolist(), strict=True)),
             warnings=(*part.warnings, *blank.warnings),
             side=side,
@@ -103,4 +108,9 @@ def answer_columns(settings: Settings, preprocessor: Preprocessor) -> dict[str, 
     columns = dict(COLUMNS)
     if len(settings.classes) > 2:
         columns |= {f"probability_{name}": "double" for name in settings.classes}
-    return columns | preprocessor.fields(settings.preprocess)
+    columns |= preprocessor.fields(settings.preprocess)
+    if settings.format == 1:
+        return columns  # As its own server gives them.
+    if settings.gives_grades():
+        columns |= {"expected_grade": "double", "kl2_or_worse": "double"}
+    return columns | {"confident": "boolean"}

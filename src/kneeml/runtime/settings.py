@@ -27,8 +27,12 @@ class Settings:
     networks: list[str] = field(default_factory=lambda: [NETWORK_FILE])
     """ONNX files, whose logits are averaged."""
     code: str = ""
-    """In a package, the hash of the code that it carries."""
+    """In a package, the hash of the code that it carries. The starter carries none."""
     format: int = FORMAT
+
+    def gives_grades(self) -> bool:
+        """Whether its classes are the five KL grades."""
+        return self.label == "grade" and list(self.classes.values()) == [[n] for n in range(5)]
 
     def knows(self) -> str:
         labels = [str(label) for group in self.classes.values() for label in group]
@@ -46,7 +50,8 @@ class Settings:
             values = json.loads(path.read_bytes())
             if values["format"] > FORMAT:
                 raise KneemlError(f"{path} is in a newer format than {FORMAT}. Upgrade kneeml.")
-            calibration = Calibration(*(values.pop(key.name) for key in fields(Calibration)))
+            keys = [key.name for key in fields(Calibration) if key.name in values]
+            calibration = Calibration(**{key: values.pop(key) for key in keys})
             return Settings(calibration=calibration, **values)
         except (OSError, ValueError, KeyError, TypeError):
             raise KneemlError(f"{path} is missing or damaged. Restore it.") from None

@@ -4,15 +4,22 @@ import shutil
 from pathlib import Path
 
 from kneeml.outputs import Kind, writing_folder
-from kneeml.prediction.packages import open_bundle
+from kneeml.packaging.package import write_package
+from kneeml.prediction.packages import CARD_FILE, STARTER, open_bundle
 from kneeml.tracking.card import model_card
+from kneeml.tracking.lookup import is_starter
 from kneeml.tracking.versions import find_version, package_of
 from kneeml.workspace import Workspace
 
-EXPORT = Kind("export", files=("MODEL_CARD.md", "MLmodel"), needs_own_folder=True)
+EXPORT = Kind("export", files=(CARD_FILE, "MLmodel"), needs_own_folder=True)
 
 
 def export_model(workspace: Workspace, model: str, folder: Path) -> None:
+    if is_starter(workspace, model):
+        with writing_folder(folder, EXPORT) as draft:
+            write_package(open_bundle(STARTER), draft)
+            shutil.copy(STARTER / CARD_FILE, draft)
+        return
     store, version = find_version(workspace, model)
     open_bundle(package := package_of(store, version))  # It refuses one that has changed.
     with writing_folder(folder, EXPORT) as draft:
@@ -22,4 +29,4 @@ def export_model(workspace: Workspace, model: str, folder: Path) -> None:
         for name in ("weights.safetensors", "run.json"):
             if package.with_name(name).exists():
                 shutil.copy(package.with_name(name), draft)
-        (draft / "MODEL_CARD.md").write_text(model_card(store, version), encoding="utf-8")
+        (draft / CARD_FILE).write_text(model_card(store, version), encoding="utf-8")

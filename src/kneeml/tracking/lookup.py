@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from kneeml.errors import KneemlError
+from kneeml.prediction.packages import STARTER
 from kneeml.runtime.bundle import BUNDLE, ID_FILE
 from kneeml.tracking.mlflow_internals import local_version
 from kneeml.workspace import MLFLOW_FILES, Workspace
@@ -13,7 +14,7 @@ SET_ASIDE = "set_aside"
 
 
 def find_package(workspace: Workspace, model: str) -> Path:
-    """The folder of a registered name's champion, a `models:/` URI, or a folder."""
+    """The folder of a registered name's champion, a `models:/` URI, a folder, or `starter`."""
     home = workspace.home.root
     if (home / model / BUNDLE).is_dir():
         return home / model
@@ -21,10 +22,17 @@ def find_package(workspace: Workspace, model: str) -> Path:
         package = home / MLFLOW_FILES / version.source.rpartition(f"/{MLFLOW_FILES}/")[2]
         if (package / BUNDLE).is_dir():
             return package
+    if is_starter(workspace, model):
+        return STARTER
     # MLflow takes seconds to load.
     from kneeml.tracking.versions import find_version, package_of
 
     return package_of(*find_version(workspace, model))
+
+
+def is_starter(workspace: Workspace, model: str) -> bool:
+    """A user's own champion of that name comes first."""
+    return model == "starter" and not local_version(workspace, model)
 
 
 def find_model_id(workspace: Workspace, model: str) -> str | None:

@@ -71,8 +71,9 @@ def _champion(store: Store, version: ModelVersion) -> list[str]:
     data = ", trained and tested on PHANTOMS" if tags.get("phantom") == "true" else ""
     lines = [f"{name}: champion is version {version.version} ({tags.get('model_id')}){data}"]
     if "test.cases" in tags:
-        lines.append(f"  Test split, {tags['test.cases']}, with 95% intervals:")
-        lines += [f"    {key:<12}{tags[f'test.{key}']}" for key in TITLES if f"test.{key}" in tags]
+        held_out = "Cross-validation" if "adapted_from" in tags else "Test split"
+        lines.append(f"  {held_out}, {tags['test.cases']}, with 95% intervals:")
+        lines += [f"    {key:<18}{tags[f'test.{key}']}" for key in TITLES if f"test.{key}" in tags]
         lines.append(f"  Report: {_report(store, version)}")
     return [
         *lines,

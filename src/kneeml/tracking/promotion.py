@@ -23,7 +23,9 @@ ROLLED_BACK = "rolled back to"
 MAX_REASON = 1000
 
 
-def challenge(store: Store, version: ModelVersion, cases: pd.DataFrame, params: Gate) -> bool:
+def challenge(
+    store: Store, version: ModelVersion, cases: pd.DataFrame, params: Gate, by: str = "dvc repro"
+) -> bool:
     """Promote the version if it passes the gate, and say whether it is champion now.
 
     An experiment is only examined.
@@ -44,7 +46,7 @@ def challenge(store: Store, version: ModelVersion, cases: pd.DataFrame, params: 
     if store.workspace.experiment:
         return False
     if not (failed := [verdict for verdict in verdicts.values() if not verdict.passed]):
-        _crown(store, version, holder, "promoted", "it passed the gate in `dvc repro`")
+        _crown(store, version, holder, "promoted", f"it passed the gate in `{by}`")
         return True
     if works(verdicts):
         store.set_registered_model_alias(name, "challenger", number)

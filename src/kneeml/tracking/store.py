@@ -30,7 +30,7 @@ def existing_store(workspace: Workspace) -> Store:
     if _is_absent(workspace):
         raise KneemlError(
             "No registry is here. Run this in a workspace, after `dvc repro`, or set "
-            "MLFLOW_TRACKING_URI."
+            "MLFLOW_TRACKING_URI. The model called `starter` needs neither."
         )
     return open_store(workspace)
 

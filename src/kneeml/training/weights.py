@@ -12,6 +12,7 @@ from kneeml.models.objective import Objective
 from kneeml.params.mri import Mri
 from kneeml.params.xray import Xray
 from kneeml.prediction.packages import settings_of, stated_id
+from kneeml.runtime.bundle import BUNDLE
 from kneeml.training.record import RunRecord
 
 WEIGHTS_FILE, RECORD_FILE = "weights.safetensors", "run.json"
@@ -25,8 +26,8 @@ class Trained:
 
     @staticmethod
     def find(package: Path) -> "Trained | None":
-        """They lie in an export, and beside any other package."""
-        for folder in (package, package.parent):
+        """They lie in the starter's bundle, in an export, and beside any other package."""
+        for folder in (package / BUNDLE, package, package.parent):
             if (folder / WEIGHTS_FILE).exists() and (folder / RECORD_FILE).exists():
                 return Trained(package, folder)
         return None

@@ -42,6 +42,8 @@ class ModelFiles:
         self.metrics = self.folder / "metrics.json"
         # Outside DVC, which would delete them before it resumes.
         self.checkpoints = root / "store/checkpoints" / name
+        self.adapting = root / "store/adapting" / name
+        self.adapted_on = self.adapting / "cases.csv"
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from kneeml.apps.cli import here
+from kneeml.apps.cli import ANY_MODEL, here
 from kneeml.errors import KneemlError
 
 app = typer.Typer()
@@ -53,7 +53,7 @@ def ablate(
 
 @app.command()
 def explain(
-    model: Annotated[str, typer.Argument(help="A registered name or a models:/ URI.")],
+    model: Annotated[str, typer.Argument(help=ANY_MODEL)],
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")],
     beside: Annotated[
         list[str] | None, typer.Option(help="Another model; repeat for more.")

@@ -11,12 +11,18 @@ from kneeml.errors import KneemlError
 app = typer.Typer()
 Name = Annotated[str, typer.Argument(help="A registered name.")]
 Reason = Annotated[str, typer.Option(help="Recorded with who you are and the time.")]
-MODEL_HELP = "A registered name or a models:/ URI."
+MODEL_HELP = "starter, a registered name or a models:/ URI."
 
 
 @app.command()
 def models(model: Annotated[str | None, typer.Argument(help=MODEL_HELP)] = None) -> None:
     """Show versions, aliases, figures and gate results, or one version's model card."""
+    from kneeml.prediction.packages import CARD_FILE, STARTER
+    from kneeml.tracking.lookup import is_starter
+
+    if model and is_starter(here(), model):
+        print((STARTER / CARD_FILE).read_text(encoding="utf-8"))
+        return
     from kneeml.tracking.card import model_card
     from kneeml.tracking.overview import overview
     from kneeml.tracking.store import existing_store
@@ -40,13 +46,17 @@ def promote(
 ) -> None:
     """Run the gate on a version, and make it champion."""
     from kneeml.data.cohort import load_cohort, part
+    from kneeml.data.manifest import read_csv
     from kneeml.tracking import promotion
     from kneeml.tracking.versions import find_version
 
     params, (client, found) = here().params(), find_version(here(), f"models:/{name}/{version}")
-    if name not in params.models:
+    if name in params.models:
+        cases = part(load_cohort(here(), params.models[name]), "val")
+    elif (kept := here().model(name).adapted_on).exists():
+        cases = read_csv(kept).astype({"truth": int})
+    else:
         raise KneemlError(f"params.yaml lists no model {name}, so the gate has no data. Add it.")
-    cases = part(load_cohort(here(), params.models[name]), "val")
     promotion.promote(client, found, cases, params.gate, reason, force)
     print(f"{name} version {version} is champion. Restart any server, so that it loads it.")
 

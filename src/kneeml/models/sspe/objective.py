@@ -25,11 +25,13 @@ class Grading(Objective):
         self.network, self.recipe, self.groups = network, recipe, groups
 
     def forward(self, inputs: Tensor) -> tuple[Tensor]:
-        logits = self.network(inputs)
-        if self.recipe.all_grades:
-            # Each class's probability, given that the grade is in one of the classes.
-            logits = torch.stack([logits[:, group].logsumexp(dim=1) for group in self.groups], 1)
-        return (logits,)
+        return (self.to_classes(self.network(inputs)),)
+
+    def to_classes(self, logits: Tensor) -> Tensor:
+        """From a logit per grade: each class's probability, given that the grade is in a class."""
+        if not self.recipe.all_grades:
+            return logits
+        return torch.stack([logits[:, group].logsumexp(dim=1) for group in self.groups], 1)
 
     def loss(self, inputs: Tensor, labels: Tensor) -> Tensor:
         images = augment(vary(inputs[:, None], self.recipe.augment), self.recipe.augment)[:, 0]

@@ -33,13 +33,14 @@ def package(workspace: Workspace, name: str) -> None:
     cohort = load_cohort(workspace, model)
     train = (learnable if trained.recipe.learns_every_label() else prepared_part)(cohort, "train")
     formats = sorted(set(" ".join(train.get("format", [])).split()))
+    phantom, preprocess = is_phantom(workspace, model), trained.preprocess.model_dump()
     settings = Settings(
         task=model.task,
         label=model.label,
         classes=model.classes,
-        preprocess=trained.preprocess.model_dump() | {"trained_formats": formats},
+        preprocess=preprocess | {"trained_formats": formats, "screens": not phantom},
         calibration=Calibration(1.0, [], None),
-        phantom=is_phantom(workspace, model),
+        phantom=phantom,
         test_views=serving.test_views,
         precision="int8" if serving.int8 else "fp32",
     )

@@ -2,7 +2,7 @@
 
 import json
 
-from kneeml.data.cohort import load_cohort, part
+from kneeml.data.cohort import OUTSIDE, load_cohort, part
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
 from kneeml.files import replacing, write_whole
@@ -23,16 +23,24 @@ def report(workspace: Workspace, name: str) -> None:
     model = params.models[name]
     cohort = load_cohort(workspace, model)
     if model.start_from:
-        seen = was_trained_on(files.package, part(cohort, "test"))
-        cohort.loc[seen.index[seen], "reason"] = f"{model.start_from} was trained on it"
-    if (test := part(cohort, "test"))["truth"].nunique() < 2:
-        raise KneemlError(f"{model.start_from} was trained on the test split. Add other people.")
-    answers = one_per_case(score(load_predictor(files.package), test))
-    results = Results(test, answers, list(model.classes))
+        for split in ("test", OUTSIDE):
+            seen = was_trained_on(files.package, part(cohort, split))
+            cohort.loc[seen.index[seen], "reason"] = f"{model.start_from} was trained on it"
+    predictor = load_predictor(files.package)
+
+    def results_on(split: str) -> Results:
+        if (cases := part(cohort, split))["truth"].nunique() < 2:
+            why = f" that {model.start_from} was not trained on" if model.start_from else ""
+            raise KneemlError(f"The {split} split lacks two classes of cases{why}. Add people.")
+        return Results(cases, one_per_case(score(predictor, cases)), list(model.classes))
+
+    results, outside = results_on("test"), results_on(OUTSIDE) if model.leave_out else None
     with replacing(files.report) as draft:
         draft.mkdir()
-        write_report(draft, workspace, params, name, results, cohort)
+        write_report(draft, workspace, params, name, results, cohort, outside)
     figures = results.figures()
+    if outside:
+        figures |= {f"outside_{key}": value for key, value in outside.figures().items()}
     summary = {"model_id": results.model_id, "phantom": results.phantom, "split": "test", **figures}
     write_whole(files.metrics, json.dumps(summary, indent=2))
 

@@ -1,0 +1,89 @@
+"""What a model reads in a case, from its torch weights: features and heat maps."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+
+from kneeml.data.manifest import CaseReader
+from kneeml.errors import InternalError, Refusal
+from kneeml.models.attribution import attribute
+from kneeml.packaging.onnx_export import check_agreement
+from kneeml.prediction.packages import load_predictor
+from kneeml.prediction.scoring import answer_all
+from kneeml.reporting.overlays import Heat, over_case
+from kneeml.runtime.answer import Answer
+from kneeml.runtime.bundle import BUNDLE
+from kneeml.runtime.sessions import open_session
+from kneeml.runtime.settings import NETWORK_FILE
+from kneeml.training.weights import Trained
+
+
+class Explainer:
+    def __init__(self, name: str, package: Path) -> None:
+        self.name, self.predictor = name, load_predictor(package)
+        self.settings, self.objective = self.predictor.settings, Trained.require(package).restore()
+        self._network, self._is_checked = package / BUNDLE / NETWORK_FILE, False
+        self._shape = self.predictor.preprocessor.shape(self.settings.preprocess)
+
+    def attribute(self, answer: Answer) -> tuple[Heat, NDArray[np.float32]]:
+        """Where in the answer's array the evidence for its prediction lies, and its features."""
+        assert answer.array is not None
+        assert answer.prediction
+        inputs = torch.tensor(answer.array[None])
+        if not self._is_checked:
+            check_agreement(self.objective, open_session(self._network), inputs)
+            self._is_checked = True
+        called = list(self.settings.classes).index(answer.prediction)
+        heat, features = attribute(self.objective, inputs, torch.tensor([called]))
+        return heat[0].numpy(), features[0].numpy()
+
+    def features(self, cases: pd.DataFrame) -> NDArray[np.float32]:
+        answers, blank = self._answers(cases), torch.ones(1, *self._shape, dtype=torch.uint8)
+        width = attribute(self.objective, blank, torch.tensor([0]))[1].shape[1]
+        found = np.full((len(answers), width), np.nan, np.float32)
+        for row, answer in enumerate(answers):
+            if answer.prediction:
+                found[row] = self.attribute(answer)[1]
+        return found
+
+    def heat_maps(self, cases: pd.DataFrame) -> Heat:
+        """A left knee's is turned back, so that it fits the image."""
+        answers = self._answers(cases)
+        found = np.full((len(answers), *self._shape), np.nan, np.float32)
+        for row, answer in enumerate(answers):
+            if answer.prediction:
+                heat = self.attribute(answer)[0]
+                is_mirrored = answer.side == "L" and heat.ndim == 2
+                found[row] = (heat[:, ::-1] if is_mirrored else heat) / (heat.max() or 1)
+        return found
+
+    def _answers(self, cases: pd.DataFrame) -> list[Answer]:
+        each = answer_all(self.predictor, cases, lambda _, answers: answers)
+        return [answer for answers in each for answer in answers]
+
+    def panels(self, row: Mapping[Any, str]) -> dict[str, tuple[Image.Image, str]]:
+        """A picture and a caption for each knee, by its side, or for the exam."""
+        answers = self.predictor.predict(CaseReader().read(row))
+        if answers[0].status == "error":
+            raise InternalError(answers[0].reason)
+        if all(answer.status != "ok" for answer in answers):
+            raise Refusal(answers[0].reason)
+        panels = {}
+        for answer in answers:
+            if answer.prediction:
+                image = over_case(CaseReader().read(row), answer, self.attribute(answer)[0])
+                chance = answer.probabilities[answer.prediction]
+                said = [f"{self.name}: {answer.prediction} (probability {chance:.2f})"]
+            else:
+                image, said = (
+                    Image.new("L", (240, 240)),
+                    [f"{self.name} refused it: {answer.reason}"],
+                )
+            panels[answer.side or ""] = image, "; ".join([*said, *answer.warnings])
+        return panels

@@ -1,0 +1,57 @@
+"""Make the shipped starter from a workspace that has trained it with the `starter` preset.
+
+python -m tools.make_starter WORKSPACE
+
+Then measure it with `kneeml evaluate`, and write its id and figures into its card.
+"""
+
+import shutil
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from safetensors.torch import load_file
+
+from kneeml.data.cohort import load_arrays, load_cohort, prepared_part
+from kneeml.models.create import create_objective
+from kneeml.packaging.bundling import write_bundle
+from kneeml.packaging.compact import round_to_half, share_weights
+from kneeml.prediction.packages import STARTER
+from kneeml.prediction.provenance import save_trained_on
+from kneeml.runtime.bundle import BUNDLE, Bundle
+from kneeml.runtime.calibration import Calibration
+from kneeml.runtime.settings import NETWORK_FILE, Settings
+from kneeml.training.record import RunRecord
+from kneeml.training.weights import RECORD_FILE
+from kneeml.workspace import Workspace
+
+NAME = "knee-oa-grades"
+
+
+def make_starter(workspace, folder):
+    model, files = workspace.params().models[NAME], workspace.model(NAME)
+    record = RunRecord.load(files.run)
+    section = record.checked_section(model.task)
+    objective = create_objective(section, list(model.classes.values()), pretrained=False).eval()
+    objective.load_state_dict(load_file(files.weights))
+    round_to_half(objective)
+
+    cohort, arrays = load_cohort(workspace, model), load_arrays(workspace, model)
+    train, val = prepared_part(cohort, "train"), prepared_part(cohort, "val")
+    preprocess = section.preprocess.model_dump() | {"screens": True}
+    unfitted = Calibration(1.0, [], None)
+    settings = Settings(model.task, model.label, model.classes, preprocess, unfitted, False)
+
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    save_trained_on(train, folder)
+    settings = write_bundle(folder, objective, settings, arrays, train, val).settings
+    share_weights(objective, folder / NETWORK_FILE)
+    # The other tags describe the workspace that it was trained in.
+    kept = {key: record.tags[key] for key in ("kneeml", "phantom", "hardware", "data_hash")}
+    replace(record, tags=kept, run_id="").save(folder / RECORD_FILE)
+    return Bundle.seal(folder, settings)
+
+
+if __name__ == "__main__":
+    print(make_starter(Workspace(Path(sys.argv[1])), STARTER / BUNDLE).id)
