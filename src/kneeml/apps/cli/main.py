@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 import kneeml
-from kneeml.apps.cli import here
+from kneeml.apps.cli import ANY_MODEL, here
+from kneeml.apps.cli.adapt import app as adapt_app
 from kneeml.apps.cli.data import app as data_app
 from kneeml.apps.cli.experiments import app as experiments_app
 from kneeml.apps.cli.registry import app as registry_app
@@ -23,10 +24,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(data_app, name="data")
+app.add_typer(adapt_app)
 app.add_typer(registry_app)
 app.add_typer(experiments_app)
 PRESET_HELP = "demo, cpu, best, starter, gpu or paper."
-ANSWERS_HEADER = rb"source,status,reason,prediction,[^\n]*,(y2|weight_[\w-]+)\n"
 
 
 def _show_version(asked: bool) -> None:
@@ -84,7 +85,7 @@ def preset(name: Annotated[str, typer.Argument(help=PRESET_HELP)]) -> None:
 
 @app.command()
 def predict(
-    model: Annotated[str, typer.Argument(help="A registered name, a models:/ URI or a folder.")],
+    model: Annotated[str, typer.Argument(help=ANY_MODEL)],
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write the CSV here, not to the screen.")
@@ -92,19 +93,16 @@ def predict(
     side: Annotated[
         str | None, typer.Option(help="L or R: the side of single knees, and which to take of two.")
     ] = None,
+    page: Annotated[
+        Path | None, typer.Option(help="Also write a page of pictures here, such as grades.html.")
+    ] = None,
 ) -> None:
     """Score files as the server would, a row per knee or exam."""
-    from kneeml.data.manifest import to_csv
-    from kneeml.outputs import writing_file
+    from kneeml.apps.predict import predict_files
     from kneeml.prediction.scoring import require_no_error
+    from kneeml.tracking.lookup import find_package
 
-    if output:
-        with writing_file(output, ANSWERS_HEADER, paths) as draft:
-            answers = kneeml.load_model(model).predict(*paths, side=side)
-            draft.write_text(to_csv(answers), encoding="utf-8", errors="surrogateescape")
-    else:
-        answers = kneeml.load_model(model).predict(*paths, side=side)
-        print(to_csv(answers), end="")
+    answers = predict_files(model, find_package(here(), model), paths, side, output, page)
     require_no_error(answers)
     refused = answers["reason"][answers["status"] != "ok"]
     if len(refused) == len(answers):
@@ -114,7 +112,7 @@ def predict(
 
 @app.command()
 def evaluate(
-    model: Annotated[str, typer.Argument(help="A registered name, a models:/ URI or a folder.")],
+    model: Annotated[str, typer.Argument(help=ANY_MODEL)],
     path: Annotated[Path, typer.Argument(help="Labelled cases: a folder, a zip file or a table.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="A folder for the report.")] = Path(
         "evaluation"

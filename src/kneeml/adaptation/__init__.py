@@ -1,0 +1,1 @@
+"""`kneeml adapt`: fitting a finished model to another hospital's labelled cases."""

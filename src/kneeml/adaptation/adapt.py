@@ -1,0 +1,169 @@
+"""From a model and labelled cases to a gated version, and a page with before and after."""
+
+import hashlib
+import logging
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock, Timeout
+from mlflow.entities.model_registry import ModelVersion
+from scipy.special import softmax
+
+from kneeml.adaptation.labels_needed import Learner, label_curve
+from kneeml.adaptation.local import Local, read_local
+from kneeml.adaptation.outcome import logits_behind, set_operating_point, try_ways
+from kneeml.adaptation.summary import Summary
+from kneeml.adaptation.version import describe_run, submit, write_adapted
+from kneeml.adaptation.ways import Chosen, Retraining
+from kneeml.data.external import unpacked
+from kneeml.errors import KneemlError
+from kneeml.evaluation.calibration import Calibrated
+from kneeml.evaluation.metrics import Floats
+from kneeml.files import scratch_beside
+from kneeml.models.sspe.objective import Grading
+from kneeml.outputs import Kind, writing_folder
+from kneeml.params.base import NAME_PATTERN
+from kneeml.params.schema import Selection
+from kneeml.prediction.packages import settings_of, stated_id
+from kneeml.prediction.provenance import Reference, input_keys
+from kneeml.runtime.hashing import digest, hash_files
+from kneeml.runtime.settings import Settings
+from kneeml.tracking.card import tag_test_figures
+from kneeml.tracking.lookup import find_package, gate_results
+from kneeml.tracking.runs import log_report
+from kneeml.tracking.store import open_store
+from kneeml.training.weights import Trained
+from kneeml.workspace import Workspace
+
+ADAPTATION = Kind(
+    "adapt",
+    files=("metrics.json", "report.html", "predictions.csv", "manifest.csv"),
+    needs_own_folder=True,
+)
+DEFAULT_NAMES = {"xray": "knee-oa-site", "mri": "knee-acl-site"}
+_CODE = [
+    Path(__file__).parents[1] / name for name in ("adaptation", "training", "models", "runtime")
+]
+
+
+def adapt(
+    workspace: Workspace,
+    model: str,
+    path: Path,
+    name: str | None,
+    folder: Path | None,
+    select: Selection,
+    fine_tune: bool = True,
+    point: tuple[str, float] | None = None,
+) -> list[str]:
+    """`point` asks for an operating point alone, such as ("sensitivity", 0.9)."""
+    logging.getLogger("mlflow").setLevel(logging.ERROR)
+    params, start = workspace.params(), find_package(workspace, model)
+    settings = settings_of(start)
+    name = name or DEFAULT_NAMES[settings.task]
+    if not re.fullmatch(NAME_PATTERN, name) or name == "starter":
+        raise KneemlError(f"--name {name}: use a-z, then a-z, 0-9, - and _, and not `starter`.")
+    if name in params.models:
+        raise KneemlError(f"The pipeline trains {name}, and would replace it. Give another --name.")
+    folder, home = folder or workspace.root / "adaptations" / name, workspace.model(name).adapting
+
+    with (
+        _alone(home),
+        writing_folder(folder, ADAPTATION, [path]) as draft,
+        scratch_beside(home / "work") as scratch,
+    ):
+        place, origin = _lasting_place(path, home), path.resolve().name
+        local = read_local(start, place, path, select, scratch / "arrays.npy", not point)
+        identity, curve = _identify(start, local), None
+        if point:
+            outcome = set_operating_point(settings, local, _unflattered(start, local), *point)
+        else:
+            retraining = _retraining(start, settings, local, home / "folds" / identity)
+            outcome = try_ways(settings, local, retraining, fine_tune)
+            curve = label_curve(local, outcome.before, _learner(settings, local, retraining))
+        summary = Summary(model, origin, settings, local, outcome, curve)
+
+        package, store = write_adapted(start, local, outcome, scratch), open_store(workspace)
+        record = describe_run(
+            workspace, name, (model, start), origin, identity, outcome, summary.figures()
+        )
+        version, is_champion = submit(store, package, record, local)
+        summary.write(draft, version, is_champion)
+        log_report(store, record, stated_id(package), draft, summary.figures())
+        after = {key: row.after for key, row in summary.rows.items()}
+        tag_test_figures(store, name, version.version, after | {"cases": summary.cases()})
+
+    page = f"See {folder / 'report.html'}"
+    return [*summary.lines(), _standing(version, is_champion), page]
+
+
+def _standing(version: ModelVersion, is_champion: bool) -> str:
+    name, number = version.name, version.version
+    if is_champion:
+        return f"{name} version {number} is champion. Try `kneeml predict {name} PATH`."
+    checks = gate_results(version.tags)
+    failed = "".join(
+        f"\n  {key} {text}" for key, text in checks.items() if text.startswith("failed")
+    )
+    return (
+        f"{name} version {number} is not champion. To use it, name models:/{name}/{number}.{failed}"
+    )
+
+
+@contextmanager
+def _alone(home: Path) -> Iterator[None]:
+    home.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(home / "lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise KneemlError(f"{home.name} is being adapted already. Wait for that to end.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _lasting_place(path: Path, home: Path) -> Path:
+    """A zip file stays unpacked, since `kneeml promote` reads the cases again."""
+    if not path.is_file() or path.suffix.lower() != ".zip":
+        return unpacked(path, home).absolute()
+    shutil.rmtree(into := home / "unpacked" / digest(path).hex()[:16], ignore_errors=True)
+    return unpacked(path, into).absolute()
+
+
+def _identify(start: Path, local: Local) -> str:
+    cases = local.cases.assign(key=input_keys(local.cases))[["key", "truth", "fold"]]
+    described = f"{stated_id(start)} {hash_files(*_CODE)} {cases.to_csv()}"
+    return hashlib.sha256(described.encode()).hexdigest()[:16]
+
+
+def _unflattered(start: Path, local: Local) -> Floats:
+    """A model that was adapted on these cases has held-out answers for them."""
+    stored, keys = Reference.load(start).held_out, input_keys(local.cases)
+    return np.array([stored.get(k, p) for k, p in zip(keys, local.probabilities, strict=True)])
+
+
+def _retraining(start: Path, settings: Settings, local: Local, work: Path) -> Retraining | None:
+    trained = Trained.find(start) if len(settings.networks) == 1 else None
+    if trained and isinstance(objective := trained.restore(), Grading):
+        return Retraining(objective, settings, local, work)
+    local.cautions.append(
+        "Only a calibration was tried. The other ways need one X-ray network, with its weights."
+    )
+    return None
+
+
+def _learner(settings: Settings, local: Local, retraining: Retraining | None) -> Learner:
+    logits = logits_behind(local.probabilities, settings.calibration)
+
+    def learn(chosen: Chosen) -> Floats:
+        if retraining:
+            return np.asarray(softmax(retraining.head_logits(chosen), axis=1))
+        return Calibrated.fit(logits[chosen], local.truth[chosen]).calibration.probabilities(logits)
+
+    return learn

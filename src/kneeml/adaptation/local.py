@@ -1,0 +1,112 @@
+"""A hospital's labelled cases, as a model sees them."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from kneeml.adaptation.near_copies import with_copies_joined
+from kneeml.data.arrays import Arrays
+from kneeml.data.cohort import folds
+from kneeml.data.external import read_external
+from kneeml.data.manifest import used
+from kneeml.errors import KneemlError
+from kneeml.evaluation.metrics import Floats
+from kneeml.params.schema import Selection
+from kneeml.prediction.packages import open_bundle
+from kneeml.prediction.provenance import can_be_judged, was_trained_on
+from kneeml.prediction.scoring import answer_all, as_table, one_per_case
+from kneeml.runtime.predictor import Predictor
+
+FOLDS, MIN_CASES, MAX_CASES = 5, 30, 10_000
+
+
+@dataclass(frozen=True)
+class Local:
+    manifest: pd.DataFrame
+    """Every file, with the reason for any that is left out."""
+    cases: pd.DataFrame
+    """Those in use, with their `truth`, `fold` and `row` of the arrays."""
+    arrays: Arrays
+    probabilities: Floats
+    """Those that the model gives today."""
+    reading: list[str]
+    cautions: list[str]
+
+    @property
+    def truth(self) -> NDArray[np.int64]:
+        return self.cases["truth"].to_numpy()
+
+    @property
+    def people(self) -> NDArray[np.str_]:
+        return self.cases["person"].to_numpy(str)
+
+    @property
+    def fold(self) -> NDArray[np.int64]:
+        return self.cases["fold"].to_numpy()
+
+
+def read_local(
+    package: Path, place: Path, shown: Path, select: Selection, arrays: Path, will_learn: bool
+) -> Local:
+    """It is preprocessed by today's code, which the new version will carry."""
+    bundle = open_bundle(package)
+    predictor = Predictor(replace(bundle, settings=replace(bundle.settings, format=2)), 1)
+    manifest, source, cautions = read_external(place, shown, bundle.settings, select)
+    cases = used(manifest)
+    if len(cases) > MAX_CASES:
+        raise KneemlError(
+            f"{shown} has over {MAX_CASES} cases. Train on them with `start_from` in params.yaml."
+        )
+    seen = was_trained_on(package, cases) if will_learn else ~can_be_judged(package, cases)
+    manifest.loc[seen.index[seen], "reason"] = "the model was trained on its image or person"
+
+    cases = used(manifest)
+    _require_enough(cases, manifest, shown)
+    each = answer_all(predictor, cases, lambda _, answers: answers)
+    table = one_per_case(as_table(predictor, cases, each))
+    refused = table["status"] != "ok"
+    manifest.loc[refused.index[refused], "reason"] = "refused: " + table["reason"]
+    answers = [its[0] for its, is_refused in zip(each, refused, strict=True) if not is_refused]
+
+    cases = used(manifest).reset_index(drop=True)
+    _require_enough(cases, manifest, shown)
+    np.save(arrays, crops := np.stack([a.array for a in answers if a.array is not None]))
+    cases = cases.assign(row=cases.index, person_id=cases["person"])
+    if bundle.settings.task == "xray":
+        cases["person"] = with_copies_joined(cases["person"], crops)
+        if joined := cases["person_id"].nunique() - cases["person"].nunique():
+            cautions.append(
+                f"{joined} images or people look like copies, and stay with their twins."
+            )
+    cases["fold"] = folds(cases, FOLDS)
+    _require_folds(cases, shown)
+    if missing := [
+        c for n, c in enumerate(bundle.settings.classes) if n not in set(cases["truth"])
+    ]:
+        cautions.append(
+            f"No case is {' or '.join(missing)}, so nothing here shows how well that is found."
+        )
+    probabilities = np.array([list(answer.probabilities.values()) for answer in answers])
+    return Local(manifest, cases, Arrays(arrays), probabilities, source.reading, cautions)
+
+
+def _require_enough(cases: pd.DataFrame, manifest: pd.DataFrame, shown: Path) -> None:
+    if len(cases) < MIN_CASES:
+        reasons = manifest.loc[manifest["reason"] != "", "reason"].value_counts().head(3)
+        why = "".join(f" Left out, {reason}: {count}." for reason, count in reasons.items())
+        raise KneemlError(
+            f"{shown} has {len(cases)} labelled cases that can be used, and adapting needs "
+            f"{MIN_CASES}.{why} Label more."
+        )
+
+
+def _require_folds(cases: pd.DataFrame, shown: Path) -> None:
+    rests = [cases[cases["fold"] != number] for number in range(FOLDS)]
+    if cases["person"].nunique() < 2 * FOLDS or min(r["truth"].nunique() for r in rests) < 2:
+        raise KneemlError(
+            f"{shown} needs {2 * FOLDS} people or more, and two classes with several people "
+            "each. Label more."
+        )

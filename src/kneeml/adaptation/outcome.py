@@ -1,0 +1,122 @@
+"""Trying each way by cross-validation, or setting an operating point."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kneeml.adaptation.local import FOLDS, Local
+from kneeml.adaptation.ways import CALIBRATION, FINE_TUNING, HEAD, NOTHING, Chosen, Retraining
+from kneeml.errors import KneemlError
+from kneeml.evaluation.calibration import Calibrated
+from kneeml.evaluation.choosing import choose, choose_for_each_fold, ranked_error, threshold_for
+from kneeml.evaluation.metrics import Floats
+from kneeml.models.objective import Objective
+from kneeml.runtime.answer import FIRST_DEFINITE_GRADE
+from kneeml.runtime.calibration import Calibration
+from kneeml.runtime.settings import Settings
+
+
+@dataclass(frozen=True)
+class Calls:
+    """Each case's probabilities, and the number of the class that is called."""
+
+    each: Floats
+    called: NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    way: str
+    calibration: Calibration
+    objective: Objective | None
+    """None if the weights stay as they are."""
+    before: Calls
+    after: Calls
+    """What is reported: no case had a part in choosing how it is called."""
+    tried: dict[str, Calls]
+    """Each way's held-out calls, on which the choice was made."""
+
+
+def try_ways(
+    settings: Settings, local: Local, retraining: Retraining | None, fine_tune: bool
+) -> Outcome:
+    truth, old = local.truth, settings.calibration
+    logits = {CALIBRATION: logits_behind(local.probabilities, old)}
+    if retraining:
+        logits[HEAD] = held_out(local, lambda held, _: retraining.head_logits(~held)[held])
+    if retraining and fine_tune:
+
+        def fine_tuned(_: Chosen, number: int) -> Floats:
+            print(f"Fine-tuning without fold {number + 1} of {FOLDS}.", flush=True)
+            return retraining.fine_tuned_logits(number)
+
+        logits[FINE_TUNING] = held_out(local, fine_tuned)
+    before = Calls(local.probabilities, old.decide(local.probabilities))
+    tried = {NOTHING: before} | {way: _calibrated(local, found) for way, found in logits.items()}
+
+    errors = {way: ranked_error(truth, calls.each) for way, calls in tried.items()}
+    way, ways = choose(errors, local.people), choose_for_each_fold(errors, local.people, local.fold)
+    after = Calls(
+        np.array([tried[own].each[case] for case, own in enumerate(ways)]),
+        np.array([tried[own].called[case] for case, own in enumerate(ways)]),
+    )
+    objective = None
+    if retraining and way == HEAD:
+        objective = retraining.with_head()
+    elif retraining and way == FINE_TUNING:
+        print("Fine-tuning on all cases.", flush=True)
+        objective = retraining.fine_tuned()
+    # A network is too sure of the cases that it learnt from, so held-out logits calibrate it.
+    calibration = old if way == NOTHING else Calibrated.fit(logits[way], truth).calibration
+    return Outcome(way, calibration, objective, before, after, tried)
+
+
+def set_operating_point(
+    settings: Settings, local: Local, each: Floats, goal: str, at_least: float
+) -> Outcome:
+    """`each` holds probabilities that the model gave without knowing these labels."""
+    old, cut = settings.calibration, first_positive(settings)
+    is_positive, scores = local.truth >= cut, each[:, cut:].sum(axis=1)
+    if min(len(set(local.fold[is_positive])), len(set(local.fold[~is_positive]))) < 2:
+        name = list(settings.classes)[cut]
+        raise KneemlError(
+            f"An operating point needs several people below {name} and from it up. Label more."
+        )
+
+    def fitted_on(learn: Chosen) -> Calibration:
+        threshold = threshold_for(is_positive[learn], scores[learn], goal, at_least)
+        if old.threshold is None:
+            return replace(old, cut=cut, cut_threshold=threshold)
+        return replace(old, threshold=threshold)
+
+    after = Calls(each, held_out(local, lambda held, _: fitted_on(~held).decide(each[held])))
+    way, calibration = f"{goal} {at_least:g}", fitted_on(np.ones(len(each), bool))
+    return Outcome(way, calibration, None, Calls(each, old.decide(each)), after, {way: after})
+
+
+def first_positive(settings: Settings) -> int:
+    """Of five grades, KL-2. Of other classes, the second."""
+    return FIRST_DEFINITE_GRADE if settings.gives_grades() else 1
+
+
+def logits_behind(probabilities: Floats, calibration: Calibration) -> Floats:
+    """The network's own, up to a constant for each case."""
+    return np.asarray((np.log(probabilities.clip(1e-300)) - calibration.biases) / calibration.scale)
+
+
+def held_out(local: Local, of_fold: Callable[[Chosen, int], NDArray[Any]]) -> NDArray[Any]:
+    """Puts what is found for each fold's cases back into the order of the cases."""
+    parts = [of_fold(local.fold == number, number) for number in range(FOLDS)]
+    return np.concatenate(parts)[np.argsort(np.argsort(local.fold, kind="stable"))]
+
+
+def _calibrated(local: Local, logits: Floats) -> Calls:
+    """Each fold under a calibration that the other folds give."""
+    fits = [
+        Calibrated.fit(logits[local.fold != n], local.truth[local.fold != n]) for n in range(FOLDS)
+    ]
+    each = held_out(local, lambda held, n: fits[n].calibration.probabilities(logits[held]))
+    return Calls(each, held_out(local, lambda held, n: fits[n].calibration.decide(each[held])))

@@ -1,0 +1,108 @@
+"""From an outcome to a package, and from that to a gated version in the registry."""
+
+import json
+import shutil
+from dataclasses import replace
+from importlib.metadata import version as installed
+from pathlib import Path
+
+import numpy as np
+from mlflow.entities.model_registry import ModelVersion
+from safetensors.torch import save_file
+
+from kneeml.adaptation.local import Local
+from kneeml.adaptation.outcome import Outcome, logits_behind
+from kneeml.data.manifest import write_csv
+from kneeml.evaluation.calibration import Calibrated
+from kneeml.packaging.bundling import describe, write_network
+from kneeml.packaging.package import write_package
+from kneeml.prediction.packages import open_bundle, stated_id
+from kneeml.prediction.provenance import input_keys, save_trained_on
+from kneeml.runtime.bundle import Bundle
+from kneeml.runtime.predictor import Predictor
+from kneeml.runtime.settings import FORMAT, NETWORK_FILE, int8_file
+from kneeml.tracking.lineage import git_tags
+from kneeml.tracking.promotion import challenge
+from kneeml.tracking.store import Store
+from kneeml.tracking.versions import register
+from kneeml.training.record import RunRecord
+from kneeml.training.weights import RECORD_FILE, WEIGHTS_FILE, Trained
+from kneeml.workspace import Workspace
+
+
+def write_adapted(start: Path, local: Local, outcome: Outcome, folder: Path) -> Path:
+    """Write a package into the folder, with its torch weights beside it."""
+    old, draft = open_bundle(start), folder / "bundle"
+    settings = replace(old.settings, calibration=outcome.calibration, format=FORMAT)
+    shutil.copytree(old.folder, draft)
+    if outcome.objective:
+        for name in (
+            WEIGHTS_FILE,
+            RECORD_FILE,
+            *settings.networks,
+            *map(int8_file, settings.networks),
+        ):
+            (draft / name).unlink(missing_ok=True)
+        settings = replace(settings, precision="fp32", networks=[NETWORK_FILE])
+        write_network(draft, outcome.objective, local.arrays, local.cases)
+        save_trained_on(local.cases, draft, start)
+        state = outcome.objective.state_dict()
+        save_file({key: value.contiguous() for key, value in state.items()}, folder / WEIGHTS_FILE)
+        predictor = Predictor(Bundle.seal(draft, settings))
+        logits = np.array(
+            [predictor.run(local.arrays[row])["logits"] for row in local.cases["row"]]
+        )
+    else:
+        logits = logits_behind(local.probabilities, old.settings.calibration)
+        if trained := Trained.find(start):
+            shutil.copy(trained.folder / WEIGHTS_FILE, folder)
+
+    seen = describe(local.arrays, local.cases, local.cases, Calibrated(logits, outcome.calibration))
+    held = outcome.tried[outcome.way].each.tolist()
+    own = dict(zip(input_keys(local.cases), held, strict=True))
+    replace(seen, held_out=own).save(draft)
+    write_package(Bundle.seal(draft, settings), folder / "package")
+    return folder / "package"
+
+
+def describe_run(
+    workspace: Workspace,
+    name: str,
+    start: tuple[str, Path],
+    origin: str,
+    identity: str,
+    outcome: Outcome,
+    figures: dict[str, float],
+) -> RunRecord:
+    """`start` is the name and the package of the model that was adapted."""
+    trained = Trained.find(start[1])
+    tags = git_tags(workspace.root) | {
+        "kneeml": installed("kneeml"),
+        "phantom": json.dumps(open_bundle(start[1]).settings.phantom),
+        "data_path": origin,
+        "data_hash": identity,
+        "hardware": "this machine",
+        "adapted_from": f"{start[0]} ({stated_id(start[1])})",
+    }
+    return RunRecord(
+        name,
+        {"model.dataset": origin, "adapt.way": outcome.way},
+        tags,
+        run_id=f"{identity}-{outcome.way}".replace(" ", "-"),
+        history=[figures],
+        best_epoch=1,
+        section=RunRecord.load(trained.folder / RECORD_FILE).section if trained else {},
+    )
+
+
+def submit(
+    store: Store, package: Path, record: RunRecord, local: Local
+) -> tuple[ModelVersion, bool]:
+    """Register the package and run the gate. Gives the version, and whether it is champion."""
+    name, workspace = record.model, store.workspace
+    # `kneeml promote` runs the gate on these again.
+    write_csv(local.cases, workspace.model(name).adapted_on)
+    found = register(store, name, package, record)
+    store.set_model_version_tag(name, found.version, "adapted_from", record.tags["adapted_from"])
+    won = challenge(store, found, local.cases, workspace.params().gate, "kneeml adapt")
+    return store.get_model_version(name, found.version), won

@@ -1,0 +1,46 @@
+"""The command that fits a model to another hospital."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kneeml.apps.cli import ANY_MODEL, here
+from kneeml.apps.cli.table_options import Columns, Encoding, Sheet, selection
+from kneeml.errors import KneemlError
+
+app = typer.Typer()
+
+
+@app.command()
+def adapt(
+    model: Annotated[str, typer.Argument(help=ANY_MODEL)],
+    path: Annotated[Path, typer.Argument(help="Labelled cases: a folder, a zip file or a table.")],
+    name: Annotated[
+        str | None, typer.Option(help="To register it under. By default knee-oa-site.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="By default, adaptations/NAME.")
+    ] = None,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="Leave out fine-tuning, which takes most of the time.")
+    ] = False,
+    sensitivity: Annotated[
+        float | None, typer.Option(help="Train nothing, and set the threshold that reaches this.")
+    ] = None,
+    specificity: Annotated[
+        float | None, typer.Option(help="Train nothing, and set the threshold that reaches this.")
+    ] = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    column: Columns = None,
+) -> None:
+    """Fit a model to your own labelled cases, and register the result. It resumes."""
+    goals = {"sensitivity": sensitivity, "specificity": specificity}
+    points = [(goal, value) for goal, value in goals.items() if value is not None]
+    if len(points) > 1 or not all(0 < value <= 1 for _, value in points):
+        raise KneemlError("Give one of --sensitivity and --specificity, as a share such as 0.9.")
+    from kneeml.adaptation.adapt import adapt
+
+    select, point = selection(column, sheet=sheet, encoding=encoding), next(iter(points), None)
+    print(*adapt(here(), model, path, name, output, select, not quick, point), sep="\n")
