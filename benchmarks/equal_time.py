@@ -9,16 +9,15 @@ from itertools import count
 
 import numpy as np
 import torch
-from kneeml.workspace.layout import DatasetFiles
 
 from benchmarks.speed.training import section, stepper
-from kneeml.data.cohort import learnable, load_cohort
+from kneeml.data.cohort import learnable, load_arrays, load_cohort
 from kneeml.evaluation.metrics import auc, auc_difference
-from kneeml.params.load import load_params
 from kneeml.training.batches import EpochSampler, loader
 from kneeml.training.data import TrainingData
 from kneeml.training.hardware import fastest_precision
 from kneeml.training.optimiser import create_optimiser, rate_factor
+from kneeml.workspace import Workspace
 
 # Three targets are 21 sequences. Sixteen would leave it a few steps in all.
 LITERAL = {"network.context_tokens": None, "train.batch_size": 3}
@@ -58,10 +57,11 @@ def train_for(seconds, data, recipe, precision):
 
 
 if __name__ == "__main__":
-    seconds, model = 60 * float([*sys.argv, 20][1]), load_params().models["knee-oa"]
-    train, val = (learnable(load_cohort(model), split) for split in ("train", "val"))
+    workspace = Workspace()
+    seconds, model = 60 * float([*sys.argv, 20][1]), workspace.params().models["knee-oa"]
+    train, val = (learnable(load_cohort(workspace, model), split) for split in ("train", "val"))
     params, val = section("cpu", "xray"), val[val["truth"] >= 0]
-    data = TrainingData(model, params, DatasetFiles(model.dataset).arrays, train, val)
+    data = TrainingData(model, params, load_arrays(workspace, model), train, val)
     ours = train_for(seconds, data, params.recipe, fastest_precision())
     literal = train_for(seconds, data, params.recipe.changed(LITERAL), "32-true")
     print("The preset leads by", auc_difference(val["truth"], ours, literal, val["person"], 0.95))

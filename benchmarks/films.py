@@ -15,7 +15,7 @@ from PIL import Image
 
 from kneeml.errors import Refusal
 from kneeml.evaluation.metrics import auc, auc_difference
-from kneeml.runtime.bundle import KNEE
+from kneeml.runtime.bundle import BUNDLE
 from kneeml.runtime.case import Case
 from kneeml.runtime.sessions import open_session
 from kneeml.runtime.settings import NETWORK_FILE
@@ -93,5 +93,5 @@ def refusals(root):
 if __name__ == "__main__":
     root, random = Path(sys.argv[1]), np.random.default_rng(0)
     speed(root, random)
-    framing(root, open_session(Path(sys.argv[2]) / KNEE / NETWORK_FILE), random)
+    framing(root, open_session(Path(sys.argv[2]) / BUNDLE / NETWORK_FILE), random)
     refusals(root)

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
+from kneeml.data.arrays import Arrays
 from kneeml.data.phantoms.exams import draw_exam
 from kneeml.evaluation.metrics import auc, estimate, resample
 from kneeml.models.fusion.objective import create_objective
@@ -43,7 +44,7 @@ def train_and_score(arrays, labels, fusion, views, seed):
     section, arrays = check_values(values).mri, arrays[:, [VIEWS.index(view) for view in views]]
     with TemporaryDirectory() as scratch:
         np.save(path := Path(scratch, "arrays.npy"), arrays)
-        cases = (Cases(path, rows, labels[rows]) for rows in (TRAIN, VAL))
+        cases = (Cases(Arrays(path), rows, labels[rows]) for rows in (TRAIN, VAL))
         network = fit(
             partial(create_objective, section, [[0], [1]]), *cases, section.recipe.train
         ).objective

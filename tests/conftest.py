@@ -5,9 +5,12 @@ import pytest
 from hypothesis import settings
 
 from kneeml.pipeline.params_file import write_preset
+from kneeml.workspace import Workspace
 
 # Test files run side by side, a core each.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# No test may write to the registry of whoever runs it.
+os.environ.pop("MLFLOW_TRACKING_URI", None)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
@@ -21,14 +24,11 @@ def real_data():
 
 
 @pytest.fixture
-def workspace(tmp_path, monkeypatch):
-    """The current folder, holding a params.yaml with no data."""
-    folder = tmp_path / "workspace"
-    folder.mkdir()
-    monkeypatch.chdir(folder)
-    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
-    write_preset("demo")
-    return folder
+def workspace(tmp_path):
+    """It holds a params.yaml with no data."""
+    workspace = Workspace(tmp_path / "workspace")
+    write_preset(workspace, "demo")
+    return workspace
 
 
 def pytest_collection_modifyitems(items):

@@ -1,6 +1,7 @@
 import io
 import subprocess
 import sys
+from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -10,6 +11,9 @@ from ruamel.yaml import YAML
 
 from kneeml.data.phantoms.xray_anatomy import draw_crop
 from kneeml.params.recipe import put
+from kneeml.runtime.bundle import BUNDLE, Bundle
+from kneeml.runtime.settings import Settings
+from kneeml.serving.code import hash_code
 
 
 def crop(seed=0, grade=0, side="R"):
@@ -30,13 +34,19 @@ def save(path, content):
     return path
 
 
-def set_params(changes, path=Path("params.yaml")):
-    """`changes` has dotted keys."""
+def set_params(changes, path):
+    """`changes` has dotted keys, and `path` is a params.yaml."""
     yaml = YAML()
     document = yaml.load(path)
     for dotted, value in changes.items():
         put(document, dotted, value)
     yaml.dump(document, path)
+
+
+def reseal(package):
+    """Give a package whose code was edited the id that it would have been packaged with."""
+    (code,) = package.glob("code/kneeml_*")
+    Bundle.seal(package / BUNDLE, replace(Settings.load(package / BUNDLE), code=hash_code(code)))
 
 
 def damaged(data, count):

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from kneeml import KneemlError, sspe
-from tests.xray.test_exchange import IMAGES, LABELS, papers_loss
+from tests.models.sspe.test_exchange import IMAGES, LABELS, papers_loss
 
 
 def test_the_public_parts_give_the_papers_loss():

@@ -9,20 +9,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from kneeml.runtime.close_calls import is_close
-from kneeml.workspace.layout import DatasetFiles
 from PIL import Image
 
 from benchmarks.speed.timing import interleaved, row, seconds
 from kneeml.data.manifest import read_csv, used
-from kneeml.params.load import load_params
 from kneeml.pipeline.create import create_workspace
-from kneeml.prediction.scoring import load_predictor, request_of
-from kneeml.runtime.bundle import KNEE
+from kneeml.prediction.packages import load_predictor
+from kneeml.prediction.scoring import answer
+from kneeml.runtime.bundle import BUNDLE
 from kneeml.runtime.sessions import open_session
-from kneeml.runtime.settings import INT8_FILE, NETWORK_FILE
+from kneeml.runtime.settings import NETWORK_FILE, int8_file
 from kneeml.runtime.views import views_of
 from kneeml.tracking.lookup import find_package
+from kneeml.workspace import Workspace
 
 # A process's peak includes its parent's size at the fork, so a small parent stands between.
 PEAK = """import resource, subprocess, sys
@@ -40,25 +39,29 @@ def peak_gb(*command):
 
 
 def crops():
-    files = DatasetFiles(load_params().models["knee-oa"].dataset)
+    workspace = Workspace()
+    files = workspace.dataset(workspace.params().models["knee-oa"].sources[0])
     return used(read_csv(files.manifest))
 
 
 def predict():
-    predictor, peaks = load_predictor(package := find_package("knee-oa")), []
+    predictor, peaks = load_predictor(package := find_package(Workspace(), "knee-oa")), []
     cases = crops().sample(1000, replace=len(crops()) < 1000, random_state=0)
     views = [
-        views_of(prepared.array, predictor.settings.test_views)
+        views_of(found.array, predictor.settings.test_views)
         for case in cases.to_dict("records")
-        for prepared in predictor.prepare(request_of(case))
+        for found in answer(predictor, case)
+        if found.array is not None
     ]
-    exact, settings = open_session(package / KNEE / NETWORK_FILE), predictor.settings
-    quick = predictor.int8 and open_session(package / KNEE / INT8_FILE)
+    exact, settings = open_session(package / BUNDLE / NETWORK_FILE), predictor.settings
+    quick = settings.precision == "int8" and open_session(
+        package / BUNDLE / int8_file(NETWORK_FILE)
+    )
 
     def bare():
         for images in views:
             logits = (quick or exact).run(None, {"images": images})[0].mean(axis=0)
-            if quick and is_close(settings.scale * logits + settings.biases, settings.threshold):
+            if quick and settings.calibration.is_close(logits):
                 exact.run(None, {"images": images})
 
     works = [
@@ -98,12 +101,14 @@ def copy_crops(cases, times, folder):
 
 
 def prepare_once(workspace, found):
-    peaks, modules = [], ["kneeml.stages.index", "kneeml.stages.validate", "flows.preprocess"]
+    peaks, modules = [], ["kneeml.pipeline index", "kneeml.pipeline validate", "flows.preprocess"]
     with chdir(workspace):
         taken = seconds(
-            lambda: [peaks.append(peak_gb(sys.executable, "-m", m, "crops")) for m in modules]
+            lambda: [
+                peaks.append(peak_gb(sys.executable, "-m", *m.split(), "crops")) for m in modules
+            ]
         )
-        shutil.rmtree(DatasetFiles("crops").folder)
+        shutil.rmtree(Workspace().dataset("crops").folder)
     found.append((taken, max(peaks)))
 
 
@@ -115,7 +120,7 @@ def scale():
             create_workspace(workspace := Path(scratch, str(times)), "cpu")
             with chdir(workspace):
                 run("kneeml", "data", "add", f"../{times}-crops", "--link", "--name", "crops")
-                run(sys.executable, "-m", "kneeml.stages.check")
+                run(sys.executable, "-m", "kneeml.pipeline", "check")
         for times in (1, 10, 1):
             prepare_once(Path(scratch, str(times)), found[times])
     usual, large = (list(zip(*runs, strict=True)) for runs in (found[1], 2 * found[10]))

@@ -8,33 +8,34 @@ from benchmarks.speed.training import batch, objective, section
 from kneeml.packaging.int8 import quantise
 from kneeml.packaging.onnx_export import export_onnx
 from kneeml.packaging.package import write_package
-from kneeml.runtime.bundle import KNEE, compute_id
+from kneeml.runtime.bundle import BUNDLE, Bundle
+from kneeml.runtime.calibration import Calibration
 from kneeml.runtime.mri.prepare import shape
-from kneeml.runtime.settings import ID_FILE, INT8_FILE, NETWORK_FILE, Settings
+from kneeml.runtime.settings import NETWORK_FILE, Settings, int8_file
 from kneeml.tracking.lookup import find_package
+from kneeml.workspace import Workspace
 
 
 def champions(folder):
-    settings = Settings.load((champion := find_package("knee-oa")) / KNEE)
+    settings = Settings.load((champion := find_package(Workspace(), "knee-oa")) / BUNDLE)
     packages = {f"{settings.precision}, {settings.test_views} test views": champion}
     if settings.test_views > 1:
         packages[f"{settings.precision}, one view"] = shutil.copytree(champion, Path(folder, "one"))
-        replace(settings, test_views=1).save(Path(folder, "one", KNEE))
-        Path(folder, "one", KNEE, ID_FILE).write_text(compute_id(Path(folder, "one")))
+        Bundle.seal(Path(folder, "one", BUNDLE), replace(settings, test_views=1))
     return packages
 
 
 def untrained_fusions(folder):
     """Speed does not depend on the weights. The biases make no call a close one."""
     params, packages = section("paper", "mri"), {}
-    network, preprocess = objective(params, "mri"), params.preprocess.model_dump()
+    network, preprocess = objective(params), params.preprocess.model_dump()
     example = batch(2, *shape(preprocess))[0].cpu()
     (knee := Path(folder, "knee")).mkdir()
     export_onnx(network, example, network.outputs, knee / NETWORK_FILE)
-    quantise(knee / NETWORK_FILE, knee / INT8_FILE, example[:1].numpy())
+    quantise(knee / NETWORK_FILE, knee / int8_file(NETWORK_FILE), example[:1].numpy())
     for precision in ("int8", "fp32"):
-        classes = {"no": [0], "yes": [1]}
-        Settings("mri", "acl", classes, preprocess, 1, [0, 3], 0.5, False, 1, precision).save(knee)
+        classes, calibration = {"no": [0], "yes": [1]}, Calibration(1, [0, 3], 0.5)
+        settings = Settings("mri", "acl", classes, preprocess, calibration, False, 1, precision)
         packages[precision] = Path(folder, precision)
-        write_package(knee, packages[precision])
+        write_package(Bundle.seal(knee, settings), packages[precision])
     return packages

@@ -19,7 +19,7 @@ from benchmarks.speed.timing import interleaved, row
 from benchmarks.speed.training import section
 from tests.end_to_end.shell import as_text, served
 from tests.helpers import crop
-from tests.mri.scanner import PLANES, as_npy
+from tests.scanner import PLANES, as_npy
 
 RANDOM = np.random.default_rng(0)
 

@@ -11,13 +11,15 @@ from torch.nn.functional import cross_entropy
 
 from benchmarks.speed.baselines import StockFusion, stock_sspe_loss, stock_vit
 from benchmarks.speed.timing import interleaved, row
-from kneeml.data.tasks import task_module
+from kneeml.data.arrays import Arrays
+from kneeml.models.create import create_objective
 from kneeml.params.schema import Params
 from kneeml.pipeline.params_file import preset_values
 from kneeml.training.batches import Cases
 from kneeml.training.fit import fit
 from kneeml.training.hardware import fastest_precision, keep_freed_memory
 from kneeml.training.optimiser import create_optimiser
+from kneeml.workspace import Workspace
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 ROUNDS, LOOP_STEPS = 3, 20
@@ -27,8 +29,8 @@ def section(preset, task):
     return Params(**preset_values(preset)).of(task)
 
 
-def objective(params, task="xray"):
-    return task_module(task, "learning.objective").create_objective(params, [[0], [1]], False)
+def objective(params):
+    return create_objective(params, [[0], [1]], pretrained=False)
 
 
 def batch(count, *shape):
@@ -50,8 +52,8 @@ def stepper(optimiser, loss, precision="32-true"):
     return step
 
 
-def our_step(params, cases, task="xray"):
-    ours = objective(params, task).to(DEVICE)
+def our_step(params, cases):
+    ours = objective(params).to(DEVICE)
     optimiser = create_optimiser(ours, params.recipe.train)
     return stepper(optimiser, lambda: ours.loss(*cases), fastest_precision())
 
@@ -84,7 +86,7 @@ def random_cases(count):
     with TemporaryDirectory() as scratch, chdir(scratch):
         np.save("arrays.npy", batch(count, 224, 224)[0].cpu())
         rows = np.arange(count)
-        yield [Cases(Path("arrays.npy"), part, part % 2) for part in (rows, rows[:2])]
+        yield [Cases(Arrays(Path("arrays.npy")), part, part % 2) for part in (rows, rows[:2])]
 
 
 def logger():
@@ -93,7 +95,7 @@ def logger():
     from kneeml.tracking.runs import log_scores
     from kneeml.tracking.store import experiment_id, open_store
 
-    run = (client := open_store()).create_run(experiment_id(client, "speed")).info.run_id
+    run = (client := open_store(Workspace())).create_run(experiment_id(client, "speed")).info.run_id
     return lambda epoch, scores: log_scores(client, run, epoch, scores)
 
 
@@ -127,7 +129,7 @@ def fusion():
     count, network = 4 if DEVICE == "cuda" else 1, StockFusion()
     exams, labels = cases = batch(count, 3, 32, 224, 224)
     stock = stock_step(network, lambda: cross_entropy(network(exams), labels))
-    works = [our_step(section("paper", "mri"), cases, "mri"), stock]
+    works = [our_step(section("paper", "mri"), cases), stock]
     # The heap takes a few steps to reach its size.
     rates = ([count / s for s in times] for times in interleaved(works, 3 * ROUNDS, warm_ups=3))
     row("Fusion CNN training, the paper's network", *rates, least=2, unit="exams/s")

@@ -1,5 +1,4 @@
 import pytest
-from kneeml.workspace.layout import DatasetFiles
 
 from kneeml.errors import KneemlError
 from kneeml.pipeline.datasets import add
@@ -7,16 +6,13 @@ from kneeml.pipeline.stages.check import check
 from kneeml.pipeline.stages.index import index
 from tests.helpers import crop, save
 
-FILES = DatasetFiles("own")
-
 
 @pytest.fixture(autouse=True)
-def data(workspace, tmp_path, monkeypatch):
-    monkeypatch.setattr("kneeml.stages.check.other_pipelines", list)
+def data(workspace, tmp_path):
     names = ["0/a", "0/e\u0301", "0/007", "2/7", "2/08", "0/twice", "2/twice", "2/9000001L"]
     for number, name in enumerate(names):
         save(tmp_path / "own" / f"{name}.png", crop(number))
-    add(tmp_path / "own")
+    add(workspace, tmp_path / "own")
 
 
 @pytest.mark.parametrize(
@@ -34,22 +30,22 @@ def data(workspace, tmp_path, monkeypatch):
         ("case,side\n9000001L.png,L", "row 2: this line changes nothing"),
     ],
 )
-def test_a_wrong_line_is_refused_before_anything_runs(text, message):
-    save(FILES.corrections, text)
+def test_a_wrong_line_is_refused_before_anything_runs(workspace, text, message):
+    save(workspace.dataset("own").corrections, text)
     with pytest.raises(KneemlError, match=message):
-        check()
+        check(workspace)
 
 
-def test_right_lines_pass_with_no_index_and_with_a_stale_one():
+def test_right_lines_pass_with_no_index_and_with_a_stale_one(workspace):
     rows = "a.png,L,,odd\né.png,,y\n[007.png],,yes\n08.png,,1.0\ntwice.png 0123abcd,,x\n"
-    save(FILES.corrections, "case,side,drop,comment\n" + rows)
-    check()
-    save(FILES.inputs, "name\nother.png\n")
-    check()
+    save(workspace.dataset("own").corrections, "case,side,drop,comment\n" + rows)
+    check(workspace)
+    save(workspace.dataset("own").inputs, "name\nother.png\n")
+    check(workspace)
 
 
-def test_a_name_of_two_images_needs_its_code():
-    index("own")
-    save(FILES.corrections, "case,drop\ntwice.png,yes\n")
+def test_a_name_of_two_images_needs_its_code(workspace):
+    index(workspace, "own")
+    save(workspace.dataset("own").corrections, "case,drop\ntwice.png,yes\n")
     with pytest.raises(KneemlError, match="2 cases have this name"):
-        check()
+        check(workspace)

@@ -1,7 +1,5 @@
 """Once a person has a split, only the user moves them."""
 
-from pathlib import Path
-
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -9,7 +7,6 @@ from hypothesis import strategies as st
 
 from kneeml.data.manifest import read_csv, used
 from kneeml.data.placements import Placements
-from kneeml.params.load import load_params
 from kneeml.params.schema import Split
 from kneeml.pipeline.datasets import add
 from kneeml.pipeline.params_file import write_preset
@@ -65,46 +62,46 @@ def indexed(workspace, tmp_path):
         for number, split in enumerate(splits):
             save(tmp_path / f"set/{number}.png", crop(number)[:64, :64])
             rows.append(f"{number}.png,{number % 2 * 2},p{number},{split}")
-        add(save(tmp_path / "set/cases.csv", "\n".join(rows)), replace=True)
-        return splits_now()
+        add(workspace, save(tmp_path / "set/cases.csv", "\n".join(rows)), replace=True)
+        return splits_now(workspace)
 
     return indexed
 
 
-def splits_now():
-    index("cases")
-    return used(read_csv(Path("artifacts/datasets/cases/manifest.csv"))).set_index("person")[
-        "split"
-    ]
+def splits_now(workspace):
+    index(workspace, "cases")
+    manifest = read_csv(workspace.dataset("cases").manifest)
+    return used(manifest).set_index("person")["split"]
 
 
 @pytest.mark.parametrize("has_record", [True, False])
-def test_people_drawn_from_train_stay_when_a_test_split_is_added(indexed, has_record):
+def test_people_drawn_from_train_stay_when_a_test_split_is_added(workspace, indexed, has_record):
     before = indexed(["train"] * 30)
     if not has_record:  # As in a workspace from release 1.
-        Path("splits/cases.json").unlink()
+        workspace.dataset("cases").splits.unlink()
     assert indexed(["train"] * 30 + ["test", ""])[:30].equals(before)
 
 
-def test_a_new_seed_moves_people_and_says_whom_a_model_was_tested_on(indexed, capsys):
+def test_a_new_seed_moves_people_and_says_whom_a_model_was_tested_on(workspace, indexed, caplog):
     before = indexed([""] * 30)
     tested = before.index[before == "test"]
-    report = Path("artifacts/models/knee-oa/report/predictions.csv")
+    report = workspace.model("knee-oa").report / "predictions.csv"
     save(report, "source,person\n" + "".join(f"x,{person}\n" for person in tested))
-    assert "WARNING" not in capsys.readouterr().err
-    set_params({"split.seed": 1})
-    moved = (splits_now()[tested] != "test").sum()
-    assert f"registered model knee-oa was tested on {moved} of them" in capsys.readouterr().err
-    set_params({"split.seed": 0})
-    assert splits_now().equals(before)
+    assert "WARNING" not in caplog.text
+    set_params({"split.seed": 1}, workspace.params_file)
+    moved = (splits_now(workspace)[tested] != "test").sum()
+    assert f"registered model knee-oa was tested on {moved} of them" in caplog.text
+    set_params({"split.seed": 0}, workspace.params_file)
+    assert splits_now(workspace).equals(before)
 
 
-def test_a_preset_leaves_the_users_settings_and_a_split_in_use(indexed):
-    write_preset("cpu")
-    assert (load_params().split.val, load_params().gate.max_instability) == (0.1, 0.1)
-    set_params({"gate.min_auc": 0.9, "scale.devices": 2})
+def test_a_preset_leaves_the_users_settings_and_a_split_in_use(workspace, indexed):
+    write_preset(workspace, "cpu")
+    params = workspace.params()
+    assert (params.split.val, params.gate.max_instability) == (0.1, 0.1)
+    set_params({"gate.min_auc": 0.9, "scale.devices": 2}, workspace.params_file)
     before = indexed([""] * 30)
-    assert "split, gate, scale" in write_preset("demo")[1]
-    params = load_params()
+    assert "split, gate, scale" in write_preset(workspace, "demo")[1]
+    params = workspace.params()
     assert (params.split.val, params.gate.min_auc, params.scale.devices) == (0.1, 0.9, 2)
-    assert splits_now().equals(before)
+    assert splits_now(workspace).equals(before)

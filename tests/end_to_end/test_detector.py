@@ -7,8 +7,8 @@ import torch
 from mlflow import MlflowClient
 
 from tests.end_to_end.shell import run
+from tests.films import film
 from tests.helpers import save, set_params
-from tests.xray.films import film
 
 
 def test_a_users_boxes_train_a_detector_offline(tmp_path):
@@ -22,7 +22,7 @@ def test_a_users_boxes_train_a_detector_offline(tmp_path):
     assert "20 knees on 10 films" in run(lab, "kneeml", "data", "add", "../boxes")
     set_params({"xray.detector.epochs": 2, "xray.detector.size": 96}, lab / "params.yaml")
     output = run(lab, "dvc", "repro")
-    assert "the starter missed 0" in output
+    assert "the shipped one missed 0" in output
     assert "Downloading" not in output
 
     trained = lab / "artifacts/tasks/xray/boxes.detector.onnx"

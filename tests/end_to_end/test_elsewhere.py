@@ -12,9 +12,10 @@ from sklearn.metrics import roc_auc_score
 
 import kneeml
 from kneeml.pipeline.inbox import score_new
+from kneeml.workspace import Workspace
 from tests.end_to_end.shell import as_text, run, served, store
+from tests.films import film
 from tests.helpers import crop, encode, save
-from tests.xray.films import film
 
 
 def test_a_renamed_workspace_serves_and_an_export_needs_no_torch(scratch_lab, tmp_path):
@@ -71,8 +72,8 @@ def test_an_outside_set_is_reported_without_what_the_model_has_seen(lab, tmp_pat
         model.evaluate(table, table.parent)
 
 
-def test_new_files_are_scored_once_and_drift_is_noticed(scratch_lab, tmp_path, monkeypatch):
-    monkeypatch.chdir(scratch_lab)
+def test_new_files_are_scored_once_and_drift_is_noticed(scratch_lab, tmp_path):
+    workspace = Workspace(scratch_lab)
     knees = sorted(scratch_lab.glob("data/drawn/*/test/[02]/*.png"), key=lambda path: path.name)
 
     def arrive(name, content):
@@ -81,13 +82,13 @@ def test_new_files_are_scored_once_and_drift_is_noticed(scratch_lab, tmp_path, m
     for knee in knees[:40]:
         arrive(knee.name, knee.read_bytes())
     arrive("broken.png", b"hello")
-    first = score_new("knee-oa", tmp_path / "in")
+    first = score_new(workspace, "knee-oa", tmp_path / "in")
     assert "40 answers and 1 refusals" in first.lines[0]
     assert not first.warnings
 
     arrive("renamed.png", knees[0].read_bytes())
     save(tmp_path / "in/still arriving.png", crop())
-    assert "Nothing new" in score_new("knee-oa", tmp_path / "in").lines[0]
+    assert "Nothing new" in score_new(workspace, "knee-oa", tmp_path / "in").lines[0]
     (tmp_path / "in/still arriving.png").unlink()
 
     (record,) = (scratch_lab / "scores/knee-oa").glob("*.csv")
@@ -95,7 +96,10 @@ def test_new_files_are_scored_once_and_drift_is_noticed(scratch_lab, tmp_path, m
     pd.read_csv(record)[["source", "status", "model_id"]].to_csv(own)
     for knee in knees[40:]:
         arrive(knee.name, np.uint8(255 * (np.array(Image.open(knee)) / 255) ** 2))
-    assert any("Drift in brightness" in w for w in score_new("knee-oa", tmp_path / "in").warnings)
+    assert any(
+        "Drift in brightness" in w
+        for w in score_new(workspace, "knee-oa", tmp_path / "in").warnings
+    )
     own.unlink()
     rows = pd.concat(map(pd.read_csv, (scratch_lab / "scores/knee-oa").glob("*.csv")))
     assert rows["source"].is_unique

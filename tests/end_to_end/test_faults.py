@@ -7,7 +7,7 @@ from contextlib import closing
 
 from ruamel.yaml import YAML
 
-from kneeml.runtime.bundle import is_intact, stated_id
+from kneeml.prediction.packages import is_intact, stated_id
 from tests.end_to_end.shell import run, started, store, until
 
 PACKAGE = "artifacts/models/knee-oa/package"
@@ -55,7 +55,7 @@ def test_a_full_disk_leaves_the_old_outputs_whole(scratch_lab):
     before, size = arrays.read_bytes(), (scratch_lab / PACKAGE).with_name("weights.safetensors")
     # No file may grow past this, which fails writes as a full disk does.
     limit = ["prlimit", f"--fsize={size.stat().st_size // 2}", sys.executable, "-m"]
-    output = run(scratch_lab, *limit, "kneeml.stages.package", "knee-oa", succeeds=False)
+    output = run(scratch_lab, *limit, "kneeml.pipeline", "package", "knee-oa", succeeds=False)
     assert "Make room" in output
     assert is_intact(scratch_lab / PACKAGE)
     limit[1] = f"--fsize={len(before) - 1}"

@@ -16,8 +16,8 @@ from kneeml.data.manifest import read_csv, used
 from kneeml.data.phantoms.oai import write_download
 from kneeml.data.readers.source import PHANTOM_MARK
 from tests.end_to_end.shell import as_text, run, served, stages_run
+from tests.films import as_dicom, film
 from tests.helpers import crop, encode, save, set_params
-from tests.xray.films import as_dicom, film
 
 PATIENT = {"PatientName": "Secret^Name", "PatientBirthDate": "19310704"}
 SEALED = ["unshare", "-rn", "python", Path(__file__).with_name("sealed.py")]

@@ -11,8 +11,8 @@ from sklearn.metrics import cohen_kappa_score
 from kneeml.data.phantoms.crops import write_phantoms
 from kneeml.data.readers.source import PHANTOM_MARK
 from tests.end_to_end.shell import run
+from tests.films import film
 from tests.helpers import save, set_params
-from tests.xray.films import film
 
 
 def test_five_grades_get_a_probability_each_and_are_explained(tmp_path):

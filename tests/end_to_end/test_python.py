@@ -4,7 +4,6 @@ import io
 import json
 import os
 import shutil
-from pathlib import Path
 
 import mlflow.pyfunc
 import numpy as np
@@ -15,9 +14,10 @@ from PIL import Image
 import kneeml
 from kneeml.errors import InternalError
 from kneeml.pipeline.inbox import score_new
-from kneeml.runtime.bundle import KNEE, compute_id
-from tests.helpers import crop, encode, save
-from tests.xray.films import as_dicom
+from kneeml.runtime.bundle import BUNDLE
+from kneeml.workspace import Workspace
+from tests.films import as_dicom
+from tests.helpers import crop, encode, reseal, save
 
 PACKAGE = "artifacts/models/knee-oa/package"
 
@@ -57,28 +57,28 @@ def test_the_other_files_of_a_folder_are_counted(lab, tmp_path, caplog):
 )
 def test_every_load_checks_the_id_and_the_format(lab, tmp_path, load, change, cause):
     package = shutil.copytree(lab / PACKAGE, tmp_path / "package")
-    save(package / KNEE / ".DS_Store", "a file browser was here")
+    save(package / BUNDLE / ".DS_Store", "a file browser was here")
     load(str(package))
-    path = package / KNEE / "settings.json"
+    path = package / BUNDLE / "settings.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(Exception, match=cause):
         load(str(package))
 
 
 def test_the_models_own_fault_is_logged_and_tried_again(scratch_lab, monkeypatch, caplog):
-    monkeypatch.chdir(scratch_lab)
+    workspace, inbox = Workspace(scratch_lab), scratch_lab / "inbox"
     (package,) = scratch_lab.glob("store/mlflow/**/model")
-    (code,) = package.glob("code/*/serving/views.py")
+    (code,) = package.glob("code/*/runtime/views.py")
     fault = "    import os; os.environ.get('BROKEN') and {}['Secret' + 'Name']\n"
     code.write_text(code.read_text().replace("    outputs = ", f"{fault}    outputs = "))
-    (package / KNEE / "model_id.txt").write_text(compute_id(package))
-    os.utime(save(Path("inbox/a.png"), crop()), (0, 0))
+    reseal(package)
+    os.utime(save(inbox / "a.png", crop()), (0, 0))
 
     monkeypatch.setenv("BROKEN", "1")
-    assert list(kneeml.load_model("knee-oa").predict("inbox")["status"]) == ["error"]
+    assert list(kneeml.load_model("knee-oa", scratch_lab).predict(inbox)["status"]) == ["error"]
     with pytest.raises(InternalError, match="unexpected KeyError"):
-        score_new("knee-oa", Path("inbox"))
+        score_new(workspace, "knee-oa", inbox)
     assert "in run_views" in caplog.text
     assert "SecretName" not in caplog.text
     monkeypatch.delenv("BROKEN")
-    assert "1 answers and 0 refusals" in score_new("knee-oa", Path("inbox")).lines[0]
+    assert "1 answers and 0 refusals" in score_new(workspace, "knee-oa", inbox).lines[0]

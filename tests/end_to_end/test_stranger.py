@@ -11,7 +11,7 @@ import pytest
 from kneeml.data.phantoms.mri_anatomy import draw_knee
 from tests.end_to_end.shell import as_text, run, served
 from tests.helpers import crop, encode, save, set_params
-from tests.mri.scanner import PLANES, as_nifti, as_npy, as_slices, as_study, displayed, zipped
+from tests.scanner import PLANES, as_nifti, as_npy, as_slices, as_study, displayed, zipped
 
 KNEE = draw_knee(True, False, False, np.random.default_rng(0)) * 15
 # .ci/run installs a wheel into an environment of its own, with no extras.

@@ -1,8 +1,5 @@
-from pathlib import Path
-
 import pandas as pd
 import pytest
-from kneeml.pipeline.stages.preprocess import Preprocessing
 
 from kneeml.data.phantoms import crops as xray
 from kneeml.data.phantoms import exams as mri
@@ -12,9 +9,9 @@ from kneeml.experiments.tables import TABLES
 from kneeml.params.load import read_values
 from kneeml.pipeline.datasets import add
 from kneeml.pipeline.params_file import write_preset
-from kneeml.pipeline.stages.check import check
-from kneeml.pipeline.stages.index import index
+from kneeml.workspace import Workspace
 from tests.helpers import save
+from tests.stages import prepare_data
 
 # These need minutes and several GB for their networks alone, so only their rows are checked.
 LARGE = ("backbones", "cnns")
@@ -30,37 +27,32 @@ rows:
 """
 
 
-@pytest.fixture(scope="module", autouse=True)
-def lab(tmp_path_factory):
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
     top = tmp_path_factory.mktemp("ablate")
     xray.write_phantoms(top / "xray", seed=0, count=60)
     mri.write_phantoms(top / "mri", seed=0, count=50, size=32)
-    with pytest.MonkeyPatch.context() as patch:
-        (top / "lab").mkdir()
-        patch.chdir(top / "lab")
-        write_preset("demo")
-        for name in ("xray", "mri"):
-            save(top / name / "PHANTOMS.txt", "")
-            add(top / name)
-            check()
-            index(name)
-            job = Preprocessing(name, tmp_path_factory.mktemp("thumbnails"))
-            job.finish([found for rows in job.start() for found in job.prepare(rows)])
-        yield
+    workspace = Workspace(top / "lab")
+    write_preset(workspace, "demo")
+    for name in ("xray", "mri"):
+        save(top / name / "PHANTOMS.txt", "")
+        add(workspace, top / name)
+        prepare_data(workspace, name)
+    return workspace
 
 
 @pytest.mark.parametrize("name", read_values(TABLES))
-def test_every_table_runs_on_phantoms(name, tmp_path):
-    plan = plan_table(name, None, 1, 0, QUICK)
-    rows = [row for row, _ in plan_table(name, None, 1, 0, {}).runs]
+def test_every_table_runs_on_phantoms(workspace, name, tmp_path):
+    plan = plan_table(workspace, name, None, 1, 0, QUICK)
+    rows = [row for row, _ in plan_table(workspace, name, None, 1, 0, {}).runs]
     assert len({(row.data.section.model_dump_json(), row.by_knee) for row in rows}) == len(rows)
     if name not in LARGE:
         assert "on phantoms" in plan.carry_out(tmp_path)
         assert pd.read_csv(tmp_path / "table.csv")["auc"].between(0, 1).all()
 
 
-def test_a_users_table_is_paired_escaped_and_resumed(tmp_path):
-    plan = plan_table(str(save(tmp_path / "own.yaml", OWN)), None, 2, 0, {})
+def test_a_users_table_is_paired_escaped_and_resumed(workspace, tmp_path):
+    plan = plan_table(workspace, str(save(tmp_path / "own.yaml", OWN)), None, 2, 0, {})
     assert plan.time_left().startswith("8 trainings")
     first = plan.carry_out(tmp_path)
     rows = pd.read_csv(tmp_path / "table.csv", index_col="row")
@@ -72,15 +64,15 @@ def test_a_users_table_is_paired_escaped_and_resumed(tmp_path):
     assert r"Ours \& 100\%" in (tmp_path / "table.tex").read_text()
     assert {path.stem for path in tmp_path.glob("*.svg")} == {"table", "curves", "features"}
 
-    again = plan_table(str(tmp_path / "own.yaml"), None, 2, 0, {})
+    again = plan_table(workspace, str(tmp_path / "own.yaml"), None, 2, 0, {})
     assert again.time_left().startswith("0 trainings")
     assert again.carry_out(tmp_path) == first
 
 
-def test_cross_validation_scores_each_person_once_and_never_the_test_split():
-    (_, (by_person,)), (_, (by_knee,)) = plan_table("split", None, 1, 3, QUICK).runs
+def test_cross_validation_scores_each_person_once_and_never_the_test_split(workspace):
+    (_, (by_person,)), (_, (by_knee,)) = plan_table(workspace, "split", None, 1, 3, QUICK).runs
     scored = pd.concat(run.scored for run in by_person)
-    folder = Path("data/xray/kneeKL224")
+    folder = workspace.root / "data/xray/kneeKL224"
     assert scored.index.is_unique
     assert len(scored) == len([p for p in folder.glob("*/[02]/*") if "test" not in p.parts])
     for run in by_person:
@@ -90,6 +82,6 @@ def test_cross_validation_scores_each_person_once_and_never_the_test_split():
     assert set(by_knee[0].data.train["person"]) & set(by_knee[0].scored["person"])
 
 
-def test_a_misspelt_change_names_its_row():
+def test_a_misspelt_change_names_its_row(workspace):
     with pytest.raises(KneemlError, match=r"Row `Plain ViT`: the recipe has no key train\.epoch\b"):
-        plan_table("method", None, 1, 0, {"train.epoch": 1})
+        plan_table(workspace, "method", None, 1, 0, {"train.epoch": 1})

@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import pytest
 
@@ -24,21 +23,21 @@ from tests.helpers import damaged, save, set_params
     ],
 )
 def test_faults_are_refused_by_name(workspace, key, value, message):
-    set_params({key: value})
+    set_params({key: value}, workspace.params_file)
     with pytest.raises(KneemlError, match=f"{key}: .*{re.escape(message)}"):
-        load_params()
+        workspace.params()
 
 
 def test_numbers_are_read_as_dvc_reads_them(workspace):
-    Path("params.yaml").write_text("xray: {recipe: {train: {learning_rate: 5e-6}}}")
-    assert load_params().xray.recipe.train.learning_rate == 5e-6
+    workspace.params_file.write_text("xray: {recipe: {train: {learning_rate: 5e-6}}}")
+    assert workspace.params().xray.recipe.train.learning_rate == 5e-6
 
 
 @pytest.mark.parametrize("preset", read_values(PRESETS))
 def test_presets_keep_the_lists(workspace, preset):
-    set_params({"datasets": {"a": {"task": "xray", "path": "data/a"}}})
-    write_preset(preset)
-    assert (load_params().preset, list(load_params().datasets)) == (preset, ["a"])
+    set_params({"datasets": {"a": {"task": "xray", "path": "data/a"}}}, workspace.params_file)
+    write_preset(workspace, preset)
+    assert (workspace.params().preset, list(workspace.params().datasets)) == (preset, ["a"])
 
 
 @pytest.mark.parametrize(
@@ -51,15 +50,15 @@ def test_presets_keep_the_lists(workspace, preset):
     ],
 )
 def test_a_faulty_search_space_is_refused(workspace, space, message):
-    set_params({"xray.search.space": space})
+    set_params({"xray.search.space": space}, workspace.params_file)
     with pytest.raises(KneemlError, match=message):
-        load_params()
+        workspace.params()
 
 
 def test_values_as_people_write_them(workspace):
     lines = ["epochs: 2.0", "warmup: 0,125", "optimizer: Adam", "oversample: No"]
     text = "xray:\r\n recipe:\r\n  train:" + "".join(f"\r\n   {line}" for line in lines)
-    found = load_params(save(Path("params.yaml"), text.encode("utf-8-sig"))).xray.recipe.train
+    found = load_params(save(workspace.params_file, text.encode("utf-8-sig"))).xray.recipe.train
     assert (found.epochs, found.warmup, found.optimizer, found.oversample) == (
         2,
         0.125,
@@ -84,14 +83,14 @@ BOMB = "a0: &a0 [0, 0]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
 )
 def test_unclear_or_oversized_files_are_refused(workspace, text, message):
     with pytest.raises(KneemlError, match=message):
-        load_params(save(Path("params.yaml"), text))
+        load_params(save(workspace.params_file, text))
 
 
 def test_a_damaged_file_loads_or_is_refused(workspace):
     refused = 0
-    for copy in damaged(Path("params.yaml").read_bytes(), 60):
+    for copy in damaged(workspace.params_file.read_bytes(), 60):
         try:
-            load_params(save(Path("params.yaml"), copy))
+            load_params(save(workspace.params_file, copy))
         except KneemlError:
             refused += 1
     assert 0 < refused < 60

@@ -55,7 +55,9 @@ def test_the_registry_the_study_and_the_scored_batch_open_whole(stored):
     (journal,) = lab.glob("store/optuna/*.log")
     trials = counted(open_study(journal.stem, journal))
     assert [trial.state for trial in trials] == [optuna.trial.TrialState.COMPLETE] * 2
-    assert "Nothing new among the 24" in score_new(Workspace(lab), "knee-oa", lab / "inbox").lines[0]
+    assert (
+        "Nothing new among the 24" in score_new(Workspace(lab), "knee-oa", lab / "inbox").lines[0]
+    )
 
 
 @pytest.mark.parametrize(("folder", "model"), [("lab", "knee-oa"), ("export", ".")])

@@ -20,8 +20,8 @@ from kneeml.runtime.calibration import Calibration
 from kneeml.runtime.case import Case
 from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.settings import Settings
+from tests.films import as_dicom, film
 from tests.helpers import crop, encode, save
-from tests.xray.films import as_dicom, film
 
 NETWORK = """<ir_version: 9, opset_import: ["": 17]>
 mean (uint8[N, 224, 224] images) => (float[N, 2] logits) <float[1, 2] weights = {{0, {slope}}}> {{

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from kneeml.data.arrays import Arrays
 from kneeml.models.sspe.objective import create_objective
 from kneeml.params.base import Scale, Train
 from kneeml.params.xray import Xray
@@ -25,7 +26,8 @@ def train(folder, devices=1, nodes=1):
     section = Xray(preprocess={"size": 64}, recipe={"network": {"backbone": "test_vit"}})
     objective = create_objective(section, [[0], [1]])
     torch.nn.init.normal_(objective.network.head.weight, std=0.1)
-    parts = [Cases(folder / "arrays.npy", rows, rows % 2) for rows in np.split(np.arange(37), [16])]
+    arrays = Arrays(folder / "arrays.npy")
+    parts = [Cases(arrays, rows, rows % 2) for rows in np.split(np.arange(37), [16])]
     params = Train(
         epochs=2, batch_size=4, accumulate=2 // devices // nodes, precision="32-true", clip=0.0
     )

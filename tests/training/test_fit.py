@@ -3,6 +3,7 @@ import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 
+from kneeml.data.arrays import Arrays
 from kneeml.errors import KneemlError
 from kneeml.models.sspe.objective import create_objective
 from kneeml.params.base import Train
@@ -20,8 +21,8 @@ def run(tmp_path):
     np.save(arrays, np.random.default_rng(0).integers(256, size=(40, 64, 64), dtype=np.uint8))
 
     def run(count=9, val_classes=2, **params):
-        train = Cases(arrays, np.arange(count), np.arange(count) % 2)
-        val = Cases(arrays, np.arange(20, 40), np.arange(20) % val_classes)
+        train = Cases(Arrays(arrays), np.arange(count), np.arange(count) % 2)
+        val = Cases(Arrays(arrays), np.arange(20, 40), np.arange(20) % val_classes)
         params = Train(**{"epochs": 2, "batch_size": 4, "oversample": False} | params)
         return fit(lambda: create_objective(SECTION, [[0], [1]]), train, val, params)
 

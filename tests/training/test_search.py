@@ -3,7 +3,6 @@
 import os
 from dataclasses import replace
 from itertools import count
-from pathlib import Path
 
 import pytest
 from optuna.trial import TrialState
@@ -84,13 +83,12 @@ def killed_in_write(number, lost_bytes, short):
 
 @pytest.mark.parametrize("lost_bytes", [0, 5])
 def test_a_search_resumes_after_a_kill_in_any_write(tmp_path, monkeypatch, lost_bytes):
-    monkeypatch.chdir(tmp_path)
     # A trial that no worker has signed yet is given this long.
     monkeypatch.setattr("kneeml.training.studies.HEARTBEAT_SECONDS", 0)
-    unbroken = job(Path("unbroken"), trials=2)
+    unbroken = job(tmp_path / "unbroken", trials=2)
     expected = [trial.params for trial in run_trials(unbroken).trials]
     for number in range(1, len(unbroken.storage.read_bytes().splitlines()) + 1):
-        short = job(Path(f"write {number}"), trials=2)
+        short = job(tmp_path / f"write {number}", trials=2)
         assert in_another_process(killed_in_write, number, lost_bytes, short) == 9
         assert in_another_process(run_trials, short) == 0
         assert [trial.params for trial in counted(short.study())] == expected

@@ -8,8 +8,8 @@ from pydicom import uid
 from kneeml.errors import Irrelevant
 from kneeml.runtime.imaging.dicom import numbers
 from kneeml.runtime.imaging.radiograph import read_radiograph
-from tests.imaging.pictures import deep_png
-from tests.xray.films import as_dicom, item, table
+from tests.films import as_dicom, item, table
+from tests.pictures import deep_png
 
 PIXELS = np.arange(4096, dtype=np.uint16).reshape(64, 64)
 

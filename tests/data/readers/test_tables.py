@@ -137,7 +137,7 @@ def test_an_open_quote_cannot_swallow_rows(tmp_path, separator):
 
 def test_only_the_needed_columns_count_towards_the_limit(tmp_path, monkeypatch):
     for module in ("grids", "tables"):
-        monkeypatch.setattr(f"kneeml.data.{module}.MAX_CELLS", 1000)
+        monkeypatch.setattr(f"kneeml.data.readers.{module}.MAX_CELLS", 1000)
     rows = ["\t".join(f'"{letter}{n}"' for n in range(72)) for letter in "h" + "c" * 21]
     path = save(tmp_path / "image03.txt", "\n".join(rows))
     with pytest.raises(KneemlError, match="cells"):

@@ -21,10 +21,10 @@ from kneeml.runtime.case import Case
 from kneeml.runtime.imaging.picture import FORMATS
 from kneeml.runtime.mri import prepare as mri
 from kneeml.runtime.xray import prepare as xray
+from tests.films import as_dicom, table
 from tests.helpers import capped, crop, damaged, encode
-from tests.imaging.pictures import deep_png, deep_tiff
-from tests.mri.scanner import as_nifti, as_npy, as_slices, zipped
-from tests.xray.films import as_dicom, table
+from tests.pictures import deep_png, deep_tiff
+from tests.scanner import as_nifti, as_npy, as_slices, zipped
 
 KNEE, DEEP = crop(), crop().astype(np.uint16) * 16
 CUBE = np.random.default_rng(0).integers(255, size=(32, 32, 32)).astype(np.int16)

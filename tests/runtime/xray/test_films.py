@@ -8,14 +8,15 @@ from sklearn.datasets import load_sample_images
 
 from kneeml.data.phantoms.films import draw_hand
 from kneeml.errors import Refusal
-from kneeml.reporting.overlays import overlay
+from kneeml.reporting.overlays import over_case
+from kneeml.runtime.answer import Answer
 from kneeml.runtime.case import Case, Prepared, Unusable
 from kneeml.runtime.imaging.pixels import window
 from kneeml.runtime.xray.detection import SHIPPED
 from kneeml.runtime.xray.geometry import Box
 from kneeml.runtime.xray.prepare import prepare
+from tests.films import HUNG, as_dicom, film
 from tests.helpers import encode
-from tests.xray.films import HUNG, as_dicom, film
 from tools.scenes import load_films
 
 PIXELS, FRAMES = film()
@@ -97,7 +98,8 @@ def test_heat_lands_on_the_same_bone_however_the_film_is_stored(orientation):
     def place(data, shape):
         left, heat = knees(data)[1], np.full((112, 112), 1e-9, np.float32)
         heat[10:30, 10:30] = 1
-        shown = np.asarray(overlay(Case({"image": data}), left, heat)).astype(int)
+        answer = Answer("", "", "", False, None, side="L", box=box(left), array=left.array)
+        shown = np.asarray(over_case(Case({"image": data}), answer, heat)).astype(int)
         tint = np.ptp(shown[:, : len(shown) * shape[1] // shape[0]], axis=2)
         return np.array(Image.fromarray(np.uint8(tint > tint.max() / 2)).resize(shape[::-1], 0))
 
@@ -165,7 +167,7 @@ def test_what_is_no_knee_is_refused(image):
         knees(image)
 
 
-def test_the_starter_is_small():
+def test_the_shipped_detector_is_small():
     assert SHIPPED.stat().st_size < 6e6
 
 

@@ -15,9 +15,9 @@ from kneeml.errors import Refusal
 from kneeml.runtime.case import Case
 from kneeml.runtime.imaging.radiograph import read_radiograph
 from kneeml.runtime.xray.prepare import prepare
+from tests.films import HUNG, as_dicom, film, item, table
 from tests.helpers import encode, save
-from tests.imaging.pictures import deep_png, deep_tiff
-from tests.xray.films import HUNG, as_dicom, film, item, table
+from tests.pictures import deep_png, deep_tiff
 
 PIXELS = film()[0].copy()
 PIXELS[:, :6] = 0

@@ -9,14 +9,13 @@ from kneeml.data.phantoms.exams import draw_exam, write_phantoms
 from kneeml.data.phantoms.mri_anatomy import draw_knee
 from kneeml.data.readers.mri.sources import find_cases, read_source
 from kneeml.errors import KneemlError
-from kneeml.params.load import load_params
 from kneeml.params.schema import Selection
 from kneeml.pipeline.datasets import add
 from kneeml.pipeline.params_file import write_preset
 from kneeml.pipeline.stages.index import index
 from kneeml.pipeline.stages.validate import validate
 from tests.helpers import save
-from tests.mri.scanner import PLANES, as_nifti, as_npy, as_slices, as_study, displayed
+from tests.scanner import PLANES, as_nifti, as_npy, as_slices, as_study, displayed
 
 KNEE = draw_knee(False, False, False, np.random.default_rng(0)) * 15
 COLUMNS = ["case", "split", "label_acl", "label_meniscus", "label_abnormal"]
@@ -33,9 +32,9 @@ def mrnet(drawn, tmp_path):
     return shutil.copytree(drawn, tmp_path / "mrnet")
 
 
-def manifest(name):
-    index(name)
-    return read_csv(Path(f"artifacts/datasets/{name}/manifest.csv"))
+def manifest(workspace, name):
+    index(workspace, name)
+    return read_csv(workspace.dataset(name).manifest)
 
 
 def test_both_mrnet_layouts_give_the_drawn_labels(mrnet, tmp_path):
@@ -75,11 +74,11 @@ def test_unclear_labels_are_refused(mrnet, rows, message):
 
 def test_another_label_is_a_model_of_its_own(workspace, mrnet):
     zipped = Path(shutil.make_archive(mrnet, "zip", mrnet))
-    add(zipped)
-    add(zipped, label="meniscus")
-    labels = {name: model.label for name, model in load_params().models.items()}
+    add(workspace, zipped)
+    add(workspace, zipped, label="meniscus")
+    labels = {name: model.label for name, model in workspace.params().models.items()}
     assert labels == {"knee-acl": "acl", "knee-meniscus": "meniscus"}
-    assert len(used(manifest("mrnet"))) == 5
+    assert len(used(manifest(workspace, "mrnet"))) == 5
 
 
 def test_a_table_of_mixed_forms_and_its_own_views(workspace, tmp_path):
@@ -88,10 +87,12 @@ def test_a_table_of_mixed_forms_and_its_own_views(workspace, tmp_path):
     for number, data in enumerate(as_slices(KNEE[::-1], "sagittal")):
         save(tmp_path / f"in/b/{number}", data)
     rows = "Exam,Label,Site,Sag T2,Coronal\n01,yes,Leeds,a.nii,a.npy\n02,0,York,b,\n"
-    add(save(tmp_path / "in/exams.csv", rows))
-    write_preset("cpu")
-    assert load_params().mri.preprocess.views == ["sag_t2", "coronal"]
-    found = used(manifest("exams"))[["label_label", "extra_site", "format", "shape_sag_t2"]]
+    add(workspace, save(tmp_path / "in/exams.csv", rows))
+    write_preset(workspace, "cpu")
+    assert workspace.params().mri.preprocess.views == ["sag_t2", "coronal"]
+    found = used(manifest(workspace, "exams"))[
+        ["label_label", "extra_site", "format", "shape_sag_t2"]
+    ]
     assert found.to_numpy().tolist() == [
         ["1", "Leeds", "NIfTI NPY", "24x96x96"],
         ["0", "York", "DICOM", "24x96x96"],
@@ -101,9 +102,9 @@ def test_a_table_of_mixed_forms_and_its_own_views(workspace, tmp_path):
 def test_adding_studies_says_which_series_were_chosen(workspace, tmp_path):
     for number, data in enumerate(as_study(KNEE)):
         save(tmp_path / f"in/2/DICOM/{number}", data)
-    lines = add(save(tmp_path / "in/exams.csv", "exam,label\n2,1\n"))
+    lines = add(workspace, save(tmp_path / "in/exams.csv", "exam,label\n2,1\n"))
     assert 'In 1 exams, sagittal is series "PD FS", not "SAG T1".' in lines
-    assert list(manifest("exams")["format"]) == ["DICOM"]
+    assert list(manifest(workspace, "exams")["format"]) == ["DICOM"]
     assert list(find_cases(tmp_path / "in/2", [*PLANES, "study"])) == ["case", "file_study"]
 
 
@@ -112,10 +113,10 @@ def test_checks_name_bad_views_shapes_labels_and_copies(workspace, mrnet):
     np.save(mrnet / "train/axial/0001.npy", displayed(KNEE, "axial").T)
     shutil.copy(mrnet / "train/axial/0002.npy", mrnet / "valid/axial/0004.npy")
     save(mrnet / "train-acl.csv", "0000,0\n0001,1\n0002,0\n0003,7\n")
-    add(mrnet)
-    index("mrnet")
+    add(workspace, mrnet)
+    index(workspace, "mrnet")
     with pytest.raises(KneemlError) as caught:
-        validate("mrnet")
+        validate(workspace, "mrnet")
     faults = {f[:22]: f for f in str(caught.value).replace("\n    ", " ").split("\n  ")}
     assert "0003" in faults["The acl is not one of "]
     assert "0004" in faults["No exam of a split has"]

@@ -13,18 +13,20 @@ from kneeml.packaging.gate import run_gate
 from kneeml.packaging.onnx_export import export_onnx
 from kneeml.packaging.package import write_package
 from kneeml.params.schema import Gate
+from kneeml.prediction.packages import load_predictor
 from kneeml.prediction.provenance import Reference, save_trained_on
-from kneeml.prediction.scoring import load_predictor, score
-from kneeml.runtime.bundle import KNEE, compute_id
+from kneeml.prediction.scoring import score
+from kneeml.runtime.bundle import BUNDLE, Bundle
+from kneeml.runtime.calibration import Calibration
 from kneeml.runtime.case import Case
-from kneeml.runtime.settings import ID_FILE, NETWORK_FILE, Settings
+from kneeml.runtime.settings import NETWORK_FILE, Settings
 from kneeml.runtime.xray.prepare import prepare
 from kneeml.tracking.history import history
 from kneeml.tracking.promotion import challenge, promote, roll_back
 from kneeml.tracking.store import aliases, open_store
 from kneeml.tracking.versions import package_of, register
 from kneeml.training.record import RunRecord
-from tests.helpers import crop, save
+from tests.helpers import crop, reseal, save
 
 RECORD = RunRecord(
     "knee-oa",
@@ -64,20 +66,21 @@ def package(tmp_path, cases):
         knee.mkdir()
         example = torch.zeros(2, 224, 224, dtype=torch.uint8)
         export_onnx(network := ReadsCorner(sign, patch), example, ["logits"], knee / NETWORK_FILE)
-        Settings("xray", "grade", classes, {"size": 224}, 1.0, [0, 0], 0.5, phantom).save(knee)
+        calibration = Calibration(1.0, [0, 0], 0.5)
+        settings = Settings("xray", "grade", classes, {"size": 224}, calibration, phantom)
         files = [{"image": Path(path).read_bytes()} for path in cases["file_image"]]
         arrays = np.stack([prepare(Case(file), {"size": 224})[0].array for file in files])
         stated = network(torch.tensor(arrays)).softmax(dim=1)[:, 1].tolist()
         Reference(dict(zip(cases["digest"], stated, strict=True)), {}).save(knee)
         save_trained_on(cases[:trained_on], knee)
-        write_package(knee, tmp_path / name)
+        write_package(Bundle.seal(knee, settings), tmp_path / name)
         return tmp_path / name
 
     return package
 
 
 def test_a_registrys_life(workspace, package, cases):
-    client = open_store()
+    client = open_store(workspace)
 
     def submit(folder):
         version = register(client, "knee-oa", folder, RECORD)
@@ -108,7 +111,7 @@ def test_a_registrys_life(workspace, package, cases):
         force("1")
     for number in ("1", "4"):
         damaged = package_of(client, client.get_model_version("knee-oa", number))
-        (damaged / KNEE / NETWORK_FILE).write_bytes(b"")
+        (damaged / BUNDLE / NETWORK_FILE).write_bytes(b"")
     with pytest.raises(KneemlError, match="cannot be forced"):
         force("4")
     with pytest.raises(KneemlError, match="has changed"):
@@ -124,7 +127,7 @@ def test_knees_that_either_model_trained_on_are_not_compared(package, cases):
 
 def test_a_changed_package_fails(package, cases):
     folder = package("changed")
-    (folder / KNEE / NETWORK_FILE).write_bytes(b"")
+    (folder / BUNDLE / NETWORK_FILE).write_bytes(b"")
     assert not run_gate(folder, None, cases, Gate())["intact"].passed
 
 
@@ -134,9 +137,9 @@ def failures(folder, cases, **params):
 
 
 def test_broken_preprocessing_fails_even_where_the_auc_survives_it(package, cases):
-    (code,) = (folder := package("broken")).glob("code/*/xray/inference/prepare.py")
+    (code,) = (folder := package("broken")).glob("code/*/runtime/xray/prepare.py")
     code.write_text(code.read_text().replace("Prepared(mirrored,", "Prepared(mirrored // 4 * 3,"))
-    (folder / KNEE / ID_FILE).write_text(compute_id(folder))
+    reseal(folder)
     assert failures(folder, cases) == {"preprocessing"}
 
 

@@ -1,8 +1,5 @@
-from pathlib import Path
-
 import pandas as pd
 import pytest
-from kneeml.pipeline.stages.preprocess import Preprocessing
 
 from kneeml.data.corrections import read_corrections
 from kneeml.data.readers.xray.boxes import read_source
@@ -10,10 +7,9 @@ from kneeml.data.sheets.xray import corrected_options
 from kneeml.detector.examples import read_examples
 from kneeml.errors import KneemlError
 from kneeml.pipeline.datasets import add
-from kneeml.pipeline.stages.check import check
-from kneeml.pipeline.stages.index import index
+from tests.films import film
 from tests.helpers import save
-from tests.xray.films import film
+from tests.stages import prepare_data
 
 HEADER = "case,side,x1,y1,x2,y2,drop\n"
 CASES = pd.DataFrame({"name": ["007", "007", "b.png"], "side": ["R", "L", ""]})
@@ -65,10 +61,6 @@ def test_unclear_corrections_are_refused(tmp_path, rows, fault):
 def test_a_set_with_no_knee_at_all_stops_with_the_cause(workspace, tmp_path):
     for number in range(3):
         save(tmp_path / f"films/0/{number}.png", film(seed=number)[0][::-1].copy())
-    add(tmp_path / "films")
-    check()
-    index("films")
-    Path("scratch").mkdir()
-    job = Preprocessing("films", Path("scratch"))
+    add(workspace, tmp_path / "films")
     with pytest.raises(KneemlError, match="3: refused, no upright frontal knee"):
-        job.finish(job.prepare(*job.start()))
+        prepare_data(workspace, "films")

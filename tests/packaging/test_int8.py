@@ -6,14 +6,14 @@ from scipy.special import logit
 from kneeml.evaluation.calibration import Calibrated
 from kneeml.packaging.int8 import as_served, judge, quantise
 from kneeml.packaging.onnx_export import export_onnx
-from kneeml.runtime.case import Prepared
+from kneeml.runtime.bundle import Bundle
+from kneeml.runtime.calibration import Calibration
 from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.sessions import open_session
-from kneeml.runtime.settings import ID_FILE, INT8_FILE, NETWORK_FILE, Settings
+from kneeml.runtime.settings import NETWORK_FILE, Settings, int8_file
 from kneeml.runtime.views import run_views
-from kneeml.runtime.xray import prepare
-from tests.mri import test_network as mri
-from tests.xray import test_network as xray
+from tests.models.fusion import test_network as mri
+from tests.models.sspe import test_network as xray
 
 
 @pytest.mark.parametrize("kind", ["MatMulInteger", "QLinearConv"])
@@ -47,7 +47,7 @@ def test_int8_stays_close_and_cannot_overflow_without_vnni(tmp_path, kind):
 def test_int8_must_keep_the_auc_and_the_decisions(moved, keeps):
     logits, truth = np.c_[np.zeros(200), np.linspace(-4, 4, 200)], np.arange(200) >= 100
     truth[100:150] = False
-    exact, changed = Calibrated(logits, 1.0, [0, 0], 0.5), logits.copy()
+    exact, changed = Calibrated(logits, Calibration(1.0, [0, 0], 0.5)), logits.copy()
     changed[list(moved), 1] = list(moved.values())
     assert judge(truth, exact, exact.applied_to(changed))[0] == keeps
 
@@ -55,19 +55,21 @@ def test_int8_must_keep_the_auc_and_the_decisions(moved, keeps):
 def test_the_predictor_answers_as_packaging_judged_it_with_fp32_for_close_calls(tmp_path):
     network, cases = xray.network(), xray.images(60).byte()
     export_onnx(network, cases[:2], ["logits"], tmp_path / NETWORK_FILE)
-    quantise(tmp_path / NETWORK_FILE, tmp_path / INT8_FILE, [])
+    quantise(tmp_path / NETWORK_FILE, tmp_path / int8_file(NETWORK_FILE), [])
     exact, quick = (
         np.array([run_views(session, case, 1)[0] for case in cases.numpy()])
-        for session in map(open_session, [tmp_path / NETWORK_FILE, tmp_path / INT8_FILE])
+        for session in map(
+            open_session, [tmp_path / NETWORK_FILE, tmp_path / int8_file(NETWORK_FILE)]
+        )
     )
     scale = 1 / np.diff(exact).std()
-    fitted = Calibrated(exact, scale, list(-scale * exact.mean(axis=0)), 0.4)
-    Settings(
-        "xray", "grade", {"a": [0], "b": [2]}, {}, scale, fitted.biases, 0.4, False, 1, "int8"
-    ).save(tmp_path)
-    (tmp_path / ID_FILE).touch()
-    predictor = Predictor(tmp_path, prepare)
-    answered = [predictor.score(Prepared(case))["probability"] for case in cases.numpy()]
+    calibration = Calibration(scale, list(-scale * exact.mean(axis=0)), 0.4)
+    fitted, classes = Calibrated(exact, calibration), {"a": [0], "b": [2]}
+    settings = Settings("xray", "grade", classes, {}, calibration, False, precision="int8")
+    predictor = Predictor(Bundle.seal(tmp_path, settings))
+
+    logits = np.array([predictor.run(case)["logits"] for case in cases.numpy()])
+    answered = predictor.settings.calibration.probabilities(logits)[:, 1]
     assert answered == pytest.approx(as_served(fitted, quick).scores)
     odds = logit(fitted.applied_to(quick).scores) - logit(0.4)
     in_fp32 = np.isclose(answered, fitted.scores, rtol=0, atol=1e-9)

@@ -6,7 +6,6 @@ import pytest
 from kneeml.data.manifest import read_csv, used
 from kneeml.data.readers.source import PHANTOM_MARK
 from kneeml.errors import KneemlError
-from kneeml.params.load import load_params
 from kneeml.pipeline.datasets import add
 from kneeml.pipeline.lists import remove
 from kneeml.pipeline.stages.index import index
@@ -20,63 +19,63 @@ def download(tmp_path):
     return tmp_path / "Our Knees"
 
 
-def grades(name):
-    index(name)
-    return sorted(used(read_csv(Path(f"artifacts/datasets/{name}/manifest.csv")))["label_grade"])
+def grades(workspace, name):
+    index(workspace, name)
+    return sorted(used(read_csv(workspace.dataset(name).manifest))["label_grade"])
 
 
 @pytest.mark.parametrize("how", ["copy", "zip", "link"])
 def test_a_download_is_added_and_removed_without_touching_the_original(workspace, download, how):
     zipped = Path(shutil.make_archive(download, "zip", download))
-    add(zipped if how == "zip" else download, link=how == "link")
-    assert load_params().models["knee-oa"].dataset == "our-knees"
-    assert grades("our-knees") == ["0", "0", "2", "2"]
-    remove("our-knees")
-    assert not load_params().datasets
+    add(workspace, zipped if how == "zip" else download, link=how == "link")
+    assert workspace.params().models["knee-oa"].dataset == "our-knees"
+    assert grades(workspace, "our-knees") == ["0", "0", "2", "2"]
+    remove(workspace, "our-knees")
+    assert not workspace.params().datasets
     assert len(list(download.rglob("*.png"))) == 4
 
 
 def test_a_table_brings_its_files_from_anywhere(workspace, download, tmp_path):
     rows = f"path,label\n{download}/KL0/a (0).png,1\n../Our Knees/KL2/a (1).png,3\n"
-    add(save(tmp_path / "tables" / "cases.csv", rows))
+    add(workspace, save(tmp_path / "tables" / "cases.csv", rows))
     shutil.rmtree(download)
-    assert grades("cases") == ["1", "3"]
+    assert grades(workspace, "cases") == ["1", "3"]
 
 
 def test_a_differing_copy_is_not_overwritten_unasked(workspace, download):
-    add(download)
+    add(workspace, download)
     save(download / "KL0" / "new.png", crop(7))
-    add(download)
+    add(workspace, download)
     (download / "KL2" / "a (1).png").unlink()
     with pytest.raises(KneemlError, match="--replace"):
-        add(download)
-    assert len(grades("our-knees")) == 5
-    add(download, replace=True)
-    assert len(grades("our-knees")) == 4
+        add(workspace, download)
+    assert len(grades(workspace, "our-knees")) == 5
+    add(workspace, download, replace=True)
+    assert len(grades(workspace, "our-knees")) == 4
 
 
 def test_real_data_retires_phantoms_and_they_never_return(workspace, download, tmp_path):
     drawn = shutil.copytree(download, tmp_path / "drawn")
     save(drawn / PHANTOM_MARK, "")
-    add(drawn)
-    assert "Retired drawn" in add(download)[-1]
-    assert list(load_params().datasets) == ["our-knees"]
+    add(workspace, drawn)
+    assert "Retired drawn" in add(workspace, download)[-1]
+    assert list(workspace.params().datasets) == ["our-knees"]
     with pytest.raises(KneemlError, match="never mix"):
-        add(drawn)
+        add(workspace, drawn)
 
 
 def test_an_unknown_layout_lists_the_known_ones(workspace, tmp_path):
     with pytest.raises(KneemlError, match=r"no layout.*OAI crops"):
-        add(save(tmp_path / "letters" / "a.txt", "hello").parent)
+        add(workspace, save(tmp_path / "letters" / "a.txt", "hello").parent)
 
 
 def test_each_choice_of_grades_is_a_model_of_its_own(workspace, download):
     for grades in (None, "0-1,2-4", "all"):
-        add(download, label=grades)
-    assert {name: list(model.classes) for name, model in load_params().models.items()} == {
+        add(workspace, download, label=grades)
+    assert {name: list(model.classes) for name, model in workspace.params().models.items()} == {
         "knee-oa": ["KL-0", "KL-2"],
         "knee-oa-01-234": ["KL-0-1", "KL-2-4"],
         "knee-oa-grades": ["KL-0", "KL-1", "KL-2", "KL-3", "KL-4"],
     }
     with pytest.raises(KneemlError, match="names no groups"):
-        add(download, label="0-2,2")
+        add(workspace, download, label="0-2,2")

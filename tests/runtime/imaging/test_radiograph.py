@@ -10,8 +10,8 @@ from pydicom.encaps import encapsulate, get_frame
 from kneeml.errors import Refusal
 from kneeml.runtime.imaging.pixels import window
 from kneeml.runtime.imaging.radiograph import read_radiograph
+from tests.films import as_dicom, as_jpeg, film, table
 from tests.helpers import encode
-from tests.xray.films import as_dicom, as_jpeg, film, table
 
 PIXELS, _ = film()
 DEEP = PIXELS.astype(np.uint16) * 16
@@ -66,7 +66,7 @@ def test_12_bit_lossy_jpeg_stays_close(tmp_path):
 
 
 def test_a_decoder_that_cannot_start_is_our_fault(tmp_path, monkeypatch):
-    monkeypatch.setattr("kneeml.imaging.dicom._GDCM_SCRIPT", "import no_such_decoder")
+    monkeypatch.setattr("kneeml.runtime.imaging.dicom._GDCM_SCRIPT", "import no_such_decoder")
     with pytest.raises(RuntimeError, match="did not start"):
         read_radiograph(as_jpeg(as_dicom(DEEP, 12), tmp_path))
 

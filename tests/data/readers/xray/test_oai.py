@@ -1,6 +1,5 @@
 import re
 import shutil
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -111,16 +110,16 @@ def test_rounded_barcodes_are_refused(tmp_path):
 
 
 def test_a_first_try_copies_only_its_people_and_visits(workspace, download, drawn):
-    lines = add(download, select=Selection(limit=12, visits=["00m"]))
+    lines = add(workspace, download, select=Selection(limit=12, visits=["00m"]))
     assert any(re.search(r"A copy needs [\d.]+ GB", line) for line in lines)
-    index("oai")
-    taken = grades(read_csv(Path("artifacts/datasets/oai/manifest.csv")))
+    index(workspace, "oai")
+    taken = grades(read_csv(workspace.dataset("oai").manifest))
     people = {person for person, _, _ in taken}
-    assert len(people) == 12 == len(list(Path("data/oai").glob("image03/*/*/*/*/*")))
+    assert len(people) == 12 == len(list(workspace.root.glob("data/oai/image03/*/*/*/*/*")))
     assert taken == {k: g for k, g in drawn[1].items() if k[0] in people and k[1][:2] == "00"}
 
-    add(download)
-    index("oai")
-    manifest = read_csv(Path("artifacts/datasets/oai/manifest.csv"))
+    add(workspace, download)
+    index(workspace, "oai")
+    manifest = read_csv(workspace.dataset("oai").manifest)
     assert grades(manifest) == drawn[1]
     assert (used(manifest).groupby("person")["split"].nunique() == 1).all()

@@ -8,7 +8,7 @@ from kneeml.data.phantoms.mri_anatomy import draw_knee
 from kneeml.errors import Refusal
 from kneeml.runtime.case import Case
 from kneeml.runtime.mri.prepare import prepare
-from tests.mri.scanner import PLANES, as_nifti, as_npy, as_slices, as_study, displayed, zipped
+from tests.scanner import PLANES, as_nifti, as_npy, as_slices, as_study, displayed, zipped
 
 KNEE = draw_knee(True, True, False, np.random.default_rng(0)) * 15
 SETTINGS = {"views": list(PLANES), "slices": 12, "size": 40, "field": 0.8}

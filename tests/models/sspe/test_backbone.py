@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -71,7 +72,7 @@ def test_a_proxy_that_refuses_the_hub_gets_a_remedy(tmp_path):
         def do_CONNECT(self):
             self.send_error(403)
 
-    code = "from kneeml.training.pretrained import read_weights; read_weights('our/vit')"
+    code = "from kneeml.models.pretrained import read_weights; read_weights('our/vit')"
     with HTTPServer(("127.0.0.1", 0), Refuses) as proxy:
         Thread(target=proxy.serve_forever, daemon=True).start()
         address = f"http://127.0.0.1:{proxy.server_port}"
@@ -79,6 +80,7 @@ def test_a_proxy_that_refuses_the_hub_gets_a_remedy(tmp_path):
             "HTTPS_PROXY": address,
             "HF_ENDPOINT": "https://127.0.0.1",
             "HOME": str(tmp_path),
+            "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
         }
         done = subprocess.run([sys.executable, "-c", code], env=settings, capture_output=True)
         proxy.shutdown()
