@@ -14,12 +14,16 @@ from .geometry import SIDE_OF, Box, parse_box
 from .knees import Knee, find_knees
 from .missed import with_missed_knee
 from .orientation import read_orientation
+from .screening import PLAIN_KNEE, screen
 
 OPTIONS = ("side", "box")
 REQUIREMENTS = ("pillow", *dicom.REQUIREMENTS)
 MIN_PIXELS_ACROSS = 32
 NO_KNEE = "no upright frontal knee was found in the image"
 NOT_A_KNEE = "what was found on this side does not look like a frontal knee"
+REPLACED = "the knee looks replaced by a prosthesis, and such a knee has no KL grade"
+METAL = "there seems to be metal in the knee, which may mislead the model"
+DOUBTED_BOX = "what the given box holds does not look like a frontal knee"
 
 
 def inputs(settings: Mapping[str, Any]) -> list[str]:
@@ -59,7 +63,7 @@ def prepare(case: Case, settings: Mapping[str, Any]) -> list[Prepared | Unusable
         knees = case.once("knees", lambda: find_knees(film, detector))
 
     rows = [
-        _prepare_knee(stored, knee, settings["size"], given, is_boxed=bool(box))
+        _prepare_knee(stored, knee, settings, given, is_boxed=bool(box))
         for knee in knees
         if not given or knee.side in (given, "")
     ]
@@ -71,25 +75,31 @@ def prepare(case: Case, settings: Mapping[str, Any]) -> list[Prepared | Unusable
 
 
 def _why_none(stored: Radiograph, reasons: list[str]) -> str:
-    if reasons and reasons[0] != NOT_A_KNEE:
-        return reasons[0]
+    if particular := [reason for reason in reasons if reason != NOT_A_KNEE]:
+        return particular[0]
     if stored.turn.transpose or stored.turn.flip:
         return f"{NO_KNEE}, once it was turned as its DICOM patient orientation says"
     return NO_KNEE
 
 
 def _prepare_knee(
-    stored: Radiograph, knee: Knee, size: int, given: str, is_boxed: bool
+    stored: Radiograph, knee: Knee, settings: Mapping[str, Any], given: str, is_boxed: bool
 ) -> Prepared | Unusable:
     """`knee` is in the upright film's pixels, and the answer's box is in the stored ones."""
     film = stored.upright()
     try:
-        crop = cut(film, knee.frame, size)
+        crop = cut(film, knee.frame, settings["size"])
     except Refusal as refusal:
         return Unusable(str(refusal), {"side": knee.side})
     seen = read_orientation(crop)
-    if not (is_boxed or seen.is_knee):
+    if seen.negative > 0:
+        crop = 255 - crop
+    # Training does not screen, since a label says that a reader could grade the knee.
+    shown = screen(crop) if settings.get("screens") else PLAIN_KNEE
+    if not (is_boxed or (seen.is_knee and shown.is_knee)):
         return Unusable(NOT_A_KNEE, {"side": knee.side})
+    if shown.is_replaced:
+        return Unusable(REPLACED, {"side": knee.side})
 
     stated = given or knee.side or film.side
     side, warnings = stated or seen.side, [*film.warnings, *knee.warnings]
@@ -99,13 +109,22 @@ def _prepare_knee(
         raise Refusal(f"only the {seen.side} knee was found, and the {side} one was named")
 
     if seen.negative > 0:
-        crop = 255 - crop
         warnings.append("a photographic negative, which was inverted")
     if side != seen.side and seen.side_is_clear:
         warnings.append("it looks like the other side than was stated, or is already mirrored")
     if not stated and not seen.side_is_clear:
         warnings.append("the side is hard to read from the image")
+    if shown.has_metal:
+        warnings.append(METAL)
+    if not shown.is_knee:
+        warnings.append(DOUBTED_BOX)
     frame = knee.frame.turned(stored.turn.back(), film.stored.shape)
     found: dict[str, str | int] = {key: round(edge) for key, edge in frame._asdict().items()}
-    mirrored = crop[:, ::-1].copy() if side == "L" else crop
-    return Prepared(mirrored, {"side": side, **found}, tuple(warnings), stored.spacing, stored.uids)
+    return Prepared(
+        crop[:, ::-1].copy() if side == "L" else crop,
+        {"side": side, **found},
+        tuple(warnings),
+        stored.spacing,
+        stored.uids,
+        needs_reader=shown != PLAIN_KNEE,
+    )

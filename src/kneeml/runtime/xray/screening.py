@@ -1,0 +1,51 @@
+"""Whether a crop shows a frontal knee at all, and whether there is metal in it."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from onnxruntime import InferenceSession
+
+from ..imaging.pixels import resize
+from ..sessions import open_session
+
+SIZE = 96
+NETWORK = Path(__file__).with_name("screening.onnx")
+
+
+@dataclass(frozen=True)
+class Screening:
+    is_knee: bool
+    """An upright frontal knee, replaced or not. If it is none, the other two are false."""
+    is_replaced: bool
+    """A total or partial prosthesis."""
+    has_metal: bool
+    """A prosthesis, or other metal such as screws, plates and staples."""
+
+
+PLAIN_KNEE = Screening(is_knee=True, is_replaced=False, has_metal=False)
+
+
+def screen(crop: NDArray[np.uint8]) -> Screening:
+    """`crop` is square and windowed, with bone bright. It may be of either side."""
+    other, replaced, metal = (margins(crop) > 0).tolist()
+    if other:
+        return Screening(is_knee=False, is_replaced=False, has_metal=False)
+    return Screening(is_knee=True, is_replaced=replaced, has_metal=replaced or metal)
+
+
+def margins(crop: NDArray[np.uint8]) -> NDArray[np.float32]:
+    """By how much the log-odds of no knee, a prosthesis and metal exceed their limits.
+
+    The limits are part of the network. A crop and its mirror get one account.
+    """
+    small = resize(crop, SIZE, SIZE)
+    views = np.stack([small, small[:, ::-1]])
+    return np.asarray(_session().run(None, {"images": views})[0].mean(axis=0))
+
+
+@cache
+def _session() -> InferenceSession:
+    return open_session(NETWORK, threads=1)

@@ -1,0 +1,59 @@
+"""Other joints and replaced knees are refused, other metal is flagged, and real knees pass."""
+
+import numpy as np
+import pytest
+
+from kneeml.runtime.case import Case, Prepared
+from kneeml.runtime.errors import Refusal
+from kneeml.runtime.xray.prepare import DOUBTED_BOX, METAL, REPLACED, prepare
+from tests.helpers import crop, encode
+
+SCREENS = {"size": 224, "screens": True}
+
+
+def rows(data, settings=SCREENS, **options):
+    try:
+        return prepare(Case({"image": data}, options), settings)
+    except Refusal as refusal:
+        return [str(refusal)]
+
+
+def graded(data, settings=SCREENS):
+    return sum(isinstance(row, Prepared) for row in rows(data, settings))
+
+
+def painted(*blocks):
+    pixels = (crop() * 0.7).astype(np.uint8)
+    for top, bottom, left, right in blocks:
+        pixels[top:bottom, left:right] = 255
+    return encode(pixels)
+
+
+def test_a_prosthesis_is_refused_and_a_screw_needs_a_reader():
+    (plain,) = rows(painted())
+    assert (plain.needs_reader, plain.warnings) == (False, ())
+    prosthesis = painted((70, 122, 40, 184), (138, 148, 36, 188), (148, 200, 102, 122))
+    assert rows(prosthesis, box="0 0 224 224") == [REPLACED]
+    (screwed,) = rows(painted((160, 166, 60, 160)))
+    assert (screwed.needs_reader, screwed.warnings) == (True, (METAL,))
+
+
+def test_a_users_box_is_graded_with_a_doubt():
+    (row,) = rows(encode(np.rot90(crop())), box="0 0 224 224")
+    assert row.needs_reader
+    assert DOUBTED_BOX in row.warnings
+
+
+def test_other_joints_are_refused(real_data):
+    others = sorted(real_data.parent.glob("cases/not-knees/*"))
+    if not others:
+        pytest.skip("there are no radiographs of other joints")
+    assert [path.name for path in others if graded(path.read_bytes())] == []
+
+
+@pytest.mark.slow
+def test_under_one_real_knee_in_200_is_lost_to_screening(real_data):
+    patterns = "kneeKL224/test/*/*", "other-hospital/*/*", "films/images/*"
+    files = [path.read_bytes() for pattern in patterns for path in real_data.glob(pattern)]
+    found = sum(graded(data, {"size": 224}) for data in files)
+    assert sum(map(graded, files)) > 0.995 * found
