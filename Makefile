@@ -3,15 +3,20 @@ VENV ?= .venv
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export DATA
 
-.PHONY: run test bench lint install
+.PHONY: run test test-all bench lint install
 
 # Phantoms by default, or your own data: make run DATA=PATH
 run: install
 	@python -m kneeml.apps.quickstart "$$DATA"
 	@echo && echo "To use these commands in your shell: source $(VENV)/bin/activate"
 
+PYTEST = python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+
 test: install
-	python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m "not slow"
+
+test-all: install
+	$(PYTEST) $(ONLY)
 
 # In a workspace with a champion: make bench [WORKSPACE=PATH] [ROWS="knee start"]
 bench: install

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from kneeml.data.arrays import Arrays
-from kneeml.data.cohort import hash_training_data, part, read_cohort
+from kneeml.data.cohort import OUTSIDE, hash_training_data, part, read_cohort
 from kneeml.data.manifest import write_csv
 from kneeml.errors import KneemlError
 from kneeml.params.load import check_values
@@ -21,7 +21,7 @@ CASES = {
 }
 
 
-def cohort_of(folder, cases=CASES):
+def cohort_of(folder, cases=CASES, **keys):
     tables = {}
     for name, rows in cases.items():
         manifest = pd.DataFrame(rows, columns=["person", "split", "digest"])
@@ -29,7 +29,7 @@ def cohort_of(folder, cases=CASES):
         tables[name] = folder / f"{name}-manifest.csv", folder / f"{name}-prepared.csv"
         write_csv(manifest.assign(reason="", label_grade="0"), tables[name][0])
         write_csv(manifest[["digest"]].assign(refusal="", dropped=""), tables[name][1])
-    return read_cohort(tables, Model(**MODEL)), Arrays(folder / "x.npy", folder / "y.npy")
+    return read_cohort(tables, Model(**MODEL, **keys)), Arrays(folder / "x.npy", folder / "y.npy")
 
 
 def test_ids_count_within_their_data_set_and_an_image_in_one_alone(tmp_path):
@@ -60,6 +60,7 @@ def test_only_what_a_network_learns_from_changes_the_hash(tmp_path):
         ({"dataset": "x"}, "either `dataset` or `datasets`"),
         ({"datasets": ["x", "z"]}, "no xray set named z"),
         ({"recipe": {"train.epoch": 1}}, "models.m.recipe: the recipe has no key train.epoch"),
+        ({"shares": {"x": 1}}, "a share for each"),
         ({"start_from": "m"}, "name a version"),
     ],
 )
@@ -67,3 +68,11 @@ def test_a_faulty_model_is_named(change, cause):
     datasets = {name: {"task": "xray", "path": name} for name in CASES}
     with pytest.raises(KneemlError, match=cause):
         check_values({"datasets": datasets, "models": {"m": MODEL | change}})
+
+
+def test_a_site_that_is_left_out_is_a_split_of_its_own(tmp_path):
+    cohort, _ = cohort_of(tmp_path, leave_out="Y")
+    assert list(part(cohort, OUTSIDE)["person"]) == ["y/1", "y/2", "y/4"]
+    assert set(cohort.loc[cohort["split"] != OUTSIDE, "dataset"]) == {"x"}
+    with pytest.raises(KneemlError, match="It has: x, y"):
+        cohort_of(tmp_path, leave_out="z")

@@ -21,6 +21,9 @@ import kneeml  # noqa: F401 (turns telemetry off for the commands too)
 ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 for setting in ("MLFLOW_TRACKING_URI", "PREFECT_API_URL"):
     ENVIRONMENT.pop(setting, None)
+# .ci/run installs a wheel into an environment of its own, with no extras.
+INSTALL = os.environ.get("KNEEML_TEST_INSTALL", sys.prefix)
+INSTALLED = {"PATH": f"{INSTALL}/bin:{os.defpath}"}
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 

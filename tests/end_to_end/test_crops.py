@@ -8,8 +8,10 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from kneeml.workspace import Workspace
 from tests.end_to_end.shell import run, stages_run, store
 from tests.helpers import set_params
+from tests.stages import run_stages
 
 
 def test_the_report_states_what_the_predictions_show(lab):
@@ -41,16 +43,25 @@ def test_the_run_holds_its_lineage(lab):
     assert {"params.yaml", "dvc.lock", "data.dvc"} <= {file.path.split("/")[1] for file in kept}
 
 
-def test_trials_are_child_runs_and_training_takes_the_searchs_outcome(lab):
-    client, folder = store(lab), lab / "artifacts/models/knee-oa"
+def test_trials_are_child_runs(lab):
+    client = store(lab)
     experiment = [client.get_experiment_by_name("knee-oa").experiment_id]
     (parent,) = client.search_runs(experiment, "run_name = 'search'")
     trials = client.search_runs(experiment, f"tags.mlflow.parentRunId = '{parent.info.run_id}'")
     assert len({trial.data.params["loss.alpha"] for trial in trials}) == 4
     assert all("trial_auc" in trial.data.metrics for trial in trials)
-    used = {"loss.alpha": 0.3} | json.loads((folder / "tuned.json").read_text())
+
+
+def test_training_adopts_the_rate_that_the_search_finds(scratch_lab):
+    space = {"train.learning_rate": {"low": 1e-9, "high": 2e-3}}
+    changes = {"xray.search.space": space, "xray.search.trials": 2, "xray.search.fresh_seeds": 1}
+    changes |= {"xray.recipe.train.learning_rate": 1e-9, "xray.recipe.train.epochs": 1}
+    set_params(changes, scratch_lab / "params.yaml")
+    run_stages(Workspace(scratch_lab), "knee-oa", "search", "train")
+    folder = scratch_lab / "artifacts/models/knee-oa"
+    found = json.loads((folder / "tuned.json").read_text())["train.learning_rate"]
     trained = json.loads((folder / "run.json").read_text())["params"]
-    assert {key: json.loads(trained[key]) for key in used} == used
+    assert float(trained["train.learning_rate"]) == found > 1e-6
 
 
 def test_a_second_run_does_nothing_new_even_in_another_place(scratch_lab):

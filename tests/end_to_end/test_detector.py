@@ -2,13 +2,23 @@
 
 import os
 
+import numpy as np
+import onnx
 import onnxruntime
+import pandas as pd
+import pytest
 import torch
 from mlflow import MlflowClient
 
-from tests.end_to_end.shell import run
+import kneeml
+from kneeml.runtime.xray.detection import SHIPPED
+from kneeml.workspace import Workspace
+from tests.end_to_end.shell import as_text, run, served
 from tests.films import film
-from tests.helpers import save, set_params
+from tests.helpers import encode, save, set_params
+from tests.stages import run_stages
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_users_boxes_train_a_detector_offline(tmp_path):
@@ -41,3 +51,25 @@ def test_a_users_boxes_train_a_detector_offline(tmp_path):
     torch.save({"model": MakesAFolder()}, lab / "absent.pt")
     assert "holds more than YOLO's" in run(lab, "dvc", "repro", succeeds=False)
     assert not (tmp_path / "made").exists()
+
+
+def test_a_users_detector_is_the_one_that_is_served(scratch_lab):
+    # The shipped detector, with every box a tenth narrower.
+    model = onnx.load(SHIPPED)
+    (last,) = model.graph.output
+    narrow = np.float32([1, 1, 0.9, 0.9, 1])[:, None]
+    model.graph.initializer.append(onnx.numpy_helper.from_array(narrow, "narrow"))
+    model.graph.node.append(onnx.helper.make_node("Mul", [last.name, "narrow"], ["ours"]))
+    last.name = "ours"
+    workspace, pixels = Workspace(scratch_lab), film()[0]
+    shipped = kneeml.load_model("knee-oa", scratch_lab).predict(pixels)
+
+    save(workspace.detector_file("ours"), model.SerializeToString())
+    changes = {"detectors.ours": {"path": "data"}, "xray.preprocess.detector": "ours"}
+    set_params(changes | {"xray.recipe.train.epochs": 1}, scratch_lab / "params.yaml")
+    run_stages(workspace, "knee-oa", "train", "package")
+    workspace.detector_file("ours").unlink()
+    with served(workspace.model("knee-oa").package, ".") as post:
+        ours = pd.DataFrame(post({"image": as_text(encode(pixels))}))
+    widths = (ours["x2"] - ours["x1"]) / (shipped["x2"] - shipped["x1"])
+    assert list(widths) == pytest.approx([0.9, 0.9], abs=0.02)

@@ -8,8 +8,10 @@ from safetensors.numpy import load_file
 from kneeml.data.manifest import read_csv
 from kneeml.data.phantoms.crops import write_phantoms
 from kneeml.data.readers.source import PHANTOM_MARK
+from kneeml.workspace import Workspace
 from tests.end_to_end.shell import run, stages_run, store
 from tests.helpers import save, set_params
+from tests.stages import run_stages
 
 pytestmark = pytest.mark.slow
 AUTHOR = {f"GIT_{who}_{what}": "a" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
@@ -58,3 +60,10 @@ def test_a_model_has_its_own_data_sets_recipe_and_start(scratch_lab, tmp_path):
     # Both data sets number their people alike.
     people = set(read_csv(new / "report/predictions.csv")["person"])
     assert {"drawn/1000004", "second/1000004"} <= people
+    assert "site second" in (new / "report/report.html").read_text().lower()
+
+    set_params({"models.knee-oa-01-234.leave_out": "second"}, scratch_lab / "params.yaml")
+    run_stages(Workspace(scratch_lab), "knee-oa-01-234", "train", "package", "promote", "report")
+    figures = json.loads((new / "metrics.json").read_text())
+    assert figures["outside_cases"] + figures["outside_refused"] == 80
+    assert "second/1000004" not in set(read_csv(new / "report/predictions.csv")["person"])

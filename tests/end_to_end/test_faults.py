@@ -5,11 +5,13 @@ import sqlite3
 import sys
 from contextlib import closing
 
+import pytest
 from ruamel.yaml import YAML
 
 from kneeml.prediction.packages import is_intact, stated_id
 from tests.end_to_end.shell import run, started, store, until
 
+pytestmark = pytest.mark.slow
 PACKAGE = "artifacts/models/knee-oa/package"
 
 

@@ -19,6 +19,7 @@ from tests.end_to_end.shell import as_text, run, served, stages_run
 from tests.films import as_dicom, film
 from tests.helpers import crop, encode, save, set_params
 
+pytestmark = pytest.mark.slow
 PATIENT = {"PatientName": "Secret^Name", "PatientBirthDate": "19310704"}
 SEALED = ["unshare", "-rn", "python", Path(__file__).with_name("sealed.py")]
 

@@ -14,6 +14,8 @@ from tests.end_to_end.shell import run
 from tests.films import film
 from tests.helpers import save, set_params
 
+pytestmark = pytest.mark.slow
+
 
 def test_five_grades_get_a_probability_each_and_are_explained(tmp_path):
     write_phantoms(tmp_path / "drawn", seed=0, count=250)

@@ -13,12 +13,15 @@ from kneeml.apps.cli.main import app
 from kneeml.errors import KneemlError
 from tests.helpers import crop, save, snapshot
 
+pytestmark = pytest.mark.slow
 TABLE = "task: xray\ntitle: t\nrows: {base: {}}"
 COMMANDS = {
     "predict": lambda knees: ["predict", "knee-oa", *knees.glob("*/*.png"), "-o"],
     "evaluate": lambda knees: ["evaluate", "knee-oa", knees, "-o"],
     "explain": lambda knees: ["explain", "knee-oa", knees / "0", "-o"],
     "ablate": lambda knees: ["ablate", knees / "t.yaml", "--quick", "-o"],
+    "page": lambda knees: ["predict", "knee-oa", knees / "0", "--page"],
+    "adapt": lambda knees: ["adapt", "knee-oa", more_in(knees), "--sensitivity", "0.9", "-o"],
     "export": lambda knees: ["export", "knee-oa"],
 }
 # Each command's own names, and others.
@@ -41,6 +44,13 @@ def knees_in(folder):
     return folder
 
 
+def more_in(folder):
+    for number in range(6, 32):
+        grade = number % 2 * 2
+        save(folder / str(grade) / f"{number // 2 + 1}R.png", crop(900 + number, grade))
+    return folder
+
+
 def invoke(*words):
     """Whether it succeeded. Only a refusal may stop it."""
     done = CliRunner().invoke(app, list(map(str, words)))
@@ -51,7 +61,7 @@ def invoke(*words):
 def test_no_command_with_an_output_is_left_out():
     commands = get_command(app).commands.items()
     writers = {n for n, c in commands if {"output", "folder"} & {p.name for p in c.params}}
-    assert writers - {"init"} == set(COMMANDS)
+    assert writers - {"init"} == set(COMMANDS) - {"page"}
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -73,8 +83,9 @@ def test_all_that_was_there_is_intact(here, tmp_path_factory, command, present, 
         if kind != "file":
             path.unlink()
             os.mkfifo(path) if kind == "pipe" else path.symlink_to(knees / "0/1R.png")
+    words = COMMANDS[command](knees)
     before = snapshot(top)
-    invoke(*COMMANDS[command](knees), top / output)
+    invoke(*words, top / output)
     assert snapshot(top).items() >= before.items()
 
 

@@ -5,12 +5,15 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import optuna
+import pytest
 from distributed import Client
 from mlflow import MlflowClient
 
 from tests.end_to_end.services import dask, postgres, s3
 from tests.end_to_end.shell import as_text, run, served, stages_run
 from tests.helpers import crop, encode, set_params
+
+pytestmark = pytest.mark.slow
 
 
 def test_preprocessing_on_dask_gives_the_same_arrays(lab, scratch_lab, tmp_path):

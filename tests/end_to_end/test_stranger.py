@@ -1,39 +1,44 @@
 """From an install and nothing else to both champions, served."""
 
 import os
-import sys
 from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from kneeml.data.phantoms.mri_anatomy import draw_knee
-from tests.end_to_end.shell import as_text, run, served
+from tests.end_to_end.shell import INSTALL, INSTALLED, as_text, run, served
 from tests.helpers import crop, encode, save, set_params
 from tests.scanner import PLANES, as_nifti, as_npy, as_slices, as_study, displayed, zipped
 
+pytestmark = pytest.mark.slow
 KNEE = draw_knee(True, False, False, np.random.default_rng(0)) * 15
-# .ci/run installs a wheel into an environment of its own, with no extras.
-INSTALL = os.environ.get("KNEEML_TEST_INSTALL", sys.prefix)
-THERE = {"PATH": f"{INSTALL}/bin:{os.defpath}"}
 
 
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
-    run(top := tmp_path_factory.mktemp("stranger"), "kneeml", "init", "study", **THERE)
-    run(top / "study", "kneeml", "data", "demo", **THERE)
+    """What `make run` leaves, with the installed kneeml in place of its own environment."""
+    run(top := tmp_path_factory.mktemp("stranger"), "kneeml", "init", "study", **INSTALLED)
     changes = {"xray.search.trials": 0, "mri.search.trials": 1, "mri.search.epochs": 1}
     set_params(changes, top / "study/params.yaml")
-    assert run(top / "study", "dvc", "repro", **THERE).count("version 1 is champion") == 2
+    make = ["make", "-f", Path(__file__).parents[2] / "Makefile", "--old-file=install"]
+    save(top / "said", run(top / "study", *make, f"VENV={INSTALL}", "run", **INSTALLED))
     return top / "study"
+
+
+def test_make_run_ends_with_two_champions_within_two_screens(study):
+    said = study.with_name("said").read_text()
+    assert said.count("champion is version 1") == 2
+    assert sum(len(line) // 120 + 1 for line in said.splitlines()) <= 60
 
 
 def test_the_install_runs_its_own_code_and_serves_a_knee(study):
     is_apart = "KNEEML_TEST_INSTALL" in os.environ
     assert (study / "src/kneeml").resolve().is_relative_to(INSTALL) == is_apart
-    assert run(study, "kneeml", "--version", **THERE).strip() == version("kneeml")
-    with served(study, "knee-oa", **THERE) as post:
+    assert run(study, "kneeml", "--version", **INSTALLED).strip() == version("kneeml")
+    with served(study, "knee-oa", **INSTALLED) as post:
         answers = post(*({"image": as_text(encode(crop(grade=grade)))} for grade in (0, 2)))
     assert answers[0]["probability"] < answers[1]["probability"]
 
@@ -50,7 +55,7 @@ def test_one_exam_in_every_form_gets_one_answer_offline_and_served(study, tmp_pa
         {"axial": npy["axial"], "sagittal": npy["sagittal"]},
         {"axial": b"hello"},
     ]
-    with served(study, "knee-acl", **THERE) as post:
+    with served(study, "knee-acl", **INSTALLED) as post:
         answers = pd.DataFrame(post(*({k: as_text(v) for k, v in f.items()} for f in forms)))
     assert list(answers["status"]) == ["ok"] * 5 + ["refused"]
     assert answers["probability"][:4].nunique() == 1
@@ -62,7 +67,7 @@ def test_one_exam_in_every_form_gets_one_answer_offline_and_served(study, tmp_pa
     for plane, data in npy.items():
         save(tmp_path / "exam" / f"{plane}.npy", data)
     paths = tmp_path / "exam", "data/mri-phantoms"
-    run(study, "kneeml", "predict", "knee-acl", *paths, "-o", "out.csv", **THERE)
+    run(study, "kneeml", "predict", "knee-acl", *paths, "-o", "out.csv", **INSTALLED)
     offline = pd.read_csv(study / "out.csv")
     assert len(offline) == 301
     assert offline["probability"][0] == pytest.approx(answers["probability"][0])

@@ -7,10 +7,13 @@ from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
 import psutil
+import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.end_to_end.shell import call, free_port, program, run, started, store, until
 from tests.helpers import crop, save, set_params
+
+pytestmark = pytest.mark.slow
 
 
 @contextmanager

@@ -7,44 +7,41 @@ import grimp
 import pytest
 from ruamel.yaml import YAML
 
-from kneeml.data.tasks import TASKS
-
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 GRAPH = grimp.build_graph("kneeml", "flows", cache_dir=None)
 STAGES = {
     name: stage.get("do", stage)
     for name, stage in YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"].items()
 }
 # DVC tracks the parameters' values, and the others decide no result.
-EXEMPT = re.compile(
-    r"kneeml\.(params\..*|errors|exits|files|hashing|outputs|paths|progress|tasks|registry\.moving)"
-)
+EXEMPT = ("params", "workspace", "errors", "files", "outputs", "progress", "pipeline", "tracking")
+# Their effect on these stages is in the hash of the training data, or in the package.
+THROUGH_DATA = {
+    "detector": {"data", "runtime"},
+    "validate": {"runtime"},
+    "cohort": {"runtime", "prediction", "serving", "evaluation"},
+    "search": {"data", "runtime", "prediction", "serving", "evaluation", "reporting"},
+    "train": {"data", "runtime", "prediction", "serving", "evaluation", "reporting"},
+}
 
 
-def file_of(module):
-    return Path("src" if module.startswith("kneeml") else "", *module.split(".")).with_suffix(".py")
-
-
-def imported_by(entry, task):
-    found, waiting = set(), {entry}
+def folders_imported_by(module):
+    """The top folders of kneeml that it needs, without those that only exempt ones need."""
+    found, waiting = set(), {module}
     while waiting:
-        module = waiting.pop()
-        found.add(module)
-        if (path := ROOT / file_of(module)).exists():
-            parts = re.findall(r'task_module\([^"]+"([\w.]+)"', path.read_text())
-            waiting |= {f"kneeml.{task}.{part}" for part in parts}
-            waiting |= GRAPH.find_modules_directly_imported_by(module)
-        waiting -= found
-    return {file_of(m) for m in found if not EXEMPT.fullmatch(m) and (ROOT / file_of(m)).exists()}
+        found.add(current := waiting.pop())
+        imported = GRAPH.find_modules_directly_imported_by(current)
+        waiting |= {name for name in imported if folder_of(name) not in EXEMPT} - found
+    return {folder_of(name) for name in found} - {*EXEMPT, ""}
+
+
+def folder_of(module):
+    return re.sub(r"^flows.*|^kneeml\.?|\..*", "", module)
 
 
 @pytest.mark.parametrize("name", [name for name in STAGES if "always_changed" not in STAGES[name]])
 def test_a_stage_lists_the_code_that_it_imports_and_no_other(name):
-    stage, needed = STAGES[name], set()
-    code = {dep for dep in stage["deps"] if re.match(r"(src|flows)/(?!.*\.html)", dep)}
-    for task in TASKS:
-        for file in imported_by(stage["cmd"].split()[2], task):
-            covering = {d for d in code if file.is_relative_to(d.replace("${item.task}", task))}
-            assert covering, f"dvc.yaml does not list {file}"
-            needed |= covering
-    assert needed == code
+    module = "flows.preprocess" if name == "preprocess" else f"kneeml.pipeline.stages.{name}"
+    listed = {dep.split("/")[1] for dep in STAGES[name]["deps"] if dep.startswith("${code}")}
+    print(name, folders_imported_by(module), listed)
+    assert folders_imported_by(module) - THROUGH_DATA.get(name, set()) == listed

@@ -7,7 +7,7 @@ from kneeml.data.summary import nameless
 
 @pytest.mark.parametrize(("person", "claimed"), [("007", True), ("unknown-0a1b2c", False)])
 def test_a_report_claims_a_split_by_person_only_with_ids(person, claimed):
-    loader = PackageLoader("kneeml.reporting", ".")
+    loader = PackageLoader("kneeml.reporting", "pages")
     page = Environment(loader=loader, undefined=ChainableUndefined).get_template("report.html")
     cases = pd.DataFrame({"person": [person]})
     values = {"parts": {"test": cases}, "nameless": nameless(cases), "left_out": {}}
