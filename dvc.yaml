@@ -109,6 +109,6 @@ stages:
       cmd: ${run} report ${key}
       params: ["models.${key}", gate.subgroups]
       deps: ["${made}/${key}/package", "${made}/${key}/decision.json", "${made}/${key}/search.json",
-             "${made}/${key}/cohort.csv", "${code}/reporting", "${code}/evaluation"]
+             "${made}/${key}/cohort.csv", "${code}/reporting", "${code}/evaluation", "${code}/prediction"]
       outs: ["${made}/${key}/report"]
       metrics: ["${made}/${key}/metrics.json"]

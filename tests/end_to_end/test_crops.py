@@ -75,6 +75,7 @@ def test_a_second_run_does_nothing_new_even_in_another_place(scratch_lab):
     assert len(store(scratch_lab).search_model_versions()) == 1
 
 
+@pytest.mark.slow
 def test_shuffled_labels_retrain_without_preprocessing_and_pass_only_by_force(scratch_lab):
     knees = sorted(scratch_lab.glob("data/drawn/*/train/*/*.png"))
     for knee, other in zip(knees, random.Random(0).sample(knees, len(knees)), strict=True):

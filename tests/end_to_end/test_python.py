@@ -47,8 +47,7 @@ def test_the_other_files_of_a_folder_are_counted(lab, tmp_path, caplog):
     for name in ("a.png", "b.pdf", "c/d.pdf", ".DS_Store"):
         save(tmp_path / name, crop() if name == "a.png" else "text")
     assert len(kneeml.load_model("knee-oa", lab).predict(tmp_path)) == 1
-    assert "Passed over 3 files" in caplog.text
-    assert "2 .pdf, 1 hidden" in caplog.text
+    assert "3 files are not part of a case, and are not used (2 .pdf, 1 system)" in caplog.text
 
 
 @pytest.mark.parametrize("load", [kneeml.load_model, mlflow.pyfunc.load_model])

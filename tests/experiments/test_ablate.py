@@ -42,6 +42,7 @@ def workspace(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", read_values(TABLES))
+@pytest.mark.slow
 def test_every_table_runs_on_phantoms(workspace, name, tmp_path):
     plan = plan_table(workspace, name, None, 1, 0, QUICK)
     rows = [row for row, _ in plan_table(workspace, name, None, 1, 0, {}).runs]

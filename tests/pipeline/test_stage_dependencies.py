@@ -14,14 +14,16 @@ STAGES = {
     for name, stage in YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"].items()
 }
 # DVC tracks the parameters' values, and the others decide no result.
-EXEMPT = ("params", "workspace", "errors", "files", "outputs", "progress", "pipeline", "tracking")
-# Their effect on these stages is in the hash of the training data, or in the package.
+NOT_FOLLOWED = ("params", "workspace", "errors", "files", "outputs", "progress", "tracking")
+# Their effect on these stages is in the hash of the data, the run's record, or the package.
 THROUGH_DATA = {
-    "detector": {"data", "runtime"},
+    "detector": {"runtime", "training"},
     "validate": {"runtime"},
     "cohort": {"runtime", "prediction", "serving", "evaluation"},
     "search": {"data", "runtime", "prediction", "serving", "evaluation", "reporting"},
     "train": {"data", "runtime", "prediction", "serving", "evaluation", "reporting"},
+    "package": {"data", "training"},
+    "report": {"data", "runtime", "serving", "models", "training"},
 }
 
 
@@ -31,8 +33,8 @@ def folders_imported_by(module):
     while waiting:
         found.add(current := waiting.pop())
         imported = GRAPH.find_modules_directly_imported_by(current)
-        waiting |= {name for name in imported if folder_of(name) not in EXEMPT} - found
-    return {folder_of(name) for name in found} - {*EXEMPT, ""}
+        waiting |= {name for name in imported if folder_of(name) not in NOT_FOLLOWED} - found
+    return {folder_of(name) for name in found} - {*NOT_FOLLOWED, "pipeline", ""}
 
 
 def folder_of(module):
@@ -43,5 +45,4 @@ def folder_of(module):
 def test_a_stage_lists_the_code_that_it_imports_and_no_other(name):
     module = "flows.preprocess" if name == "preprocess" else f"kneeml.pipeline.stages.{name}"
     listed = {dep.split("/")[1] for dep in STAGES[name]["deps"] if dep.startswith("${code}")}
-    print(name, folders_imported_by(module), listed)
     assert folders_imported_by(module) - THROUGH_DATA.get(name, set()) == listed

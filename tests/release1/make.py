@@ -5,12 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-from kneeml.mri.data import phantom as mri
-from kneeml.registry.watch import score_new
-from kneeml.xray.data import phantom as xray
 from ruamel.yaml import YAML
 
+from kneeml.mri.data import phantom as mri
 from kneeml.params.recipe import put
+from kneeml.registry.watch import score_new
+from kneeml.xray.data import phantom as xray
 
 # The networks are barely trained, and the gate is not on trial.
 CHANGES = {

@@ -138,7 +138,7 @@ def failures(folder, cases, **params):
 
 def test_broken_preprocessing_fails_even_where_the_auc_survives_it(package, cases):
     (code,) = (folder := package("broken")).glob("code/*/runtime/xray/prepare.py")
-    code.write_text(code.read_text().replace("Prepared(mirrored,", "Prepared(mirrored // 4 * 3,"))
+    code.write_text(code.read_text().replace('"L" else crop,', '"L" else crop // 4 * 3,'))
     reseal(folder)
     assert failures(folder, cases) == {"preprocessing"}
 

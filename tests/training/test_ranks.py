@@ -10,6 +10,7 @@ from tests.training import ranks
 
 
 @pytest.mark.parametrize(("devices", "nodes"), [(2, 1), (1, 2)])
+@pytest.mark.slow
 def test_two_ranks_match_one_process(tmp_path, devices, nodes):
     arrays = np.random.default_rng(0).integers(256, size=(37, 64, 64), dtype=np.uint8)
     np.save(tmp_path / "arrays.npy", arrays)

@@ -107,6 +107,7 @@ def test_a_failed_trial_fails_alone_and_weak_ones_are_pruned(tmp_path):
     assert states == ["COMPLETE", "FAIL", "COMPLETE", "COMPLETE", "PRUNED", "COMPLETE"]
 
 
+@pytest.mark.slow
 def test_two_workers_share_the_budget(tmp_path):
     study = run_trials(job(tmp_path, workers=2))
     assert len({trial.params["loss.alpha"] for trial in counted(study)}) == len(counted(study)) == 6

@@ -63,6 +63,7 @@ def test_unusable_images_are_refused(data, reason):
         one(data)
 
 
+@pytest.mark.slow
 def test_real_negatives_and_sides(real_data):
     root = real_data / "kneeKL224"
     negatives, wrong_sides = set(), []
