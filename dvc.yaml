@@ -91,6 +91,10 @@ stages:
              "artifacts/tasks/${item.task}", "${code}/packaging", "${code}/evaluation",
              "${code}/prediction", "${code}/models", "${code}/runtime", "${code}/serving"]
       outs: ["${made}/${key}/package"]
+      metrics: ["${made}/${key}/choose_on.json"]
+      plots:
+        - ${made}/${key}/val_epochs.csv: {x: epoch, y: val_auc}
+        - ${made}/${key}/val_roc.csv: {x: false_positive_rate, y: sensitivity}
 
   promote:
     foreach: ${models}

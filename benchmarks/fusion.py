@@ -10,7 +10,8 @@ import torch
 
 from kneeml.data.arrays import Arrays
 from kneeml.data.phantoms.exams import draw_exam
-from kneeml.evaluation.metrics import auc, estimate, resample
+from kneeml.evaluation.intervals import Jackknife, Statistic
+from kneeml.evaluation.metrics import auc_statistic
 from kneeml.models.fusion.objective import create_objective
 from kneeml.params.load import check_values
 from kneeml.pipeline.params_file import preset_values
@@ -56,14 +57,14 @@ def train_and_score(arrays, labels, fusion, views, seed):
 if __name__ == "__main__":
     drawn = zip(*map(draw, range(TEST[-1] + 1)), strict=True)
     arrays, labels, spoiled, shows_tear = map(np.array, drawn)
-    draws, areas = resample(TEST), {}
+    knife, areas = Jackknife(TEST), {}
     print("On phantoms: AUC by seed; their mean; weighted_concat's lead, with 95% intervals")
     for name, variant in VARIANTS.items():
         runs = [train_and_score(arrays, labels, *variant, seed) for seed in SEEDS]
-        by_seed = np.array([auc(labels[TEST], scores, draws) for scores, _ in runs])
-        areas[name] = by_seed.mean(axis=0)
-        lead = estimate(areas["weighted_concat"] - areas[name])
-        print(name, by_seed[:, 0].round(3), estimate(areas[name]), lead, flush=True)
+        area = Statistic.over([auc_statistic(labels[TEST], scores, knife) for scores, _ in runs])
+        areas[name] = area
+        lead = areas["weighted_concat"].minus(area)
+        print(name, area.values[:, 0].round(3), area.estimate(), lead, flush=True)
         if name == "weighted_concat":
             for what, marks in {"spoiled": spoiled[TEST], "shows a tear": shows_tear[TEST]}.items():
                 some = marks.any(axis=1) & ~marks.all(axis=1)

@@ -14,13 +14,12 @@ from safetensors.torch import load_file
 
 from kneeml.data.cohort import load_arrays, load_cohort, prepared_part
 from kneeml.models.create import create_objective
-from kneeml.packaging.bundling import write_bundle
+from kneeml.packaging.bundling import begin_bundle, write_bundle
 from kneeml.packaging.compact import round_to_half, share_weights
 from kneeml.prediction.packages import STARTER
 from kneeml.prediction.provenance import save_trained_on
 from kneeml.runtime.bundle import BUNDLE, Bundle
-from kneeml.runtime.calibration import Calibration
-from kneeml.runtime.settings import NETWORK_FILE, Settings
+from kneeml.runtime.settings import NETWORK_FILE
 from kneeml.training.record import RunRecord
 from kneeml.training.weights import RECORD_FILE
 from kneeml.workspace import Workspace
@@ -38,14 +37,11 @@ def make_starter(workspace, folder):
 
     cohort, arrays = load_cohort(workspace, model), load_arrays(workspace, model)
     train, val = prepared_part(cohort, "train"), prepared_part(cohort, "val")
-    preprocess = section.preprocess.model_dump() | {"screens": True}
-    unfitted = Calibration(1.0, [], None)
-    settings = Settings(model.task, model.label, model.classes, preprocess, unfitted, False)
-
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    save_trained_on(train, folder)
-    settings = write_bundle(folder, objective, settings, arrays, train, val).settings
+    settings = begin_bundle(folder, workspace, model, section, train)
+    save_trained_on(train, folder, val=val)
+    settings = write_bundle(folder, objective, settings, arrays, train, val)[0].settings
     share_weights(objective, folder / NETWORK_FILE)
     # The other tags describe the workspace that it was trained in.
     kept = {key: record.tags[key] for key in ("kneeml", "phantom", "hardware", "data_hash")}

@@ -5,6 +5,7 @@ from scipy.special import expit
 from kneeml.evaluation import gate_rules as checks
 from kneeml.evaluation.gate_rules import judge_floor, judge_pairs
 from kneeml.params.schema import Gate
+from tests.evaluation.simulation import pass_rate
 
 
 def scored(count, challenger, champion, shared_noise):
@@ -19,10 +20,26 @@ def scored(count, challenger, champion, shared_noise):
 
 def test_the_paired_rule():
     assert judge_pairs(scored(400, 2.1, 2, True), Gate()).passed
-    assert not judge_pairs(scored(400, 1.95, 2, True), Gate()).passed
+    assert judge_pairs(scored(400, 1.95, 2, True), Gate()).passed
+    assert not judge_pairs(scored(400, 1.7, 2, True), Gate()).passed
     lucky = judge_pairs(scored(30, 1.5, 1, False), Gate())
     assert lucky.detail.startswith("AUC +")
     assert not lucky.passed
+
+
+def test_the_rule_stops_a_worse_model_and_lets_an_equal_one_through():
+    assert pass_rate(30, -0.1, 300) < 0.02
+    assert pass_rate(100, -0.02, 300) < 0.08
+    assert pass_rate(540, 0.0, 40) > 0.8
+
+
+def test_a_few_separable_cases_prove_nothing():
+    few, rare = scored(6, 20, 20, True), scored(100, 20, 20, True)
+    rare = rare[(rare["truth"] == 0) | (rare.index < 18)]
+    for cases in (few, rare):
+        assert not checks.judge_sample(cases, Gate()).passed
+        assert "too few cases" in judge_pairs(cases, Gate()).detail
+    assert checks.judge_sample(scored(30, 20, 20, True), Gate()).passed
 
 
 def test_an_undefined_auc_never_passes():

@@ -7,7 +7,8 @@ from sklearn import metrics
 from sklearn.metrics import roc_auc_score
 
 from kneeml.evaluation.calibration import Calibrated, calibration_error, fit_calibration
-from kneeml.evaluation.metrics import auc, auc_difference, measure, resample
+from kneeml.evaluation.intervals import Jackknife
+from kneeml.evaluation.metrics import auc, auc_difference, measure
 
 
 def sample(seed, count=200):
@@ -32,9 +33,9 @@ def test_figures_match_scikit_learn(seed):
     )
 
 
-def test_a_resample_is_whole_people_repeated():
+def test_the_jackknife_leaves_out_whole_people():
     truth, scores, people = sample(0)
-    weights = resample(people // 2)[:20]
+    weights = Jackknife(people // 2).weights[:20]
     assert (weights[:, ::2] == weights[:, 1::2]).all()
     literal = [metrics.roc_auc_score(truth.repeat(w), scores.repeat(w)) for w in weights]
     assert auc(truth, scores, weights) == pytest.approx(literal)
@@ -43,12 +44,9 @@ def test_a_resample_is_whole_people_repeated():
 def test_more_knees_of_the_same_people_do_not_narrow_an_interval():
     truth, scores, people = sample(0)
     once = measure(truth, scores, scores > 0.5, people)["accuracy"]
-    assert (
-        measure(truth.repeat(4), scores.repeat(4), scores.repeat(4) > 0.5, people.repeat(4))[
-            "accuracy"
-        ]
-        == once
-    )
+    truth4, scores4, people4 = (np.repeat(part, 4) for part in (truth, scores, people))
+    often = measure(truth4, scores4, scores4 > 0.5, people4)["accuracy"]
+    assert often.high - often.low == pytest.approx(once.high - once.low, rel=0.03)
     binomial = 2 * 1.96 * np.sqrt(once.value * (1 - once.value) / len(truth))
     assert once.high - once.low == pytest.approx(binomial, rel=0.1)
 
@@ -56,7 +54,8 @@ def test_more_knees_of_the_same_people_do_not_narrow_an_interval():
 def test_differences_are_paired():
     truth, scores, people = sample(0)
     same = auc_difference(truth, scores, scores**2, people, 0.9)
-    assert (same.low, same.value, same.high) == (0, 0, 0)
+    assert same.value == 0
+    assert -0.005 < same.low == -same.high
     assert auc_difference(truth, scores + 0.2 * truth, scores, people, 0.9).low > 0
 
 

@@ -1,14 +1,19 @@
+import json
+
 import pandas as pd
 import pytest
 
+from kneeml.data.cohort import knee_ids
 from kneeml.data.phantoms import crops as xray
 from kneeml.data.phantoms import exams as mri
 from kneeml.errors import KneemlError
 from kneeml.experiments.ablate import QUICK, plan_table
-from kneeml.experiments.tables import TABLES
+from kneeml.experiments.tables import TABLES, load_table, plan_rows
 from kneeml.params.load import read_values
+from kneeml.params.xray import Xray
 from kneeml.pipeline.datasets import add
 from kneeml.pipeline.params_file import write_preset
+from kneeml.training.data import TrainingData
 from kneeml.workspace import Workspace
 from tests.helpers import save
 from tests.stages import prepare_data
@@ -57,13 +62,19 @@ def test_a_users_table_is_paired_escaped_and_resumed(workspace, tmp_path):
     assert plan.time_left().startswith("8 trainings")
     first = plan.carry_out(tmp_path)
     rows = pd.read_csv(tmp_path / "table.csv", index_col="row")
-    assert list(rows.loc["same", ["auc_lead_low", "auc_lead_high"]]) == [0, 0]
+    assert rows["auc_lead"]["same"] == 0
+    assert rows["auc_lead_low"]["same"] == -rows["auc_lead_high"]["same"]
     assert rows["auc_lead"]["siamese"] == pytest.approx(
         rows["auc"]["siamese"] - rows["auc"]["base"]
     )
     assert pd.isna(rows["auc_lead"]["by knee"])
     assert r"Ours \& 100\%" in (tmp_path / "table.tex").read_text()
     assert {path.stem for path in tmp_path.glob("*.svg")} == {"table", "curves", "features"}
+
+    defined = json.loads((tmp_path / "rows.json").read_text())["siamese"]
+    assert defined["recipe"]["network"]["kind"] == "siamese"
+    assert [(workspace.root / file).exists() for file in defined["weights"]] == [True, True]
+    assert rows["parameters"]["base"] == rows["parameters"]["same"] > 1000
 
     again = plan_table(workspace, str(tmp_path / "own.yaml"), None, 2, 0, {})
     assert again.time_left().startswith("0 trainings")
@@ -86,3 +97,28 @@ def test_cross_validation_scores_each_person_once_and_never_the_test_split(works
 def test_a_misspelt_change_names_its_row(workspace):
     with pytest.raises(KneemlError, match=r"Row `Plain ViT`: the recipe has no key train\.epoch\b"):
         plan_table(workspace, "method", None, 1, 0, {"train.epoch": 1})
+
+
+def test_the_rows_are_what_their_names_say_whatever_the_workspace_has():
+    def recipes(**recipe):
+        data = TrainingData(None, Xray(recipe=recipe), None, None, None)
+        return [row.recipe for row in plan_rows(load_table("method"), data, {})]
+
+    odd = {"network": {"context_tokens": 12, "shuffle": False}, "exchange": {"candidates": 0}}
+    plain, sspe, exchange, hybrid, _ = rows = recipes(**odd, loss={"hybrid": False, "alpha": 0.9})
+    assert rows == recipes()
+    assert (plain.network.context_tokens, plain.network.head) == (None, "class")
+    assert [r.network.shuffle for r in (plain, sspe)] == [False, True]
+    assert [r.exchange.candidates for r in (sspe, exchange)] == [0, 1]
+    assert [r.loss.hybrid for r in (exchange, hybrid)] == [False, True]
+
+
+def test_no_published_figure_stands_beside_phantoms(workspace):
+    plan = plan_table(workspace, "method", None, 1, 0, QUICK)
+    assert not plan.table.published_rows
+    assert not any(row.published for row, _ in plan.runs)
+
+
+def test_a_knees_visits_are_one_knee():
+    cases = pd.DataFrame({"person": list("aaabb"), "side": ["L", "L", "R", "", ""]})
+    assert list(pd.factorize(knee_ids(cases))[0]) == [0, 0, 1, 2, 3]

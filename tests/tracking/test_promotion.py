@@ -28,6 +28,7 @@ from kneeml.tracking.versions import package_of, register
 from kneeml.training.record import RunRecord
 from tests.helpers import crop, reseal, save
 
+GATE = Gate(min_cases=6, margin=0.1)
 RECORD = RunRecord(
     "knee-oa",
     {"model.dataset": "d"},
@@ -84,7 +85,7 @@ def test_a_registrys_life(workspace, package, cases):
 
     def submit(folder):
         version = register(client, "knee-oa", folder, RECORD)
-        challenge(client, version, cases, Gate())
+        challenge(client, version, cases, GATE)
         return client.get_model_version("knee-oa", version.version).tags
 
     drawn = package("drawn", phantom=True)
@@ -101,11 +102,11 @@ def test_a_registrys_life(workspace, package, cases):
 
     assert roll_back(client, "knee-oa", "too sure") == "3"
     assert aliases(client, "knee-oa").items() >= {"champion": "3", "previous": "1"}.items()
-    assert not challenge(client, client.get_model_version("knee-oa", "4"), cases, Gate())
+    assert not challenge(client, client.get_model_version("knee-oa", "4"), cases, GATE)
     assert [(c.version, c.why) for c in history(client, "knee-oa")][-1] == ("3", "too sure")
 
     def force(number):
-        promote(client, client.get_model_version("knee-oa", number), cases, Gate(), "why", True)
+        promote(client, client.get_model_version("knee-oa", number), cases, GATE, "why", True)
 
     with pytest.raises(KneemlError, match="phantoms never"):
         force("1")
@@ -120,7 +121,7 @@ def test_a_registrys_life(workspace, package, cases):
 
 
 def test_knees_that_either_model_trained_on_are_not_compared(package, cases):
-    verdicts = run_gate(package("new", trained_on=2), package("old", trained_on=4), cases, Gate())
+    verdicts = run_gate(package("new", trained_on=2), package("old", trained_on=4), cases, GATE)
     assert "0 of 10 validation" in verdicts["answers"].detail
     assert "on 8 cases" in verdicts["champion"].detail
 
@@ -128,11 +129,11 @@ def test_knees_that_either_model_trained_on_are_not_compared(package, cases):
 def test_a_changed_package_fails(package, cases):
     folder = package("changed")
     (folder / BUNDLE / NETWORK_FILE).write_bytes(b"")
-    assert not run_gate(folder, None, cases, Gate())["intact"].passed
+    assert not run_gate(folder, None, cases, GATE)["intact"].passed
 
 
 def failures(folder, cases, **params):
-    verdicts = run_gate(folder, None, cases, Gate(**params))
+    verdicts = run_gate(folder, None, cases, GATE.model_copy(update=params))
     return {check for check, verdict in verdicts.items() if not verdict.passed}
 
 

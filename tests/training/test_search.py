@@ -130,6 +130,12 @@ def test_a_winner_must_win_again_on_fresh_seeds(tmp_path):
     assert not changes
     assert "not adopted" in verdict
 
+    def barely(recipe, on_epoch):
+        return likes_alpha(recipe, on_epoch) / 1000
+
+    slight = replace(real, name="slight", evaluate=barely)
+    assert "not adopted" in confirm(slight, run_trials(slight))[1]
+
 
 def test_any_parameter_can_be_searched_and_beta_freed(tmp_path):
     space = {"loss.beta": {"low": 0.1, "high": 2.0}, "network.positions": ["learned", "2d"]}

@@ -22,7 +22,7 @@ from kneeml.adaptation.ways import Chosen, Retraining
 from kneeml.data.external import unpacked
 from kneeml.errors import KneemlError
 from kneeml.evaluation.calibration import Calibrated
-from kneeml.evaluation.metrics import Floats
+from kneeml.evaluation.intervals import Floats
 from kneeml.files import scratch_beside
 from kneeml.models.sspe.objective import Grading
 from kneeml.outputs import Kind, writing_folder

@@ -10,7 +10,8 @@ from kneeml.adaptation.local import FOLDS, Local
 from kneeml.adaptation.outcome import Calls, held_out
 from kneeml.adaptation.ways import Chosen
 from kneeml.evaluation.choosing import is_clear_gain, ranked_error
-from kneeml.evaluation.metrics import Estimate, Floats, estimate, figures, resample, scores_from
+from kneeml.evaluation.intervals import Estimate, Floats, Jackknife, Statistic
+from kneeml.evaluation.metrics import figures, scores_from
 
 SHARES, DRAWS = (0.125, 0.25, 0.5, 1.0), 5
 Learner = Callable[[Chosen], Floats]
@@ -28,16 +29,16 @@ class Curve:
 def label_curve(local: Local, before: Calls, learn: Learner) -> Curve:
     """Each point is a mean over random draws of people from the training folds."""
     figure = "kappa" if before.each.shape[1] > 2 else "auc"
-    weights, errors = resample(local.people), []
+    knife, errors = Jackknife(local.people), []
 
-    def measured(each: Floats, called: NDArray[np.int64]) -> Floats:
-        return figures(local.truth, scores_from(each), called, weights)[figure]
+    def measured(each: Floats, called: NDArray[np.int64]) -> Statistic:
+        return figures(local.truth, scores_from(each), called, knife)[figure]
 
-    points = {0: estimate(measured(before.each, before.called))}
+    points = {0: measured(before.each, before.called).estimate()}
     for share in SHARES:
         draws = [_answers(local, learn, share, draw) for draw in range(DRAWS if share < 1 else 1)]
         labels = round(share * len(local.truth) * (FOLDS - 1) / FOLDS)
-        points[labels] = estimate(np.mean([measured(e, e.argmax(axis=1)) for e in draws], axis=0))
+        points[labels] = Statistic.over([measured(e, e.argmax(axis=1)) for e in draws]).estimate()
         errors.append(np.mean([ranked_error(local.truth, each) for each in draws], axis=0))
     return Curve(figure, points, is_clear_gain(errors[-2] - errors[-1], local.people))
 

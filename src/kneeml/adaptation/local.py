@@ -13,7 +13,7 @@ from kneeml.data.cohort import folds
 from kneeml.data.external import read_external
 from kneeml.data.manifest import used
 from kneeml.errors import KneemlError
-from kneeml.evaluation.metrics import Floats
+from kneeml.evaluation.intervals import Floats
 from kneeml.params.schema import Selection
 from kneeml.prediction.packages import open_bundle
 from kneeml.prediction.provenance import can_be_judged, was_trained_on

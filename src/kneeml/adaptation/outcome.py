@@ -12,7 +12,7 @@ from kneeml.adaptation.ways import CALIBRATION, FINE_TUNING, HEAD, NOTHING, Chos
 from kneeml.errors import KneemlError
 from kneeml.evaluation.calibration import Calibrated
 from kneeml.evaluation.choosing import choose, choose_for_each_fold, ranked_error, threshold_for
-from kneeml.evaluation.metrics import Floats
+from kneeml.evaluation.intervals import Floats
 from kneeml.models.objective import Objective
 from kneeml.runtime.answer import FIRST_DEFINITE_GRADE
 from kneeml.runtime.calibration import Calibration

@@ -17,15 +17,8 @@ from kneeml.data.manifest import write_csv
 from kneeml.data.summary import left_out
 from kneeml.data.tasks import task_named
 from kneeml.evaluation.choosing import ranked_error
-from kneeml.evaluation.metrics import (
-    TITLES,
-    Estimate,
-    Floats,
-    estimate,
-    figures,
-    resample,
-    scores_from,
-)
+from kneeml.evaluation.intervals import Estimate, Jackknife, Statistic
+from kneeml.evaluation.metrics import TITLES, figures, scores_from
 from kneeml.reporting.plots import draw_counts, save_svg, titled
 from kneeml.reporting.templates import render
 from kneeml.runtime.settings import Settings
@@ -52,15 +45,14 @@ class Summary:
     def rows(self) -> dict[str, Row]:
         before, after = self._measured(self.outcome.before), self._measured(self.outcome.after)
         return {
-            key: Row(*map(estimate, (before[key], after[key], after[key] - before[key])))
+            key: Row(before[key].estimate(), after[key].estimate(), after[key].minus(before[key]))
             for key in before
         }
 
     def figures(self) -> dict[str, float]:
         found = {"cases": float(len(self.local.truth))}
         for key, row in self.rows.items():
-            found |= {f"{key}_before": row.before.value, key: row.after.value}
-            found |= {f"{key}_low": row.after.low, f"{key}_high": row.after.high}
+            found |= {f"{key}_before": row.before.value} | row.after.named(key)
         return found
 
     def cases(self) -> str:
@@ -121,13 +113,13 @@ class Summary:
         stated |= {"way": outcome.way, "champion": is_champion, **self.figures()}
         (folder / "metrics.json").write_text(json.dumps(stated, indent=2))
 
-    def _measured(self, calls: Calls) -> dict[str, Floats]:
-        truth, weights = self.local.truth, resample(self.local.people)
-        found = figures(truth, scores_from(calls.each), calls.called, weights)
+    def _measured(self, calls: Calls) -> dict[str, Statistic]:
+        truth, knife = self.local.truth, Jackknife(self.local.people)
+        found = figures(truth, scores_from(calls.each), calls.called, knife)
         cut = first_positive(self.settings)
         if len(set(truth >= cut)) == 2:
             halves = figures(
-                truth >= cut, calls.each[:, cut:].sum(axis=1), calls.called >= cut, weights
+                truth >= cut, calls.each[:, cut:].sum(axis=1), calls.called >= cut, knife
             )
             found |= {key: halves[key] for key in ("sensitivity", "specificity")}
         order = ("kappa", "accuracy", "auc", "sensitivity", "specificity")

@@ -44,7 +44,7 @@ def write_adapted(start: Path, local: Local, outcome: Outcome, folder: Path) -> 
         ):
             (draft / name).unlink(missing_ok=True)
         settings = replace(settings, precision="fp32", networks=[NETWORK_FILE])
-        write_network(draft, outcome.objective, local.arrays, local.cases)
+        write_network(draft / NETWORK_FILE, outcome.objective, local.arrays, local.cases)
         save_trained_on(local.cases, draft, start)
         state = outcome.objective.state_dict()
         save_file({key: value.contiguous() for key, value in state.items()}, folder / WEIGHTS_FILE)

@@ -13,7 +13,7 @@ from scipy.special import log_softmax
 from torch import nn
 
 from kneeml.adaptation.local import Local
-from kneeml.evaluation.metrics import Floats
+from kneeml.evaluation.intervals import Floats
 from kneeml.files import write_whole
 from kneeml.models.objective import Objective
 from kneeml.models.sspe.loss import targets

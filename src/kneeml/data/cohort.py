@@ -8,6 +8,7 @@ import pandas as pd
 
 from kneeml.data.arrays import Arrays
 from kneeml.data.manifest import SPLITS, About, corrected, input_key, located, prefixed, read_csv
+from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
 from kneeml.params.schema import Model
 from kneeml.workspace import Workspace
@@ -39,6 +40,20 @@ def load_arrays(workspace: Workspace, model: Model) -> Arrays:
 
 def is_phantom(workspace: Workspace, model: Model) -> bool:
     return any(About.load(workspace.dataset(name).about).phantom for name in model.sources)
+
+
+def published_for(workspace: Workspace, model: Model) -> tuple[dict[str, float], str]:
+    """A published figure stands beside ours only on the same data set."""
+    if is_phantom(workspace, model):
+        return {}, ""
+    layouts = [About.load(workspace.dataset(name).about).layout for name in model.sources]
+    return task_named(model.task).conventions.published(model, layouts)
+
+
+def knee_ids(cases: pd.DataFrame) -> "pd.Series[str]":
+    """Shared by one knee's images at several visits. A case with no side stands alone."""
+    sides = cases["side"].fillna("") if "side" in cases else pd.Series("", cases.index)
+    return cases["person"] + "/" + sides.where(sides != "", cases.index.astype(str).to_numpy())
 
 
 def read_cohort(tables: Mapping[str, tuple[Path, Path]], model: Model) -> pd.DataFrame:

@@ -48,8 +48,8 @@ class Conventions(Protocol):
     ) -> dict[str, tuple[pd.Series, str]]:
         """Further checks by name: which cases pass, and what it means if one does not."""
 
-    def published(self, model: Model) -> tuple[dict[str, float], str]:
-        """The paper's figures for this model's question, and how they were obtained."""
+    def published(self, model: Model, layouts: Collection[str]) -> tuple[dict[str, float], str]:
+        """A paper's figures for this question on data of these layouts, and how they came about."""
 
 
 class Sheet(Protocol):

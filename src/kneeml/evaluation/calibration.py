@@ -105,7 +105,7 @@ def cross_fit(each: Floats, truth: NDArray[np.int64], fold: NDArray[Any]) -> Flo
     return refitted
 
 
-def error_by_chance(probability: Floats) -> float:
-    """The calibration error that true probabilities exceed once in a hundred such samples."""
+def error_by_chance(probability: Floats, quantile: float = 0.99) -> float:
+    """That quantile of the calibration error that true probabilities give on such samples."""
     draws = np.random.default_rng(0).random((500, len(probability))) < probability
-    return float(np.quantile([calibration_error(draw, probability) for draw in draws], 0.99))
+    return float(np.quantile([calibration_error(draw, probability) for draw in draws], quantile))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kneeml.evaluation.metrics import Floats
+from kneeml.evaluation.intervals import Floats
 
 
 def ranked_error(truth: NDArray[np.int64], each: Floats) -> Floats:

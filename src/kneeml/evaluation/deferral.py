@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from kneeml.evaluation.metrics import Estimate, Floats, estimate, resample
+from kneeml.evaluation.intervals import Estimate, Floats, Jackknife
 
 SHARES = (0.0, 0.1, 0.25, 0.5)
 
@@ -31,7 +31,6 @@ def deferrals(
     found = []
     for kept, is_own_rule in [*rules, (is_confident, True)]:
         if kept.any():
-            weights = resample(people[kept])
-            accuracy = estimate(weights @ is_right[kept] / weights.sum(axis=1))
+            accuracy = Jackknife(people[kept]).share(is_right[kept]).estimate()
             found.append(Deferral(1 - kept.mean(), int(kept.sum()), accuracy, is_own_rule))
     return sorted(found, key=lambda row: row.share)

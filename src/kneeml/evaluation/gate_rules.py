@@ -1,12 +1,13 @@
 """The gate's rules. Each judges validation cases that carry the model's answers."""
 
+import math
 from dataclasses import dataclass
 
 import pandas as pd
 
 from kneeml.data.cohort import folds
 from kneeml.evaluation.calibration import calibration_error, claims, cross_fit, error_by_chance
-from kneeml.evaluation.metrics import auc, auc_difference, estimate, every_class, resample
+from kneeml.evaluation.metrics import auc_difference, every_class, measure_auc
 from kneeml.evaluation.subgroups import ENOUGH, subgroups
 from kneeml.params.schema import Gate
 
@@ -43,10 +44,20 @@ def judge_refusals(cases: pd.DataFrame, refused: "pd.Series[bool]", params: Gate
     )
 
 
+def judge_sample(cases: pd.DataFrame, params: Gate) -> Verdict:
+    fewer = len(cases) - max(cases["truth"].value_counts(), default=0)
+    least = math.ceil(params.min_cases / 3)
+    return Verdict(
+        len(cases) >= params.min_cases and fewer >= least,
+        f"{len(cases)} cases, with {fewer} outside the largest class; it needs "
+        f"{params.min_cases} and {least}",
+    )
+
+
 def judge_floor(cases: pd.DataFrame, params: Gate) -> Verdict:
     if lacks_a_class(cases):
         return Verdict(False, "the AUC is undefined: it answered for no case of a class")
-    found = estimate(auc(cases["truth"], cases["challenger"], resample(cases["person"])))
+    found = measure_auc(cases["truth"], cases["challenger"], cases["person"])
     detail = f"validation AUC {found}; the floor is {params.min_auc}"
     return Verdict(found.value >= params.min_auc, detail)
 
@@ -59,12 +70,14 @@ def judge_pairs(cases: pd.DataFrame, params: Gate) -> Verdict:
             "no fair comparison: the champion trained on, or refused, every validation case of "
             "a class. Register this model under another name",
         )
+    if not (sample := judge_sample(cases, params)).passed:
+        return Verdict(False, f"too few cases that neither model trained on: {sample.detail}")
     difference = auc_difference(
         cases["truth"], cases["challenger"], cases["champion"], cases["person"], CONFIDENCE
     )
     return Verdict(
-        difference.value >= 0 and difference.low > -params.margin,
-        f"AUC {difference.value:+.4f} against the champion on {len(cases)} cases (it needs 0), "
+        difference.low > -params.margin,
+        f"AUC {difference.value:+.4f} against the champion on {len(cases)} cases, "
         f"with a one-sided 95% bound of {difference.low:+.4f} (it needs over {-params.margin})",
     )
 

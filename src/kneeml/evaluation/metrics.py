@@ -1,40 +1,16 @@
-"""Metrics, with intervals from resampling people.
+"""Metrics. Scores are the positive class's for two classes, and a column per class for more."""
 
-Scores are the positive class's for two classes, and a column per class for more.
-"""
-
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-RESAMPLES = 2000
+from kneeml.evaluation.intervals import Estimate, Floats, Jackknife, Statistic, ratio
+
 TITLES = {"auc": "AUC", "accuracy": "Accuracy", "f1": "F1", "kappa": "Quadratic kappa"}
 TITLES |= {"sensitivity": "Sensitivity", "specificity": "Specificity"}
 TITLES |= {"auc_kl0_kl2": "AUC, KL-0 against KL-2", "auc_kl2_or_worse": "AUC, KL-2 or worse"}
-Floats = NDArray[np.float64]
-
-
-@dataclass(frozen=True)
-class Estimate:
-    value: float
-    low: float
-    high: float
-
-    def __str__(self) -> str:
-        return f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
-
-
-def resample(people: ArrayLike) -> NDArray[np.int32]:
-    """How often each case is drawn, a row per resample. Row 0 is the sample itself.
-
-    A person's cases are alike, so they are drawn together.
-    """
-    names, person = np.unique(np.asarray(people, dtype=str), return_inverse=True)
-    count = len(names)
-    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
-    return np.vstack([np.ones(count), draws]).astype(np.int32)[:, person]
 
 
 def auc(truth: ArrayLike, scores: ArrayLike, weights: NDArray[Any]) -> Floats:
@@ -54,25 +30,41 @@ def auc(truth: ArrayLike, scores: ArrayLike, weights: NDArray[Any]) -> Floats:
         for member in (positive, ~positive)
     )
     pairs_won = (positives * (negatives.cumsum(axis=1) - negatives / 2)).sum(axis=1)
-    return _ratio(pairs_won, positives.sum(axis=1) * negatives.sum(axis=1))
+    return ratio(pairs_won, positives.sum(axis=1) * negatives.sum(axis=1))
+
+
+def auc_statistic(truth: ArrayLike, scores: ArrayLike, knife: Jackknife) -> Statistic:
+    sizes = np.unique(np.asarray(truth), return_counts=True)[1]
+    # What Hanley and McNeil's variance is worth near an AUC of 1, for each class against the rest.
+    each = (4 * sizes * (1 - sizes / sizes.sum())).clip(1)
+    worth = (len(sizes) - 1 or 1) / (1 / each).mean()
+    return knife.statistic(auc(truth, scores, knife.weights), True, worth)
 
 
 def figures(
-    truth: ArrayLike, scores: Floats, called: ArrayLike, weights: NDArray[Any]
-) -> dict[str, Floats]:
-    """Each metric for each row of weights. With more than two classes, F1 is their mean."""
+    truth: ArrayLike, scores: Floats, called: ArrayLike, knife: Jackknife
+) -> dict[str, Statistic]:
+    """With more than two classes, F1 is their mean."""
     count = 2 if scores.ndim == 1 else scores.shape[1]
-    cell = np.asarray(truth, dtype=int) * count + np.asarray(called, dtype=int)
-    confusion = (weights @ np.eye(count**2)[cell]).reshape(-1, count, count)
+    truth, called = np.asarray(truth, dtype=int), np.asarray(called, dtype=int)
+    is_right, cell = truth == called, truth * count + called
+    confusion = (knife.weights @ np.eye(count**2)[cell]).reshape(-1, count, count)
     hits, true, said = confusion.diagonal(0, 1, 2), confusion.sum(axis=2), confusion.sum(axis=1)
-    recall, f1, total = _ratio(hits, true), _ratio(2 * hits, true + said), true.sum(axis=1)
-    found = {"auc": auc(truth, scores, weights), "accuracy": hits.sum(axis=1) / total}
+    f1 = ratio(2 * hits, true + said)
+    found = {"auc": auc_statistic(truth, scores, knife), "accuracy": knife.share(is_right)}
     if count == 2:
-        return found | {"f1": f1[:, 1], "sensitivity": recall[:, 1], "specificity": recall[:, 0]}
+        return found | {
+            "f1": knife.statistic(f1[:, 1], (truth | called) == 1, (true + said)[0, 1]),
+            "sensitivity": knife.share(is_right, truth == 1),
+            "specificity": knife.share(is_right, truth == 0),
+        }
     cost = np.subtract.outer(np.arange(count), np.arange(count)) ** 2
-    by_chance = np.einsum("ri,ij,rj->r", true, cost, said) / total
-    kappa = 1 - _ratio((confusion * cost).sum(axis=(1, 2)), by_chance)
-    return found | {"f1": f1[:, true[0] > 0].mean(axis=1), "kappa": kappa}
+    by_chance = ratio(np.einsum("ri,ij,rj->r", true, cost, said), true.sum(axis=1))
+    kappa = 1 - ratio((confusion * cost).sum(axis=(1, 2)), by_chance)
+    return found | {
+        "f1": knife.statistic(np.nan_to_num(f1[:, true[0] > 0]).mean(axis=1), True, len(truth)),
+        "kappa": replace(knife.statistic(kappa, True, by_chance[0]), lowest=-1),
+    }
 
 
 def every_class(scores: ArrayLike) -> Floats:
@@ -86,18 +78,15 @@ def scores_from(each: Floats) -> Floats:
     return each[:, 1] if each.shape[1] == 2 else each
 
 
-def estimate(values: Floats, confidence: float = 0.95) -> Estimate:
-    """The sample's value with a percentile interval, over resamples in which it is defined."""
-    tail = (1 - confidence) / 2
-    low, high = np.nanquantile(values[1:], [tail, 1 - tail])
-    return Estimate(float(values[0]), float(low), float(high))
-
-
 def measure(
     truth: ArrayLike, scores: Floats, called: ArrayLike, people: ArrayLike
 ) -> dict[str, Estimate]:
-    found = figures(truth, scores, called, resample(people))
-    return {name: estimate(values) for name, values in found.items()}
+    found = figures(truth, scores, called, Jackknife(people))
+    return {name: statistic.estimate() for name, statistic in found.items()}
+
+
+def measure_auc(truth: ArrayLike, scores: ArrayLike, people: ArrayLike) -> Estimate:
+    return auc_statistic(truth, scores, Jackknife(people)).estimate()
 
 
 def grade_contrasts(
@@ -108,19 +97,13 @@ def grade_contrasts(
     questions = {"auc_kl0_kl2": np.isin(truth, [0, 2]), "auc_kl2_or_worse": truth >= 0}
     for name, kept in questions.items():
         if len(set(truth[kept] >= 2)) == 2:
-            weights = resample(np.asarray(people)[kept])
-            found[name] = estimate(auc(truth[kept] >= 2, definite[kept], weights))
+            found[name] = measure_auc(truth[kept] >= 2, definite[kept], np.asarray(people)[kept])
     return found
 
 
 def auc_difference(
     truth: ArrayLike, first: ArrayLike, second: ArrayLike, people: ArrayLike, confidence: float
 ) -> Estimate:
-    """The first scores' AUC minus the second's, paired on the same resamples."""
-    weights = resample(people)
-    return estimate(auc(truth, first, weights) - auc(truth, second, weights), confidence)
-
-
-def _ratio(above: NDArray[Any], below: NDArray[Any]) -> Floats:
-    ratio: Floats = np.divide(above, below, out=np.full(above.shape, np.nan), where=below > 0)
-    return ratio
+    """The first scores' AUC minus the second's."""
+    knife = Jackknife(people)
+    return auc_statistic(truth, first, knife).minus(auc_statistic(truth, second, knife), confidence)

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.metrics import roc_curve
 
-from kneeml.evaluation.metrics import Estimate, Floats, measure
+from kneeml.evaluation.intervals import Estimate, Floats
+from kneeml.evaluation.metrics import measure
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,25 @@
 """Running a table, and comparing its rows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from kneeml.data.cohort import is_phantom, learnable, load_arrays, load_cohort
-from kneeml.data.tasks import task_named
+from kneeml.data.cohort import is_phantom, learnable, load_arrays, load_cohort, published_for
 from kneeml.errors import KneemlError
-from kneeml.evaluation.metrics import figures, resample
+from kneeml.evaluation.intervals import Jackknife, Statistic
+from kneeml.evaluation.metrics import figures
 from kneeml.experiments.output import Outcome, write_table
-from kneeml.experiments.runs import Run, plan_runs
-from kneeml.experiments.tables import Row, Table, load_table, plan_rows
+from kneeml.experiments.runs import Run, plan_runs, pooled
+from kneeml.experiments.tables import TABLES, Row, Table, load_table, plan_rows
 from kneeml.outputs import Kind, writing_folder
+from kneeml.params.load import read_values
 from kneeml.runtime.preprocessing import preprocessor_for
+from kneeml.tracking.reads import note_test_reads
 from kneeml.training.data import TrainingData
 from kneeml.training.fit import estimate_seconds
 from kneeml.workspace import Workspace
@@ -25,7 +27,7 @@ from kneeml.workspace import Workspace
 QUICK = {"network.weights": None, "train.epochs": 1, "train.epoch_share": 0.02}
 TABLE = Kind(
     "ablate",
-    files=("table.csv", "table.tex", "table.svg", "curves.svg"),
+    files=("table.csv", "table.tex", "table.svg", "curves.svg", "rows.json"),
     opening=rb"row,published,[^\n]*,cases,caption\n",
 )
 
@@ -36,6 +38,7 @@ class Plan:
     runs: list[tuple[Row, list[list[Run]]]]
     """Each row's runs, by seed and then by fold."""
     caption: str
+    note_test_reads: Callable[[list[str]], object]
 
     def time_left(self) -> str:
         seconds, count = 0.0, 0
@@ -51,6 +54,7 @@ class Plan:
     def carry_out(self, folder: Path) -> str:
         with writing_folder(folder, TABLE) as draft:
             outcomes = [_outcome(row, by_seed) for row, by_seed in self.runs]
+            self.note_test_reads([path.stem for o in outcomes for path in o.weights])
             text = write_table(draft, self.table, outcomes, self.caption)
         return f"{text}\nCSV, LaTeX and SVG are in {folder}."
 
@@ -77,9 +81,17 @@ def plan_table(
     cohort, arrays = load_cohort(workspace, model), load_arrays(workspace, model)
     if arrays.shapes != {preprocessor_for(model.task).shape(section.preprocess.model_dump())}:
         raise KneemlError("The arrays are out of date. Run `dvc repro preprocess` first.")
-    if not task_named(model.task).conventions.published(model)[0]:
+    # The shipped tables' figures answer each paper's own question, which has two classes.
+    is_published = len(model.classes) == 2 and bool(published_for(workspace, model)[0])
+    if name in read_values(TABLES) and not is_published:
         rows = {key: {**row, "published": None} for key, row in table.rows.items()}
-        table = table.model_copy(update={"rows": rows})
+        table = table.model_copy(update={"rows": rows, "published_rows": {}})
+    lacking = 0
+    if any("views" in row for row in (table.all, *table.rows.values())):
+        # Every row scores the same exams, and none scores a view that is not there.
+        usable = cohort.loc[(cohort["row"] >= 0) & (cohort["refusal"] == ""), "row"]
+        is_whole = usable.map(lambda row: all(view.any() for view in arrays[row]))
+        cohort, lacking = cohort.drop(usable.index[~is_whole]), int((~is_whole).sum())
 
     data = TrainingData(model, section, arrays, learnable(cohort, "train"), cohort[:0])
     kept = workspace.store / "ablations"
@@ -92,28 +104,35 @@ def plan_table(
         f"{' against '.join(model.classes)} on {' and '.join(model.sources)}, "
         f"{f'{folds}-fold cross-validation' if folds else 'test split'}, {params.preset} preset"
         f"{''.join(f', {key} {value}' for key, value in overrides.items())}. "
-        f"{f'Means of {seeds} seeds' if seeds > 1 else 'One seed'}, with 95% intervals over "
-        "people. Differences are paired, against the first row."
+        f"{_spread_covered(seeds)} Differences are paired, against the first row."
     )
-    return Plan(table, runs, caption)
+    if lacking:
+        caption += f" {lacking} exams that lack a view are left out."
+    if any(row.published for row, _ in runs):
+        caption += " The published figures come from about 100 epochs."
+    read = [] if folds else model.sources
+    return Plan(table, runs, caption, partial(note_test_reads, workspace, read))
+
+
+def _spread_covered(seeds: int) -> str:
+    if seeds == 1:
+        return "One seed, so the 95% intervals cover the choice of people and not that of seeds."
+    return f"Means of {seeds} seeds, with 95% intervals over people and seeds."
 
 
 def _outcome(row: Row, by_seed: list[list[Run]]) -> Outcome:
     print(row.name, flush=True)
-    cases = pd.concat(run.scored for run in by_seed[0])
-    order = cases.index.argsort()
-    cases, results = cases.iloc[order], [[run.result() for run in runs] for runs in by_seed]
-    weights, found = resample(cases["person"]), []
-    for by_fold in results:
-        scores, called = (
-            np.concatenate([r[key] for r in by_fold])[order] for key in ("scores", "called")
-        )
-        found.append(figures(cases["truth"], scores, called, weights))
+    seeds = [pooled(runs) for runs in by_seed]
+    cases, results = seeds[0][0], [run.result() for runs in by_seed for run in runs]
+    knife = Jackknife(cases["person"])
+    found = [figures(cases["truth"], own["scores"], own["called"], knife) for _, own in seeds]
     return Outcome(
         row=row,
         cases=list(cases.index),
-        figures={key: np.array([seed[key] for seed in found]) for key in found[0]},
-        curves=np.array([result["curve"] for by_fold in results for result in by_fold]),
-        features=results[0][0]["features"],
+        figures={key: Statistic.over([seed[key] for seed in found]) for key in found[0]},
+        curves=np.array([result["curve"] for result in results]),
+        features=results[0]["features"],
+        parameters=int(results[0]["parameters"]),
+        weights=[run.weights for runs in by_seed for run in runs],
         feature_classes=by_seed[0][0].scored["truth"].to_numpy(),
     )

@@ -1,5 +1,6 @@
 """A finished table as text, CSV, LaTeX and SVG."""
 
+import json
 import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -12,8 +13,9 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from kneeml.data.manifest import write_csv
-from kneeml.evaluation.metrics import TITLES, Estimate, estimate
-from kneeml.experiments.tables import Row, Table
+from kneeml.evaluation.intervals import Estimate, Statistic
+from kneeml.evaluation.metrics import TITLES
+from kneeml.experiments.tables import Published, Row, Table
 from kneeml.reporting.plots import draw_features, save_svg
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -23,26 +25,40 @@ _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasci
 class Outcome:
     row: Row
     cases: list[int]
-    figures: dict[str, NDArray[np.float64]]
-    """By metric: a row per seed, and a column per resample."""
+    figures: dict[str, Statistic]
     curves: NDArray[np.float64]
     features: NDArray[np.float64]
     feature_classes: NDArray[np.int64]
+    parameters: int
+    weights: list[Path]
+
+    @property
+    def epochs(self) -> float:
+        """Counted in whole passes over the training cases."""
+        return self.row.recipe.train.epochs * self.row.recipe.train.epoch_share
 
     def estimate(self, metric: str) -> Estimate:
-        return estimate(self.figures[metric].mean(axis=0))
+        return self.figures[metric].estimate()
 
     def lead_over(self, other: "Outcome", metric: str) -> Estimate | None:
         if other is self or other.cases != self.cases:
             return None
-        return estimate((self.figures[metric] - other.figures[metric]).mean(axis=0))
+        return self.figures[metric].minus(other.figures[metric])
 
 
 def write_table(folder: Path, table: Table, outcomes: list[Outcome], caption: str) -> str:
     """Write the files, and give the table as text."""
-    numbers = pd.DataFrame([_numbers(outcome, outcomes[0]) for outcome in outcomes])
-    write_csv(numbers.assign(caption=caption), folder / "table.csv")
-    shown = pd.DataFrame([_cells(outcome, outcomes[0], table.metric) for outcome in outcomes])
+    others = table.published_rows.items()
+    numbers = [_numbers(outcome, outcomes[0]) for outcome in outcomes]
+    numbers += [{"row": name, **_stated(published)} for name, published in others]
+    write_csv(pd.DataFrame(numbers).assign(caption=caption), folder / "table.csv")
+    rows = {outcome.row.name: _definition(outcome) for outcome in outcomes}
+    (folder / "rows.json").write_text(json.dumps(rows, indent=2))
+
+    cells = [_cells(outcome, outcomes[0], table.metric) for outcome in outcomes]
+    cells += [{"": name, **_published_cells(published)} for name, published in others]
+    shown = pd.DataFrame(cells).fillna("")
+    shown = shown.loc[:, (shown != "").any()]
     (folder / "table.tex").write_text(_latex(shown, caption), encoding="utf-8")
     title = caption.partition(":")[0]
     save_svg(_draw_intervals(outcomes, table.metric, title), folder / "table.svg")
@@ -55,8 +71,9 @@ def write_table(folder: Path, table: Table, outcomes: list[Outcome], caption: st
 
 
 def _numbers(outcome: Outcome, first: Outcome) -> dict[str, Any]:
-    numbers: dict[str, Any] = {"row": outcome.row.name, "published": outcome.row.published}
-    for metric, by_seed in outcome.figures.items():
+    numbers: dict[str, Any] = {"row": outcome.row.name, **_stated(outcome.row.published)}
+    for metric, statistic in outcome.figures.items():
+        by_seed = statistic.values[:, 0]
         found = {
             metric: outcome.estimate(metric),
             f"{metric}_lead": outcome.lead_over(first, metric),
@@ -64,21 +81,47 @@ def _numbers(outcome: Outcome, first: Outcome) -> dict[str, Any]:
         for name, parts in found.items():
             for part in ("value", "low", "high"):
                 numbers[f"{name}_{part}".removesuffix("_value")] = parts and asdict(parts)[part]
-        numbers[f"{metric}_seed_sd"] = by_seed[:, 0].std(ddof=1) if len(by_seed) > 1 else None
-    return numbers | {"cases": len(outcome.cases)}
+        numbers[f"{metric}_seed_sd"] = by_seed.std(ddof=1) if len(by_seed) > 1 else None
+    sizes = {"epochs": outcome.epochs, "parameters": outcome.parameters}
+    return numbers | sizes | {"cases": len(outcome.cases)}
+
+
+def _stated(published: Published | None) -> dict[str, Any]:
+    found = published.model_dump() if published else dict.fromkeys(Published.model_fields)
+    return {"published": found.pop("figure"), **{f"published_{k}": v for k, v in found.items()}}
+
+
+def _definition(outcome: Outcome) -> dict[str, Any]:
+    section = outcome.row.data.section.model_dump(include={"preprocess", "recipe"})
+    split = "knee" if outcome.row.by_knee else "person"
+    return section | {"split": split, "weights": list(map(str, outcome.weights))}
 
 
 def _cells(outcome: Outcome, first: Outcome, metric: str) -> dict[str, str]:
-    published, by_seed = outcome.row.published, outcome.figures[metric][:, 0]
-    other = "auc" if metric == "accuracy" else "accuracy"
+    by_seed = outcome.figures[metric].values[:, 0]
+    others = [key for key in ("auc", "accuracy", "f1") if key != metric]
     return {
         "": outcome.row.name,
-        "Published": "" if published is None else f"{published:.4f}",
         TITLES[metric]: str(outcome.estimate(metric)),
         "Difference": str(outcome.lead_over(first, metric) or ""),
         "Seeds' range": f"{by_seed.min():.3f} to {by_seed.max():.3f}" if len(by_seed) > 1 else "",
-        TITLES[other]: f"{outcome.estimate(other).value:.3f}",
+        **{TITLES[key]: f"{outcome.figures[key].value:.3f}" for key in others},
+        "Epochs": f"{outcome.epochs:.3g}",
+        **_published_cells(outcome.row.published),
+        "Parameters": _millions(outcome.parameters),
     }
+
+
+def _published_cells(published: Published | None) -> dict[str, str]:
+    return {
+        "Published": f"{published.figure:.4f}" if published else "",
+        "Published F1": f"{published.f1:.4f}" if published and published.f1 else "",
+        "Parameters": _millions(published.parameters) if published and published.parameters else "",
+    }
+
+
+def _millions(count: int) -> str:
+    return f"{count / 1e6:.2f} M"
 
 
 def _latex(shown: pd.DataFrame, caption: str) -> str:
@@ -99,9 +142,9 @@ def _draw_intervals(outcomes: list[Outcome], metric: str, title: str) -> Figure:
     found = [outcome.estimate(metric) for outcome in outcomes]
     axes.hlines(rows, [e.low for e in found], [e.high for e in found])
     axes.plot([e.value for e in found], rows, "o", label="ours, with its 95% interval")
-    published = np.array([outcome.row.published for outcome in outcomes], dtype=float)
+    published = np.array([_stated(o.row.published)["published"] for o in outcomes], dtype=float)
     if np.isfinite(published).any():
-        axes.plot(published, rows, "x", label="published, on real data")
+        axes.plot(published, rows, "x", label="published")
     axes.set_yticks(rows, [outcome.row.name for outcome in outcomes])
     axes.set(xlabel=TITLES[metric], ylim=(len(outcomes) - 0.5, -0.5))
     axes.spines[["top", "right"]].set_visible(False)

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
+from safetensors.torch import load_file, save
 
-from kneeml.data.cohort import folds, hash_cases, learnable
+from kneeml.data.cohort import folds, hash_cases, knee_ids, learnable
 from kneeml.errors import KneemlError
 from kneeml.evaluation.calibration import Calibrated
 from kneeml.experiments.tables import Row
-from kneeml.files import replacing
+from kneeml.files import replacing, write_whole
 from kneeml.models.objective import Objective
 from kneeml.params.recipe import BaseRecipe
 from kneeml.training.batches import Cases, loader
@@ -36,25 +37,48 @@ class Run:
         scored = hash_cases(self.scored, self.data.arrays, self.data.model)
         return self.folder / f"{self.data.identify(self.recipe.train.seed, scored)}.npz"
 
+    @property
+    def weights(self) -> Path:
+        return self.file.with_suffix(".safetensors")
+
     def result(self) -> Arrays:
-        """`scores`, `called` and `features` of the scored cases, and the validation `curve`."""
+        """The scored cases' `logits`, `scores`, `called` and `features`.
+
+        Also the validation `curve`, and the number of `parameters`.
+        """
         if not self.file.exists():
             found = self._train()
             with replacing(self.file) as draft:
                 np.savez(draft, allow_pickle=False, **found)
         return dict(np.load(self.file))
 
+    def restore(self) -> Objective:
+        objective = self.data.objective(self.recipe, pretrained=False)
+        objective.load_state_dict(load_file(self.weights))
+        return objective.eval()
+
     def _train(self) -> Arrays:
         fitted, val = self.data.fit(self.recipe), self.data.cases(self.data.val)
+        state = fitted.objective.state_dict()
+        write_whole(self.weights, save({key: value.contiguous() for key, value in state.items()}))
         logits, features = _outputs(fitted.objective, self.data.cases(self.scored))
         found = Calibrated.fit(_outputs(fitted.objective, val)[0], val.labels).applied_to(logits)
-        curve = np.array([epoch["val_auc"] for epoch in fitted.history])
         return {
+            "logits": logits,
             "scores": found.scores,
             "called": found.called,
             "features": features,
-            "curve": curve,
+            "curve": np.array([epoch["val_auc"] for epoch in fitted.history]),
+            "parameters": np.array(sum(p.numel() for p in fitted.objective.parameters())),
         }
+
+
+def pooled(runs: list[Run]) -> tuple[pd.DataFrame, Arrays]:
+    """The cases of all folds in the cohort's order, with their `fold`, and their results."""
+    cases = pd.concat(run.scored.assign(fold=number) for number, run in enumerate(runs))
+    order, results = cases.index.argsort(), [run.result() for run in runs]
+    keys = ("logits", "scores", "called")
+    return cases.iloc[order], {k: np.concatenate([r[k] for r in results])[order] for k in keys}
 
 
 def plan_runs(
@@ -77,7 +101,7 @@ def _divide(cohort: pd.DataFrame, by_knee: bool, count: int) -> Iterator[list[pd
         yield splits
         return
     cases = pd.concat(splits[:2] if count else splits).sort_index()
-    units = cases.assign(person=cases.index.astype(str)) if by_knee else cases
+    units = cases.assign(person=knee_ids(cases)) if by_knee else cases
     if not count:
         tenth = folds(units, 10)  # The paper's 7:1:2, within each class.
         yield [cases[tenth >= 3], cases[tenth == 2], cases[tenth < 2]]

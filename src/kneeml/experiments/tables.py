@@ -18,6 +18,14 @@ from kneeml.training.data import TrainingData
 TABLES = Path(__file__).with_name("tables.yaml")
 
 
+class Published(Section):
+    """A paper's figure in the table's metric, and what else it states."""
+
+    figure: float = Field(ge=0, le=1)
+    f1: float | None = Field(None, ge=0, le=1)
+    parameters: int | None = Field(None, gt=0)
+
+
 class Table(Section):
     task: TaskName
     title: str
@@ -28,13 +36,15 @@ class Table(Section):
     """Whether to draw each row's t-SNE."""
     all: dict[str, Any] = Field({})
     rows: dict[str, dict[str, Any]] = Field(min_length=1)
+    published_rows: dict[str, Published] = Field({})
+    """Methods that are not run here."""
 
 
 @dataclass(frozen=True)
 class Row:
     name: str
     data: TrainingData
-    published: float | None
+    published: Published | None
     by_knee: bool
 
     @property
@@ -59,12 +69,16 @@ def plan_rows(table: Table, data: TrainingData, overrides: Mapping[str, Any]) ->
     rows: list[Row] = []
     for name, own in table.rows.items():
         changes = {**table.all, **own, **overrides}
-        published, split, views = (
-            changes.pop(key, None) for key in ("published", "split", "views")
+        figure, f1, split, views = (
+            changes.pop(key, None) for key in ("published", "published_f1", "split", "views")
         )
         try:
-            if split not in (None, "knee") or not isinstance(published, float | None):
+            are_shares = all(
+                v is None or (isinstance(v, float) and 0 <= v <= 1) for v in (figure, f1)
+            )
+            if split not in (None, "knee") or not are_shares:
                 raise ValueError("`split` can only be knee, and `published` only a share")
+            published = None if figure is None else Published(figure=figure, f1=f1)
             recipe = data.section.recipe.changed(changes)
             recipe = recipe.with_work_of(rows[0].recipe) if table.equal_work and rows else recipe
             chosen = replace(data, section=data.section.model_copy(update={"recipe": recipe}))

@@ -1,21 +1,48 @@
 # Each row changes the workspace's recipe, after the changes under `all`. docs/experiments.md
-# explains the keys. Published figures are the papers', on real data.
+# explains the keys. A table sets every key that its rows' names speak of, so the workspace gives
+# only the backbone, the augmentation and the optimiser. Published figures are the papers'.
 
 method:
   task: xray
-  title: The method, step by step
+  title: The method, step by step, at equal work
   equal_work: true
-  rows:
-    Plain ViT: {published: 0.8844, network.shuffle: false, exchange.candidates: 0, loss.hybrid: false}
-    + SSPE: {published: 0.8886, exchange.candidates: 0, loss.hybrid: false}
-    + exchange: {published: 0.8932, loss.hybrid: false}
-    + hybrid loss: {published: 0.8980}
-    ResNet-18: {published: 0.8359, network.kind: cnn, network.backbone: resnet18, network.weights: timm/resnet18.a1_in1k, exchange.candidates: 0, train.learning_rate: 1.0e-3, train.head_boost: 1.0}
+  # The paper's SSPE alone, with its settings for whichever other part a row turns on.
+  all: &sspe
+    network.kind: vit
+    network.shuffle: true
+    network.key_regions: [4, 6]
+    network.drop_positions: 0.0
+    network.context_tokens: null
+    network.head: class
+    exchange.candidates: 0
+    exchange.sequences: 4
+    exchange.share: 1.0
+    exchange.different_grades: false
+    loss.hybrid: false
+    loss.epsilon: 0.2
+    loss.alpha: 0.3
+    loss.beta: null
+    loss.spread: 0.0
+  rows: &steps
+    Plain ViT: {published: 0.8844, network.shuffle: false}
+    + SSPE: {published: 0.8886}
+    + exchange: {published: 0.8932, exchange.candidates: 1}
+    + hybrid loss: {published: 0.8980, published_f1: 0.8766, exchange.candidates: 1, loss.hybrid: true}
+    ResNet-18: {published: 0.8359, published_f1: 0.8030, network.kind: cnn, network.backbone: resnet18, network.weights: timm/resnet18.a1_in1k, train.learning_rate: 1.0e-3, train.layer_decay: 1.0, train.head_boost: 1.0}
+  published_rows: &rival
+    Wang's Siamese CNN: {figure: 0.8838, f1: 0.8593, parameters: 2710000}
+
+method-epochs:
+  task: xray
+  title: The method, step by step, at equal epochs
+  all: *sspe
+  rows: *steps
+  published_rows: *rival
 
 positions:
   task: xray
   title: Position embeddings
-  all: {exchange.candidates: 0, loss.hybrid: false, network.context_tokens: null}
+  all: *sspe
   rows:
     1-D: {published: 0.8844, network.positions: sinusoidal, network.shuffle: false}
     1-D, keys 123: {published: 0.8551, network.positions: sinusoidal, network.key_regions: [1, 2, 3]}
@@ -35,7 +62,7 @@ positions:
 regions:
   task: xray
   title: Key regions
-  all: {exchange.candidates: 0, loss.hybrid: false, network.context_tokens: null}
+  all: *sspe
   rows:
     No SSPE: {published: 0.8844, network.shuffle: false}
     Keys 456: {published: 0.8876, network.key_regions: [4, 5, 6]}
@@ -46,7 +73,7 @@ regions:
 dropping:
   task: xray
   title: Dropping positions against shuffling them
-  all: {exchange.candidates: 0, loss.hybrid: false, network.context_tokens: null}
+  all: *sspe
   rows:
     Neither: {published: 0.8844, network.shuffle: false}
     Shuffled: {published: 0.8886}
@@ -57,7 +84,7 @@ dropping:
 exchange:
   task: xray
   title: Exchange at equal epochs
-  all: {loss.hybrid: false, exchange.share: 1.0}
+  all: *sspe
   rows:
     N = 0: {published: 0.8886, exchange.candidates: 0}
     N = 1: {published: 0.8932, exchange.candidates: 1}
@@ -69,7 +96,7 @@ exchange-work:
   task: xray
   title: Exchange at equal numbers of sequences
   equal_work: true
-  all: {loss.hybrid: false, exchange.share: 1.0}
+  all: *sspe
   rows:
     N = 0: {exchange.candidates: 0}
     N = 1: {exchange.candidates: 1}
@@ -81,7 +108,7 @@ loss:
   task: xray
   title: The loss
   features: true
-  all: {exchange.candidates: 1, loss.hybrid: true, loss.beta: null}
+  all: {<<: *sspe, exchange.candidates: 1, loss.hybrid: true}
   rows:
     Cross-entropy: {published: 0.8932, loss.hybrid: false}
     epsilon 0.05, alpha 0.2: {published: 0.8911, loss.epsilon: 0.05, loss.alpha: 0.2}
@@ -96,11 +123,12 @@ split:
   title: Splitting by knee against by person
   rows:
     By person: {}
-    By knee: {published: 0.8980, split: knee}
+    By knee: {split: knee}
 
 backbones:
   task: xray
   title: Backbones, with ImageNet-21k or 1k weights
+  all: {<<: *sspe, exchange.candidates: 1, loss.hybrid: true}
   rows:
     B/16, plain: {published: 0.8844, network.backbone: vit_base_patch16_224, network.weights: google/vit-base-patch16-224-in21k, network.shuffle: false, exchange.candidates: 0, loss.hybrid: false}
     B/16, method: {published: 0.8980, network.backbone: vit_base_patch16_224, network.weights: google/vit-base-patch16-224-in21k}
@@ -114,33 +142,40 @@ backbones:
     B/16 1k, method: {published: 0.8911, network.backbone: vit_base_patch16_224, network.weights: google/vit-base-patch16-224}
     L/16 1k, plain: {published: 0.8852, network.backbone: vit_large_patch16_224, network.weights: google/vit-large-patch16-224, network.shuffle: false, exchange.candidates: 0, loss.hybrid: false}
     L/16 1k, method: {published: 0.8971, network.backbone: vit_large_patch16_224, network.weights: google/vit-large-patch16-224}
-    B/32 1k, plain: {published: 0.8839, network.backbone: vit_base_patch32_224, network.weights: google/vit-base-patch32-384, network.shuffle: false, exchange.candidates: 0, loss.hybrid: false}
-    B/32 1k, method: {published: 0.8929, network.backbone: vit_base_patch32_224, network.weights: google/vit-base-patch32-384}
+    B/32 1k from 384 pixels, plain: {network.backbone: vit_base_patch32_224, network.weights: google/vit-base-patch32-384, network.shuffle: false, exchange.candidates: 0, loss.hybrid: false}
+    B/32 1k from 384 pixels, method: {network.backbone: vit_base_patch32_224, network.weights: google/vit-base-patch32-384}
+  published_rows:
+    B/32 1k, plain: {figure: 0.8839}
+    B/32 1k, method: {figure: 0.8929}
 
 cnns:
   task: xray
   title: CNN baselines
-  all: {network.kind: cnn, exchange.candidates: 0, train.learning_rate: 5.0e-4, train.head_boost: 1.0}
+  all: {<<: *sspe, network.kind: cnn, train.learning_rate: 5.0e-4, train.layer_decay: 1.0, train.head_boost: 1.0}
   rows:
-    ResNet-18: {published: 0.8359, network.backbone: resnet18, network.weights: timm/resnet18.a1_in1k}
-    ResNet-34: {published: 0.8014, network.backbone: resnet34, network.weights: timm/resnet34.a1_in1k}
-    ResNet-50: {published: 0.8178, network.backbone: resnet50, network.weights: timm/resnet50.a1_in1k}
-    ResNet-101: {published: 0.7760, network.backbone: resnet101, network.weights: timm/resnet101.a1_in1k}
-    ResNet-152: {published: 0.7647, network.backbone: resnet152, network.weights: timm/resnet152.a1_in1k}
-    DenseNet-121: {published: 0.8084, network.backbone: densenet121, network.weights: timm/densenet121.tv_in1k}
-    DenseNet-161: {published: 0.7906, network.backbone: densenet161, network.weights: timm/densenet161.tv_in1k}
-    DenseNet-169: {published: 0.8181, network.backbone: densenet169, network.weights: timm/densenet169.tv_in1k}
-    DenseNet-201: {published: 0.8443, network.backbone: densenet201, network.weights: timm/densenet201.tv_in1k}
-    VGG-11: {published: 0.8097, network.backbone: vgg11, network.weights: timm/vgg11.tv_in1k, train.learning_rate: 5.0e-5}
-    VGG-13: {published: 0.8071, network.backbone: vgg13, network.weights: timm/vgg13.tv_in1k, train.learning_rate: 5.0e-5}
-    VGG-16: {published: 0.7317, network.backbone: vgg16, network.weights: timm/vgg16.tv_in1k, train.learning_rate: 5.0e-5}
-    VGG-19: {published: 0.7198, network.backbone: vgg19, network.weights: timm/vgg19.tv_in1k, train.learning_rate: 5.0e-5}
-    Siamese CNN: {published: 0.8733, network.kind: siamese, network.weights: null}
+    ResNet-18: {published: 0.8359, published_f1: 0.8030, network.backbone: resnet18, network.weights: timm/resnet18.a1_in1k}
+    ResNet-34: {published: 0.8014, published_f1: 0.7635, network.backbone: resnet34, network.weights: timm/resnet34.a1_in1k}
+    ResNet-50: {published: 0.8178, published_f1: 0.7829, network.backbone: resnet50, network.weights: timm/resnet50.a1_in1k}
+    ResNet-101: {published: 0.7760, published_f1: 0.7298, network.backbone: resnet101, network.weights: timm/resnet101.a1_in1k}
+    ResNet-152: {published: 0.7647, published_f1: 0.7213, network.backbone: resnet152, network.weights: timm/resnet152.a1_in1k}
+    DenseNet-121: {published: 0.8084, published_f1: 0.7703, network.backbone: densenet121, network.weights: timm/densenet121.tv_in1k}
+    DenseNet-161: {published: 0.7906, published_f1: 0.7509, network.backbone: densenet161, network.weights: timm/densenet161.tv_in1k}
+    DenseNet-169: {published: 0.8181, published_f1: 0.7823, network.backbone: densenet169, network.weights: timm/densenet169.tv_in1k}
+    DenseNet-201: {published: 0.8443, published_f1: 0.8129, network.backbone: densenet201, network.weights: timm/densenet201.tv_in1k}
+    VGG-11: {published: 0.8097, published_f1: 0.7730, network.backbone: vgg11, network.weights: timm/vgg11.tv_in1k, train.learning_rate: 5.0e-5}
+    VGG-13: {published: 0.8071, published_f1: 0.7788, network.backbone: vgg13, network.weights: timm/vgg13.tv_in1k, train.learning_rate: 5.0e-5}
+    VGG-16: {published: 0.7317, published_f1: 0.6850, network.backbone: vgg16, network.weights: timm/vgg16.tv_in1k, train.learning_rate: 5.0e-5}
+    VGG-19: {published: 0.7198, published_f1: 0.6884, network.backbone: vgg19, network.weights: timm/vgg19.tv_in1k, train.learning_rate: 5.0e-5}
+    Our Siamese CNN: {network.kind: siamese, network.weights: null}
+  published_rows:
+    <<: *rival
+    Tiulpin's Siamese CNN: {figure: 0.8733, f1: 0.8482, parameters: 150000}
 
 mri-views:
   task: mri
   title: Views
   metric: auc
+  all: {network.fusion: weighted_concat}
   rows:
     All three: {published: 0.9286}
     Axial and coronal: {views: [axial, coronal]}

@@ -1,5 +1,6 @@
 """From a trained network to a bundle: ONNX, int8 where it keeps the answers, and a calibration."""
 
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,18 +10,38 @@ import torch
 from numpy.typing import NDArray
 
 from kneeml.data.arrays import Arrays
+from kneeml.data.cohort import is_phantom
 from kneeml.evaluation.calibration import Calibrated
 from kneeml.evaluation.drift import image_statistics
 from kneeml.models.objective import Objective
 from kneeml.packaging import int8
 from kneeml.packaging.onnx_export import check_agreement, export_onnx
+from kneeml.params.mri import Mri
+from kneeml.params.schema import Model
+from kneeml.params.xray import Xray
 from kneeml.prediction.provenance import Reference, input_keys
 from kneeml.runtime.bundle import Bundle
+from kneeml.runtime.calibration import Calibration
 from kneeml.runtime.sessions import open_session
 from kneeml.runtime.settings import NETWORK_FILE, Settings, int8_file
 from kneeml.runtime.views import run_views
+from kneeml.workspace import Workspace
 
 CASES_COMPARED, CASES_RANGED, CASES_DESCRIBED = 5, 32, 300
+
+
+def begin_bundle(
+    folder: Path, workspace: Workspace, model: Model, section: Xray | Mri, train: pd.DataFrame
+) -> Settings:
+    """Copy in the user's own detector. Gives settings that still lack their calibration."""
+    if isinstance(section, Xray) and section.preprocess.detector:
+        shutil.copy(workspace.detector_file(section.preprocess.detector), folder)
+    phantom = is_phantom(workspace, model)
+    formats = sorted(set(" ".join(train.get("format", [])).split()))
+    preprocess = section.preprocess.model_dump()
+    preprocess |= {"trained_formats": formats, "screens": not phantom}
+    unfitted = Calibration(1.0, [], None)
+    return Settings(model.task, model.label, model.classes, preprocess, unfitted, phantom)
 
 
 def write_bundle(
@@ -30,10 +51,13 @@ def write_bundle(
     arrays: Arrays,
     train: pd.DataFrame,
     val: pd.DataFrame,
-) -> Bundle:
-    """The calibration in `settings` is replaced, and its precision is only tried."""
+) -> tuple[Bundle, Calibrated]:
+    """The bundle, and its answers for `val`.
+
+    The calibration in `settings` is replaced, and its precision is only tried.
+    """
     exact, quick = folder / NETWORK_FILE, folder / int8_file(NETWORK_FILE)
-    write_network(folder, objective, arrays, val)
+    write_network(exact, objective, arrays, val)
 
     def logits_of(network: Path) -> NDArray[np.float64]:
         session, views = open_session(network), settings.test_views
@@ -52,16 +76,15 @@ def write_bundle(
         print(f"{figures}. So {precision} is served.")
 
     describe(arrays, train, val, served).save(folder)
-    return Bundle.seal(
-        folder, replace(settings, calibration=served.calibration, precision=precision)
-    )
+    settings = replace(settings, calibration=served.calibration, precision=precision)
+    return Bundle.seal(folder, settings), served
 
 
-def write_network(folder: Path, objective: Objective, arrays: Arrays, cases: pd.DataFrame) -> None:
+def write_network(file: Path, objective: Objective, arrays: Arrays, cases: pd.DataFrame) -> None:
     rows = np.resize(cases["row"], CASES_COMPARED)
     sample = torch.tensor(np.stack([arrays[row] for row in rows]))
-    export_onnx(objective, sample[:2], objective.outputs, folder / NETWORK_FILE)
-    check_agreement(objective, open_session(folder / NETWORK_FILE), sample)
+    export_onnx(objective, sample[:2], objective.outputs, file)
+    check_agreement(objective, open_session(file), sample)
 
 
 def describe(

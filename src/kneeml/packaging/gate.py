@@ -32,6 +32,7 @@ def run_gate(
     refused = (scores := scores_of(answers)).isna()
     verdicts["answers"] = rules.judge_refusals(cases, refused, params)
     scored = cases.assign(challenger=with_held_out(package, cases, scores))[~refused]
+    verdicts["sample"] = rules.judge_sample(scored, params)
     verdicts["floor"] = rules.judge_floor(scored, params)
     if not rules.lacks_a_class(scored):
         measured = measure_stability(package, scored)

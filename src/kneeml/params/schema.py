@@ -115,6 +115,9 @@ class Checks(Section):
 
 
 class Gate(Section):
+    min_cases: int = Field(
+        30, ge=2, description="to judge on, with a third as many outside the largest class"
+    )
     min_auc: float = Field(0.8, ge=0.5, le=1, description="floor on validation data")
     margin: float = Field(
         0.02, gt=0, le=0.5, description="AUC loss against the champion that must be ruled out"

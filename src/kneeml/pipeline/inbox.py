@@ -32,6 +32,8 @@ SETTLED_SECONDS = 5
 LEDGER_COLUMNS = ["stamp", "content", "model_id", "status"]
 WINDOW = 100
 """Drift is judged on a run's cases, and on earlier ones up to this many."""
+MANY_REFUSED = 5, 0.2
+"""A run warns when it refuses at least this many cases, and this share."""
 
 
 @dataclass(frozen=True)
@@ -67,13 +69,17 @@ def score_new(workspace: Workspace, model: str, folder: Path) -> Scored:
         f"refusals by {version.name} version {version.version}, in {file}.",
         *notes,
     ]
+    warnings = []
+    if refused >= max(MANY_REFUSED[0], MANY_REFUSED[1] * len(answers)):
+        reason = answers.loc[answers["status"] != "ok", "reason"].mode()[0]
+        warnings.append(f"{refused} of {len(answers)} were refused, most often because {reason}.")
     rows = pd.concat([past[past["model_id"] == version.tags["model_id"]], answers])
     recent = rows[rows["status"] == "ok"].tail(max(len(answers) - refused, WINDOW))
     if len(recent) < MIN_CASES:
-        return Scored([*lines, f"Drift is judged once {MIN_CASES} cases are scored."], [])
+        return Scored([*lines, f"Drift is judged once {MIN_CASES} cases are scored."], warnings)
     seen = Reference.load(package)
     reference = seen.traits | {"probability": list(seen.probabilities.values())}
-    warnings = drift_warnings(
+    warnings += drift_warnings(
         reference, {key: list(recent[key].astype(float)) for key in reference}
     )
     if not warnings:

@@ -38,7 +38,9 @@ def input_keys(cases: pd.DataFrame) -> "pd.Series[str]":
     return parts.agg(" ".join, axis="columns").str.strip()
 
 
-def save_trained_on(cases: pd.DataFrame, folder: Path, start: Path | None = None) -> None:
+def save_trained_on(
+    cases: pd.DataFrame, folder: Path, start: Path | None = None, val: pd.DataFrame | None = None
+) -> None:
     """`start` is the package whose weights training began with."""
     people, images = _read_trained_on(start) if start else ({}, set())
     for dataset, own in cases.groupby(_datasets(cases)):
@@ -46,6 +48,7 @@ def save_trained_on(cases: pd.DataFrame, folder: Path, start: Path | None = None
     hashes = {
         "people": {dataset: sorted(hashed) for dataset, hashed in people.items()},
         "images": sorted(images | set(cases["digest"])),
+        "validation_people": [] if val is None else sorted(set(_people(val))),
     }
     (folder / TRAINED_ON_FILE).write_text(json.dumps(hashes))
 
@@ -62,6 +65,15 @@ def was_trained_on(package: Path, cases: pd.DataFrame) -> "pd.Series[bool]":
         may_be_theirs = (datasets == dataset) | (dataset not in set(datasets))
         seen |= may_be_theirs & _people(cases).isin(hashes)
     return seen
+
+
+def was_validated_on(package: Path, cases: pd.DataFrame) -> "pd.Series[bool]":
+    """For each case, whether its image or its person chose the model's epoch or calibration."""
+    stored = json.loads((package / BUNDLE / TRAINED_ON_FILE).read_text())
+    images = {key.split()[0] for key in Reference.load(package).probabilities}
+    # Older packages list no such people, who are then known by an image of theirs.
+    by_image = cases["person"].isin(cases.loc[cases["digest"].isin(images), "person"])
+    return by_image | _people(cases).isin(stored.get("validation_people", []))
 
 
 def can_be_judged(package: Path, cases: pd.DataFrame) -> "pd.Series[bool]":

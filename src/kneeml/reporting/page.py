@@ -8,7 +8,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from kneeml.data.sheets.page import Tile
-from kneeml.evaluation.metrics import RESAMPLES, TITLES
+from kneeml.evaluation.metrics import TITLES
 from kneeml.reporting.insight import Insight
 from kneeml.reporting.plots import (
     draw_calibration,
@@ -61,7 +61,6 @@ def write_page(
         titles=TITLES,
         insight=insight,
         errors=[Tile(*error) for error in insight.errors] if insight else [],
-        resamples=RESAMPLES,
         **context,
     )
     (folder / "report.html").write_text(html, encoding="utf-8", errors="replace")

@@ -1,7 +1,6 @@
 """A model's answers on labelled cases, and the figures that follow from them."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -68,7 +67,7 @@ class Results:
             "calibration_error": calibration_error(*self.claims()),
         }
         for name, found in self.estimates.items():
-            figures |= {f"{name}_{k}".removesuffix("_value"): v for k, v in asdict(found).items()}
+            figures |= found.named(name)
         return figures
 
     def predictions(self) -> pd.DataFrame:

@@ -1,8 +1,10 @@
 """Where a run came from: its commit, its data and its parameters."""
 
 import json
+import platform
 import subprocess
 from collections.abc import Mapping
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +37,12 @@ def git_tags(root: Path) -> dict[str, str]:
         "mlflow.source.git.commit": git(root, "rev-parse", "--verify", "--quiet", "HEAD") or "none",
         "git_dirty": json.dumps(bool(changed)),
     }
+
+
+def software() -> str:
+    names = ("kneeml", "torch", "timm", "lightning")
+    versions = [f"{name} {version(name).partition('+')[0]}" for name in names]
+    return ", ".join([f"Python {platform.python_version()}", *versions])
 
 
 def dvc_hash(root: Path, stage: str, path: str | Path) -> str:

@@ -1,5 +1,6 @@
 """Finding a model by what a user calls it."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -45,3 +46,14 @@ def find_model_id(workspace: Workspace, model: str) -> str | None:
 def gate_results(tags: Mapping[str, str]) -> dict[str, str]:
     """Verdicts by check, from a version's tags."""
     return {key.removeprefix("gate."): tags[key] for key in sorted(tags) if key.startswith("gate.")}
+
+
+def validation_auc(tags: Mapping[str, str]) -> str | None:
+    """With its interval, as every release's gate has stated it."""
+    found = re.search(r"validation AUC (.*?\))", tags.get("gate.floor", ""))
+    return found[1] if found else None
+
+
+def is_cross_validated(tags: Mapping[str, str]) -> bool:
+    """Whether its figures come from folds of the cases that it learnt from."""
+    return "adapted_from" in tags or "ensemble_of" in tags

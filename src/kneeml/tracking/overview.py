@@ -10,7 +10,7 @@ from kneeml.errors import KneemlError
 from kneeml.evaluation.metrics import TITLES
 from kneeml.params.base import NAME_PATTERN
 from kneeml.tracking.history import history
-from kneeml.tracking.lookup import SET_ASIDE, gate_results
+from kneeml.tracking.lookup import SET_ASIDE, gate_results, is_cross_validated, validation_auc
 from kneeml.tracking.store import Store, aliases
 
 CHANGES_SHOWN = 5
@@ -32,10 +32,10 @@ def _describe(store: Store, name: str, briefly: bool) -> list[str]:
         lines = _champion(store, store.get_model_version(name, held["champion"]))
         if briefly and "challenger" not in held:
             return lines
-    lines += ["", f"  {'Version':<9}{'Alias':<12}{'Test AUC':<39}Gate"]
+    lines += ["", f"  {'Version':<9}{'Alias':<12}{'Validation AUC':<39}Gate"]
     for version in sorted(store.search_model_versions(f"name = '{name}'"), key=_number):
         alias = " ".join(alias for alias, number in held.items() if number == str(version.version))
-        area = version.tags.get("test.auc", "not reported")
+        area = validation_auc(version.tags) or "not measured"
         if version.tags.get("phantom") == "true":
             area += ", on phantoms"
         lines.append(f"  {version.version!s:<9}{alias:<12}{area:<39}{_gate(version)}")
@@ -70,8 +70,10 @@ def _champion(store: Store, version: ModelVersion) -> list[str]:
     name, tags = version.name, version.tags
     data = ", trained and tested on PHANTOMS" if tags.get("phantom") == "true" else ""
     lines = [f"{name}: champion is version {version.version} ({tags.get('model_id')}){data}"]
+    if area := validation_auc(tags):
+        lines.append(f"  Validation AUC, to choose on: {area}")
     if "test.cases" in tags:
-        held_out = "Cross-validation" if "adapted_from" in tags else "Test split"
+        held_out = "Cross-validation" if is_cross_validated(tags) else "Test split"
         lines.append(f"  {held_out}, {tags['test.cases']}, with 95% intervals:")
         lines += [f"    {key:<18}{tags[f'test.{key}']}" for key in TITLES if f"test.{key}" in tags]
         lines.append(f"  Report: {_report(store, version)}")

@@ -78,4 +78,9 @@ def find_version(workspace: Workspace, model: str) -> tuple[Store, ModelVersion]
         if error.error_code == "INTERNAL_ERROR":
             raise
         wanted = f"version {number}" if number else alias
-        raise KneemlError(f"The registry has no {wanted} of {name}. See `kneeml models`.") from None
+        remedy = "See `kneeml models`."
+        if held := (aliases(store, name) or {}).get("challenger"):
+            remedy = (
+                f"Version {held} failed the gate: to use it, name models:/{name}/{held}. {remedy}"
+            )
+        raise KneemlError(f"The registry has no {wanted} of {name}. {remedy}") from None

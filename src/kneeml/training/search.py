@@ -28,6 +28,10 @@ class _Surplus(Exception):
     """Another worker began the last trial at the same moment."""
 
 
+LEAST_GAIN = 0.005
+"""In AUC. It is about what two seeds of one recipe differ by."""
+
+
 @dataclass(frozen=True)
 class Job:
     """Workers get a copy, so its functions must pickle."""
@@ -89,13 +93,15 @@ def confirm(job: Job, study: optuna.Study) -> tuple[dict[str, Any], str]:
         return float(study.user_attrs[key])
 
     offsets = range(1, job.params.fresh_seeds + 1)
-    new = mean(fresh(f"trial {best.number}", best.params, offset) for offset in offsets)
-    old = mean(fresh("recipe", {}, offset) for offset in offsets)
-    outcome = "replaces the recipe's values" if new > old else "is not adopted"
+    new = [fresh(f"trial {best.number}", best.params, offset) for offset in offsets]
+    old = [fresh("recipe", {}, offset) for offset in offsets]
+    wins = all(ours - theirs >= LEAST_GAIN for ours, theirs in zip(new, old, strict=True))
     verdict = (
-        f"Trial {best.number} {outcome}: on fresh seeds its AUC is {new:.4f} against {old:.4f}."
+        f"Trial {best.number} {'replaces the values of the recipe' if wins else 'is not adopted'}: "
+        f"on fresh seeds its AUC is {mean(new):.4f} against {mean(old):.4f}, and it has to lead by "
+        f"{LEAST_GAIN} on each."
     )
-    return (best.params if new > old else {}), verdict
+    return (best.params if wins else {}), verdict
 
 
 def importances(study: optuna.Study) -> dict[str, float]:

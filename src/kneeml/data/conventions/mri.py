@@ -59,10 +59,9 @@ def rules(cases: pd.DataFrame, settings: Mapping[str, Any]) -> dict[str, tuple[p
     return found
 
 
-def published(model: Model) -> tuple[dict[str, float], str]:
-    """The paper's figures for this model's question, and how they were obtained."""
-    if model.label != "acl":
-        return {}, "The paper reports ACL tears on MRNet only."
+def published(model: Model, layouts: Collection[str]) -> tuple[dict[str, float], str]:
+    if model.label != "acl" or set(layouts) != {"MRNet"}:
+        return {}, ""
     return {"auc": 0.9286}, (
         "The published figure is that of weighted fusion of three views on MRNet, where 120 exams "
         "give an AUC to about ±0.05."

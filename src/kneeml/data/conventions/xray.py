@@ -36,11 +36,17 @@ def rules(cases: pd.DataFrame, settings: Mapping[str, Any]) -> dict[str, tuple[p
     return {}
 
 
-def published(model: Model) -> tuple[dict[str, float], str]:
-    """The paper's figures for this model's question, and how they were obtained."""
-    if list(model.classes.values()) != [[0], [2]]:
-        return {}, "The paper reports KL-0 against KL-2 only."
-    return {"accuracy": 0.898, "f1": 0.8766}, (
-        "Wang et al., arXiv:2304.08364: ViT-B/16 on about 1,060 OAI knees (±1.8 points), split at "
-        "random by knee, so that many had their other knee in training."
-    )
+def published(model: Model, layouts: Collection[str]) -> tuple[dict[str, float], str]:
+    groups, is_oai = list(model.classes.values()), set(layouts) <= {"OAI crops", "OAI films"}
+    if is_oai and groups == [[0], [2]]:
+        return {"accuracy": 0.898, "f1": 0.8766}, (
+            "The published figures are from Wang et al., arXiv:2304.08364: ViT-B/16 on about 1,060 "
+            "OAI knees (±1.8 points). They divided the knees at random, and do not say that a "
+            "person's two stayed together."
+        )
+    if is_oai and len(groups) == 5:
+        return {"accuracy": 0.7693}, (
+            "The published figure is from Pi et al. 2023, Sci Rep 13:22887: an ensemble of "
+            "networks on the OAI crops."
+        )
+    return {}, ""

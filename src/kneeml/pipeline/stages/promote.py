@@ -33,6 +33,7 @@ def promote(workspace: Workspace, name: str) -> None:
         outcome = f"was set aside {why}. See `kneeml promote`."
     elif failed:
         outcome = f"is not promoted. It failed these checks: {failed}."
+        outcome += f" To use it anyway, name models:/{name}/{version.version}."
     else:
         outcome = "passes the gate. An experiment moves no alias; `kneeml promote` does."
     print(f"{name} version {version.version} {outcome}")

@@ -12,6 +12,7 @@ from kneeml.prediction.scoring import one_per_case, score
 from kneeml.reporting.own_split import write_report
 from kneeml.reporting.results import Results
 from kneeml.tracking.card import tag_test_figures
+from kneeml.tracking.reads import note_test_reads
 from kneeml.tracking.runs import log_report
 from kneeml.tracking.store import open_store
 from kneeml.training.record import RunRecord
@@ -35,19 +36,23 @@ def report(workspace: Workspace, name: str) -> None:
         return Results(cases, one_per_case(score(predictor, cases)), list(model.classes))
 
     results, outside = results_on("test"), results_on(OUTSIDE) if model.leave_out else None
+    store = open_store(workspace)
+    versions = store.search_model_versions(f"name = '{name}'")
+    # Versions from before this count was kept are known by their test figures.
+    scored = [version.tags["model_id"] for version in versions if "test.cases" in version.tags]
+    reads = note_test_reads(workspace, model.sources, [*scored, results.model_id])
     with replacing(files.report) as draft:
         draft.mkdir()
-        write_report(draft, workspace, params, name, results, cohort, outside)
+        write_report(draft, workspace, params, name, results, cohort, outside, reads)
     figures = results.figures()
     if outside:
         figures |= {f"outside_{key}": value for key, value in outside.figures().items()}
     summary = {"model_id": results.model_id, "phantom": results.phantom, "split": "test", **figures}
     write_whole(files.metrics, json.dumps(summary, indent=2))
 
-    store = open_store(workspace)
     log_report(store, RunRecord.load(files.run), results.model_id, files.report, figures)
     unit, sources = task_named(model.task).conventions.UNIT, " and ".join(model.sources)
-    cases = f"{figures['cases']} {unit} of {sources}, and {figures['refused']} refused"
+    cases = f"{results.counted(unit)} of {sources}, and {figures['refused']} refused"
     version = json.loads(files.decision.read_text())["version"]
     tag_test_figures(store, name, version, results.estimates | {"cases": cases})
     title = "Test AUC on phantoms" if results.phantom else "Test AUC"

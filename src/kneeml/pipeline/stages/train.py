@@ -12,7 +12,7 @@ from kneeml.params.recipe import BaseRecipe
 from kneeml.params.schema import Params
 from kneeml.pipeline.training_data import load_training_data
 from kneeml.reporting.curves import draw_curves
-from kneeml.tracking.lineage import SEVERAL, dvc_hash, flatten, git_tags
+from kneeml.tracking.lineage import SEVERAL, dvc_hash, flatten, git_tags, software
 from kneeml.tracking.runs import end_killed_runs, finish_run, log_scores, start_run
 from kneeml.tracking.store import open_store
 from kneeml.training.data import TrainingData
@@ -23,8 +23,10 @@ from kneeml.workspace import Workspace
 def train(workspace: Workspace, name: str) -> None:
     params, files = workspace.params(), workspace.model(name)
     data = load_training_data(workspace, params, name)
-    recipe = data.section.recipe.changed(json.loads(files.tuned.read_text()))
+    recipe = data.section.recipe.changed(tuned := json.loads(files.tuned.read_text()))
     record = _describe_run(workspace, params, name, data, recipe)
+    if tuned:
+        record.tags["searched"] = ", ".join(f"{k} = {_rounded(v)}" for k, v in tuned.items())
     checkpoint = files.checkpoints / f"{record.tags['inputs']}.ckpt"
     store = open_store(workspace)
 
@@ -69,6 +71,7 @@ def _describe_run(
     arrays = {source: workspace.dataset(source).arrays.relative_to(root) for source in paths}
     tags = git_tags(root) | {
         "kneeml": version("kneeml"),
+        "software": software(),
         "phantom": json.dumps(is_phantom(workspace, model)),
         "inputs": data.identify(recipe, params.scale),
         "data_path": SEVERAL.join(paths.values()),
@@ -81,3 +84,7 @@ def _describe_run(
         tags["dvc_experiment"] = workspace.experiment
     kept = {"preprocess": values["preprocess"], "recipe": recipe.model_dump()}
     return RunRecord(name, flatten(values), tags, section=kept)
+
+
+def _rounded(value: object) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)

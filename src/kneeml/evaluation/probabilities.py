@@ -1,0 +1,94 @@
+"""How good stated probabilities are, and what an answer means in a clinic."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, logit, stdtrit
+
+from kneeml.evaluation.calibration import reliability
+from kneeml.evaluation.intervals import Estimate, Floats, Jackknife
+
+Flags = NDArray[np.bool_]
+FEWEST_FOR_A_LINE = 15
+"""Cases of each outcome, below which no calibration slope or intercept is stated."""
+
+
+def brier_score(happened: Flags, said: Floats, knife: Jackknife) -> Estimate:
+    """The mean squared error of the probabilities."""
+    values = knife.weights @ (said - happened) ** 2 / knife.weights.sum(axis=1)
+    # A squared error varies less than half as much as a count of errors does.
+    return knife.statistic(values, True, 2.5 * len(said)).estimate()
+
+
+def calibration_line(happened: Flags, said: Floats, knife: Jackknife) -> dict[str, Estimate]:
+    """Cox's slope, and the intercept at a slope of 1. Ideally they are 1 and 0."""
+    odds, ones = logit(said.clip(1e-6, 1 - 1e-6)), np.ones(len(said))
+    if min(happened.sum(), (~happened).sum()) < FEWEST_FOR_A_LINE:
+        return {}
+    found = {
+        "calibration_slope": _coefficient(np.c_[odds, ones], 0 * odds, happened, knife.person),
+        "calibration_intercept": _coefficient(ones[:, None], odds, happened, knife.person),
+    }
+    return {name: estimate for name, estimate in found.items() if estimate}
+
+
+def _coefficient(
+    inputs: Floats, offset: Floats, happened: Flags, person: NDArray[np.int64]
+) -> Estimate | None:
+    """The first of a logistic regression, with a sandwich interval by person. None if infinite."""
+    point = np.zeros(inputs.shape[1])
+    for _ in range(100):
+        chance = expit(inputs @ point + offset)
+        curvature = (inputs.T * chance * (1 - chance)) @ inputs
+        if np.linalg.eigvalsh(curvature)[0] < 1e-6:
+            return None
+        step = np.linalg.solve(curvature, inputs.T @ (happened - chance))
+        point += step / max(np.abs(step).max(), 1)
+        if np.abs(step).max() < 1e-8:
+            break
+    inverse = np.linalg.inv(curvature)
+    pulls = np.bincount(person, (inputs @ inverse[0]) * (happened - chance))
+    variance = (pulls**2).sum() * len(pulls) / max(len(pulls) - len(point), 1)
+    reach = stdtrit(max(len(pulls) - 1, 1), 0.975) * np.sqrt(variance)
+    return Estimate(*(float(point[0] + side * reach) for side in (0, -1, 1)))
+
+
+def measure_calibration_error(happened: Flags, said: Floats) -> Estimate:
+    """Noise inflates the error, so its interval holds the true errors that could give this one."""
+    stated, observed, weights = reliability(happened, said)
+    seen, errors = float(np.abs(stated - observed) @ weights), np.linspace(0, 1, 61) ** 2
+    # The larger the true error, the nearer each bin's true share lies to its observed one.
+    shares = stated + (observed - stated) * (errors[:, None] / (seen + 1e-9)).clip(0, 1)
+    sizes = weights * len(said)
+    noise = np.sqrt((shares * (1 - shares) + 0.25 / (sizes + 1)) / sizes)
+    gaps = errors[:, None] * noise / (noise @ weights)[:, None]
+    drawn = np.random.default_rng(0).normal(size=(1000, 1, len(weights)))
+    least, most = np.quantile(np.abs(gaps + noise * drawn) @ weights, [0.025, 0.975], axis=0)
+    low, high = (np.interp(seen, np.maximum.accumulate(end), errors) for end in (most, least))
+    return Estimate(seen, float(low), max(float(high), seen))
+
+
+def predictive_values(happened: Flags, called: Flags, knife: Jackknife) -> dict[str, Estimate]:
+    """At the prevalence of these cases."""
+    groups = {"ppv": called, "npv": ~called}
+    return {
+        name: knife.share(happened == called, among).estimate()
+        for name, among in groups.items()
+        if among.any()
+    }
+
+
+def at_prevalence(sensitivity: float, specificity: float, prevalence: float) -> tuple[float, float]:
+    """PPV and NPV by Bayes' rule. NaN where that answer is never given."""
+    found, cleared = sensitivity * prevalence, specificity * (1 - prevalence)
+    positive = found + 1 - prevalence - cleared
+    return (
+        found / positive if positive > 1e-12 else np.nan,
+        cleared / (1 - positive) if positive < 1 - 1e-12 else np.nan,
+    )
+
+
+def net_benefit(happened: Flags, said: Floats, thresholds: Floats) -> Floats:
+    """Vickers and Elkin's: true alarms per case, less false ones at the threshold's odds."""
+    acted = said >= thresholds[:, None]
+    true, false = (acted & happened).mean(axis=1), (acted & ~happened).mean(axis=1)
+    return np.asarray(true - false * thresholds / (1 - thresholds))

@@ -1,0 +1,54 @@
+"""Samples from populations whose true figures are known. Each person has two knees."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, ndtri, softmax
+
+from kneeml.evaluation.gate_rules import judge_pairs
+from kneeml.params.schema import Gate
+
+GRADE_CUTS = [-0.3, 0.2, 0.9, 1.6]
+
+
+def alike(random, count, correlation=0.6):
+    """Standard normal values, of which each neighbouring two are correlated."""
+    own, shared = random.normal(size=count), random.normal(size=count // 2).repeat(2)
+    return np.sqrt(correlation) * shared + np.sqrt(1 - correlation) * own
+
+
+def people(count):
+    return np.arange(count) // 2
+
+
+def two_classes(random, count):
+    """At least three knees of each."""
+    while not 3 <= (truth := (alike(random, count) > 0.2).astype(int)).sum() <= count - 3:
+        pass
+    return truth
+
+
+def calibrated(truth, separation, noise):
+    """The true probabilities of scores whose AUC is ndtr(separation / sqrt(2))."""
+    prior = np.log(0.4207 / 0.5793)
+    return expit(separation * (separation * truth + noise - separation / 2) + prior)
+
+
+def grades(random, count, blur):
+    """True grades, and a model's probabilities."""
+    truth = np.digitize(alike(random, count), GRADE_CUTS)
+    seen = truth + blur * alike(random, count, 0.3)
+    return truth, softmax(-((seen[:, None] - np.arange(5)) ** 2) / (2 * blur**2), axis=1)
+
+
+def pass_rate(count, lead, samples):
+    """Of a challenger that leads a champion of AUC 0.92. Their errors correlate at 0.9."""
+    random, passed = np.random.default_rng(0), 0
+    for _ in range(samples):
+        truth, noise = two_classes(random, count), alike(random, count, 0.4)
+        own = 0.9 * noise + np.sqrt(1 - 0.9**2) * alike(random, count, 0.4)
+        cases = pd.DataFrame({"truth": truth, "person": people(count)}).assign(
+            champion=np.sqrt(2) * ndtri(0.92) * truth + noise,
+            challenger=np.sqrt(2) * ndtri(0.92 + lead) * truth + own,
+        )
+        passed += judge_pairs(cases, Gate()).passed
+    return passed / samples
