@@ -28,8 +28,9 @@ Place = str | PathLike[str]
 class Model:
     """A packaged model, with its own preprocessing. `load_model` makes one."""
 
-    def __init__(self, name: str, package: Path) -> None:
+    def __init__(self, name: str, package: Path, workspace: Workspace) -> None:
         self._name, self._package = name, package
+        self._workspace = workspace
         self._predictor = load_predictor(package)
         self._settings = self._predictor.settings
 
@@ -78,7 +79,7 @@ class Model:
         from kneeml.reporting.evaluate import evaluate  # It loads torch.
 
         select = check_selection(sheet=sheet, encoding=encoding, columns=dict(columns or {}))
-        evaluate(self._name, self._package, Path(path), Path(output), select)
+        evaluate(self._workspace, self._name, self._package, Path(path), Path(output), select)
         return dict(json.loads(Path(output, "metrics.json").read_text()))
 
 
@@ -86,4 +87,5 @@ def load_model(model: Place, workspace: Place = ".") -> Model:
     """`starter`; or a workspace's registered name, `models:/` URI or package folder."""
     if not Path(workspace).is_dir():
         raise KneemlError(f"{workspace} is no folder. Name a workspace.")
-    return Model(str(model), find_package(Workspace(Path(workspace)), str(model)).absolute())
+    place = Workspace(Path(workspace).absolute())
+    return Model(str(model), find_package(place, str(model)), place)

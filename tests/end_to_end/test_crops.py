@@ -23,8 +23,21 @@ def test_the_report_states_what_the_predictions_show(lab):
     area = roc_auc_score(rows["truth"] == "KL-2", rows["probability"])
     assert figures["auc"] == pytest.approx(area)
     assert figures["accuracy"] == pytest.approx((rows["truth"] == rows["prediction"]).mean())
-    assert "Test results, on phantoms" in (folder / "report/report.html").read_text()
-    assert "champion is version 1" in run(lab, "kneeml", "models")
+    sick, called = rows["truth"] == "KL-2", rows["prediction"] == "KL-2"
+    assert figures["ppv"] == pytest.approx(sick[called].mean())
+    assert figures["brier"] == pytest.approx(((rows["probability"] - sick) ** 2).mean())
+    page = (folder / "report/report.html").read_text()
+    assert f"Of {sick.sum()} knees labelled KL-2 it found {(sick & called).sum()}," in page
+    facts = ("Test results, on phantoms", "Leaving out KL-1", "the only model", "for 12 epochs")
+    assert [fact for fact in facts if fact not in page] == []
+    assert "Published" not in page
+
+
+def test_validation_figures_come_first(lab):
+    area = json.loads((lab / "artifacts/models/knee-oa/choose_on.json").read_text())["val_auc"]
+    listed = run(lab, "kneeml", "models")
+    assert "champion is version 1" in listed
+    assert listed.index(f"to choose on: {area:.3f}") < listed.index("Test split")
 
 
 def test_the_run_holds_its_lineage(lab):

@@ -15,7 +15,7 @@ from kneeml.pipeline.inbox import score_new
 from kneeml.workspace import Workspace
 from tests.end_to_end.shell import as_text, run, served, store
 from tests.films import film
-from tests.helpers import crop, encode, save
+from tests.helpers import crop, encode, save, set_params
 
 
 def test_a_renamed_workspace_serves_and_an_export_needs_no_torch(scratch_lab, tmp_path):
@@ -38,12 +38,14 @@ def test_a_renamed_workspace_serves_and_an_export_needs_no_torch(scratch_lab, tm
         assert post(row) == [answer]
 
 
-def test_an_outside_set_is_reported_without_what_the_model_has_seen(lab, tmp_path):
-    rows = ["path;KL;patient;site"]
+def test_an_outside_set_is_reported_without_what_the_model_has_seen(scratch_lab, tmp_path):
+    lab = scratch_lab
+    set_params({"gate.subgroups": ["reader"]}, lab / "params.yaml")
+    rows = ["path;KL;patient;site;reader;age"]
 
     def add(name, image, grade, person):
         save(tmp_path / "set" / name, image)
-        rows.append(f"{name};{grade};{person};<b>{len(rows) % 2}")
+        rows.append(f"{name};{grade};{person};<b>{len(rows) % 2};a;{45 + len(rows)}")
 
     for number in range(40):
         add(f"{number}.png", crop(500 + number, number // 20 * 2), number // 20 * 2, f"n{number}")
@@ -51,13 +53,14 @@ def test_an_outside_set_is_reported_without_what_the_model_has_seen(lab, tmp_pat
     add("copy.png", trained.read_bytes(), 0, "x")
     add("same person.png", crop(600), 0, trained.stem[:-1])
     add("validated.png", validated.read_bytes(), 0, "y")
+    add("validated person.png", crop(602), 0, validated.stem[:-1])
     add("broken.png", b"hello", 0, "z")
     add("severe.png", crop(601, 4), 4, "s")
     add("pair.png", film()[0], 2, "p")
     table = save(tmp_path / "set/labels.csv", "\n".join(rows))
     output = run(lab, "kneeml", "evaluate", "knee-oa", table, "-o", folder := tmp_path / "out")
     assert "41 knees scored and 1 refused" in output
-    assert "3 cases overlap" in output
+    assert "4 cases overlap" in output
 
     figures = json.loads((folder / "metrics.json").read_text())
     scored = pd.read_csv(folder / "predictions.csv").query("status == 'ok'")
@@ -66,10 +69,20 @@ def test_an_outside_set_is_reported_without_what_the_model_has_seen(lab, tmp_pat
     assert 0 < figures["refitted_threshold"] < 1
     page = (folder / "report.html").read_text()
     assert all(text in page for text in ("threshold refitted", "site &lt;B&gt;1", "t-SNE"))
+    assert all(text in page for text in ("reader A", "age 50 to under 60", "1 KL-0, 0 KL-2"))
+    card = store(lab).get_model_version("knee-oa", 1).description
+    assert f"labels.csv, 41 knees and 1 refused: AUC {area:.3f}" in card
     model = kneeml.load_model("knee-oa", lab)
     assert model.evaluate(table, folder) == figures
     with pytest.raises(kneeml.KneemlError, match="other files"):
         model.evaluate(table, table.parent)
+
+
+def test_a_batch_of_refusals_is_a_warning(scratch_lab, tmp_path):
+    for number in range(6):
+        os.utime(save(tmp_path / f"in/{number}.png", f"no image {number}"), (0, 0))
+    (warning,) = score_new(Workspace(scratch_lab), "knee-oa", tmp_path / "in").warnings
+    assert warning.startswith("6 of 6 were refused")
 
 
 def test_new_files_are_scored_once_and_drift_is_noticed(scratch_lab, tmp_path):

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from kneeml.apps.cli.main import app
 from kneeml.errors import KneemlError
-from tests.helpers import crop, save, snapshot
+from tests.helpers import crop, save, set_params, snapshot
 
 pytestmark = pytest.mark.slow
 TABLE = "task: xray\ntitle: t\nrows: {base: {}}"
@@ -20,13 +20,15 @@ COMMANDS = {
     "evaluate": lambda knees: ["evaluate", "knee-oa", knees, "-o"],
     "explain": lambda knees: ["explain", "knee-oa", knees / "0", "-o"],
     "ablate": lambda knees: ["ablate", knees / "t.yaml", "--quick", "-o"],
+    "compare": lambda knees: ["compare", "knee-oa", "knee-oa", knees, "-o"],
+    "crossval": lambda knees: ["crossval", "knee-oa", "--folds", "2", "-o"],
     "page": lambda knees: ["predict", "knee-oa", knees / "0", "--page"],
     "adapt": lambda knees: ["adapt", "knee-oa", more_in(knees), "--sensitivity", "0.9", "-o"],
     "export": lambda knees: ["export", "knee-oa"],
 }
 # Each command's own names, and others.
 NAMES = ["1R.png", "1.html", "table.csv", "metrics.json", "roc.svg", "MLmodel", "answers.csv"]
-NAMES += ["mine.svg", ".git/HEAD", "code/mine.py"]
+NAMES += ["folds.csv", "differences.csv", "mine.svg", ".git/HEAD", "code/mine.py"]
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +36,7 @@ def here(lab, tmp_path_factory):
     top = tmp_path_factory.mktemp("outputs")
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(shutil.copytree(lab, top / "lab", symlinks=True))
+        set_params({"xray.recipe.train.epochs": 1}, top / "lab/params.yaml")
         yield top
 
 
@@ -100,7 +103,7 @@ def test_its_own_output_is_replaced_and_what_the_user_added_stays(here, tmp_path
     assert invoke(*words)
     assert snapshot(folder) == before
 
-    edited = output if output.is_file() else next(output.glob("[1tM]*.*"), output / "roc.svg")
+    edited = output if output.is_file() else next(output.glob("[1tMdf]*.*"), output / "roc.svg")
     edited.write_text("the user's changes")
     assert not invoke(*words)
     assert edited.read_text() == "the user's changes"

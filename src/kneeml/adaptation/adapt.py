@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,14 +9,13 @@ from pathlib import Path
 
 import numpy as np
 from filelock import FileLock, Timeout
-from mlflow.entities.model_registry import ModelVersion
 from scipy.special import softmax
 
 from kneeml.adaptation.labels_needed import Learner, label_curve
 from kneeml.adaptation.local import Local, read_local
 from kneeml.adaptation.outcome import logits_behind, set_operating_point, try_ways
 from kneeml.adaptation.summary import Summary
-from kneeml.adaptation.version import describe_run, submit, write_adapted
+from kneeml.adaptation.version import describe_run, write_adapted
 from kneeml.adaptation.ways import Chosen, Retraining
 from kneeml.data.external import unpacked
 from kneeml.errors import KneemlError
@@ -26,16 +24,17 @@ from kneeml.evaluation.intervals import Floats
 from kneeml.files import scratch_beside
 from kneeml.models.sspe.objective import Grading
 from kneeml.outputs import Kind, writing_folder
-from kneeml.params.base import NAME_PATTERN
 from kneeml.params.schema import Selection
 from kneeml.prediction.packages import settings_of, stated_id
 from kneeml.prediction.provenance import Reference, input_keys
 from kneeml.runtime.hashing import digest, hash_files
 from kneeml.runtime.settings import Settings
 from kneeml.tracking.card import tag_test_figures
-from kneeml.tracking.lookup import find_package, gate_results
+from kneeml.tracking.lookup import find_package
+from kneeml.tracking.promotion import standing, submit
 from kneeml.tracking.runs import log_report
 from kneeml.tracking.store import open_store
+from kneeml.tracking.versions import require_free_name
 from kneeml.training.weights import Trained
 from kneeml.workspace import Workspace
 
@@ -62,13 +61,10 @@ def adapt(
 ) -> list[str]:
     """`point` asks for an operating point alone, such as ("sensitivity", 0.9)."""
     logging.getLogger("mlflow").setLevel(logging.ERROR)
-    params, start = workspace.params(), find_package(workspace, model)
+    start = find_package(workspace, model)
     settings = settings_of(start)
     name = name or DEFAULT_NAMES[settings.task]
-    if not re.fullmatch(NAME_PATTERN, name) or name == "starter":
-        raise KneemlError(f"--name {name}: use a-z, then a-z, 0-9, - and _, and not `starter`.")
-    if name in params.models:
-        raise KneemlError(f"The pipeline trains {name}, and would replace it. Give another --name.")
+    require_free_name(workspace, name, "--name")
     folder, home = folder or workspace.root / "adaptations" / name, workspace.model(name).adapting
 
     with (
@@ -91,27 +87,14 @@ def adapt(
         record = describe_run(
             workspace, name, (model, start), origin, identity, outcome, summary.figures()
         )
-        version, is_champion = submit(store, package, record, local)
+        version, is_champion = submit(store, package, record, local.cases, "kneeml adapt")
         summary.write(draft, version, is_champion)
         log_report(store, record, stated_id(package), draft, summary.figures())
         after = {key: row.after for key, row in summary.rows.items()}
         tag_test_figures(store, name, version.version, after | {"cases": summary.cases()})
 
     page = f"See {folder / 'report.html'}"
-    return [*summary.lines(), _standing(version, is_champion), page]
-
-
-def _standing(version: ModelVersion, is_champion: bool) -> str:
-    name, number = version.name, version.version
-    if is_champion:
-        return f"{name} version {number} is champion. Try `kneeml predict {name} PATH`."
-    checks = gate_results(version.tags)
-    failed = "".join(
-        f"\n  {key} {text}" for key, text in checks.items() if text.startswith("failed")
-    )
-    return (
-        f"{name} version {number} is not champion. To use it, name models:/{name}/{number}.{failed}"
-    )
+    return [*summary.lines(), standing(version, is_champion), page]
 
 
 @contextmanager

@@ -7,12 +7,10 @@ from importlib.metadata import version as installed
 from pathlib import Path
 
 import numpy as np
-from mlflow.entities.model_registry import ModelVersion
 from safetensors.torch import save_file
 
 from kneeml.adaptation.local import Local
 from kneeml.adaptation.outcome import Outcome, logits_behind
-from kneeml.data.manifest import write_csv
 from kneeml.evaluation.calibration import Calibrated
 from kneeml.packaging.bundling import describe, write_network
 from kneeml.packaging.package import write_package
@@ -22,9 +20,6 @@ from kneeml.runtime.bundle import Bundle
 from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.settings import FORMAT, NETWORK_FILE, int8_file
 from kneeml.tracking.lineage import git_tags
-from kneeml.tracking.promotion import challenge
-from kneeml.tracking.store import Store
-from kneeml.tracking.versions import register
 from kneeml.training.record import RunRecord
 from kneeml.training.weights import RECORD_FILE, WEIGHTS_FILE, Trained
 from kneeml.workspace import Workspace
@@ -93,16 +88,3 @@ def describe_run(
         best_epoch=1,
         section=RunRecord.load(trained.folder / RECORD_FILE).section if trained else {},
     )
-
-
-def submit(
-    store: Store, package: Path, record: RunRecord, local: Local
-) -> tuple[ModelVersion, bool]:
-    """Register the package and run the gate. Gives the version, and whether it is champion."""
-    name, workspace = record.model, store.workspace
-    # `kneeml promote` runs the gate on these again.
-    write_csv(local.cases, workspace.model(name).adapted_on)
-    found = register(store, name, package, record)
-    store.set_model_version_tag(name, found.version, "adapted_from", record.tags["adapted_from"])
-    won = challenge(store, found, local.cases, workspace.params().gate, "kneeml adapt")
-    return store.get_model_version(name, found.version), won

@@ -53,7 +53,7 @@ def published_for(workspace: Workspace, model: Model) -> tuple[dict[str, float],
 def knee_ids(cases: pd.DataFrame) -> "pd.Series[str]":
     """Shared by one knee's images at several visits. A case with no side stands alone."""
     sides = cases["side"].fillna("") if "side" in cases else pd.Series("", cases.index)
-    return cases["person"] + "/" + sides.where(sides != "", cases.index.astype(str).to_numpy())
+    return cases["person"] + "/" + sides.where(sides != "", cases.index.to_series().astype(str))
 
 
 def read_cohort(tables: Mapping[str, tuple[Path, Path]], model: Model) -> pd.DataFrame:

@@ -89,7 +89,7 @@ class Jackknife:
         # A person's knees are expected to be halfway between independent and identical.
         clustering = (1 + (sizes**2).sum() / cases) / 2
         expected = (cases if worth is None else worth) / clustering
-        return Statistic(values[None], np.count_nonzero(sizes), expected)
+        return Statistic(values[None], int((sizes > 0).sum()), expected)
 
     def share(self, is_hit: ArrayLike, among: ArrayLike = True) -> Statistic:
         counted = np.broadcast_to(among, self.person.shape)

@@ -94,9 +94,14 @@ def plan_table(
         cohort, lacking = cohort.drop(usable.index[~is_whole]), int((~is_whole).sum())
 
     data = TrainingData(model, section, arrays, learnable(cohort, "train"), cohort[:0])
-    kept = workspace.store / "ablations"
     runs = [
-        (row, [plan_runs(row, cohort, seed, folds, kept) for seed in range(seeds)])
+        (
+            row,
+            [
+                plan_runs(row, cohort, seed, folds, workspace.kept_trainings)
+                for seed in range(seeds)
+            ],
+        )
         for row in plan_rows(table, data, overrides)
     ]
     caption = (

@@ -10,6 +10,9 @@ from kneeml.workspace import Workspace
 
 
 def load_training_data(workspace: Workspace, params: Params, name: str) -> TrainingData:
+    if name not in params.models:
+        known = ", ".join(params.models) or "none"
+        raise KneemlError(f"params.yaml has no model {name}. Name one of its own: {known}.")
     model, section, start = params.models[name], params.section_for(name), None
     if model.start_from:
         start = Trained.require(find_package(workspace, model.start_from))

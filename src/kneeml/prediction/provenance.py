@@ -67,6 +67,10 @@ def was_trained_on(package: Path, cases: pd.DataFrame) -> "pd.Series[bool]":
     return seen
 
 
+def images_trained_on(package: Path) -> int:
+    return len(_read_trained_on(package)[1])
+
+
 def was_validated_on(package: Path, cases: pd.DataFrame) -> "pd.Series[bool]":
     """For each case, whether its image or its person chose the model's epoch or calibration."""
     stored = json.loads((package / BUNDLE / TRAINED_ON_FILE).read_text())

@@ -2,17 +2,21 @@
 
 import base64
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
 
 from kneeml.data.sheets.page import Tile
+from kneeml.data.tasks import task_named
 from kneeml.evaluation.metrics import TITLES
+from kneeml.reporting.cases import DESCRIBED, Part, who_is_in
 from kneeml.reporting.insight import Insight
 from kneeml.reporting.plots import (
     draw_calibration,
     draw_confusion,
+    draw_decision_curve,
     draw_features,
     draw_roc,
     save_svg,
@@ -20,14 +24,26 @@ from kneeml.reporting.plots import (
 )
 from kneeml.reporting.results import Results
 from kneeml.reporting.templates import render
+from kneeml.runtime.settings import Settings
+from kneeml.tracking.wording import blind_spot, purpose
 
 SITE_FIGURES = ("auc", "accuracy", "kappa", "sensitivity", "specificity")
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    settings: Settings
+    results: Results
+    parts: Mapping[str, Part]
+    left_out: Mapping[str, int]
+    """The cases that are in no part, by reason."""
 
 
 def write_page(
     folder: Path,
     template: str,
-    results: Results,
+    subject: Subject,
     insight: Insight | None,
     columns: Sequence[str],
     more_plots: Mapping[str, Figure],
@@ -35,10 +51,12 @@ def write_page(
     **context: Any,
 ) -> None:
     """`columns` names the subgroups, and `context` is the template's own."""
+    results, settings = subject.results, subject.settings
     figures = {
         "roc": draw_roc(results),
         "calibration": draw_calibration(results),
         "confusion": draw_confusion(results),
+        "decision": draw_decision_curve(results),
         **more_plots,
     }
     if insight:
@@ -52,9 +70,16 @@ def write_page(
 
     html = render(
         template,
+        name=subject.name,
+        subject=subject,
         results=results,
+        question=results.question,
+        unit=task_named(settings.task).conventions.UNIT,
+        purpose=purpose(settings),
+        blind_spot=blind_spot(settings),
+        who=who_is_in(subject.parts),
         figures=results.figures(),
-        subgroups=results.subgroups(columns),
+        subgroups=results.subgroups(list(dict.fromkeys([*map(str.lower, columns), *DESCRIBED]))),
         sites=results.by_site() | dict(more_sites or {}),
         site_figures=[key for key in SITE_FIGURES if key in results.estimates],
         plots=plots,

@@ -15,6 +15,7 @@ from sklearn.manifold import TSNE
 from sklearn.metrics import confusion_matrix, roc_curve
 
 from kneeml.evaluation.calibration import reliability
+from kneeml.evaluation.probabilities import net_benefit
 from kneeml.reporting.results import Results
 
 
@@ -56,6 +57,22 @@ def draw_calibration(results: Results) -> Figure:
     said, seen, _ = reliability(*results.claims())
     axes.plot([0, 1], [0, 1], ":", color="grey")
     axes.plot(said, seen, "o-")
+    return figure
+
+
+def draw_decision_curve(results: Results) -> Figure:
+    title = titled("Decision curve", results.phantom)
+    figure, axes = _square(title, "Probability at which one acts", "Net benefit")
+    happened, thresholds = results.question.happened, np.linspace(0.01, 0.95, 95)
+    everyone = net_benefit(happened, np.ones(len(happened)), thresholds)
+    axes.plot(
+        thresholds, net_benefit(happened, results.question.said, thresholds), label="the model"
+    )
+    axes.plot(thresholds, everyone, "--", color="grey", label="act on all")
+    axes.axhline(0, linestyle=":", color="grey", label="act on none")
+    top = max(happened.mean(), 0.01)
+    axes.set(xlim=(0, 1), ylim=(-0.45 * top, 1.1 * top))
+    axes.legend(frameon=False, loc="lower left", fontsize="small")
     return figure
 
 

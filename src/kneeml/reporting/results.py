@@ -1,19 +1,26 @@
 """A model's answers on labelled cases, and the figures that follow from them."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from kneeml.data.cohort import knee_ids
 from kneeml.data.manifest import prefixed
 from kneeml.errors import KneemlError
-from kneeml.evaluation.calibration import calibration_error, claims
+from kneeml.evaluation.calibration import claims, error_by_chance
 from kneeml.evaluation.deferral import Deferral, deferrals
-from kneeml.evaluation.metrics import every_class, grade_contrasts, measure
+from kneeml.evaluation.intervals import Estimate, Jackknife
+from kneeml.evaluation.metrics import TITLES, every_class, grade_contrasts, measure
+from kneeml.evaluation.probabilities import measure_calibration_error
 from kneeml.evaluation.subgroups import Subgroup, subgroups
 from kneeml.prediction.scoring import scores_of
+from kneeml.reporting.cases import Part
+from kneeml.reporting.question import Question
+from kneeml.runtime.answer import FIRST_DEFINITE_GRADE
 
 
 class Results:
@@ -36,6 +43,52 @@ class Results:
         if "expected_grade" in answers:
             self.estimates |= grade_contrasts(self.truth, self.scores, self.people)
 
+    @cached_property
+    def question(self) -> Question:
+        cut = FIRST_DEFINITE_GRADE if "expected_grade" in self.answers else 1
+        positive = self.classes[cut] + (" or worse" if self.classes[cut + 1 :] else "")
+        said = every_class(self.scores)[:, cut:].sum(axis=1)
+        return Question(positive, self.truth >= cut, self.called >= cut, said, self.people)
+
+    @cached_property
+    def calibration_error(self) -> Estimate:
+        return measure_calibration_error(*self.claims())
+
+    def calibration_error_by_chance(self) -> float:
+        return error_by_chance(self.claims()[1], 0.5)
+
+    def counted(self, unit: str) -> str:
+        """A knee that was imaged at several visits is one knee."""
+        cases = self.cases.assign(side=self.answers.get("side"))[self.scored]
+        if (knees := knee_ids(cases).nunique()) < len(cases):
+            return f"{len(cases)} images of {knees} {unit}"
+        return f"{len(cases)} {unit}"
+
+    def summary(self, unit: str, origin: str) -> str:
+        keys = [key for key in ("auc", "kappa", "accuracy") if key in self.estimates]
+        found = "; ".join(f"{TITLES[key]} {self.estimates[key]}" for key in keys)
+        refused = len(self.cases) - len(self.truth)
+        return f"{origin:.60}, {self.counted(unit)} and {refused} refused: {found}"
+
+    def part(self) -> Part:
+        return Part(self.cases, self.answers["reason"].where(~self.scored, ""))
+
+    def by_grade(self) -> dict[str, tuple[int, Estimate, Estimate | None]]:
+        """Each grade's cases, their share in the right class, and its class's specificity."""
+        if "label_grade" not in self.cases:
+            return {}
+        grades, knife = (
+            self.cases.loc[self.scored, "label_grade"].to_numpy(),
+            Jackknife(self.people),
+        )
+        found = {}
+        for grade in sorted(set(grades)):
+            own = self.truth[(members := grades == grade)][0]
+            rest = knife.share(self.called != own, self.truth != own).estimate()
+            right = knife.share(self.called == own, members).estimate()
+            found[f"KL-{grade}"] = int(members.sum()), right, rest if self.classes[2:] else None
+        return found
+
     def deferrals(self) -> list[Deferral]:
         stated = self.answers.get("confident", pd.Series(False, self.answers.index))
         is_confident = stated[self.scored].to_numpy(bool)
@@ -55,18 +108,21 @@ class Results:
     def claims(self) -> tuple[NDArray[Any], NDArray[Any]]:
         return claims(self.truth, every_class(self.scores))
 
-    def subgroups(self, columns: Sequence[str]) -> list[Subgroup]:
+    def subgroups(self, columns: Sequence[str]) -> list[tuple[Subgroup, dict[str, Estimate]]]:
+        """Each with its sensitivity and specificity."""
         cases = self.cases.assign(side=self.answers.get("side"))[self.scored]
-        return subgroups(cases, scores_of(self.answers)[self.scored], columns)
+        groups = subgroups(cases, scores_of(self.answers)[self.scored], columns)
+        return [(g, self.question.among(cases.index.isin(g.members)).rates) for g in groups]
 
     def figures(self) -> dict[str, float]:
         figures: dict[str, float] = {
             "cases": len(self.truth),
             "people": len(set(self.people)),
             "refused": len(self.cases) - len(self.truth),
-            "calibration_error": calibration_error(*self.claims()),
+            "prevalence": float(self.question.happened.mean()),
         }
-        for name, found in self.estimates.items():
+        more = self.question.estimates | {"calibration_error": self.calibration_error}
+        for name, found in (self.estimates | more).items():
             figures |= found.named(name)
         return figures
 

@@ -8,9 +8,11 @@ from mlflow.entities.model_registry import ModelVersion
 
 from kneeml.evaluation.metrics import TITLES
 from kneeml.prediction.packages import settings_of
-from kneeml.tracking.lookup import gate_results
+from kneeml.prediction.provenance import images_trained_on
+from kneeml.tracking.lookup import gate_results, is_cross_validated, validation_auc
 from kneeml.tracking.store import Store
 from kneeml.tracking.versions import package_of
+from kneeml.tracking.wording import architecture, blind_spot, purpose
 from kneeml.training.record import RunRecord
 
 MAX_DESCRIPTION = 5000
@@ -22,10 +24,18 @@ def model_card(store: Store, version: ModelVersion) -> str:
     environment = Environment(
         loader=loader, undefined=StrictUndefined, finalize=_plain, trim_blocks=True
     )
+    settings, record = settings_of(package), RunRecord.load(package.with_name("run.json"))
     return environment.get_template("card.md").render(
         version=version,
-        settings=settings_of(package),
-        record=RunRecord.load(package.with_name("run.json")),
+        settings=settings,
+        record=record,
+        purpose=purpose(settings),
+        blind_spot=blind_spot(settings),
+        architecture=record.section and architecture(record.checked_section(settings.task)),
+        images=images_trained_on(package),
+        is_cross_validated=is_cross_validated(version.tags | record.tags),
+        validation_auc=validation_auc(version.tags),
+        outside=[text for key, text in sorted(version.tags.items()) if key.startswith("outside.")],
         titles=TITLES,
         checks=gate_results(version.tags),
     )
@@ -39,6 +49,12 @@ def refresh_card(store: Store, name: str, number: str) -> None:
 def tag_test_figures(store: Store, name: str, number: str, figures: Mapping[str, object]) -> None:
     for key, figure in figures.items():
         store.set_model_version_tag(name, number, f"test.{key}", str(figure))
+    refresh_card(store, name, number)
+
+
+def tag_outside_results(store: Store, name: str, number: str, key: str, summary: str) -> None:
+    """`key` stands for the set, so that a second measurement replaces the first."""
+    store.set_model_version_tag(name, number, f"outside.{key}", summary)
     refresh_card(store, name, number)
 
 

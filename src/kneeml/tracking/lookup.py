@@ -12,6 +12,8 @@ from kneeml.workspace import MLFLOW_FILES, Workspace
 
 SET_ASIDE = "set_aside"
 """Marks a champion that a person replaced. The pipeline never promotes it again."""
+ORIGINS = {"adapted_from", "ensemble_of"}
+"""Tags of versions that were made outside the pipeline."""
 
 
 def find_package(workspace: Workspace, model: str) -> Path:
@@ -36,6 +38,11 @@ def is_starter(workspace: Workspace, model: str) -> bool:
     return model == "starter" and not local_version(workspace, model)
 
 
+def is_registered(workspace: Workspace, model: str) -> bool:
+    """Of a model that `find_package` has found."""
+    return not (workspace.home.root / model / BUNDLE).is_dir() and not is_starter(workspace, model)
+
+
 def find_model_id(workspace: Workspace, model: str) -> str | None:
     try:
         return (find_package(workspace, model) / BUNDLE / ID_FILE).read_text()
@@ -56,4 +63,4 @@ def validation_auc(tags: Mapping[str, str]) -> str | None:
 
 def is_cross_validated(tags: Mapping[str, str]) -> bool:
     """Whether its figures come from folds of the cases that it learnt from."""
-    return "adapted_from" in tags or "ensemble_of" in tags
+    return bool(ORIGINS & tags.keys())

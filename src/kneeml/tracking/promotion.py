@@ -4,10 +4,12 @@ An alias only ever moves to a model that has just answered, so a kill between tw
 """
 
 import hashlib
+from pathlib import Path
 
 import pandas as pd
 from mlflow.entities.model_registry import ModelVersion
 
+from kneeml.data.manifest import write_csv
 from kneeml.errors import KneemlError
 from kneeml.evaluation.gate_rules import Verdict
 from kneeml.packaging.gate import run_gate, works
@@ -15,9 +17,10 @@ from kneeml.params.schema import Gate
 from kneeml.prediction.packages import is_intact, load_predictor
 from kneeml.tracking.card import refresh_card
 from kneeml.tracking.history import history, record_change
-from kneeml.tracking.lookup import SET_ASIDE
+from kneeml.tracking.lookup import ORIGINS, SET_ASIDE, gate_results
 from kneeml.tracking.store import Store, aliases, champion
-from kneeml.tracking.versions import package_of
+from kneeml.tracking.versions import package_of, register
+from kneeml.training.record import RunRecord
 
 ROLLED_BACK = "rolled back to"
 MAX_REASON = 1000
@@ -53,6 +56,31 @@ def challenge(
     if any(verdict.final for verdict in failed):
         store.set_model_version_tag(name, number, "lost_on", grounds)
     return False
+
+
+def submit(
+    store: Store, package: Path, record: RunRecord, cases: pd.DataFrame, by: str
+) -> tuple[ModelVersion, bool]:
+    """Register a package from outside the pipeline, and say whether it becomes champion."""
+    name, workspace = record.model, store.workspace
+    # `kneeml promote` runs the gate on these again.
+    write_csv(cases, workspace.model(name).gated_on)
+    found = register(store, name, package, record)
+    for key in ORIGINS & record.tags.keys():
+        store.set_model_version_tag(name, found.version, key, record.tags[key])
+    won = challenge(store, found, cases, workspace.params().gate, by)
+    return store.get_model_version(name, found.version), won
+
+
+def standing(version: ModelVersion, is_champion: bool) -> str:
+    name, number = version.name, version.version
+    if is_champion:
+        return f"{name} version {number} is champion. Try `kneeml predict {name} PATH`."
+    checks = gate_results(version.tags).items()
+    failed = "".join(f"\n  {key} {text}" for key, text in checks if text.startswith("failed"))
+    return (
+        f"{name} version {number} is not champion. To use it, name models:/{name}/{number}.{failed}"
+    )
 
 
 def _set_aside(store: Store, version: ModelVersion) -> str | None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import asdict
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from mlflow.exceptions import MlflowException
 
 from kneeml.errors import KneemlError
 from kneeml.files import replacing
+from kneeml.params.base import NAME_PATTERN
 from kneeml.prediction.packages import settings_of, stated_id
 from kneeml.tracking.mlflow_internals import parse_model
 from kneeml.tracking.runs import find_run
@@ -42,6 +44,15 @@ def register(store: Store, name: str, package: Path, record: RunRecord) -> Model
     source = f"{store.get_run(run_id).info.artifact_uri}/{model_id}/model"
     tags = {"model_id": model_id, "phantom": json.dumps(settings_of(package).phantom)}
     return store.create_model_version(name, source, run_id, tags)
+
+
+def require_free_name(workspace: Workspace, name: str, option: str) -> None:
+    if not re.fullmatch(NAME_PATTERN, name) or name == "starter":
+        raise KneemlError(f"{option} {name}: use a-z, then a-z, 0-9, - and _, and not `starter`.")
+    if name in workspace.params().models:
+        raise KneemlError(
+            f"The pipeline trains {name}, and would replace it. Give another {option}."
+        )
 
 
 def package_of(store: Store, version: ModelVersion) -> Path:

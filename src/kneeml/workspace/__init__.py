@@ -46,7 +46,7 @@ class ModelFiles:
         # Outside DVC, which would delete them before it resumes.
         self.checkpoints = root / "store/checkpoints" / name
         self.adapting = root / "store/adapting" / name
-        self.adapted_on = self.adapting / "cases.csv"
+        self.gated_on = self.adapting / "cases.csv"
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,11 @@ class Workspace:
 
     def dataset(self, name: str) -> DatasetFiles:
         return DatasetFiles(self.root, name)
+
+    def datasets(self) -> list[DatasetFiles]:
+        """Those that have been indexed."""
+        manifests = sorted(self.root.glob("artifacts/datasets/*/manifest.csv"))
+        return [self.dataset(path.parent.name) for path in manifests]
 
     def model(self, name: str) -> ModelFiles:
         return ModelFiles(self.root, name)
@@ -79,6 +84,11 @@ class Workspace:
     def store(self) -> Path:
         """What neither git nor DVC holds: runs, studies, checkpoints and logs."""
         return self.root / "store"
+
+    @property
+    def kept_trainings(self) -> Path:
+        """Those of `kneeml ablate` and `kneeml crossval`."""
+        return self.store / "ablations"
 
     @property
     def database(self) -> Path:

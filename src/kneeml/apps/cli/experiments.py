@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from kneeml.apps.cli import ANY_MODEL, here
+from kneeml.apps.cli.table_options import Columns, Encoding, Sheet, selection
 from kneeml.errors import KneemlError
 
 app = typer.Typer()
@@ -49,6 +50,46 @@ def ablate(
     if not estimate:
         name = f"{Path(table).stem}-quick" if quick else Path(table).stem
         print(plan.carry_out(output or Path("ablations", name)))
+
+
+@app.command()
+def compare(
+    a: Annotated[str, typer.Argument(help=ANY_MODEL)],
+    b: Annotated[str, typer.Argument(help="Another, with the same classes.")],
+    path: Annotated[
+        Path | None, typer.Argument(help="Labelled cases. By default, the validation split.")
+    ] = None,
+    output: Annotated[Path, typer.Option("--output", "-o", help="A folder for the tables.")] = Path(
+        "comparison"
+    ),
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    column: Columns = None,
+) -> None:
+    """Give two models' paired differences, and the cases on which they disagree."""
+    from kneeml.reporting.compare import compare
+
+    select = selection(column, sheet=sheet, encoding=encoding)
+    print(*compare(here(), [a, b], path, output, select), sep="\n")
+
+
+@app.command()
+def crossval(
+    model: Annotated[str, typer.Argument(help="A model in params.yaml.")],
+    folds: Annotated[int, typer.Option(min=2, max=20, help="Groups of people.")] = 5,
+    register: Annotated[
+        str | None, typer.Option(help="Register the folds' models as one ensemble of this name.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="By default, crossval/MODEL.")
+    ] = None,
+) -> None:
+    """Cross-validate a model's recipe by person, and leave the test split alone. It resumes."""
+    from kneeml.experiments.crossval import crossval
+    from kneeml.pipeline.training_data import load_training_data
+
+    data, folder = load_training_data(here(), here().params(), model), Path("crossval", model)
+    print(*crossval(here(), model, data, folds, output or folder, register), sep="\n")
 
 
 @app.command()

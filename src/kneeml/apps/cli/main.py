@@ -126,7 +126,7 @@ def evaluate(
     from kneeml.tracking.lookup import find_package
 
     select = selection(column, sheet=sheet, encoding=encoding)
-    print(*evaluate(model, find_package(here(), model), path, output, select), sep="\n")
+    print(*evaluate(here(), model, find_package(here(), model), path, output, select), sep="\n")
 
 
 @app.command()

@@ -53,7 +53,7 @@ def promote(
     params, (client, found) = here().params(), find_version(here(), f"models:/{name}/{version}")
     if name in params.models:
         cases = part(load_cohort(here(), params.models[name]), "val")
-    elif (kept := here().model(name).adapted_on).exists():
+    elif (kept := here().model(name).gated_on).exists():
         cases = read_csv(kept).astype({"truth": int})
     else:
         raise KneemlError(f"params.yaml lists no model {name}, so the gate has no data. Add it.")

@@ -11,7 +11,7 @@ from kneeml.prediction.provenance import was_trained_on
 from kneeml.prediction.scoring import one_per_case, score
 from kneeml.reporting.own_split import write_report
 from kneeml.reporting.results import Results
-from kneeml.tracking.card import tag_test_figures
+from kneeml.tracking.card import tag_outside_results, tag_test_figures
 from kneeml.tracking.reads import note_test_reads
 from kneeml.tracking.runs import log_report
 from kneeml.tracking.store import open_store
@@ -54,6 +54,11 @@ def report(workspace: Workspace, name: str) -> None:
     unit, sources = task_named(model.task).conventions.UNIT, " and ".join(model.sources)
     cases = f"{results.counted(unit)} of {sources}, and {figures['refused']} refused"
     version = json.loads(files.decision.read_text())["version"]
-    tag_test_figures(store, name, version, results.estimates | {"cases": cases})
+    words = {"cases": cases, "counts": results.question.in_counts(unit)}
+    if outside:
+        tag_outside_results(
+            store, name, version, "left out", outside.summary(unit, f"{model.leave_out}")
+        )
+    tag_test_figures(store, name, version, results.estimates | words)
     title = "Test AUC on phantoms" if results.phantom else "Test AUC"
     print(f"{title} {results.estimates['auc']}. See {files.report / 'report.html'}")

@@ -1,0 +1,101 @@
+"""The models of all folds as one registered version."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib.metadata import version as installed
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+from kneeml.data.cohort import is_phantom
+from kneeml.data.tasks import task_named
+from kneeml.evaluation.calibration import Calibrated
+from kneeml.evaluation.intervals import Estimate
+from kneeml.evaluation.metrics import every_class
+from kneeml.experiments.runs import Run, pooled
+from kneeml.packaging.bundling import begin_bundle, describe, write_network
+from kneeml.packaging.package import write_package
+from kneeml.prediction.provenance import input_keys, save_trained_on
+from kneeml.runtime.bundle import Bundle
+from kneeml.runtime.predictor import Predictor
+from kneeml.tracking.card import tag_test_figures
+from kneeml.tracking.lineage import SEVERAL, flatten, git_tags
+from kneeml.tracking.promotion import standing, submit
+from kneeml.tracking.store import open_store
+from kneeml.training.record import RunRecord
+from kneeml.workspace import Workspace
+
+MOST_GATED = 1000
+"""Cases, each of which passes every fold's network."""
+
+
+def register_ensemble(
+    workspace: Workspace, name: str, model: str, runs: list[Run], figures: Mapping[str, Estimate]
+) -> str:
+    logging.getLogger("mlflow").setLevel(logging.ERROR)
+    store, cases = open_store(workspace), pooled(runs)[0]
+    people = cases["person"].drop_duplicates()[:: len(cases) // MOST_GATED + 1]
+    gated = cases[cases["person"].isin(people)]
+    with TemporaryDirectory() as scratch:
+        bundle = _write_bundle(workspace, runs, gated, Path(scratch, "bundle"))
+        write_package(bundle, package := Path(scratch, "package"))
+        record = _describe_run(workspace, name, model, runs, figures)
+        version, is_champion = submit(store, package, record, gated, "kneeml crossval")
+    own = runs[0].data.model
+    counted = f"{len(cases)} {task_named(own.task).conventions.UNIT} of {' and '.join(own.sources)}"
+    tag_test_figures(store, name, version.version, {**figures, "cases": counted})
+    return standing(version, is_champion)
+
+
+def _write_bundle(
+    workspace: Workspace, runs: list[Run], gated: pd.DataFrame, folder: Path
+) -> Bundle:
+    data, (cases, found) = runs[0].data, pooled(runs)
+    learnt = pd.concat([cases, *(run.data.train for run in runs)]).drop_duplicates("row")
+    folder.mkdir()
+    # The ensemble has learnt from every case, so the folds' held-out logits calibrate it.
+    calibration = Calibrated.fit(found["logits"], cases["truth"].to_numpy()).calibration
+    settings = replace(
+        begin_bundle(folder, workspace, data.model, data.section, learnt),
+        calibration=calibration,
+        networks=[f"network-{number + 1}.onnx" for number in range(len(runs))],
+    )
+    for run, file in zip(runs, settings.networks, strict=True):
+        write_network(folder / file, run.restore(), data.arrays, cases)
+    save_trained_on(learnt, folder, data.start.package if data.start else None)
+
+    predictor = Predictor(Bundle.seal(folder, settings))
+    logits = np.array([predictor.run(data.arrays[row])["logits"] for row in gated["row"]])
+    held_out = dict(zip(input_keys(cases), every_class(found["scores"]).tolist(), strict=True))
+    seen = describe(data.arrays, cases, gated, Calibrated(logits, calibration))
+    replace(seen, held_out=held_out).save(folder)
+    return Bundle.seal(folder, settings)
+
+
+def _describe_run(
+    workspace: Workspace, name: str, model: str, runs: list[Run], figures: Mapping[str, Estimate]
+) -> RunRecord:
+    data = runs[0].data
+    identity = hashlib.sha256(" ".join(run.file.stem for run in runs).encode()).hexdigest()[:16]
+    tags = git_tags(workspace.root) | {
+        "kneeml": installed("kneeml"),
+        "phantom": json.dumps(is_phantom(workspace, data.model)),
+        "data_path": SEVERAL.join(data.model.sources),
+        "data_hash": identity,
+        "hardware": "this machine",
+        "ensemble_of": f"{len(runs)} folds of {model}",
+    }
+    return RunRecord(
+        name,
+        flatten(data.section.recipe.model_dump()) | {"model.dataset": tags["data_path"]},
+        tags,
+        run_id=identity,
+        history=[{f"val_{key}": found.value for key, found in figures.items()}],
+        best_epoch=1,
+        section=data.section.model_dump(include={"preprocess", "recipe"}),
+    )

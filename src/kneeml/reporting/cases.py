@@ -1,0 +1,54 @@
+"""Where the cases went, and who they are."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from kneeml.data.summary import nameless
+from kneeml.evaluation.subgroups import group_of, in_order
+
+DESCRIBED = ("age", "sex", "site", "scanner")
+MOST_GROUPS = 12
+
+
+@dataclass(frozen=True)
+class Part:
+    """One split in the flow of cases."""
+
+    cases: pd.DataFrame
+    refusals: "pd.Series[str]"
+    """For each case, why it was refused, or blank."""
+
+    @property
+    def used(self) -> pd.DataFrame:
+        return self.cases[self.refusals == ""]
+
+    @property
+    def people(self) -> int | None:
+        return None if nameless(self.used) else self.used["person"].nunique()
+
+    def by_class(self, classes: Sequence[str], refused: bool = False) -> dict[str, int]:
+        truth = self.cases.loc[(self.refusals != "") == refused, "truth"]
+        return dict(zip(classes, np.bincount(truth, minlength=len(classes)).tolist(), strict=True))
+
+    def reasons(self) -> dict[str, int]:
+        counts = self.refusals[self.refusals != ""].value_counts()
+        return {str(reason): int(count) for reason, count in counts.items()}
+
+
+def who_is_in(parts: Mapping[str, Part]) -> dict[str, list[str]]:
+    """For each band of age, sex, site and scanner that is given: its cases in each part."""
+    rows = {}
+    for name in DESCRIBED:
+        groups = [group_of(part.used, name) for part in parts.values()]
+        if ((every := pd.concat(groups)) == "").all():
+            continue
+        common = set(every[every != ""].value_counts().index[:MOST_GROUPS])
+        names = {value: value if value in common else "other" for value in set(every)}
+        groups = [own.map(names | {"": "not given"}) for own in groups]
+        for value in in_order(pd.concat(groups)):
+            members = [own == value for own in groups]
+            rows[f"{name} {value:.40}"] = [f"{m.sum()} ({m.mean():.0%})" for m in members]
+    return rows

@@ -1,0 +1,127 @@
+"""`kneeml compare`: two models on the same cases."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+from kneeml.data.cohort import load_cohort, part
+from kneeml.data.external import unpacked
+from kneeml.data.manifest import write_csv
+from kneeml.data.tasks import task_named
+from kneeml.errors import KneemlError
+from kneeml.evaluation.intervals import Estimate, Jackknife
+from kneeml.evaluation.metrics import TITLES, figures
+from kneeml.outputs import Kind, writing_folder
+from kneeml.params.schema import Selection
+from kneeml.prediction.packages import load_predictor, settings_of
+from kneeml.prediction.provenance import was_trained_on
+from kneeml.prediction.scoring import score, worst_per_case
+from kneeml.reporting.outside import own_test_splits, read_outside
+from kneeml.reporting.results import Results
+from kneeml.runtime.settings import Settings
+from kneeml.tracking.lookup import find_package
+from kneeml.tracking.mlflow_internals import parse_model
+from kneeml.tracking.reads import note_test_reads
+from kneeml.workspace import Workspace
+
+COMPARISON = Kind("compare", files=("differences.csv", "disagreements.csv"))
+
+
+def compare(
+    workspace: Workspace, names: list[str], path: Path | None, folder: Path, select: Selection
+) -> list[str]:
+    packages = [find_package(workspace, name) for name in names]
+    first, second = map(settings_of, packages)
+    if (first.task, first.label, first.classes) != (second.task, second.label, second.classes):
+        raise KneemlError(
+            f"{names[0]} calls {', '.join(first.classes)}, and {names[1]} calls "
+            f"{', '.join(second.classes)}. Name two models with the same classes and label."
+        )
+    with (
+        TemporaryDirectory() as scratch,
+        writing_folder(folder, COMPARISON, [path] if path else []) as draft,
+    ):
+        if path:
+            outside = read_outside(packages, unpacked(path, Path(scratch)), path, select)
+            cases, notes = outside.cases, outside.reading() + outside.cautions
+            origin = path.resolve().name
+        else:
+            cases, origin, notes = _validation_cases(workspace, names, packages, first)
+        classes = list(first.classes)
+        answers = [worst_per_case(score(load_predictor(p), cases), classes) for p in packages]
+        for package, own in zip(packages, answers, strict=True):
+            tested = own_test_splits(workspace, package, cases) if path else {}
+            note_test_reads(workspace, tested, own["model_id"][:1])
+        lines = _write(draft, cases, answers, first, origin)
+    if first.phantom or second.phantom:
+        notes.append("A model here was trained on PHANTOMS.")
+    return [f"A is {names[0]}, and B is {names[1]}.", *notes, *lines, f"See {folder}."]
+
+
+def _validation_cases(
+    workspace: Workspace, names: list[str], packages: list[Path], settings: Settings
+) -> tuple[pd.DataFrame, str, list[str]]:
+    models = workspace.params().models if workspace.params_file.exists() else {}
+    # A name of params.yaml comes first, and then any model there with these classes.
+    named = [models[n] for name in names if (n := parse_model(name)[0]) in models]
+    fitting = [
+        m
+        for m in [*named, *models.values()]
+        if (m.label, m.classes) == (settings.label, settings.classes)
+    ]
+    if not fitting:
+        raise KneemlError(
+            "No model of params.yaml has these classes. Give a PATH of labelled cases."
+        )
+    cases = part(load_cohort(workspace, fitting[0]), "val")
+    seen = was_trained_on(packages[0], cases) | was_trained_on(packages[1], cases)
+    if cases.loc[~seen, "truth"].nunique() < 2:
+        raise KneemlError("A model learnt from the validation cases. Give a PATH of others.")
+    notes = [f"Left out, since a model learnt from them: {seen.sum()}"] if seen.any() else []
+    return cases[~seen], f"the validation split of {' and '.join(fitting[0].sources)}", notes
+
+
+def _write(
+    folder: Path, cases: pd.DataFrame, answers: list[pd.DataFrame], settings: Settings, origin: str
+) -> list[str]:
+    classes, answered = list(settings.classes), [own["status"] == "ok" for own in answers]
+    both = answered[0] & answered[1]
+    if cases.loc[both, "truth"].nunique() < 2:
+        raise KneemlError(f"The models refused all cases of a class in {origin}. Add others.")
+    pair = [Results(cases[both], own[both], classes) for own in answers]
+    knife = Jackknife(pair[0].people)
+    a, b = (figures(own.truth, own.scores, own.called, knife) for own in pair)
+    rows = {key: (a[key].estimate(), b[key].estimate(), a[key].minus(b[key])) for key in a}
+    table = [
+        {"figure": key, **one.named("a"), **other.named("b"), **lead.named("difference")}
+        for key, (one, other, lead) in rows.items()
+    ]
+    ids = {"a_id": pair[0].model_id, "b_id": pair[1].model_id}
+    phantom = pair[0].phantom or pair[1].phantom
+    write_csv(pd.DataFrame(table).assign(**ids, phantom=phantom), folder / "differences.csv")
+
+    calls = cases[["case", "person"]].assign(truth=[classes[number] for number in cases["truth"]])
+    for name, own, is_answered in zip("ab", answers, answered, strict=True):
+        calls[name] = own["prediction"].where(is_answered, "refused")
+        calls[f"{name}_probability"] = own["probability"].where(is_answered)
+    apart = calls[calls["a"] != calls["b"]]
+    write_csv(apart, folder / "disagreements.csv")
+
+    counted = pair[0].counted(task_named(settings.task).conventions.UNIT)
+    wins = [(apart[name] == apart["truth"]).sum() for name in "ab"]
+    return [
+        f"On {counted} of {origin} that both answered, with 95% intervals:",
+        f"  {'':<17}{'A':<25}{'B':<25}A - B",
+        *(
+            f"  {TITLES[k]:<17}{one!s:<25}{other!s:<25}{_lead(d)}"
+            for k, (one, other, d) in rows.items()
+        ),
+        f"A refused {(~answered[0]).sum()} and B refused {(~answered[1]).sum()}. They disagree on "
+        f"{len(apart)} cases, of which A is right on {wins[0]} and B on {wins[1]}.",
+        "A * marks an interval without 0. It compares these two models, and not their recipes.",
+    ]
+
+
+def _lead(difference: Estimate) -> str:
+    return f"{difference}{'' if difference.low <= 0 <= difference.high else ' *'}"

@@ -1,0 +1,132 @@
+"""A draft of a paper's Methods, from the records of what ran."""
+
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Any
+
+from kneeml.data.manifest import About
+from kneeml.params.mri import Mri
+from kneeml.params.xray import Xray
+from kneeml.reporting.cases import Part
+from kneeml.runtime.settings import Settings
+from kneeml.tracking.wording import architecture
+from kneeml.training.record import RunRecord
+
+AUGMENTATIONS = {
+    "rotation": "rotation by up to {:g} degrees",
+    "shift": "shifts of up to {:.1%}",
+    "zoom": "zoom by up to {:.0%}",
+    "intensity": "changes of brightness, contrast and gamma",
+    "mirror": "mirroring",
+    "aspect": "changes of proportion",
+    "strips": "loss of the top and the bottom",
+    "sharpness": "blurring and sharpening",
+    "tone": "bends of the grey scale",
+    "noise": "noise",
+    "drop_view": "dropping a view with a chance of {:.0%}",
+}
+
+
+def data(abouts: Mapping[str, About], parts: Mapping[str, Part], left_out: int, unit: str) -> str:
+    sources = " and ".join(f"{name} ({about.layout})" for name, about in abouts.items())
+    sizes = [
+        f"{len(part.used)} for {name.lower()}" + (f" ({part.people} people)" if part.people else "")
+        for name, part in parts.items()
+    ]
+    split = "The data were split by person, so nobody was in two splits."
+    if not all(part.people for part in parts.values()):
+        split = "Some cases name no person, so one person may be in several splits."
+    refused = sum(len(part.cases) - len(part.used) for part in parts.values())
+    drawn = " They are phantoms, which are drawn images." * any(a.phantom for a in abouts.values())
+    return (
+        f"The {unit} came from {sources}.{drawn} Of those listed, {left_out} were left out for the "
+        f"reasons in the flow diagram, and preprocessing refused {refused}. That left "
+        f"{', '.join(sizes)}. {split} Nothing was imputed."
+    )
+
+
+def preprocessing(section: Xray | Mri) -> str:
+    if isinstance(section, Mri):
+        own = section.preprocess
+        return (
+            f"Each view was turned to the usual display orientation, cut to the central "
+            f"{own.field:.0%} of its field, resampled to {own.slices} slices of {own.size} x "
+            f"{own.size} pixels, and stretched from its 1st to its 99th percentile."
+        )
+    size, whose = section.preprocess.size, "our own" if section.preprocess.detector else "kneeml's"
+    return (
+        f"On whole films, {whose} YOLO detector found each knee. Each knee was resized to {size} x "
+        f"{size} pixels and stretched from its 1st to its 99th percentile. Negatives were "
+        "inverted, and left knees were mirrored."
+    )
+
+
+def network(section: Xray | Mri, record: RunRecord, parameters: int) -> str:
+    said = f"{architecture(section)} It had {parameters / 1e6:.3g} million parameters."
+    if start := record.tags.get("start_from"):
+        said += f" This training began from the weights of kneeml model {start}."
+    return said
+
+
+def training(section: Xray | Mri, record: RunRecord, search: Mapping[str, Any]) -> str:
+    recipe, train = section.recipe, section.recipe.train
+    ranks = int(record.params.get("scale.devices", 1)) * int(record.params.get("scale.nodes", 1))
+    said = [
+        f"It was trained with {'AdamW' if train.optimizer == 'adamw' else 'Adam'} on a "
+        f"cross-entropy loss for {len(record.history)} epochs, in batches of "
+        f"{train.batch_size * train.accumulate * ranks}, with seed {train.seed}. The learning rate "
+        f"peaked at {train.learning_rate:.3g}, on a {train.schedule} schedule after a warm-up of "
+        f"{train.warmup:.0%}, and the weight decay was {train.weight_decay:g}."
+    ]
+    if (train.layer_decay, train.head_boost) != (1, 1):
+        said.append(
+            f"The classifier's rate was {train.head_boost:g} times that, and each lower layer's "
+            f"was {train.layer_decay:g} times that of the one above."
+        )
+    if train.epoch_share != 1:
+        said.append(f"An epoch drew {train.epoch_share:.0%} of the cases.")
+    said += ["Smaller classes were oversampled to the size of the largest."] * train.oversample
+    if recipe.learns_every_label():
+        said.append("It also learnt from the training people's knees of all other grades.")
+    if isinstance(section, Xray) and (spread := section.recipe.loss.spread):
+        said.append(f"Each label was spread over its neighbours, with a deviation of {spread:g}.")
+    amounts = recipe.augment.model_dump()
+    if changes := [text.format(amounts[k]) for k, text in AUGMENTATIONS.items() if amounts.get(k)]:
+        said.append(f"Images were augmented by {'; '.join(changes)}.")
+    if search:
+        said.append(
+            f"Optuna ran {len(search['trials'])} short trials, which were scored on a tenth of the "
+            f"training people. {search['verdict']}"
+        )
+    said.append(f"Epoch {record.best_epoch} had the highest validation AUC, and was kept.")
+    return " ".join(said)
+
+
+def answers(settings: Settings) -> str:
+    threshold = settings.calibration.threshold
+    call = "The likeliest class was called."
+    if threshold is not None:
+        call = f"The threshold, {threshold:.3f}, was the validation data's share of positives."
+    views = f" Each answer was the mean of {settings.test_views} shifted copies of the image."
+    return (
+        f"Probabilities were calibrated on the validation data by Platt's method. {call}"
+        f"{views * (settings.test_views > 1)} The test split was scored from the original files by "
+        f"the packaged model, in {settings.precision}."
+    )
+
+
+def statistics() -> str:
+    return (
+        "Intervals are 95% Wilson score intervals, at the effective number of cases that a "
+        "jackknife over people gives. The calibration slope and intercept come from logistic "
+        "regression, with sandwich errors by person. Calibration error uses ten bins of equal "
+        "size, and its interval inverts a simulated test."
+    )
+
+
+def software(record: RunRecord) -> str:
+    used = record.tags.get("software", f"kneeml {record.tags.get('kneeml', '')}")
+    return (
+        f"Training ran on {record.tags['hardware']} with {used}. Scoring used ONNX Runtime "
+        f"{version('onnxruntime')} and kneeml {version('kneeml')}."
+    )

@@ -1,0 +1,69 @@
+"""A labelled set that models are measured on, without what they have seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from kneeml.data.external import read_external
+from kneeml.data.manifest import read_csv, used
+from kneeml.data.readers.source import Source
+from kneeml.data.summary import left_out
+from kneeml.errors import KneemlError
+from kneeml.params.schema import Selection
+from kneeml.prediction.packages import settings_of
+from kneeml.prediction.provenance import was_trained_on, was_validated_on
+from kneeml.workspace import Workspace
+
+TRAINED_ON = "its image or person was in training"
+VALIDATED_ON = "its image or person was in validation"
+
+
+@dataclass(frozen=True)
+class Outside:
+    manifest: pd.DataFrame
+    source: Source
+    cautions: list[str]
+    overlap: int
+
+    @property
+    def cases(self) -> pd.DataFrame:
+        return used(self.manifest)
+
+    def reading(self) -> list[str]:
+        counts = left_out(self.manifest).items()
+        return [*self.source.reading, *(f"Left out, {kind}: {count}" for kind, count in counts)]
+
+
+def read_outside(packages: Sequence[Path], place: Path, shown: Path, select: Selection) -> Outside:
+    settings = settings_of(packages[0])
+    manifest, source, cautions = read_external(place, shown, settings, select)
+    cases = used(manifest)
+    for reason, has_seen in {VALIDATED_ON: was_validated_on, TRAINED_ON: was_trained_on}.items():
+        for package in packages:
+            manifest.loc[cases.index[has_seen(package, cases)], "reason"] = reason
+    if overlap := len(cases) - len(used(manifest)):
+        cautions.insert(
+            0,
+            f"{overlap} cases overlap with the model's own data, and are left out. If their "
+            "people only share an id with ours by chance, give those ids a prefix.",
+        )
+    present = set(used(manifest)["truth"])
+    missing = [name for number, name in enumerate(settings.classes) if number not in present]
+    if len(present) < 2:
+        raise KneemlError(" ".join([f"{shown} has no case of {missing[0]}. Add some.", *cautions]))
+    cautions += [f"No case is {absent}, so the figures leave it out." for absent in missing]
+    return Outside(manifest, source, cautions, overlap)
+
+
+def own_test_splits(workspace: Workspace, package: Path, cases: pd.DataFrame) -> dict[str, int]:
+    """For each data set that the model learnt from, how many of the cases are in its test split."""
+    found = {}
+    for files in workspace.datasets():
+        manifest = read_csv(files.manifest)
+        tested = cases["digest"].isin(manifest.loc[manifest["split"] == "test", "digest"])
+        # Ids are left out, since two data sets can share them by chance.
+        if tested.any() and was_trained_on(package, manifest.assign(person="")).any():
+            found[files.folder.name] = int(tested.sum())
+    return found

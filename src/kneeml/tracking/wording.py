@@ -1,0 +1,89 @@
+"""A model in plain sentences, for its card and its report."""
+
+from kneeml.params.mri import Mri
+from kneeml.params.xray import Recipe, Xray
+from kneeml.runtime.settings import Settings
+
+FINDINGS = {
+    "acl": "a tear of the anterior cruciate ligament (ACL)",
+    "meniscus": "a tear of a meniscus",
+    "abnormal": "any abnormality",
+}
+FUSIONS = {
+    "weighted_concat": "their features were weighted by a learnt score and concatenated",
+    "concat": "their features were concatenated",
+    "weighted_mean": "their probabilities were averaged with learnt weights",
+    "mean": "their probabilities were averaged",
+    "max": "the maximum of their features was taken",
+    "logistic": "a logistic regression combined their probabilities",
+}
+
+
+def purpose(settings: Settings) -> str:
+    """What it reads, and what it looks for."""
+    classes = list(settings.classes)
+    calls = f"{', '.join(classes[:-1])} or {classes[-1]}"
+    if settings.task == "xray":
+        return (
+            "This model reads frontal knee radiographs. It looks for osteoarthritis, and calls "
+            f"each knee {calls} on the Kellgren-Lawrence (KL) scale, which runs from 0 (none) to "
+            "4 (severe)."
+        )
+    finding = FINDINGS.get(settings.label, "the finding that its labels mark")
+    return f"This model reads knee MRI. It looks for {finding}, and calls each exam {calls}."
+
+
+def blind_spot(settings: Settings) -> str | None:
+    known = {label for group in settings.classes.values() for label in group}
+    if settings.label != "grade" or known == set(range(5)):
+        return None
+    text = f"It knows only {settings.knows()}, and calls every other knee one of its own classes."
+    if 1 not in known:
+        text += (
+            " Leaving out KL-1, the doubtful grade, flatters a model: those knees are the hardest "
+            "to call, and a clinic sees many."
+        )
+    return text
+
+
+def architecture(section: Xray | Mri) -> str:
+    network = section.recipe.network
+    start = f"pretrained weights ({network.weights})" if network.weights else "random weights"
+    if isinstance(section, Mri):
+        views, own = section.preprocess.views, section.recipe.network
+        return (
+            f"One {own.encoder} encoder with {start} read each view ({', '.join(views)}), and "
+            f"{FUSIONS[own.fusion]}."
+        )
+    own_network = section.recipe.network
+    if own_network.kind == "siamese":
+        return "The network was a small Siamese CNN over the two sides of the joint."
+    if own_network.kind == "cnn":
+        return f"The network was a convolutional one ({own_network.backbone}) with {start}."
+    vit = f"The network was a vision transformer ({own_network.backbone}) with {start}."
+    return " ".join([vit, *_sspe(section.recipe)])
+
+
+def _sspe(recipe: Recipe) -> list[str]:
+    network, exchange, loss = recipe.network, recipe.exchange, recipe.loss
+    regions = " and ".join(map(str, network.key_regions))
+    said = [f"Regions {regions} of a 3 x 3 grid over the knee were its key regions."]
+    if network.context_tokens is not None:
+        said.append(f"It saw all of their patches, and {network.context_tokens} of the others.")
+    if network.shuffle:
+        said.append("In training, the positions of the other patches were shuffled (SSPE).")
+    else:
+        said.append("No positions were shuffled, so SSPE was off.")
+    if not exchange.candidates:
+        return [*said, "Key-patch exchange was off, and with it the hybrid loss."]
+    said.append(
+        f"{exchange.share:.0%} of the knees exchanged key regions with N = {exchange.candidates} "
+        f"others, and {exchange.sequences} of each pair's four sequences counted."
+    )
+    if not loss.hybrid:
+        return [*said, "The hybrid loss was off."]
+    return [
+        *said,
+        f"The hybrid loss had epsilon {loss.epsilon:.3g}, alpha {loss.alpha:.3g} and beta "
+        f"{loss.full_weight():.3g}.",
+    ]

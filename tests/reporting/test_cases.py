@@ -1,0 +1,39 @@
+import pandas as pd
+import pytest
+
+from kneeml.evaluation.subgroups import group_of, in_order
+from kneeml.reporting import methods
+from kneeml.reporting.cases import Part, who_is_in
+
+
+def part(**columns):
+    cases = pd.DataFrame({"person": "007", "truth": 0, "refusal": "", **columns})
+    return Part(cases, cases["refusal"])
+
+
+@pytest.mark.parametrize(("person", "claimed"), [("007", True), ("unknown-0a1b2c", False)])
+def test_a_report_claims_a_split_by_person_only_with_ids(person, claimed):
+    text = methods.data({}, {"Testing": part(person=[person])}, 0, "knees")
+    assert ("split by person" in text, "people)" in text) == (claimed, claimed)
+
+
+def test_refusals_are_counted_by_class():
+    own = part(truth=[0, 1, 1, 1], refusal=["", "", "no knee", "no knee"])
+    assert own.by_class("ab") == {"a": 1, "b": 1}
+    assert own.by_class("ab", refused=True) == {"a": 0, "b": 2}
+
+
+def test_ages_fall_into_bands_however_they_are_written():
+    ages = pd.DataFrame({"extra_age": ["39", "059Y", "59,9", "60", "91 years", "old", ""]})
+    groups = group_of(ages, "Age")
+    assert list(groups[:3]) == ["under 40", "50 to under 60", "50 to under 60"]
+    assert in_order(groups[:-1])[2:] == ["60 to under 70", "80 or over", "OLD"]
+
+
+def test_each_split_says_who_is_in_it():
+    parts = {"Training": part(extra_sex=["f", "F", "m", ""]), "Testing": part(extra_sex=["M"])}
+    assert who_is_in(parts) == {
+        "sex F": ["2 (50%)", "0 (0%)"],
+        "sex M": ["1 (25%)", "1 (100%)"],
+        "sex not given": ["1 (25%)", "0 (0%)"],
+    }
