@@ -113,6 +113,7 @@ stages:
       cmd: ${run} report ${key}
       params: ["models.${key}", gate.subgroups]
       deps: ["${made}/${key}/package", "${made}/${key}/decision.json", "${made}/${key}/search.json",
-             "${made}/${key}/cohort.csv", "${code}/reporting", "${code}/evaluation", "${code}/prediction"]
+             "${made}/${key}/cohort.csv", "${made}/${key}/choose_on.json",
+             "${code}/reporting", "${code}/evaluation", "${code}/prediction"]
       outs: ["${made}/${key}/report"]
       metrics: ["${made}/${key}/metrics.json"]

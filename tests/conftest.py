@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from kneeml.pipeline.exits import collect_garbage_seldom
 from kneeml.pipeline.params_file import write_preset
 from kneeml.workspace import Workspace
 
@@ -11,6 +12,7 @@ from kneeml.workspace import Workspace
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # No test may write to the registry of whoever runs it.
 os.environ.pop("MLFLOW_TRACKING_URI", None)
+collect_garbage_seldom()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 

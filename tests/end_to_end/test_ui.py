@@ -78,6 +78,8 @@ def test_a_lab_runs_from_the_browser(scratch_lab):
             expect(page.get_by_role("heading", name="Test results, on phantoms")).to_be_visible()
             assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
             assert not page.evaluate("performance.getEntriesByType('resource').length")
+            page.set_viewport_size({"width": 360, "height": 700})
+            assert page.evaluate("document.documentElement.scrollWidth") == 360
 
     with ui(scratch_lab) as (_, prefect, _):
         (kept,) = call(f"{prefect}/api/deployments/{ids['retrain']}/schedules")

@@ -1,20 +1,16 @@
 """Run one stage of dvc.yaml in the current folder: `python -m kneeml.pipeline STAGE [NAME]`."""
 
-import atexit
-import gc
 import sys
 from importlib import import_module
 from importlib.util import find_spec
 
 from kneeml.errors import KneemlError
-from kneeml.pipeline.exits import without_traceback
+from kneeml.pipeline.exits import collect_garbage_seldom, without_traceback
 from kneeml.workspace import Workspace
 
 
 def main(stage: str = "", *names: str) -> None:
-    # Else a quarter of a stage's start and exit goes to seeking garbage among its libraries.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    collect_garbage_seldom()
     with without_traceback():
         if not stage.isalpha() or not find_spec(f"kneeml.pipeline.stages.{stage}"):
             raise KneemlError("Name a stage of dvc.yaml, or run `dvc repro`.")

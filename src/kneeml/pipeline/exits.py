@@ -1,5 +1,7 @@
 """How a command ends when something fails, by whose fault it is."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -75,3 +77,9 @@ def _log_file() -> Path:
         return Path("store/logs/errors.log")
     with tempfile.NamedTemporaryFile(prefix="kneeml-", suffix=".log", delete=False) as file:
         return Path(file.name)
+
+
+def collect_garbage_seldom() -> None:
+    """Else a quarter of a command's start and exit goes to seeking garbage among its libraries."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)

@@ -84,7 +84,7 @@ def _write(
     write_page(
         folder,
         "evaluate.html",
-        Subject(name, settings, results, {"Scored": results.part()}, left_out(outside.manifest)),
+        Subject(name, settings, results, {"This set": results.part()}, left_out(outside.manifest)),
         insight,
         (workspace.params().gate if workspace.params_file.exists() else Gate()).subgroups,
         {},

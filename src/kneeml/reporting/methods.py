@@ -127,6 +127,6 @@ def statistics() -> str:
 def software(record: RunRecord) -> str:
     used = record.tags.get("software", f"kneeml {record.tags.get('kneeml', '')}")
     return (
-        f"Training ran on {record.tags['hardware']} with {used}. Scoring used ONNX Runtime "
-        f"{version('onnxruntime')} and kneeml {version('kneeml')}."
+        f"Training used {used} (device and precision: {record.tags['hardware']}). Scoring used "
+        f"ONNX Runtime {version('onnxruntime')} and kneeml {version('kneeml')}."
     )

@@ -15,7 +15,7 @@ from kneeml.apps.cli.experiments import app as experiments_app
 from kneeml.apps.cli.registry import app as registry_app
 from kneeml.apps.cli.table_options import Columns, Encoding, Sheet, selection
 from kneeml.errors import KneemlError
-from kneeml.pipeline.exits import VERBOSE, without_traceback
+from kneeml.pipeline.exits import VERBOSE, collect_garbage_seldom, without_traceback
 
 app = typer.Typer(
     help=kneeml.__doc__,
@@ -141,6 +141,7 @@ def ui(
 
 
 def main() -> None:
+    collect_garbage_seldom()
     # People add --verbose to the end of the command that failed.
     with without_traceback():
         app(sorted(sys.argv[1:], key=lambda word: word != "--verbose"))

@@ -48,6 +48,8 @@ def report(workspace: Workspace, name: str) -> None:
     if outside:
         figures |= {f"outside_{key}": value for key, value in outside.figures().items()}
     summary = {"model_id": results.model_id, "phantom": results.phantom, "split": "test", **figures}
+    # `dvc metrics diff` shows its files in any order, and this key sorts first in this one.
+    summary["Validation AUC"] = json.loads(files.choose_on.read_text())["val_auc"]
     write_whole(files.metrics, json.dumps(summary, indent=2))
 
     log_report(store, RunRecord.load(files.run), results.model_id, files.report, figures)
