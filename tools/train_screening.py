@@ -14,7 +14,7 @@ import torch
 from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from kneeml.models.sspe.variation import vary
+from kneeml.models.sspe.augment import vary
 from kneeml.packaging.onnx_export import export_onnx
 from kneeml.params.xray import FilmAugment
 from kneeml.runtime.imaging.picture import read_picture

@@ -1,6 +1,5 @@
 """Cross-validation, its ensemble, and comparing that with the champion."""
 
-import json
 import shutil
 
 import pandas as pd
@@ -62,9 +61,22 @@ def test_a_models_own_test_split_is_no_outside_test(here):
 
 
 def test_dvc_leads_with_validation_figures_and_has_the_curves(here):
-    assert next(
-        iter(json.loads(run(here, "dvc", "metrics", "show", "--json"))[""]["data"])
-    ).endswith("choose_on.json")
+    run(
+        here,
+        *[
+            "git",
+            "-c",
+            "user.name=a",
+            "-c",
+            "user.email=a@a",
+            "commit",
+            "--allow-empty",
+            "-m",
+            "Start",
+        ],
+    )
+    differences = run(here, "dvc", "metrics", "diff").lower().splitlines()
+    assert differences[1].split()[1].startswith("val")
     run(here, "dvc", "plots", "show")
     page = (here / "dvc_plots/index.html").read_text()
     assert "val_epochs.csv" in page

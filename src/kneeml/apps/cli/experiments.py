@@ -5,8 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from kneeml.apps.cli import ANY_MODEL, here
-from kneeml.apps.cli.table_options import Columns, Encoding, Sheet, selection
+from kneeml.apps.cli import here
 from kneeml.errors import KneemlError
 
 app = typer.Typer()
@@ -53,27 +52,6 @@ def ablate(
 
 
 @app.command()
-def compare(
-    a: Annotated[str, typer.Argument(help=ANY_MODEL)],
-    b: Annotated[str, typer.Argument(help="Another, with the same classes.")],
-    path: Annotated[
-        Path | None, typer.Argument(help="Labelled cases. By default, the validation split.")
-    ] = None,
-    output: Annotated[Path, typer.Option("--output", "-o", help="A folder for the tables.")] = Path(
-        "comparison"
-    ),
-    sheet: Sheet = None,
-    encoding: Encoding = None,
-    column: Columns = None,
-) -> None:
-    """Give two models' paired differences, and the cases on which they disagree."""
-    from kneeml.reporting.compare import compare
-
-    select = selection(column, sheet=sheet, encoding=encoding)
-    print(*compare(here(), [a, b], path, output, select), sep="\n")
-
-
-@app.command()
 def crossval(
     model: Annotated[str, typer.Argument(help="A model in params.yaml.")],
     folds: Annotated[int, typer.Option(min=2, max=20, help="Groups of people.")] = 5,
@@ -90,25 +68,6 @@ def crossval(
 
     data, folder = load_training_data(here(), here().params(), model), Path("crossval", model)
     print(*crossval(here(), model, data, folds, output or folder, register), sep="\n")
-
-
-@app.command()
-def explain(
-    model: Annotated[str, typer.Argument(help=ANY_MODEL)],
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")],
-    beside: Annotated[
-        list[str] | None, typer.Option(help="Another model; repeat for more.")
-    ] = None,
-    output: Annotated[Path, typer.Option("--output", "-o", help="A folder for the page.")] = Path(
-        "explanations"
-    ),
-) -> None:
-    """Draw Grad-CAM over each knee and its film, or over an exam's slices."""
-    from kneeml.reporting import explain
-    from kneeml.tracking.lookup import find_package
-
-    packages = [(name, find_package(here(), name)) for name in [model, *(beside or [])]]
-    print(f"See {explain.explain(packages, paths, output)}")
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""The `kneeml` command."""
+"""The `kneeml` command, and those of its commands that look after a workspace."""
 
 import os
 import sys
@@ -8,13 +8,13 @@ from typing import Annotated
 import typer
 
 import kneeml
-from kneeml.apps.cli import ANY_MODEL, here
+from kneeml.apps.cli import here
 from kneeml.apps.cli.adapt import app as adapt_app
 from kneeml.apps.cli.data import app as data_app
+from kneeml.apps.cli.evaluate import app as evaluate_app
 from kneeml.apps.cli.experiments import app as experiments_app
+from kneeml.apps.cli.predict import app as predict_app
 from kneeml.apps.cli.registry import app as registry_app
-from kneeml.apps.cli.table_options import Columns, Encoding, Sheet, selection
-from kneeml.errors import KneemlError
 from kneeml.pipeline.exits import VERBOSE, collect_garbage_seldom, without_traceback
 
 app = typer.Typer(
@@ -24,6 +24,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(data_app, name="data")
+app.add_typer(predict_app)
+app.add_typer(evaluate_app)
 app.add_typer(adapt_app)
 app.add_typer(registry_app)
 app.add_typer(experiments_app)
@@ -81,52 +83,6 @@ def preset(name: Annotated[str, typer.Argument(help=PRESET_HELP)]) -> None:
 
     read_values(here().params_file)
     print(*write_preset(here(), name), sep="\n")
-
-
-@app.command()
-def predict(
-    model: Annotated[str, typer.Argument(help=ANY_MODEL)],
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")],
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Write the CSV here, not to the screen.")
-    ] = None,
-    side: Annotated[
-        str | None, typer.Option(help="L or R: the side of single knees, and which to take of two.")
-    ] = None,
-    page: Annotated[
-        Path | None, typer.Option(help="Also write a page of pictures here, such as grades.html.")
-    ] = None,
-) -> None:
-    """Score files as the server would, a row per knee or exam."""
-    from kneeml.apps.predict import predict_files
-    from kneeml.prediction.scoring import require_no_error
-    from kneeml.tracking.lookup import find_package
-
-    answers = predict_files(model, find_package(here(), model), paths, side, output, page)
-    require_no_error(answers)
-    refused = answers["reason"][answers["status"] != "ok"]
-    if len(refused) == len(answers):
-        raise KneemlError(f"Every input was refused, most often because {refused.mode()[0]}.")
-    print(f"{len(answers) - len(refused)} scored, {len(refused)} refused.", file=sys.stderr)
-
-
-@app.command()
-def evaluate(
-    model: Annotated[str, typer.Argument(help=ANY_MODEL)],
-    path: Annotated[Path, typer.Argument(help="Labelled cases: a folder, a zip file or a table.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="A folder for the report.")] = Path(
-        "evaluation"
-    ),
-    sheet: Sheet = None,
-    encoding: Encoding = None,
-    column: Columns = None,
-) -> None:
-    """Report on a labelled set from elsewhere, with no retraining."""
-    from kneeml.reporting.evaluate import evaluate
-    from kneeml.tracking.lookup import find_package
-
-    select = selection(column, sheet=sheet, encoding=encoding)
-    print(*evaluate(here(), model, find_package(here(), model), path, output, select), sep="\n")
 
 
 @app.command()

@@ -9,13 +9,13 @@ from torch.nn.functional import cross_entropy
 from kneeml.models.augment import augment
 from kneeml.models.image_encoder import ImageEncoder
 from kneeml.models.objective import Groups, Objective
+from kneeml.models.sspe.augment import vary
 from kneeml.models.sspe.backbone import create_vit
 from kneeml.models.sspe.baselines import Cnn, Siamese
 from kneeml.models.sspe.exchange import pass_exchanged
 from kneeml.models.sspe.loss import hybrid_loss, targets
 from kneeml.models.sspe.network import SspeVit
 from kneeml.models.sspe.regions import region_slices
-from kneeml.models.sspe.variation import vary
 from kneeml.params.xray import GRADES, Recipe, Xray
 
 

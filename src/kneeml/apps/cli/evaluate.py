@@ -1,0 +1,51 @@
+"""The commands that measure models on labelled cases."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kneeml.apps.cli import ANY_MODEL, here
+from kneeml.apps.cli.table_options import Columns, Encoding, Sheet, selection
+
+app = typer.Typer()
+
+
+@app.command()
+def evaluate(
+    model: Annotated[str, typer.Argument(help=ANY_MODEL)],
+    path: Annotated[Path, typer.Argument(help="Labelled cases: a folder, a zip file or a table.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="A folder for the report.")] = Path(
+        "evaluation"
+    ),
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    column: Columns = None,
+) -> None:
+    """Report on a labelled set from elsewhere, with no retraining."""
+    from kneeml.reporting.evaluate import evaluate
+    from kneeml.tracking.lookup import find_package
+
+    select = selection(column, sheet=sheet, encoding=encoding)
+    print(*evaluate(here(), model, find_package(here(), model), path, output, select), sep="\n")
+
+
+@app.command()
+def compare(
+    a: Annotated[str, typer.Argument(help=ANY_MODEL)],
+    b: Annotated[str, typer.Argument(help="Another, with the same classes.")],
+    path: Annotated[
+        Path | None, typer.Argument(help="Labelled cases. By default, the validation split.")
+    ] = None,
+    output: Annotated[Path, typer.Option("--output", "-o", help="A folder for the tables.")] = Path(
+        "comparison"
+    ),
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    column: Columns = None,
+) -> None:
+    """Give two models' paired differences, and the cases on which they disagree."""
+    from kneeml.reporting.compare import compare
+
+    select = selection(column, sheet=sheet, encoding=encoding)
+    print(*compare(here(), [a, b], path, output, select), sep="\n")

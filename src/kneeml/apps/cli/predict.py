@@ -1,0 +1,58 @@
+"""The commands that answer for new images."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kneeml.apps.cli import ANY_MODEL, here
+from kneeml.errors import KneemlError
+
+app = typer.Typer()
+
+
+@app.command()
+def predict(
+    model: Annotated[str, typer.Argument(help=ANY_MODEL)],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write the CSV here, not to the screen.")
+    ] = None,
+    side: Annotated[
+        str | None, typer.Option(help="L or R: the side of single knees, and which to take of two.")
+    ] = None,
+    page: Annotated[
+        Path | None, typer.Option(help="Also write a page of pictures here, such as grades.html.")
+    ] = None,
+) -> None:
+    """Score files as the server would, a row per knee or exam."""
+    from kneeml.apps.predict import predict_files
+    from kneeml.prediction.scoring import require_no_error
+    from kneeml.tracking.lookup import find_package
+
+    answers = predict_files(model, find_package(here(), model), paths, side, output, page)
+    require_no_error(answers)
+    refused = answers["reason"][answers["status"] != "ok"]
+    if len(refused) == len(answers):
+        raise KneemlError(f"Every input was refused, most often because {refused.mode()[0]}.")
+    print(f"{len(answers) - len(refused)} scored, {len(refused)} refused.", file=sys.stderr)
+
+
+@app.command()
+def explain(
+    model: Annotated[str, typer.Argument(help=ANY_MODEL)],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")],
+    beside: Annotated[
+        list[str] | None, typer.Option(help="Another model; repeat for more.")
+    ] = None,
+    output: Annotated[Path, typer.Option("--output", "-o", help="A folder for the page.")] = Path(
+        "explanations"
+    ),
+) -> None:
+    """Draw Grad-CAM over each knee and its film, or over an exam's slices."""
+    from kneeml.reporting import explain
+    from kneeml.tracking.lookup import find_package
+
+    packages = [(name, find_package(here(), name)) for name in [model, *(beside or [])]]
+    print(f"See {explain.explain(packages, paths, output)}")
