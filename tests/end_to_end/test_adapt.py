@@ -69,6 +69,9 @@ def test_an_operating_point_is_a_new_version_with_the_same_probabilities(adapted
     assert list(new["probability"]) == pytest.approx(list(old["probability"]))
     positives = new[new["source"].str.contains("/2/")]
     assert (positives["prediction"] == "KL-2").mean() == 0.9
+    for seen in ("labelled", "later"):
+        with pytest.raises(kneeml.KneemlError, match="overlap"):
+            kneeml.load_model("models:/knee-oa-site/2", here).evaluate(site / seen, site / "out")
 
 
 def test_too_few_labels_are_refused(adapted, site):

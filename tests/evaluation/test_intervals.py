@@ -127,7 +127,7 @@ def test_figures_of_probabilities_are_covered(count):
         return found | probabilities.calibration_line(happened, said, knife)
 
     for stretch in (1.0, 1.5):
-        true = measure(MANY, Jackknife(np.arange(MANY) % 10), stretch)
+        true = measure(MANY, Jackknife(np.arange(MANY) % 20), stretch)
         for _ in range(500):
             for key, found in measure(count, knife, stretch).items():
                 hits[key].append(holds(found, true[key].value))
@@ -166,3 +166,10 @@ def test_separated_classes_have_no_slope():
     said = np.where(happened, 0.9, 0.1) + np.linspace(0, 0.05, 40)
     found = probabilities.calibration_line(happened, said, Jackknife(range(40)))
     assert list(found) == ["calibration_intercept"]
+
+
+def test_three_people_show_no_difference_and_one_no_slope():
+    knife = Jackknife(range(3))
+    assert holds(knife.share(np.ones(3)).minus(knife.share(np.zeros(3))), 0)
+    happened, said = too_sure(np.random.default_rng(0), 100, 1)
+    assert not probabilities.calibration_line(happened, said, Jackknife(np.zeros(100)))

@@ -17,6 +17,10 @@ def test_a_report_claims_a_split_by_person_only_with_ids(person, claimed):
     assert ("split by person" in text, "people)" in text) == (claimed, claimed)
 
 
+def test_an_id_is_missed_under_its_data_sets_name_too():
+    assert part(person=["a/unknown-0a1b2c"], person_id="unknown-0a1b2c").people is None
+
+
 def test_refusals_are_counted_by_class():
     own = part(truth=[0, 1, 1, 1], refusal=["", "", "no knee", "no knee"])
     assert own.by_class("ab") == {"a": 1, "b": 1}

@@ -49,6 +49,7 @@ def write_adapted(start: Path, local: Local, outcome: Outcome, folder: Path) -> 
         )
     else:
         logits = logits_behind(local.probabilities, old.settings.calibration)
+        save_trained_on(local.cases[:0], draft, start, local.cases)
         if trained := Trained.find(start):
             shutil.copy(trained.folder / WEIGHTS_FILE, folder)
 

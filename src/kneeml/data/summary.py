@@ -32,7 +32,9 @@ def describe(cases: pd.DataFrame) -> list[str]:
 
 def nameless(cases: pd.DataFrame) -> int:
     """How many cases name no person, and so were each given a made-up one by the index."""
-    return int(cases["person"].str.startswith(NAMELESS).sum())
+    return int(
+        cases["person_id" if "person_id" in cases else "person"].str.startswith(NAMELESS).sum()
+    )
 
 
 def wrong_values(cases: pd.DataFrame, allowed: Mapping[str, Sequence[str]]) -> list[str]:

@@ -69,6 +69,8 @@ class Statistic:
         """The paired difference from a figure of the same cases."""
         lead, widest = self.value - other.value, 1 - self.lowest
         variance, freedom = _variance(self.values - other.values)
+        if variance < 1e-12:  # Every person shows the same difference, which a few can by chance.
+            variance = lead**2 / self.worth
         # No disagreement among a few cases does not show that there is none.
         variance = max(variance, (LEAST_DISAGREEMENT / (self.worth + 2)) ** 2)
         reach = _quantile(confidence, min(freedom, max(self.people - 1, 1))) * variance**0.5

@@ -9,7 +9,7 @@ from kneeml.evaluation.intervals import Estimate, Floats, Jackknife
 
 Flags = NDArray[np.bool_]
 FEWEST_FOR_A_LINE = 15
-"""Cases of each outcome, below which no calibration slope or intercept is stated."""
+"""People with each outcome, below which no calibration slope or intercept is stated."""
 
 
 def brier_score(happened: Flags, said: Floats, knife: Jackknife) -> Estimate:
@@ -22,7 +22,7 @@ def brier_score(happened: Flags, said: Floats, knife: Jackknife) -> Estimate:
 def calibration_line(happened: Flags, said: Floats, knife: Jackknife) -> dict[str, Estimate]:
     """Cox's slope, and the intercept at a slope of 1. Ideally they are 1 and 0."""
     odds, ones = logit(said.clip(1e-6, 1 - 1e-6)), np.ones(len(said))
-    if min(happened.sum(), (~happened).sum()) < FEWEST_FOR_A_LINE:
+    if min(len(set(knife.person[side])) for side in (happened, ~happened)) < FEWEST_FOR_A_LINE:
         return {}
     found = {
         "calibration_slope": _coefficient(np.c_[odds, ones], 0 * odds, happened, knife.person),

@@ -1,7 +1,5 @@
 """`kneeml crossval`: a model's recipe, on folds of its training and validation people."""
 
-import json
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -63,11 +61,9 @@ def crossval(
 def _plan(
     workspace: Workspace, name: str, data: TrainingData, count: int
 ) -> tuple[list[Run], list[str]]:
-    cohort, notes, tuned = load_cohort(workspace, data.model), [], workspace.model(name).tuned
-    if tuned.exists() and (changes := json.loads(tuned.read_text())):
-        section = data.section.model_copy(update={"recipe": data.section.recipe.changed(changes)})
-        data = replace(data, section=section)
-        notes.append("The search chose this recipe on some of these people, which flatters it.")
+    cohort, notes = load_cohort(workspace, data.model), []
+    if data.section.search.trials:
+        notes.append("This is the recipe of params.yaml, without any change that the search made.")
     if data.start and (seen := was_trained_on(data.start.package, cohort)).any():
         cohort = cohort[~seen]
         notes.append(f"Left out, since {data.model.start_from} learnt from them: {seen.sum()}")

@@ -57,6 +57,7 @@ def _write_bundle(
 ) -> Bundle:
     data, (cases, found) = runs[0].data, pooled(runs)
     learnt = pd.concat([cases, *(run.data.train for run in runs)]).drop_duplicates("row")
+    learnt = learnt if data.section.recipe.learns_every_label() else cases
     folder.mkdir()
     # The ensemble has learnt from every case, so the folds' held-out logits calibrate it.
     calibration = Calibrated.fit(found["logits"], cases["truth"].to_numpy()).calibration
@@ -90,6 +91,8 @@ def _describe_run(
         "hardware": "this machine",
         "ensemble_of": f"{len(runs)} folds of {model}",
     }
+    if data.start:
+        tags["start_from"] = data.start.model_id
     return RunRecord(
         name,
         flatten(data.section.recipe.model_dump()) | {"model.dataset": tags["data_path"]},

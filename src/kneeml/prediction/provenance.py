@@ -45,10 +45,12 @@ def save_trained_on(
     people, images = _read_trained_on(start) if start else ({}, set())
     for dataset, own in cases.groupby(_datasets(cases)):
         people[str(dataset)] = people.get(str(dataset), set()) | set(_people(own))
+    tuned_people, tuned_images = _read_validated_on(start) if start else (set(), set())
     hashes = {
         "people": {dataset: sorted(hashed) for dataset, hashed in people.items()},
         "images": sorted(images | set(cases["digest"])),
-        "validation_people": [] if val is None else sorted(set(_people(val))),
+        "validation_people": sorted(tuned_people.union([] if val is None else _people(val))),
+        "earlier_validation_images": sorted(tuned_images),
     }
     (folder / TRAINED_ON_FILE).write_text(json.dumps(hashes))
 
@@ -73,11 +75,10 @@ def images_trained_on(package: Path) -> int:
 
 def was_validated_on(package: Path, cases: pd.DataFrame) -> "pd.Series[bool]":
     """For each case, whether its image or its person chose the model's epoch or calibration."""
-    stored = json.loads((package / BUNDLE / TRAINED_ON_FILE).read_text())
-    images = {key.split()[0] for key in Reference.load(package).probabilities}
+    people, images = _read_validated_on(package)
     # Older packages list no such people, who are then known by an image of theirs.
     by_image = cases["person"].isin(cases.loc[cases["digest"].isin(images), "person"])
-    return by_image | _people(cases).isin(stored.get("validation_people", []))
+    return by_image | _people(cases).isin(people)
 
 
 def can_be_judged(package: Path, cases: pd.DataFrame) -> "pd.Series[bool]":
@@ -98,6 +99,13 @@ def _read_trained_on(package: Path) -> tuple[dict[str, set[str]], set[str]]:
     # Format 1 names no data sets.
     people = stored["people"] if isinstance(stored["people"], dict) else {"": stored["people"]}
     return {dataset: set(hashes) for dataset, hashes in people.items()}, set(stored["images"])
+
+
+def _read_validated_on(package: Path) -> tuple[set[str], set[str]]:
+    stored = json.loads((package / BUNDLE / TRAINED_ON_FILE).read_text())
+    images = {key.split()[0] for key in Reference.load(package).probabilities}
+    earlier = stored.get("earlier_validation_images", [])
+    return set(stored.get("validation_people", [])), images.union(earlier)
 
 
 def _datasets(cases: pd.DataFrame) -> "pd.Series[str]":

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
 
+from kneeml.data.cohort import knee_ids
 from kneeml.data.manifest import About
 from kneeml.params.mri import Mri
+from kneeml.params.schema import Model
 from kneeml.params.xray import Xray
 from kneeml.reporting.cases import Part
 from kneeml.runtime.settings import Settings
@@ -34,13 +36,17 @@ def data(abouts: Mapping[str, About], parts: Mapping[str, Part], left_out: int, 
         for name, part in parts.items()
     ]
     split = "The data were split by person, so nobody was in two splits."
+    if len(abouts) > 1:
+        split = "Each data set was split by person, and people were not matched between data sets."
     if not all(part.people for part in parts.values()):
         split = "Some cases name no person, so one person may be in several splits."
     refused = sum(len(part.cases) - len(part.used) for part in parts.values())
     drawn = " They are phantoms, which are drawn images." * any(a.phantom for a in abouts.values())
+    if any(knee_ids(part.used).duplicated().any() for part in parts.values()):
+        split += " Some knees were imaged more than once, and each image counts here."
     return (
-        f"The {unit} came from {sources}.{drawn} Of those listed, {left_out} were left out for the "
-        f"reasons in the flow diagram, and preprocessing refused {refused}. That left "
+        f"The {unit} came from {sources}.{drawn} The flow diagram gives the reasons for which "
+        f"{left_out} files and cases were left out, and preprocessing refused {refused}. That left "
         f"{', '.join(sizes)}. {split} Nothing was imputed."
     )
 
@@ -49,7 +55,8 @@ def preprocessing(section: Xray | Mri) -> str:
     if isinstance(section, Mri):
         own = section.preprocess
         return (
-            f"Each view was turned to the usual display orientation, cut to the central "
+            "Views whose files state their geometry were turned to the usual display orientation, "
+            "and NPY arrays were taken as they were. Each view was cut to the central "
             f"{own.field:.0%} of its field, resampled to {own.slices} slices of {own.size} x "
             f"{own.size} pixels, and stretched from its 1st to its 99th percentile."
         )
@@ -68,7 +75,10 @@ def network(section: Xray | Mri, record: RunRecord, parameters: int) -> str:
     return said
 
 
-def training(section: Xray | Mri, record: RunRecord, search: Mapping[str, Any]) -> str:
+def training(
+    section: Xray | Mri, model: Model, record: RunRecord, search: Mapping[str, Any], others: int
+) -> str:
+    """`others` counts the training cases whose label is in no class."""
     recipe, train = section.recipe, section.recipe.train
     ranks = int(record.params.get("scale.devices", 1)) * int(record.params.get("scale.nodes", 1))
     said = [
@@ -78,16 +88,26 @@ def training(section: Xray | Mri, record: RunRecord, search: Mapping[str, Any]) 
         f"peaked at {train.learning_rate:.3g}, on a {train.schedule} schedule after a warm-up of "
         f"{train.warmup:.0%}, and the weight decay was {train.weight_decay:g}."
     ]
-    if (train.layer_decay, train.head_boost) != (1, 1):
+    if train.head_boost != 1:
+        said.append(f"The classifier's rate was {train.head_boost:g} times that.")
+    if (
+        train.layer_decay != 1
+        and isinstance(section, Xray)
+        and section.recipe.network.kind == "vit"
+    ):
         said.append(
-            f"The classifier's rate was {train.head_boost:g} times that, and each lower layer's "
-            f"was {train.layer_decay:g} times that of the one above."
+            f"Down the network, the rate fell by a factor of {train.layer_decay:g} a layer."
         )
     if train.epoch_share != 1:
         said.append(f"An epoch drew {train.epoch_share:.0%} of the cases.")
-    said += ["Smaller classes were oversampled to the size of the largest."] * train.oversample
-    if recipe.learns_every_label():
-        said.append("It also learnt from the training people's knees of all other grades.")
+    if model.shares:
+        shares = " and ".join(f"{name} {share:g}" for name, share in model.shares.items())
+        balanced = ", with equal classes within each" * train.oversample
+        said.append(f"Cases were drawn with replacement, in the shares {shares}{balanced}.")
+    elif train.oversample:
+        said.append("Smaller classes were oversampled to the size of the largest.")
+    if others:
+        said.append(f"It also learnt from {others} more training knees, of the other grades.")
     if isinstance(section, Xray) and (spread := section.recipe.loss.spread):
         said.append(f"Each label was spread over its neighbours, with a deviation of {spread:g}.")
     amounts = recipe.augment.model_dump()

@@ -61,9 +61,13 @@ def own_test_splits(workspace: Workspace, package: Path, cases: pd.DataFrame) ->
     """For each data set that the model learnt from, how many of the cases are in its test split."""
     found = {}
     for files in workspace.datasets():
-        manifest = read_csv(files.manifest)
-        tested = cases["digest"].isin(manifest.loc[manifest["split"] == "test", "digest"])
-        # Ids are left out, since two data sets can share them by chance.
-        if tested.any() and was_trained_on(package, manifest.assign(person="")).any():
-            found[files.folder.name] = int(tested.sum())
+        manifest, count = used(read_csv(files.manifest)), 0
+        # A site that was left out is an outside test, though its rows have splits.
+        for _, site in manifest.groupby(manifest.get("extra_site", manifest["reason"])):
+            tested = cases["digest"].isin(site.loc[site["split"] == "test", "digest"])
+            # Ids are left out, since two data sets can share them by chance.
+            if tested.any() and was_trained_on(package, site.assign(person="")).any():
+                count += int(tested.sum())
+        if count:
+            found[files.folder.name] = count
     return found

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from kneeml.data.cohort import load_arrays, part, published_for
+from kneeml.data.cohort import learnable, load_arrays, part, published_for
 from kneeml.data.manifest import About, write_csv
 from kneeml.data.summary import left_out
 from kneeml.data.tasks import task_named
@@ -49,13 +49,16 @@ def write_report(
     parts["Testing"] = results.part()
     if outside:
         parts["The outside test"] = outside.part()
-    section, excluded = record.checked_section(model.task), left_out(cohort)
+    section, train = record.checked_section(model.task), learnable(cohort, "train")
+    others = train.index[train["in_no_class"] & section.recipe.learns_every_label()]
+    why = "in no class, so learnt from but never scored"
+    excluded = left_out(cohort.assign(reason=cohort["reason"].mask(cohort.index.isin(others), why)))
     published, published_note = published_for(workspace, model)
     paragraphs = {
         "Data": methods.data(abouts, parts, sum(excluded.values()), unit),
         "Preprocessing": methods.preprocessing(section),
         "Network": methods.network(section, record, sum(p.numel() for p in objective.parameters())),
-        "Training": methods.training(section, record, search),
+        "Training": methods.training(section, model, record, search, len(others)),
         "Answers": methods.answers(settings),
         "Statistics": methods.statistics(),
         "Software": methods.software(record),

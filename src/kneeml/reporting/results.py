@@ -29,7 +29,7 @@ class Results:
         self.scored = scored = answers["status"] == "ok"
         self.refusals = answers.loc[~scored, "reason"].value_counts().to_dict()
         self.truth = cases.loc[scored, "truth"].to_numpy()
-        if len(set(self.truth)) < cases["truth"].nunique():
+        if len(set(self.truth)) < 2:
             causes = "; ".join(map(str, self.refusals))
             raise KneemlError(f"No figures: the model refused every case of a class ({causes}).")
         self.people = cases.loc[scored, "person"].to_numpy()
@@ -40,12 +40,14 @@ class Results:
         self.model_id = str(answers["model_id"].iloc[0])
         self.phantom = bool(answers["phantom"].iloc[0])
         self.estimates = measure(self.truth, self.scores, self.called, self.people)
-        if "expected_grade" in answers:
+        self.gives_grades = classes == [f"KL-{grade}" for grade in range(5)]
+        self.gives_grades |= "expected_grade" in answers
+        if self.gives_grades:
             self.estimates |= grade_contrasts(self.truth, self.scores, self.people)
 
     @cached_property
     def question(self) -> Question:
-        cut = FIRST_DEFINITE_GRADE if "expected_grade" in self.answers else 1
+        cut = FIRST_DEFINITE_GRADE if self.gives_grades else 1
         positive = self.classes[cut] + (" or worse" if self.classes[cut + 1 :] else "")
         said = every_class(self.scores)[:, cut:].sum(axis=1)
         return Question(positive, self.truth >= cut, self.called >= cut, said, self.people)
@@ -69,6 +71,10 @@ class Results:
         found = "; ".join(f"{TITLES[key]} {self.estimates[key]}" for key in keys)
         refused = len(self.cases) - len(self.truth)
         return f"{origin:.60}, {self.counted(unit)} and {refused} refused: {found}"
+
+    def lost_classes(self) -> list[str]:
+        """Those of which the model refused every case."""
+        return [self.classes[n] for n in sorted(set(self.cases["truth"]) - set(self.truth))]
 
     def part(self) -> Part:
         return Part(self.cases, self.answers["reason"].where(~self.scored, ""))

@@ -16,6 +16,8 @@ from kneeml.tracking.wording import architecture, blind_spot, purpose
 from kneeml.training.record import RunRecord
 
 MAX_DESCRIPTION = 5000
+KEEP_CALIBRATION = ("nothing", "sensitivity", "specificity")
+"""The ways of adapting that change no probability."""
 
 
 def model_card(store: Store, version: ModelVersion) -> str:
@@ -34,6 +36,7 @@ def model_card(store: Store, version: ModelVersion) -> str:
         architecture=record.section and architecture(record.checked_section(settings.task)),
         images=images_trained_on(package),
         is_cross_validated=is_cross_validated(version.tags | record.tags),
+        keeps_calibration=record.params.get("adapt.way", "").startswith(KEEP_CALIBRATION),
         validation_auc=validation_auc(version.tags),
         outside=[text for key, text in sorted(version.tags.items()) if key.startswith("outside.")],
         titles=TITLES,

@@ -76,7 +76,8 @@ def _champion(store: Store, version: ModelVersion) -> list[str]:
         held_out = "Cross-validation" if is_cross_validated(tags) else "Test split"
         lines.append(f"  {held_out}, {tags['test.cases']}, with 95% intervals:")
         lines += [f"    {key:<18}{tags[f'test.{key}']}" for key in TITLES if f"test.{key}" in tags]
-        lines.append(f"  Report: {_report(store, version)}")
+        if "ensemble_of" not in tags:
+            lines.append(f"  Report: {_report(store, version)}")
     return [
         *lines,
         f"  Card:   kneeml models {name}",

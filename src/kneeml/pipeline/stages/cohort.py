@@ -26,6 +26,11 @@ def cohort(workspace: Workspace, name: str) -> None:
             f"pipeline trains it, run `dvc repro report@{model.start_from}` first."
         )
     cases = load_cohort(workspace, model)
+    if model.leave_out and part(cases, OUTSIDE)["truth"].nunique() < 2:
+        raise KneemlError(
+            f"params.yaml: {model.leave_out} has one class alone, and so is no test. Give "
+            "leave_out another site."
+        )
     hashes = hash_training_data(cases, load_arrays(workspace, model), model)
     described = {**hashes, "phantom": is_phantom(workspace, model), "start_from": start}
     write_whole(files.training_data, json.dumps(described, indent=2))

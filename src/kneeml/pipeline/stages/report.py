@@ -39,7 +39,8 @@ def report(workspace: Workspace, name: str) -> None:
     store = open_store(workspace)
     versions = store.search_model_versions(f"name = '{name}'")
     # Versions from before this count was kept are known by their test figures.
-    scored = [version.tags["model_id"] for version in versions if "test.cases" in version.tags]
+    same = f" of {' and '.join(model.sources)},"
+    scored = [v.tags["model_id"] for v in versions if same in v.tags.get("test.cases", "")]
     reads = note_test_reads(workspace, model.sources, [*scored, results.model_id])
     with replacing(files.report) as draft:
         draft.mkdir()
