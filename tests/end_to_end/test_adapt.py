@@ -8,8 +8,9 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import kneeml
-from tests.end_to_end.shell import run, started, store, until
+from tests.end_to_end.shell import started, store, until
 from tests.helpers import crop, save
+from tests.stages import command
 
 pytestmark = pytest.mark.slow
 
@@ -30,11 +31,11 @@ def adapted(lab, site, tmp_path_factory):
     here = shutil.copytree(lab, tmp_path_factory.mktemp("adapt") / "lab", symlinks=True)
     for folder in ("data", "artifacts/datasets"):
         shutil.rmtree(here / folder)
-    command = ["kneeml", "adapt", "knee-oa", site / "labelled"]
-    with started(here, *command) as process:
+    words = ["adapt", "knee-oa", site / "labelled"]
+    with started(here, "kneeml", *words) as process:
         first = until(lambda: next(here.glob("store/**/fold-0.*"), None), process, pause=0.05)
     written = first.stat().st_mtime_ns
-    said = run(here, *command)
+    said = command(here, *words)
     assert first.stat().st_mtime_ns == written
     return here, said
 
@@ -64,7 +65,7 @@ def test_the_page_states_what_the_held_out_answers_show(adapted):
 
 def test_an_operating_point_is_a_new_version_with_the_same_probabilities(adapted, site):
     here, later = adapted[0], site / "later"
-    run(here, "kneeml", "adapt", "knee-oa-site", later, "--sensitivity", "0.9")
+    command(here, "adapt", "knee-oa-site", later, "--sensitivity", "0.9")
     old, new = (kneeml.load_model(f"models:/knee-oa-site/{n}", here).predict(later) for n in (1, 2))
     assert list(new["probability"]) == pytest.approx(list(old["probability"]))
     positives = new[new["source"].str.contains("/2/")]
@@ -75,5 +76,5 @@ def test_an_operating_point_is_a_new_version_with_the_same_probabilities(adapted
 
 
 def test_too_few_labels_are_refused(adapted, site):
-    said = run(adapted[0], "kneeml", "adapt", "knee-oa", site / "later/0", succeeds=False)
+    said = command(adapted[0], "adapt", "knee-oa", site / "later/0", succeeds=False)
     assert "later/0" in said

@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 import kneeml
 from tests.end_to_end.shell import run
 from tests.helpers import set_params
+from tests.stages import command
 
 pytestmark = pytest.mark.slow
 
@@ -17,8 +18,8 @@ pytestmark = pytest.mark.slow
 def here(lab, tmp_path_factory):
     here = shutil.copytree(lab, tmp_path_factory.mktemp("folds") / "lab", symlinks=True)
     set_params({"xray.recipe.train.epochs": 4}, here / "params.yaml")
-    run(here, "kneeml", "crossval", "knee-oa", "--folds", "2")
-    said = run(here, "kneeml", "crossval", "knee-oa", "--folds", "2", "--register", "both")
+    command(here, "crossval", "knee-oa", "--folds", "2")
+    said = command(here, "crossval", "knee-oa", "--folds", "2", "--register", "both")
     assert said.count("is done") == 2
     assert "both version 1" in said
     return here
@@ -40,8 +41,8 @@ def test_each_person_outside_the_test_split_is_scored_in_one_fold(here):
 
 def test_the_ensemble_is_compared_on_cases_that_neither_has_seen(here):
     models = ("knee-oa", "models:/both/1")
-    assert "Give a PATH" in run(here, "kneeml", "compare", *models, succeeds=False)
-    said = run(here, "kneeml", "compare", *models, "data/drawn")
+    assert "Give a PATH" in command(here, "compare", *models, succeeds=False)
+    said = command(here, "compare", *models, "data/drawn")
     assert "was in training" in said
     knees = sorted(here.glob("data/drawn/*/test/[02]/*.png"))
     a, b = (kneeml.load_model(model, here).predict(knees) for model in models)
@@ -52,7 +53,7 @@ def test_the_ensemble_is_compared_on_cases_that_neither_has_seen(here):
     apart = pd.read_csv(here / "comparison/disagreements.csv")
     assert len(apart) == (a["prediction"] != b["prediction"]).sum()
     assert len(list(here.glob("store/test_reads/drawn/*"))) == 2
-    assert "An ensemble of 2 folds of knee-oa" in run(here, "kneeml", "models", models[1])
+    assert "An ensemble of 2 folds of knee-oa" in command(here, "models", models[1])
 
 
 def test_a_models_own_test_split_is_no_outside_test(here):

@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 from kneeml.workspace import Workspace
 from tests.end_to_end.shell import run, stages_run, store
 from tests.helpers import set_params
-from tests.stages import run_stages
+from tests.stages import command, run_stages
 
 
 def test_the_report_states_what_the_predictions_show(lab):
@@ -35,7 +35,7 @@ def test_the_report_states_what_the_predictions_show(lab):
 
 def test_validation_figures_come_first(lab):
     area = json.loads((lab / "artifacts/models/knee-oa/choose_on.json").read_text())["val_auc"]
-    listed = run(lab, "kneeml", "models")
+    listed = command(lab, "models")
     assert "champion is version 1" in listed
     assert listed.index(f"to choose on: {area:.3f}") < listed.index("Test split")
 
@@ -49,7 +49,7 @@ def test_the_run_holds_its_lineage(lab):
     curve = client.get_metric_history(version.run_id, "val_auc")
     assert len(curve) == int(data.params["train.epochs"])
     assert version.tags["gate.floor"].startswith("passed")
-    card = run(lab, "kneeml", "models", "knee-oa")
+    card = command(lab, "models", "knee-oa")
     assert card.strip() == version.description.strip()
     assert all(fact in card for fact in (version.run_id, data.tags["data_hash"], "AUC: "))
     kept = client.list_artifacts(version.run_id, version.tags["model_id"])
@@ -81,27 +81,27 @@ def test_a_second_run_does_nothing_new_even_in_another_place(scratch_lab):
     assert stages_run(run(scratch_lab, "dvc", "repro")) == {"check", "promote"}
     knee = next(scratch_lab.glob("data/drawn/*/test/0/*.png"))
     for model in ("knee-oa", "models:/knee-oa/1"):
-        assert "1 scored" in run(scratch_lab, "kneeml", "predict", model, knee)
-    assert "no previous" in run(
-        scratch_lab, "kneeml", "predict", "knee-oa@previous", knee, succeeds=False
+        assert "1 scored" in command(scratch_lab, "predict", model, knee)
+    assert "no previous" in command(
+        scratch_lab, "predict", "knee-oa@previous", knee, succeeds=False
     )
     assert len(store(scratch_lab).search_model_versions()) == 1
 
 
 @pytest.mark.slow
-def test_shuffled_labels_retrain_without_preprocessing_and_pass_only_by_force(scratch_lab):
+def test_shuffled_labels_retrain_without_preprocessing_and_pass_only_by_force(scratch_lab, capsys):
     knees = sorted(scratch_lab.glob("data/drawn/*/train/*/*.png"))
     for knee, other in zip(knees, random.Random(0).sample(knees, len(knees)), strict=True):
         knee.rename(other.with_name(knee.name))
     changes = {"xray.recipe.train.epochs": 6, "xray.search.trials": 0}
     set_params(changes, scratch_lab / "params.yaml")
-    output = run(scratch_lab, "dvc", "repro")
-    assert "train" in stages_run(output)
-    assert "preprocess" not in stages_run(output)
-    assert "version 2 is not promoted" in output
+    assert "preprocess" not in stages_run(run(scratch_lab, "dvc", "repro", "cohort"))
+    assert "training_data.json" in run(scratch_lab, "dvc", "status", "train@knee-oa")
+    run_stages(Workspace(scratch_lab), "knee-oa", "search", "train", "package", "promote")
+    assert "version 2 is not promoted" in capsys.readouterr().out
 
     def kneeml(*words, **options):
-        return run(scratch_lab, "kneeml", *words, **options)
+        return command(scratch_lab, *words, **options)
 
     assert "needs a reason" in kneeml("promote", "knee-oa", "2", "--force", succeeds=False)
     kneeml("promote", "knee-oa", "2", "--force", "--reason", "for the workshop")

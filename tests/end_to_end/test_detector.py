@@ -16,7 +16,7 @@ from kneeml.workspace import Workspace
 from tests.end_to_end.shell import as_text, run, served
 from tests.films import film
 from tests.helpers import encode, save, set_params
-from tests.stages import run_stages
+from tests.stages import command, run_stages
 
 pytestmark = pytest.mark.slow
 
@@ -29,7 +29,7 @@ def test_a_users_boxes_train_a_detector_offline(tmp_path):
         rows += [",".join([f"{number}.png", *map(str, frame)]) for frame in frames.values()]
     save(tmp_path / "boxes/boxes.csv", "\n".join(rows))
     run(tmp_path, "kneeml", "init", lab := tmp_path / "lab")
-    assert "20 knees on 10 films" in run(lab, "kneeml", "data", "add", "../boxes")
+    assert "20 knees on 10 films" in command(lab, "data", "add", "../boxes")
     set_params({"xray.detector.epochs": 2, "xray.detector.size": 96}, lab / "params.yaml")
     output = run(lab, "dvc", "repro")
     assert "the shipped one missed 0" in output

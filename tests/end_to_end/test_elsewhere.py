@@ -13,14 +13,15 @@ from sklearn.metrics import roc_auc_score
 import kneeml
 from kneeml.pipeline.inbox import score_new
 from kneeml.workspace import Workspace
-from tests.end_to_end.shell import as_text, run, served, store
+from tests.end_to_end.shell import as_text, served, store
 from tests.films import film
 from tests.helpers import crop, encode, save, set_params
+from tests.stages import command
 
 
 def test_a_renamed_workspace_serves_and_an_export_needs_no_torch(scratch_lab, tmp_path):
     row = {"image": as_text(encode(crop()))}
-    run(scratch_lab, "kneeml", "export", "knee-oa", tmp_path / "export")
+    command(scratch_lab, "export", "knee-oa", tmp_path / "export")
     assert (
         store(scratch_lab).get_model_version("knee-oa", 1).source.startswith(scratch_lab.as_uri())
     )
@@ -58,7 +59,7 @@ def test_an_outside_set_is_reported_without_what_the_model_has_seen(scratch_lab,
     add("severe.png", crop(601, 4), 4, "s")
     add("pair.png", film()[0], 2, "p")
     table = save(tmp_path / "set/labels.csv", "\n".join(rows))
-    output = run(lab, "kneeml", "evaluate", "knee-oa", table, "-o", folder := tmp_path / "out")
+    output = command(lab, "evaluate", "knee-oa", table, "-o", folder := tmp_path / "out")
     assert "41 knees scored and 1 refused" in output
     assert "4 cases overlap" in output
 

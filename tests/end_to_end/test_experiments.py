@@ -11,7 +11,7 @@ from kneeml.data.readers.source import PHANTOM_MARK
 from kneeml.workspace import Workspace
 from tests.end_to_end.shell import run, stages_run, store
 from tests.helpers import save, set_params
-from tests.stages import run_stages
+from tests.stages import MODEL_STAGES, command, prepare_data, run_stages
 
 pytestmark = pytest.mark.slow
 AUTHOR = {f"GIT_{who}_{what}": "a" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
@@ -44,13 +44,15 @@ def test_experiments_run_in_a_copy_or_a_queue_and_move_no_alias(scratch_lab):
 def test_a_model_has_its_own_data_sets_recipe_and_start(scratch_lab, tmp_path):
     write_phantoms(tmp_path / "second", seed=1, count=40)
     save(tmp_path / "second" / PHANTOM_MARK, "")
-    run(scratch_lab, "kneeml", "data", "add", tmp_path / "second", "--grades", "0-1,2-4")
+    command(scratch_lab, "data", "add", tmp_path / "second", "--grades", "0-1,2-4")
     own = {"datasets": ["drawn", "second"], "start_from": "knee-oa"}
     own["recipe"] = {"train": {"epochs": 1, "learning_rate": 1e-6}}
     model = {"task": "xray", "label": "grade", "classes": {"mild": [0, 1], "worse": [2, 3, 4]}}
     changes = {"models.knee-oa-01-234": model | own, "xray.search.trials": 0}
     set_params(changes, scratch_lab / "params.yaml")
-    run(scratch_lab, "dvc", "repro", "report@knee-oa-01-234")
+    prepare_data(Workspace(scratch_lab), "second")
+    run(scratch_lab, "dvc", "repro", "--single-item", "cohort@knee-oa-01-234")
+    run_stages(Workspace(scratch_lab), "knee-oa-01-234", *MODEL_STAGES[1:])
 
     old, new = (scratch_lab / "artifacts/models" / name for name in ("knee-oa", "knee-oa-01-234"))
     record = json.loads((new / "run.json").read_text())

@@ -15,9 +15,11 @@ import torch
 from kneeml.data.manifest import read_csv, used
 from kneeml.data.phantoms.oai import write_download
 from kneeml.data.readers.source import PHANTOM_MARK
+from kneeml.workspace import Workspace
 from tests.end_to_end.shell import as_text, run, served, stages_run
 from tests.films import as_dicom, film
 from tests.helpers import crop, encode, save, set_params
+from tests.stages import run_stages
 
 pytestmark = pytest.mark.slow
 PATIENT = {"PatientName": "Secret^Name", "PatientBirthDate": "19310704"}
@@ -115,9 +117,9 @@ def test_corrections_rerun_only_what_depends_on_them_and_reach_the_report(drawn)
     with (lab / "corrections/oai.csv").open("a") as file:
         print(moved.source[8:], moved.side, *box, sep=",", file=file)
         print(dropped.source[8:], dropped.side, ",,,,yes", sep=",", file=file)
-    changes = {"xray.recipe.train.epochs": 1, "xray.recipe.network.weights": None}
-    set_params(changes | {"xray.search.trials": 0}, lab / "params.yaml")
-    assert not stages_run(run(lab, "dvc", "repro")) & {"index", "validate"}
+    rerun = stages_run(run(lab, "dvc", "repro", "cohort"))
+    assert rerun == {"check", "preprocess", "cohort"}
+    run_stages(Workspace(lab), "knee-oa", "report")
     after = read_csv(path).set_index(["source", "side"])
     assert list(after.loc[(moved.source, moved.side), ["x1", "y1", "x2", "y2"]]) == box
     assert (dropped.source, dropped.side) not in after.index

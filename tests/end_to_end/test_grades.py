@@ -10,25 +10,29 @@ from sklearn.metrics import cohen_kappa_score
 
 from kneeml.data.phantoms.crops import write_phantoms
 from kneeml.data.readers.source import PHANTOM_MARK
+from kneeml.workspace import Workspace
 from tests.end_to_end.shell import run
 from tests.films import film
 from tests.helpers import save, set_params
+from tests.stages import MODEL_STAGES, command, prepare_data, run_stages
 
 pytestmark = pytest.mark.slow
 
 
-def test_five_grades_get_a_probability_each_and_are_explained(tmp_path):
+def test_five_grades_get_a_probability_each_and_are_explained(tmp_path, capsys):
     write_phantoms(tmp_path / "drawn", seed=0, count=250)
     save(tmp_path / "drawn" / PHANTOM_MARK, "")
     for split in ("val", "test"):
         shutil.rmtree(tmp_path / f"drawn/kneeKL224/{split}/1")
     run(tmp_path, "kneeml", "init", lab := tmp_path / "lab")
-    run(lab, "kneeml", "data", "add", "../drawn", "--grades", "all")
+    command(lab, "data", "add", "../drawn", "--grades", "all")
     changes = {"xray.search.trials": 0, "xray.test_views": 3, "gate.min_auc": 0.6}
     # The tiny network is poorly calibrated without a grade, and the gate is not on trial here.
     changes |= {"gate.min_subgroup_auc": 0.6, "gate.max_calibration_error": 0.4}
     set_params(changes, lab / "params.yaml")
-    said = run(lab, "dvc", "repro")
+    prepare_data(Workspace(lab), "drawn")
+    run_stages(Workspace(lab), "knee-oa-grades", *MODEL_STAGES)
+    said = capsys.readouterr().out
     assert "The val split has no case of grade 1." in said
     assert "knee-oa-grades version 1 is champion" in said
 
@@ -44,7 +48,7 @@ def test_five_grades_get_a_probability_each_and_are_explained(tmp_path):
 
     save(tmp_path / "new/a.png", film()[0])
     save(tmp_path / "new/b.png", b"hello")
-    run(lab, "kneeml", "explain", "knee-oa-grades", "../new", "--beside", folder / "package")
+    command(lab, "explain", "knee-oa-grades", "../new", "--beside", folder / "package")
     assert {path.name for path in lab.glob("explanations/[!.]*")} == {
         "1.html",
         "1L.png",

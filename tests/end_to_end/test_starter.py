@@ -11,6 +11,7 @@ from kneeml.prediction.packages import CARD_FILE, STARTER
 from tests.end_to_end.shell import INSTALLED, as_text, run, served
 from tests.films import film
 from tests.helpers import crop, encode, save
+from tests.stages import command
 
 
 @pytest.fixture(scope="module")
@@ -21,8 +22,8 @@ def starter(tmp_path_factory):
 def test_one_command_writes_a_table_and_a_page(tmp_path):
     save(tmp_path / "films/<b>.png", film()[0])
     save(tmp_path / "films/broken.png", b"hello")
-    command = "kneeml predict starter films/ -o grades.csv --page grades.html"
-    run(tmp_path, *command.split(), **INSTALLED)
+    words = "kneeml predict starter films/ -o grades.csv --page grades.html"
+    run(tmp_path, *words.split(), **INSTALLED)
     rows = pd.read_csv(tmp_path / "grades.csv")
     assert list(rows["status"]) == ["ok", "ok", "refused"]
     each = rows.filter(like="probability_")[:2].to_numpy()
@@ -67,7 +68,7 @@ def test_it_adapts_with_no_workspace_and_no_training_data(real_data, tmp_path):
     for path in sorted(real_data.glob("other-hospital/*/*"))[::4]:
         save(tmp_path / "ours" / path.parent.name / path.name, path.read_bytes())
     run(tmp_path, "kneeml", "init", "lab")
-    said = run(tmp_path / "lab", "kneeml", "adapt", "starter", "../ours", "--quick")
+    said = command(tmp_path / "lab", "adapt", "starter", "../ours", "--quick")
     assert "knee-oa-site version 1" in said
     figures = json.loads((tmp_path / "lab/adaptations/knee-oa-site/metrics.json").read_text())
     assert figures["kappa"] > 0.5

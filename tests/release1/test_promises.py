@@ -18,6 +18,7 @@ from kneeml.training.studies import counted, open_study
 from kneeml.workspace import Workspace
 from tests.end_to_end.shell import as_text, run, served, stages_run, store
 from tests.helpers import save, snapshot
+from tests.stages import command
 
 pytestmark = pytest.mark.slow
 MODELS = ("knee-oa", "knee-acl")
@@ -50,7 +51,7 @@ def test_the_program_gives_the_same_results(stored):
 
 def test_the_registry_the_study_and_the_scored_batch_open_whole(stored):
     lab = stored / "lab"
-    shown = run(lab, "kneeml", "models")
+    shown = command(lab, "models")
     assert shown.count("champion is version 1") == shown.count(" UTC  ") == 2
     (journal,) = lab.glob("store/optuna/*.log")
     trials = counted(open_study(journal.stem, journal))
@@ -72,16 +73,16 @@ def test_the_champion_and_the_export_serve(stored, folder, model):
 def test_commands_write_over_what_release_1_wrote(stored):
     lab = stored / "lab"
     before = (lab / "answers.csv").read_text()
-    run(lab, "kneeml", "predict", "knee-oa", "inbox", "-o", "answers.csv")
+    command(lab, "predict", "knee-oa", "inbox", "-o", "answers.csv")
     assert (lab / "answers.csv").read_text() == (lab / "answers.csv.bak").read_text() == before
-    run(lab, "kneeml", "explain", "knee-oa", sorted(lab.glob("inbox/*"))[0])
+    command(lab, "explain", "knee-oa", sorted(lab.glob("inbox/*"))[0])
 
 
 def test_the_old_pipeline_names_the_upgrade_and_loses_nothing(stored):
     lab = stored / "lab"
     before = snapshot(lab / "artifacts")
-    for command in (["dvc", "repro"], [sys.executable, "-m", "flows.preprocess", "knees"]):
-        assert "Run `kneeml upgrade`" in run(lab, *command, succeeds=False)
+    for words in (["dvc", "repro"], [sys.executable, "-m", "flows.preprocess", "knees"]):
+        assert "Run `kneeml upgrade`" in run(lab, *words, succeeds=False)
     assert snapshot(lab / "artifacts") == before
 
 
@@ -98,7 +99,7 @@ def test_the_upgrade_keeps_edits_splits_and_trainings(stored):
     # Today's rule would draw a test split from these people's `train`.
     assert read_csv(lab / "artifacts/datasets/knees/manifest.csv").equals(manifest)
     before = snapshot(lab / "flows"), (lab / "dvc.lock").read_text()
-    assert run(lab, "kneeml", "upgrade").strip() == "This workspace is up to date."
+    assert command(lab, "upgrade").strip() == "This workspace is up to date."
     assert (snapshot(lab / "flows"), (lab / "dvc.lock").read_text()) == before
     check_the_program(stored)
 

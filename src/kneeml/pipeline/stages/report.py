@@ -24,9 +24,9 @@ def report(workspace: Workspace, name: str) -> None:
     model = params.models[name]
     cohort = load_cohort(workspace, model)
     if model.start_from:
-        for split in ("test", OUTSIDE):
-            seen = was_trained_on(files.package, part(cohort, split))
-            cohort.loc[seen.index[seen], "reason"] = f"{model.start_from} was trained on it"
+        is_scored = (cohort["reason"] == "") & cohort["split"].isin(["test", OUTSIDE])
+        seen = is_scored & was_trained_on(files.package, cohort)
+        cohort.loc[seen, "reason"] = f"{model.start_from} was trained on it"
     predictor = load_predictor(files.package)
 
     def results_on(split: str) -> Results:
