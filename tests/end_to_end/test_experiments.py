@@ -22,7 +22,8 @@ def test_experiments_run_in_a_copy_or_a_queue_and_move_no_alias(scratch_lab):
         return run(scratch_lab, "dvc", *words, **AUTHOR)
 
     # Without a git identity, `kneeml init` leaves its first commit to the user.
-    run(scratch_lab, "git", "commit", "--allow-empty", "-m", "Start", **AUTHOR)
+    run(scratch_lab, "git", "add", "dvc.lock")
+    run(scratch_lab, "git", "commit", "-m", "Start", **AUTHOR)
     # Three views of the same weights: no training, and a model that can pass the gate.
     set_params({"gate.margin": 0.5}, scratch_lab / "params.yaml")
     said = dvc("exp", "run", "--temp", "-n", "three", "-S", "xray.test_views=3", "promote")
