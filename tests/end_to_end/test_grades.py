@@ -19,7 +19,7 @@ from tests.stages import MODEL_STAGES, command, prepare_data, run_stages
 pytestmark = pytest.mark.slow
 
 
-def test_five_grades_get_a_probability_each_and_are_explained(tmp_path, capsys):
+def test_five_grades_get_a_probability_each_and_are_explained(tmp_path, capsys, caplog):
     write_phantoms(tmp_path / "drawn", seed=0, count=250)
     save(tmp_path / "drawn" / PHANTOM_MARK, "")
     for split in ("val", "test"):
@@ -33,7 +33,7 @@ def test_five_grades_get_a_probability_each_and_are_explained(tmp_path, capsys):
     prepare_data(Workspace(lab), "drawn")
     run_stages(Workspace(lab), "knee-oa-grades", *MODEL_STAGES)
     said = capsys.readouterr().out
-    assert "The val split has no case of grade 1." in said
+    assert "The val split has no case of grade 1." in caplog.text
     assert "knee-oa-grades version 1 is champion" in said
 
     folder = lab / "artifacts/models/knee-oa-grades"

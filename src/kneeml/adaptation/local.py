@@ -68,7 +68,7 @@ def read_local(
     each = answer_all(predictor, cases, lambda _, answers: answers)
     table = one_per_case(as_table(predictor, cases, each))
     refused = table["status"] != "ok"
-    manifest.loc[refused.index[refused], "reason"] = "refused: " + table["reason"]
+    manifest.loc[refused.index[refused], "reason"] = "refused: " + table["reason"][refused]
     answers = [its[0] for its, is_refused in zip(each, refused, strict=True) if not is_refused]
 
     cases = used(manifest).reset_index(drop=True)
