@@ -34,7 +34,8 @@ def workspace(tmp_path):
 
 
 def pytest_collection_modifyitems(items):
-    """Long files go first, so that workers end together. The first needs no shared workspace."""
+    """Long files go first, so that workers end together. The first two need no shared workspace."""
+    first = ("test_stranger", "test_promises")
     items.sort(
-        key=lambda item: (item.path.stem != "test_stranger", item.path.parent.name != "end_to_end")
+        key=lambda item: (item.path.stem not in first, item.path.parent.name != "end_to_end")
     )

@@ -24,8 +24,9 @@ class Release1Preprocessor:
         self.inputs, self.fields, self.shape = old.inputs, old.fields, old.shape
 
     def prepare(self, case: Case, settings: Mapping[str, Any]) -> list[Prepared]:
+        files = {name: content for name, content in case.files.items() if content}
         try:
-            found = self._module.prepare(self._module.Case(case.files, case.options), settings)
+            found = self._module.prepare(self._module.Case(files, case.options), settings)
         except self._module.Refusal as refusal:
             raise Refusal(str(refusal)) from None
         return [Prepared(part.array, part.fields, part.warnings) for part in found]
