@@ -43,7 +43,8 @@ def test_it_is_small_and_its_card_is_its_own(starter):
 def test_it_grades_real_knees_and_warns_once_of_another_kind(starter, real_data, caplog):
     knees = sorted(real_data.glob("kneeKL224/val/*/*.png"))[::16]
     truth = [int(path.parent.name) for path in knees]
-    assert np.corrcoef(truth, starter.predict(knees)["expected_grade"])[0, 1] > 0.8
+    grades = starter.predict(knees)["expected_grade"].astype(float)
+    assert np.corrcoef(truth, grades)[0, 1] > 0.8
     assert "kneeml adapt" not in caplog.text
     starter.predict(sorted(real_data.glob("other-hospital/*/*"))[::4])
     assert caplog.text.count("kneeml adapt") == 1
