@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn import metrics
 from sklearn.metrics import roc_auc_score
 
@@ -71,6 +71,16 @@ def test_calibration_undoes_a_known_distortion():
 def test_calibration_of_separated_classes_stays_modest():
     scale, biases = fit_calibration(np.array([[0, -9.0]] * 8 + [[0, 9.0]] * 8), np.arange(16) // 8)
     assert expit(9 * scale + biases[1]) == pytest.approx(0.9, abs=1e-3)
+
+
+def test_calibration_of_five_classes_on_a_small_sample_is_not_timid():
+    random, gaps = np.random.default_rng(0), []
+    for _ in range(20):
+        logits = -((random.uniform(0, 4, (120, 1)) - np.arange(5)) ** 2) * 1.5
+        truth = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
+        stated = Calibrated.fit(logits, truth).scores
+        gaps.append(stated.max(axis=1).mean() - softmax(logits, axis=1).max(axis=1).mean())
+    assert np.mean(gaps) == pytest.approx(0, abs=0.04)
 
 
 def test_calibration_error_by_hand():

@@ -80,7 +80,8 @@ def adapt(
         else:
             retraining = _retraining(start, settings, local, home / "folds" / identity)
             outcome = try_ways(settings, local, retraining, fine_tune)
-            curve = label_curve(local, outcome.before, _learner(settings, local, retraining))
+            learn = _learner(settings, local, retraining)
+            curve = label_curve(local, outcome.before, learn, settings.calibration.median)
         summary = Summary(model, origin, settings, local, outcome, curve)
 
         package, store = write_adapted(start, local, outcome, scratch), open_store(workspace)

@@ -12,6 +12,7 @@ from kneeml.adaptation.ways import Chosen
 from kneeml.evaluation.choosing import is_clear_gain, ranked_error
 from kneeml.evaluation.intervals import Estimate, Floats, Jackknife, Statistic
 from kneeml.evaluation.metrics import figures, scores_from
+from kneeml.runtime.calibration import Calibration
 
 SHARES, DRAWS = (0.125, 0.25, 0.5, 1.0), 5
 Learner = Callable[[Chosen], Floats]
@@ -26,10 +27,11 @@ class Curve:
     more_would_help: bool
 
 
-def label_curve(local: Local, before: Calls, learn: Learner) -> Curve:
+def label_curve(local: Local, before: Calls, learn: Learner, median: bool) -> Curve:
     """Each point is a mean over random draws of people from the training folds."""
     figure = "kappa" if before.each.shape[1] > 2 else "auc"
     knife, errors = Jackknife(local.people), []
+    decide = Calibration(1.0, [], None, median=median).decide
 
     def measured(each: Floats, called: NDArray[np.int64]) -> Statistic:
         return figures(local.truth, scores_from(each), called, knife)[figure]
@@ -38,7 +40,7 @@ def label_curve(local: Local, before: Calls, learn: Learner) -> Curve:
     for share in SHARES:
         draws = [_answers(local, learn, share, draw) for draw in range(DRAWS if share < 1 else 1)]
         labels = round(share * len(local.truth) * (FOLDS - 1) / FOLDS)
-        points[labels] = Statistic.over([measured(e, e.argmax(axis=1)) for e in draws]).estimate()
+        points[labels] = Statistic.over([measured(e, decide(e)) for e in draws]).estimate()
         errors.append(np.mean([ranked_error(local.truth, each) for each in draws], axis=0))
     return Curve(figure, points, is_clear_gain(errors[-2] - errors[-1], local.people))
 

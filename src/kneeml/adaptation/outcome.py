@@ -55,7 +55,8 @@ def try_ways(
 
         logits[FINE_TUNING] = held_out(local, fine_tuned)
     before = Calls(local.probabilities, old.decide(local.probabilities))
-    tried = {NOTHING: before} | {way: _calibrated(local, found) for way, found in logits.items()}
+    tried = {NOTHING: before}
+    tried |= {way: _calibrated(local, found, old.median) for way, found in logits.items()}
 
     errors = {way: ranked_error(truth, calls.each) for way, calls in tried.items()}
     way, ways = choose(errors, local.people), choose_for_each_fold(errors, local.people, local.fold)
@@ -69,8 +70,10 @@ def try_ways(
     elif retraining and way == FINE_TUNING:
         print("Fine-tuning on all cases.", flush=True)
         objective = retraining.fine_tuned()
-    # A network is too sure of the cases that it learnt from, so held-out logits calibrate it.
-    calibration = old if way == NOTHING else Calibrated.fit(logits[way], truth).calibration
+    calibration = old
+    if way != NOTHING:
+        # A network is too sure of the cases that it learnt from, so held-out logits calibrate it.
+        calibration = Calibrated.fit(logits[way], truth, old.median).calibration
     return Outcome(way, calibration, objective, before, after, tried)
 
 
@@ -113,10 +116,9 @@ def held_out(local: Local, of_fold: Callable[[Chosen, int], NDArray[Any]]) -> ND
     return np.concatenate(parts)[np.argsort(np.argsort(local.fold, kind="stable"))]
 
 
-def _calibrated(local: Local, logits: Floats) -> Calls:
+def _calibrated(local: Local, logits: Floats, median: bool) -> Calls:
     """Each fold under a calibration that the other folds give."""
-    fits = [
-        Calibrated.fit(logits[local.fold != n], local.truth[local.fold != n]) for n in range(FOLDS)
-    ]
+    rests = [local.fold != number for number in range(FOLDS)]
+    fits = [Calibrated.fit(logits[rest], local.truth[rest], median) for rest in rests]
     each = held_out(local, lambda held, n: fits[n].calibration.probabilities(logits[held]))
     return Calls(each, held_out(local, lambda held, n: fits[n].calibration.decide(each[held])))

@@ -63,13 +63,18 @@ class Summary:
         if not self.curve:
             return "No weights and no probabilities were changed."
         if self.curve.more_would_help:
-            return "More labels would still help: the second half of these clearly did."
+            return (
+                "More labels would still help: the second half clearly improved the probabilities."
+            )
         return "More labels may help little: the second half of these made no clear difference."
 
     def lines(self) -> list[str]:
+        reasons = self.local.manifest["reason"]
+        refusals = reasons[reasons.str.startswith("refused")].value_counts().head(3)
         return [
             *self.local.reading,
             *(f"Left out, {kind}: {n}" for kind, n in left_out(self.local.manifest).items()),
+            *(f"Of those, {count} {reason}" for reason, count in refusals.items()),
             *self.local.cautions,
             f"Chose {self.outcome.way}. On {self.cases()}, cross-validated, with 95% intervals:",
             f"  {'':<17}{'Before':<26}After",

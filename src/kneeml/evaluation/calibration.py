@@ -22,9 +22,10 @@ class Calibrated:
     calibration: Calibration
 
     @staticmethod
-    def fit(logits: Floats, truth: NDArray[np.int64]) -> "Calibrated":
+    def fit(logits: Floats, truth: NDArray[np.int64], median: bool = False) -> "Calibrated":
         threshold = fit_threshold(truth) if logits.shape[1] == 2 else None
-        return Calibrated(logits, Calibration(*fit_calibration(logits, truth), threshold))
+        scale, biases = fit_calibration(logits, truth)
+        return Calibrated(logits, Calibration(scale, biases, threshold, median=median))
 
     def applied_to(self, logits: Floats) -> "Calibrated":
         return replace(self, logits=logits)
@@ -54,7 +55,10 @@ def fit_calibration(logits: Floats, truth: NDArray[np.int64]) -> tuple[float, li
         biases[present] = found
         return scale, biases.tolist()
     size = np.bincount(truth, minlength=classes)[truth, None]
-    targets = (np.eye(classes)[truth] * size + 1) / (size + classes)
+    # Only the neighbours get the doubt. Far classes' low logits would make the whole fit timid.
+    beside = np.abs(np.arange(classes) - truth[:, None]) == 1
+    doubt = beside / beside.sum(axis=1, keepdims=True)
+    targets = (np.eye(classes)[truth] * (size + 1) + doubt) / (size + 2)
     spread = float((logits - logits.mean(axis=0)).std()) or 1.0
 
     def loss(point: Floats) -> tuple[float, Floats]:

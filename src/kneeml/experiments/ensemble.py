@@ -60,7 +60,8 @@ def _write_bundle(
     learnt = learnt if data.section.recipe.learns_every_label() else cases
     folder.mkdir()
     # The ensemble has learnt from every case, so the folds' held-out logits calibrate it.
-    calibration = Calibrated.fit(found["logits"], cases["truth"].to_numpy()).calibration
+    truth, median = cases["truth"].to_numpy(), data.section.recipe.is_ordinal()
+    calibration = Calibrated.fit(found["logits"], truth, median).calibration
     settings = replace(
         begin_bundle(folder, workspace, data.model, data.section, learnt),
         calibration=calibration,

@@ -62,7 +62,8 @@ class Run:
         state = fitted.objective.state_dict()
         write_whole(self.weights, save({key: value.contiguous() for key, value in state.items()}))
         logits, features = _outputs(fitted.objective, self.data.cases(self.scored))
-        found = Calibrated.fit(_outputs(fitted.objective, val)[0], val.labels).applied_to(logits)
+        on_val, median = _outputs(fitted.objective, val)[0], self.recipe.is_ordinal()
+        found = Calibrated.fit(on_val, val.labels, median).applied_to(logits)
         return {
             "logits": logits,
             "scores": found.scores,

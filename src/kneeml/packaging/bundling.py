@@ -40,7 +40,7 @@ def begin_bundle(
     formats = sorted(set(" ".join(train.get("format", [])).split()))
     preprocess = section.preprocess.model_dump()
     preprocess |= {"trained_formats": formats, "screens": not phantom}
-    unfitted = Calibration(1.0, [], None)
+    unfitted = Calibration(1.0, [], None, median=section.recipe.is_ordinal())
     return Settings(model.task, model.label, model.classes, preprocess, unfitted, phantom)
 
 
@@ -64,7 +64,7 @@ def write_bundle(
         return np.array([run_views(session, arrays[row], views)[0] for row in val["row"]])
 
     truth = val["truth"].to_numpy()
-    precision, served = "fp32", Calibrated.fit(logits_of(exact), truth)
+    precision, served = "fp32", Calibrated.fit(logits_of(exact), truth, settings.calibration.median)
     if settings.precision == "int8" and len(val) >= int8.MIN_CASES:
         int8.quantise(exact, quick, (arrays[row] for row in _spread(train, CASES_RANGED)))
         mixed = int8.as_served(served, logits_of(quick))

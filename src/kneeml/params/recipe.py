@@ -59,6 +59,10 @@ class BaseRecipe(Section):
     def learns_every_label(self) -> bool:
         return False
 
+    def is_ordinal(self) -> bool:
+        """Whether it learns that the classes have an order. Such a model calls the median class."""
+        return False
+
     def with_work_of(self, other: "BaseRecipe") -> Self:
         """A copy whose epochs hold as many forward passes as the other's."""
         share = other.train.epoch_share * other.passes_per_case() / self.passes_per_case()

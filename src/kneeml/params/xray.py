@@ -74,7 +74,11 @@ class Loss(Section):
     alpha: float = Field(0.3, ge=0, le=1, description="weight of mixed sequences")
     beta: float | None = Field(None, gt=0, description="weight of full ones; null is 1 - alpha")
     spread: float = Field(
-        0.0, ge=0, le=2, description="deviation, in classes, of a label over its neighbours"
+        0.0,
+        ge=0,
+        le=2,
+        description="deviation, in classes, of a label over its neighbours; above 0, the median "
+        "class is called",
     )
 
     def full_weight(self) -> float:
@@ -124,6 +128,9 @@ class Recipe(BaseRecipe):
 
     def learns_every_label(self) -> bool:
         return self.all_grades
+
+    def is_ordinal(self) -> bool:
+        return self.loss.spread > 0
 
 
 class XraySearch(Search):

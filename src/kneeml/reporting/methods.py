@@ -124,7 +124,7 @@ def training(
 
 def answers(settings: Settings) -> str:
     threshold = settings.calibration.threshold
-    call = "The likeliest class was called."
+    call = f"The {'median' if settings.calibration.median else 'likeliest'} class was called."
     if threshold is not None:
         call = f"The threshold, {threshold:.3f}, was the validation data's share of positives."
     views = f" Each answer was the mean of {settings.test_views} shifted copies of the image."
