@@ -103,7 +103,7 @@ def test_its_own_output_is_replaced_and_what_the_user_added_stays(here, tmp_path
     assert invoke(*words)
     assert snapshot(folder) == before
 
-    edited = output if output.is_file() else next(output.glob("[1tMdf]*.*"), output / "roc.svg")
+    edited = output if output.is_file() else next(output.glob("[1btMdf]*.*"), output / "roc.svg")
     edited.write_text("the user's changes")
     assert not invoke(*words)
     assert edited.read_text() == "the user's changes"

@@ -74,7 +74,7 @@ class Summary:
         return [
             *self.local.reading,
             *(f"Left out, {kind}: {n}" for kind, n in left_out(self.local.manifest).items()),
-            *(f"Of those, {count} {reason}" for reason, count in refusals.items()),
+            *(f"{count} {reason}" for reason, count in refusals.items()),
             *self.local.cautions,
             f"Chose {self.outcome.way}. On {self.cases()}, cross-validated, with 95% intervals:",
             f"  {'':<17}{'Before':<26}After",
