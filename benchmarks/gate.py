@@ -1,4 +1,4 @@
-"""How often a challenger passes the comparison with the champion. docs/lab.md has the table.
+"""How often a challenger passes the comparison with the champion. docs/statistics.md has it.
 
 python -m benchmarks.gate
 """

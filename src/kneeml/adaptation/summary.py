@@ -14,7 +14,7 @@ from kneeml.adaptation.labels_needed import Curve
 from kneeml.adaptation.local import FOLDS, Local
 from kneeml.adaptation.outcome import Calls, Outcome, first_positive
 from kneeml.data.manifest import write_csv
-from kneeml.data.summary import left_out
+from kneeml.data.summary import left_out, left_out_lines
 from kneeml.data.tasks import task_named
 from kneeml.evaluation.choosing import ranked_error
 from kneeml.evaluation.intervals import Estimate, Jackknife, Statistic
@@ -73,7 +73,7 @@ class Summary:
         refusals = reasons[reasons.str.startswith("refused")].value_counts().head(3)
         return [
             *self.local.reading,
-            *(f"Left out, {kind}: {n}" for kind, n in left_out(self.local.manifest).items()),
+            *left_out_lines(self.local.manifest),
             *(f"{count} {reason}" for reason, count in refusals.items()),
             *self.local.cautions,
             f"Chose {self.outcome.way}. On {self.cases()}, cross-validated, with 95% intervals:",

@@ -1,27 +1,21 @@
 """From an outcome to a package, and from that to a gated version in the registry."""
 
-import json
 import shutil
 from dataclasses import replace
-from importlib.metadata import version as installed
 from pathlib import Path
-
-import numpy as np
-from safetensors.torch import save_file
 
 from kneeml.adaptation.local import Local
 from kneeml.adaptation.outcome import Outcome, logits_behind
 from kneeml.evaluation.calibration import Calibrated
-from kneeml.packaging.bundling import describe, write_network
+from kneeml.packaging.bundling import describe, network_logits, write_network
 from kneeml.packaging.package import write_package
 from kneeml.prediction.packages import open_bundle, stated_id
 from kneeml.prediction.provenance import input_keys, save_trained_on
 from kneeml.runtime.bundle import Bundle
-from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.settings import FORMAT, NETWORK_FILE, int8_file
-from kneeml.tracking.lineage import git_tags
+from kneeml.tracking.lineage import origin_tags
 from kneeml.training.record import RunRecord
-from kneeml.training.weights import RECORD_FILE, WEIGHTS_FILE, Trained
+from kneeml.training.weights import RECORD_FILE, WEIGHTS_FILE, Trained, save_weights
 from kneeml.workspace import Workspace
 
 
@@ -41,12 +35,8 @@ def write_adapted(start: Path, local: Local, outcome: Outcome, folder: Path) -> 
         settings = replace(settings, precision="fp32", networks=[NETWORK_FILE])
         write_network(draft / NETWORK_FILE, outcome.objective, local.arrays, local.cases)
         save_trained_on(local.cases, draft, start)
-        state = outcome.objective.state_dict()
-        save_file({key: value.contiguous() for key, value in state.items()}, folder / WEIGHTS_FILE)
-        predictor = Predictor(Bundle.seal(draft, settings))
-        logits = np.array(
-            [predictor.run(local.arrays[row])["logits"] for row in local.cases["row"]]
-        )
+        save_weights(outcome.objective, folder / WEIGHTS_FILE)
+        logits = network_logits(Bundle.seal(draft, settings), local.arrays, local.cases)
     else:
         logits = logits_behind(local.probabilities, old.settings.calibration)
         save_trained_on(local.cases[:0], draft, start, local.cases)
@@ -71,12 +61,8 @@ def describe_run(
     figures: dict[str, float],
 ) -> RunRecord:
     """`start` is the name and the package of the model that was adapted."""
-    trained = Trained.find(start[1])
-    tags = git_tags(workspace.root) | {
-        "kneeml": installed("kneeml"),
-        "phantom": json.dumps(open_bundle(start[1]).settings.phantom),
-        "data_path": origin,
-        "data_hash": identity,
+    trained, phantom = Trained.find(start[1]), open_bundle(start[1]).settings.phantom
+    tags = origin_tags(workspace.root, phantom, origin, identity) | {
         "hardware": "this machine",
         "adapted_from": f"{start[0]} ({stated_id(start[1])})",
     }

@@ -13,6 +13,10 @@ def left_out(cases: pd.DataFrame) -> dict[str, int]:
     return {str(kind): int(count) for kind, count in kinds.value_counts().items()}
 
 
+def left_out_lines(cases: pd.DataFrame) -> list[str]:
+    return [f"Left out, {kind}: {count}" for kind, count in left_out(cases).items()]
+
+
 def describe(cases: pd.DataFrame) -> list[str]:
     """Cases by label, and by split where that is known; then what is left out."""
     cases = cases.assign(reason=cases.get("reason", ""), split=cases.get("split", ""))
@@ -27,7 +31,7 @@ def describe(cases: pd.DataFrame) -> list[str]:
         for name, part in parts.items():
             counts = [str((part[column] == value).sum()) for value in values]
             lines.append(f"  {name:<7}" + _cells(counts))
-    return lines + [f"Left out, {kind}: {count}" for kind, count in left_out(cases).items()]
+    return lines + left_out_lines(cases)
 
 
 def nameless(cases: pd.DataFrame) -> int:

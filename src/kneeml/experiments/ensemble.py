@@ -1,15 +1,12 @@
 """The models of all folds as one registered version."""
 
 import hashlib
-import json
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
-from importlib.metadata import version as installed
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import pandas as pd
 
 from kneeml.data.cohort import is_phantom
@@ -17,14 +14,13 @@ from kneeml.data.tasks import task_named
 from kneeml.evaluation.calibration import Calibrated
 from kneeml.evaluation.intervals import Estimate
 from kneeml.evaluation.metrics import every_class
-from kneeml.experiments.runs import Run, pooled
-from kneeml.packaging.bundling import begin_bundle, describe, write_network
+from kneeml.experiments.runs import Arrays, Run, pooled
+from kneeml.packaging.bundling import begin_bundle, describe, network_logits, write_network
 from kneeml.packaging.package import write_package
 from kneeml.prediction.provenance import input_keys, save_trained_on
 from kneeml.runtime.bundle import Bundle
-from kneeml.runtime.predictor import Predictor
 from kneeml.tracking.card import tag_test_figures
-from kneeml.tracking.lineage import SEVERAL, flatten, git_tags
+from kneeml.tracking.lineage import SEVERAL, flatten, origin_tags
 from kneeml.tracking.promotion import standing, submit
 from kneeml.tracking.store import open_store
 from kneeml.training.record import RunRecord
@@ -38,11 +34,11 @@ def register_ensemble(
     workspace: Workspace, name: str, model: str, runs: list[Run], figures: Mapping[str, Estimate]
 ) -> str:
     logging.getLogger("mlflow").setLevel(logging.ERROR)
-    store, cases = open_store(workspace), pooled(runs)[0]
+    store, (cases, found) = open_store(workspace), pooled(runs)
     people = cases["person"].drop_duplicates()[:: len(cases) // MOST_GATED + 1]
     gated = cases[cases["person"].isin(people)]
     with TemporaryDirectory() as scratch:
-        bundle = _write_bundle(workspace, runs, gated, Path(scratch, "bundle"))
+        bundle = _write_bundle(workspace, runs, cases, found, gated, Path(scratch, "bundle"))
         write_package(bundle, package := Path(scratch, "package"))
         record = _describe_run(workspace, name, model, runs, figures)
         version, is_champion = submit(store, package, record, gated, "kneeml crossval")
@@ -53,9 +49,14 @@ def register_ensemble(
 
 
 def _write_bundle(
-    workspace: Workspace, runs: list[Run], gated: pd.DataFrame, folder: Path
+    workspace: Workspace,
+    runs: list[Run],
+    cases: pd.DataFrame,
+    found: Arrays,
+    gated: pd.DataFrame,
+    folder: Path,
 ) -> Bundle:
-    data, (cases, found) = runs[0].data, pooled(runs)
+    data = runs[0].data
     learnt = pd.concat([cases, *(run.data.train for run in runs)]).drop_duplicates("row")
     learnt = learnt if data.section.recipe.learns_every_label() else cases
     folder.mkdir()
@@ -71,8 +72,7 @@ def _write_bundle(
         write_network(folder / file, run.restore(), data.arrays, cases)
     save_trained_on(learnt, folder, data.start.package if data.start else None)
 
-    predictor = Predictor(Bundle.seal(folder, settings))
-    logits = np.array([predictor.run(data.arrays[row])["logits"] for row in gated["row"]])
+    logits = network_logits(Bundle.seal(folder, settings), data.arrays, gated)
     held_out = dict(zip(input_keys(cases), every_class(found["scores"]).tolist(), strict=True))
     seen = describe(data.arrays, cases, gated, Calibrated(logits, calibration))
     replace(seen, held_out=held_out).save(folder)
@@ -84,11 +84,8 @@ def _describe_run(
 ) -> RunRecord:
     data = runs[0].data
     identity = hashlib.sha256(" ".join(run.file.stem for run in runs).encode()).hexdigest()[:16]
-    tags = git_tags(workspace.root) | {
-        "kneeml": installed("kneeml"),
-        "phantom": json.dumps(is_phantom(workspace, data.model)),
-        "data_path": SEVERAL.join(data.model.sources),
-        "data_hash": identity,
+    phantom, sources = is_phantom(workspace, data.model), SEVERAL.join(data.model.sources)
+    tags = origin_tags(workspace.root, phantom, sources, identity) | {
         "hardware": "this machine",
         "ensemble_of": f"{len(runs)} folds of {model}",
     }
@@ -96,7 +93,7 @@ def _describe_run(
         tags["start_from"] = data.start.model_id
     return RunRecord(
         name,
-        flatten(data.section.recipe.model_dump()) | {"model.dataset": tags["data_path"]},
+        flatten(data.section.recipe.model_dump()) | {"model.dataset": sources},
         tags,
         run_id=identity,
         history=[{f"val_{key}": found.value for key, found in figures.items()}],

@@ -9,17 +9,18 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
-from safetensors.torch import load_file, save
+from safetensors.torch import load_file
 
 from kneeml.data.cohort import folds, hash_cases, knee_ids, learnable
 from kneeml.errors import KneemlError
 from kneeml.evaluation.calibration import Calibrated
 from kneeml.experiments.tables import Row
-from kneeml.files import replacing, write_whole
+from kneeml.files import replacing
 from kneeml.models.objective import Objective
 from kneeml.params.recipe import BaseRecipe
 from kneeml.training.batches import Cases, loader
 from kneeml.training.data import TrainingData
+from kneeml.training.weights import save_weights
 
 Arrays = dict[str, NDArray[np.float64]]
 
@@ -59,8 +60,7 @@ class Run:
 
     def _train(self) -> Arrays:
         fitted, val = self.data.fit(self.recipe), self.data.cases(self.data.val)
-        state = fitted.objective.state_dict()
-        write_whole(self.weights, save({key: value.contiguous() for key, value in state.items()}))
+        save_weights(fitted.objective, self.weights)
         logits, features = _outputs(fitted.objective, self.data.cases(self.scored))
         on_val, median = _outputs(fitted.objective, val)[0], self.recipe.is_ordinal()
         found = Calibrated.fit(on_val, val.labels, median).applied_to(logits)

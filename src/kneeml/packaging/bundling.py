@@ -22,6 +22,7 @@ from kneeml.params.xray import Xray
 from kneeml.prediction.provenance import Reference, input_keys
 from kneeml.runtime.bundle import Bundle
 from kneeml.runtime.calibration import Calibration
+from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.sessions import open_session
 from kneeml.runtime.settings import NETWORK_FILE, Settings, int8_file
 from kneeml.runtime.views import run_views
@@ -85,6 +86,11 @@ def write_network(file: Path, objective: Objective, arrays: Arrays, cases: pd.Da
     sample = torch.tensor(np.stack([arrays[row] for row in rows]))
     export_onnx(objective, sample[:2], objective.outputs, file)
     check_agreement(objective, open_session(file), sample)
+
+
+def network_logits(bundle: Bundle, arrays: Arrays, cases: pd.DataFrame) -> NDArray[np.float64]:
+    predictor = Predictor(bundle)
+    return np.array([predictor.run(arrays[row])["logits"] for row in cases["row"]])
 
 
 def describe(

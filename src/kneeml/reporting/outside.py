@@ -9,7 +9,7 @@ import pandas as pd
 from kneeml.data.external import read_external
 from kneeml.data.manifest import read_csv, used
 from kneeml.data.readers.source import Source
-from kneeml.data.summary import left_out
+from kneeml.data.summary import left_out_lines
 from kneeml.errors import KneemlError
 from kneeml.params.schema import Selection
 from kneeml.prediction.packages import settings_of
@@ -32,8 +32,7 @@ class Outside:
         return used(self.manifest)
 
     def reading(self) -> list[str]:
-        counts = left_out(self.manifest).items()
-        return [*self.source.reading, *(f"Left out, {kind}: {count}" for kind, count in counts)]
+        return [*self.source.reading, *left_out_lines(self.manifest)]
 
 
 def read_outside(packages: Sequence[Path], place: Path, shown: Path, select: Selection) -> Outside:

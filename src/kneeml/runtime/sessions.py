@@ -1,6 +1,7 @@
 """ONNX Runtime sessions that share a machine politely."""
 
 import os
+from functools import cache
 from pathlib import Path
 
 import onnxruntime
@@ -19,3 +20,9 @@ def open_session(path: Path, threads: int | None = None) -> onnxruntime.Inferenc
     options.intra_op_num_threads = threads or cores()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+@cache
+def small_session(path: Path) -> onnxruntime.InferenceSession:
+    """For a network of preprocessing: opened once, and with one thread."""
+    return open_session(path, threads=1)

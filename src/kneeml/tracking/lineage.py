@@ -39,6 +39,16 @@ def git_tags(root: Path) -> dict[str, str]:
     }
 
 
+def origin_tags(root: Path, phantom: bool, data_path: str, data_hash: str) -> dict[str, str]:
+    """What every run states."""
+    return git_tags(root) | {
+        "kneeml": version("kneeml"),
+        "phantom": json.dumps(phantom),
+        "data_path": data_path,
+        "data_hash": data_hash,
+    }
+
+
 def software() -> str:
     names = ("kneeml", "torch", "timm", "lightning")
     versions = [f"{name} {version(name).partition('+')[0]}" for name in names]

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save
 from torch import Tensor
 
 from kneeml.errors import KneemlError
+from kneeml.files import write_whole
 from kneeml.models.create import create_objective
 from kneeml.models.objective import Objective
 from kneeml.params.mri import Mri
@@ -57,6 +58,11 @@ class Trained:
         objective = create_objective(self.section(), groups, pretrained=False)
         objective.load_state_dict(self.weights())
         return objective.eval()
+
+
+def save_weights(objective: Objective, file: Path) -> None:
+    state = objective.state_dict()
+    write_whole(file, save({key: value.contiguous() for key, value in state.items()}))
 
 
 def take_over(objective: Objective, start: Trained) -> None:

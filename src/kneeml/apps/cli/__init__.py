@@ -1,11 +1,17 @@
 """Arguments in, text out. Each command imports what it needs, so that `--help` is quick."""
 
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 if TYPE_CHECKING:
     from kneeml.workspace import Workspace
 
-ANY_MODEL = "starter, a registered name, a models:/ URI or a folder."
+AnyModel = Annotated[
+    str, typer.Argument(help="starter, a registered name, a models:/ URI or a folder.")
+]
+Labelled = Annotated[Path, typer.Argument(help="Labelled cases: a folder, a zip file or a table.")]
 
 
 def here() -> "Workspace":

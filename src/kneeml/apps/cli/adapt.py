@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from kneeml.apps.cli import ANY_MODEL, here
+from kneeml.apps.cli import AnyModel, Labelled, here
 from kneeml.apps.cli.table_options import Columns, Encoding, Sheet, selection
 from kneeml.errors import KneemlError
 
@@ -14,8 +14,8 @@ app = typer.Typer()
 
 @app.command()
 def adapt(
-    model: Annotated[str, typer.Argument(help=ANY_MODEL)],
-    path: Annotated[Path, typer.Argument(help="Labelled cases: a folder, a zip file or a table.")],
+    model: AnyModel,
+    path: Labelled,
     name: Annotated[
         str | None, typer.Option(help="To register it under. By default knee-oa-site.")
     ] = None,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from kneeml.apps.cli import ANY_MODEL, here
+from kneeml.apps.cli import AnyModel, Labelled, here
 from kneeml.apps.cli.table_options import Columns, Encoding, Sheet, selection
 
 app = typer.Typer()
@@ -13,8 +13,8 @@ app = typer.Typer()
 
 @app.command()
 def evaluate(
-    model: Annotated[str, typer.Argument(help=ANY_MODEL)],
-    path: Annotated[Path, typer.Argument(help="Labelled cases: a folder, a zip file or a table.")],
+    model: AnyModel,
+    path: Labelled,
     output: Annotated[Path, typer.Option("--output", "-o", help="A folder for the report.")] = Path(
         "evaluation"
     ),
@@ -32,7 +32,7 @@ def evaluate(
 
 @app.command()
 def compare(
-    a: Annotated[str, typer.Argument(help=ANY_MODEL)],
+    a: AnyModel,
     b: Annotated[str, typer.Argument(help="Another, with the same classes.")],
     path: Annotated[
         Path | None, typer.Argument(help="Labelled cases. By default, the validation split.")

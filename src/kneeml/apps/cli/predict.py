@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from kneeml.apps.cli import ANY_MODEL, here
+from kneeml.apps.cli import AnyModel, here
 from kneeml.errors import KneemlError
 
 app = typer.Typer()
@@ -14,7 +14,7 @@ app = typer.Typer()
 
 @app.command()
 def predict(
-    model: Annotated[str, typer.Argument(help=ANY_MODEL)],
+    model: AnyModel,
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write the CSV here, not to the screen.")
@@ -41,7 +41,7 @@ def predict(
 
 @app.command()
 def explain(
-    model: Annotated[str, typer.Argument(help=ANY_MODEL)],
+    model: AnyModel,
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")],
     beside: Annotated[
         list[str] | None, typer.Option(help="Another model; repeat for more.")

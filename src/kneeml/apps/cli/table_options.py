@@ -1,4 +1,4 @@
-"""The options that say how a table is read, which `data add` and `evaluate` share."""
+"""The options that say how a table is read, which the commands that take labels share."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 

@@ -2,21 +2,18 @@
 
 import json
 import shutil
-from importlib.metadata import version
-
-from safetensors.torch import save
 
 from kneeml.data.cohort import is_phantom
-from kneeml.files import write_whole
 from kneeml.params.recipe import BaseRecipe
 from kneeml.params.schema import Params
 from kneeml.pipeline.training_data import load_training_data
 from kneeml.reporting.curves import draw_curves
-from kneeml.tracking.lineage import SEVERAL, dvc_hash, flatten, git_tags, software
+from kneeml.tracking.lineage import SEVERAL, dvc_hash, flatten, origin_tags, software
 from kneeml.tracking.runs import end_killed_runs, finish_run, log_scores, start_run
 from kneeml.tracking.store import open_store
 from kneeml.training.data import TrainingData
 from kneeml.training.record import RunRecord
+from kneeml.training.weights import save_weights
 from kneeml.workspace import Workspace
 
 
@@ -48,8 +45,7 @@ def train(workspace: Workspace, name: str) -> None:
     store.log_figure(record.run_id, draw_curves(record), "curves.png")
     finish_run(store, record.run_id, record)
 
-    weights = {key: value.contiguous() for key, value in fitted.objective.state_dict().items()}
-    write_whole(files.weights, save(weights))
+    save_weights(fitted.objective, files.weights)
     record.save(files.run)
     shutil.rmtree(files.checkpoints)
     area = fitted.history[fitted.best_epoch - 1]["val_auc"]
@@ -69,13 +65,11 @@ def _describe_run(
     }
     paths = {source: params.datasets[source].path for source in model.sources}
     arrays = {source: workspace.dataset(source).arrays.relative_to(root) for source in paths}
-    tags = git_tags(root) | {
-        "kneeml": version("kneeml"),
+    data_hash = SEVERAL.join(dvc_hash(root, f"index@{s}", paths[s]) for s in paths)
+    tags = origin_tags(root, is_phantom(workspace, model), SEVERAL.join(paths.values()), data_hash)
+    tags |= {
         "software": software(),
-        "phantom": json.dumps(is_phantom(workspace, model)),
         "inputs": data.identify(recipe, params.scale),
-        "data_path": SEVERAL.join(paths.values()),
-        "data_hash": SEVERAL.join(dvc_hash(root, f"index@{s}", paths[s]) for s in paths),
         "arrays_hash": SEVERAL.join(dvc_hash(root, f"preprocess@{s}", arrays[s]) for s in paths),
     }
     if data.start:

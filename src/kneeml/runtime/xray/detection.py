@@ -1,16 +1,14 @@
 """Finding knees with a YOLO detector, through ONNX Runtime."""
 
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from onnxruntime import InferenceSession
 
 from ..imaging.pixels import resize, window
 from ..imaging.radiograph import Radiograph
-from ..sessions import open_session
+from ..sessions import small_session
 from .geometry import Box, frame_of
 
 SHIPPED = Path(__file__).with_name("detector.onnx")
@@ -46,7 +44,7 @@ def letterbox(image: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], int, int]:
 
 def detect(film: Radiograph, detector: Path = SHIPPED) -> list[Detection]:
     """The knees, most confident first."""
-    session = _session(detector)
+    session = small_session(detector)
     small = overview(film, session.get_inputs()[0].shape[-1])
     square, left, top = letterbox(small)
     rows = session.run(None, {"images": square[None, None] / np.float32(255)})[0][0].T
@@ -62,8 +60,3 @@ def detect(film: Radiograph, detector: Path = SHIPPED) -> list[Detection]:
         found.append(Detection(frame, float(best[4])))
         rows = rows[ious < 0.1]
     return found
-
-
-@cache
-def _session(path: Path) -> InferenceSession:
-    return open_session(path, threads=1)

@@ -1,15 +1,13 @@
 """Which knee a crop shows, and whether it is a photographic negative."""
 
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from onnxruntime import InferenceSession
 
 from ..imaging.pixels import resize
-from ..sessions import open_session
+from ..sessions import small_session
 
 SIZE = 64
 NETWORK = Path(__file__).with_name("orientation.onnx")
@@ -40,12 +38,7 @@ def read_orientation(crop: NDArray[np.uint8]) -> Orientation:
     """Ask about the crop, its mirror and their negatives, so that all four get one account."""
     small = resize(crop, SIZE, SIZE)
     views = np.stack([small, small[:, ::-1], 255 - small, 255 - small[:, ::-1]])
-    left, negative = _session().run(None, {"images": views})[0].T
+    left, negative = small_session(NETWORK).run(None, {"images": views})[0].T
     return Orientation(
         left=float(left @ [1, -1, 1, -1]) / 4, negative=float(negative @ [1, 1, -1, -1]) / 4
     )
-
-
-@cache
-def _session() -> InferenceSession:
-    return open_session(NETWORK, threads=1)

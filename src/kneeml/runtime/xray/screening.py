@@ -1,15 +1,13 @@
 """Whether a crop shows a frontal knee at all, and whether there is metal in it."""
 
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from onnxruntime import InferenceSession
 
 from ..imaging.pixels import resize
-from ..sessions import open_session
+from ..sessions import small_session
 
 SIZE = 96
 NETWORK = Path(__file__).with_name("screening.onnx")
@@ -43,9 +41,4 @@ def margins(crop: NDArray[np.uint8]) -> NDArray[np.float32]:
     """
     small = resize(crop, SIZE, SIZE)
     views = np.stack([small, small[:, ::-1]])
-    return np.asarray(_session().run(None, {"images": views})[0].mean(axis=0))
-
-
-@cache
-def _session() -> InferenceSession:
-    return open_session(NETWORK, threads=1)
+    return np.asarray(small_session(NETWORK).run(None, {"images": views})[0].mean(axis=0))
