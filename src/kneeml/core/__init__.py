@@ -1,0 +1,1 @@
+"""The nouns that every part shares. It imports the standard library alone."""

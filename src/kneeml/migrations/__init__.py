@@ -1,0 +1,1 @@
+"""All that knows a format which an earlier release stored."""
