@@ -1,4 +1,5 @@
 import html
+import os
 import re
 
 import pytest
@@ -68,3 +69,21 @@ def test_yes_after_a_line_of_the_contact_sheet_drops_its_case(workspace, tmp_pat
         file.writelines(f"{html.unescape(line)}yes\n" for line in lines)
     prepare_data(workspace, "odd")
     assert (read_csv(files.prepared)["refusal"] == "dropped in the corrections").sum() == 4
+
+
+@pytest.mark.parametrize("name", [os.fsdecode(b"caf\xe9"), "a\r=6+6"], ids=["latin-1", "return"])
+def test_an_odd_name_is_prepared_shown_and_corrected(workspace, tmp_path, name):
+    save(tmp_path / f"odd/0/{name}.png", 255 - crop())
+    save(tmp_path / "odd/2/plain.png", crop(1))
+    add(workspace, tmp_path / "odd")
+    prepare_data(workspace, "odd")
+    files = workspace.dataset("odd")
+    assert f"0/{name}.png" in set(read_csv(files.manifest)["case"])
+    # Like a browser, read_text turns a carriage return into a line feed.
+    (line,) = re.findall("</strong>([^<]*,)[\n<]", (files.sheet / "1.html").read_text())
+    with files.corrections.open("a") as file:
+        file.write(f"{html.unescape(line)}yes\n")
+    check(workspace)
+    prepare_data(workspace, "odd")
+    refusals = read_csv(files.prepared).set_index("name")["refusal"]
+    assert refusals.to_dict() == {f"{name}.png": "dropped in the corrections", "plain.png": ""}

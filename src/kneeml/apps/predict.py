@@ -37,7 +37,7 @@ def predict_files(
         if pictures:
             gallery.write_gallery(pictures, name, predictor.settings, answers, cards)
         if table:
-            table.write_text(to_csv(answers), encoding="utf-8", errors="surrogateescape")
+            table.write_bytes(to_csv(answers).encode())
         else:
             print(to_csv(answers), end="")
     return answers

@@ -30,7 +30,7 @@ class Line:
     changes: dict[str, str]
 
     def names(self, case: str) -> bool:
-        case = unicodedata.normalize("NFC", case)
+        case = _as_typed(case)
         is_number = self.name.isdecimal() and self.name.lstrip("0") == case.lstrip("0")
         return is_number or self.name in (case, f"[{case}]")
 
@@ -88,7 +88,7 @@ def read_lines(
             raise KneemlError(f"{where}: write yes or nothing under `drop`.")
         if not changes and not drop:
             raise _changes_nothing(where)
-        name = unicodedata.normalize("NFC", row["case"])  # macOS spells accents its own way.
+        name = _as_typed(row["case"])
         lines.append(Line(where, cast(int, number), name, changes | {"dropped": drop}))
     return lines
 
@@ -117,7 +117,7 @@ def match_lines(lines: list[Line], cases: pd.DataFrame) -> dict[Any, dict[str, s
 
 def _named(line: Line, cases: pd.DataFrame) -> pd.DataFrame:
     """Spreadsheets take the zeros off a name such as 0012. One in brackets is meant exactly."""
-    name, names = line.name, cases["name"].str.normalize("NFC")
+    name, names = line.name, cases["name"].map(_as_typed)
     if name.startswith("[") and name.endswith("]") and name not in set(names):
         return cases[names == name[1:-1]]
     alike = cases[names.str.lstrip("0") == name.lstrip("0")]
@@ -127,6 +127,11 @@ def _named(line: Line, cases: pd.DataFrame) -> pd.DataFrame:
             "zeros. Put the one that you mean in square brackets, as in [007.png]."
         )
     return alike if name.isdecimal() else cases[names == name]
+
+
+def _as_typed(name: str) -> str:
+    """macOS spells accents its own way, and a browser shows any line break as a line feed."""
+    return re.sub(r"\r\n?", "\n", unicodedata.normalize("NFC", name))
 
 
 def _changes_nothing(where: str) -> KneemlError:

@@ -1,6 +1,8 @@
 """The manifest: one row per case, all text, with blank for unknown. See docs/reference/data.md."""
 
+import io
 import json
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -19,6 +21,11 @@ OPTIONS = ("side", "box")
 UNREADABLE = "unreadable: "
 NAMELESS = "unknown-"
 """How the stand-in id begins of a case that names no person."""
+_ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")
+_QUOTED_OR_ROW_END = re.compile(r'("[^"]*")|\r\n')
+
+# Arrow, which pandas prefers where it is installed, cannot hold a file name that is not UTF-8.
+pd.set_option("mode.string_storage", "python")
 
 
 @dataclass(frozen=True)
@@ -46,13 +53,31 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 
 def to_csv(table: pd.DataFrame) -> str:
     """An apostrophe goes before text that a spreadsheet would run as a formula."""
-    safe = table.replace(r"^([=+\-@\t\r'])", r"'\1", regex=True)
-    return safe.to_csv(index=False, lineterminator="\n")
+    return to_plain_csv(table.replace(r"^([=+\-@\t\r\n'])", r"'\1", regex=True))
+
+
+def to_plain_csv(table: pd.DataFrame) -> str:
+    """With no apostrophes, for a table that is read again as the user's own."""
+    # csv quotes a carriage return only if it is a part of the rows' ending.
+    text = table.to_csv(index=False, lineterminator="\r\n")
+    return escape_bytes(_QUOTED_OR_ROW_END.sub(lambda match: match[1] or "\n", text))
 
 
 def read_csv(path: Path) -> pd.DataFrame:
-    table = pd.read_csv(path, dtype=str, keep_default_na=False)
+    text = unescape_bytes(path.read_bytes().decode("utf-8-sig"))
+    table = pd.read_csv(
+        io.StringIO(text), dtype=str, keep_default_na=False, encoding_errors="surrogatepass"
+    )
     return table.replace(r"^'", "", regex=True)
+
+
+def escape_bytes(text: str) -> str:
+    r"""Valid Unicode, in which a file name's stray byte E9 is spelt as Python does: `\udce9`."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def unescape_bytes(text: str) -> str:
+    return _ESCAPED_BYTE.sub(lambda match: chr(int(match[1], 16)), text)
 
 
 def used(manifest: pd.DataFrame) -> pd.DataFrame:

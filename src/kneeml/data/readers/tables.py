@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from kneeml.data.manifest import unescape_bytes
 from kneeml.data.readers.grids import (
     MAX_CELLS,
     Grid,
@@ -108,7 +109,7 @@ def _body(path: Path, grid: Grid, start: int, header: list[str], kept: list[int]
             raise too_large(path)
         if not _BLANK.fullmatch(text) and row != header:
             row += [""] * (width - len(row))
-            body[number] = [row[position] for position in kept]
+            body[number] = [unescape_bytes(row[position]) for position in kept]
     return pd.DataFrame(list(body.values()), list(body), kept, dtype=str)
 
 

@@ -33,7 +33,7 @@ def write_sheet(folder: Path, title: str, guide: str, tiles: Iterator[Tile]) -> 
     for page in itertools.count(1):
         following = _next_page(tiles)
         html = template.render(title=title, guide=guide, tiles=shown, page=page, more=following)
-        (folder / f"{page}.html").write_text(html, encoding="utf-8", errors="replace")
+        (folder / f"{page}.html").write_text(html, encoding="utf-8", errors="backslashreplace")
         if not (shown := following):
             break
     return folder / "1.html"
