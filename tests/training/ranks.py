@@ -16,7 +16,7 @@ from kneeml.training.fit import fit
 
 
 def train(folder, devices=1, nodes=1):
-    """The first step's gradients, and each epoch's scores."""
+    """The first step's gradients, and the scores of the start and of each epoch."""
     gradients = []
 
     def keep(*_):
@@ -26,6 +26,7 @@ def train(folder, devices=1, nodes=1):
     section = Xray(preprocess={"size": 64}, recipe={"network": {"backbone": "test_vit"}})
     objective = create_objective(section, [[0], [1]])
     torch.nn.init.normal_(objective.network.head.weight, std=0.1)
+    objective.begins_trained = True
     arrays = Arrays(folder / "arrays.npy")
     parts = [Cases(arrays, rows, rows % 2) for rows in np.split(np.arange(37), [16])]
     params = Train(
@@ -33,7 +34,7 @@ def train(folder, devices=1, nodes=1):
     )
     with register_optimizer_step_post_hook(keep):
         fitted = fit(lambda: objective, *parts, params, scale=Scale(devices=devices, nodes=nodes))
-    return gradients[0], fitted.history
+    return gradients[0], [fitted.start, *fitted.history]
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@ import math
 from collections import Counter
 
 import numpy as np
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -28,6 +29,23 @@ def test_each_epoch_has_its_own_order():
     sampler.set_epoch(1)
     assert first != list(sampler)
     assert sorted(sampler) == list(range(40))
+
+
+@pytest.mark.parametrize("oversample", [False, True])
+@pytest.mark.parametrize("share", [0.25, 0.3, 1.5])
+def test_short_epochs_see_every_case_of_a_class_before_any_comes_again(share, oversample):
+    labels = np.repeat([0, 1, 2], [30, 17, 6])
+    sampler, drawn = EpochSampler(labels, oversample, 0, share), []
+    for epoch in range(8):
+        sampler.set_epoch(epoch)
+        drawn += sampler
+    assert len(drawn) == 8 * len(sampler)
+    size = 90 if oversample else 53
+    for one_round in (drawn[:size], drawn[size : 2 * size]):
+        for label in range(3):
+            members = list(np.flatnonzero(labels == label))
+            assert sorted([i for i in one_round if labels[i] == label][: len(members)]) == members
+    assert drawn[:size] != drawn[size : 2 * size]
 
 
 def test_augmentation_matches_a_pixel_by_pixel_version():

@@ -18,6 +18,8 @@ class Objective(nn.Module, ABC):
     """Names of an input's parts, if it has any."""
     fixed_shapes = False
     """Whether `loss` does some spare work so that no shape depends on a value, as a GPU needs."""
+    begins_trained = False
+    """Whether all its weights, the classifier's too, were taken from a trained model."""
 
     @abstractmethod
     def forward(self, inputs: Tensor) -> tuple[Tensor, ...]:

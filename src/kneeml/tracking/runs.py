@@ -36,7 +36,7 @@ def log_scores(store: Store, run_id: str, epoch: int, scores: dict[str, float]) 
 
 
 def finish_run(store: Store, run_id: str, record: RunRecord) -> None:
-    best = {f"best_{key}": value for key, value in record.history[record.best_epoch - 1].items()}
+    best = {f"best_{key}": value for key, value in record.best_scores().items()}
     log_scores(store, run_id, 0, best | {"best_epoch": record.best_epoch})
     store.set_tag(run_id, "hardware", record.tags["hardware"])
     store.set_tag(run_id, "trained_as", record.run_id)

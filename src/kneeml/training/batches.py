@@ -44,7 +44,8 @@ class Cases(Dataset[tuple[Tensor, Tensor]]):
 class EpochSampler(Sampler[int]):
     """Every case once, and bootstrap draws that bring each class up to the largest.
 
-    An epoch is `share` of such a round. With `chances`, all of it is drawn by those instead.
+    An epoch is `share` of such a round, and goes on where the last one stopped. So no case comes
+    again before all of its class have come. With `chances`, it is drawn by those instead.
     """
 
     def __init__(
@@ -55,26 +56,37 @@ class EpochSampler(Sampler[int]):
         share: float = 1,
         chances: NDArray[np.float64] | None = None,
     ) -> None:
-        self.chances = chances
+        self.labels, self.chances = labels, chances
         self.members = [np.flatnonzero(labels == label) for label in np.unique(labels)]
         self.least = max(map(len, self.members)) if oversample else 0
+        self.round_size = sum(max(len(group), self.least) for group in self.members)
         self.seed, self.epoch, self.share = seed, 0, share
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch
 
     def __len__(self) -> int:
-        return math.ceil(self.share * sum(max(len(group), self.least) for group in self.members))
+        return math.ceil(self.share * self.round_size)
 
     def __iter__(self) -> Iterator[int]:
-        random = np.random.default_rng([self.seed, self.epoch])
         if self.chances is not None:
+            random = np.random.default_rng([self.seed, self.epoch])
             return map(int, random.choice(len(self.chances), len(self), p=self.chances))
-        rounds = []
-        for _ in range(math.ceil(self.share)):
-            extra = [random.choice(m, max(self.least - len(m), 0)) for m in self.members]
-            rounds.append(random.permutation(np.concatenate(self.members + extra)))
-        return map(int, np.concatenate(rounds)[: len(self)])
+        # One seed gives as many rounds as an epoch needs, so an epoch spans two seeds at most.
+        count = math.ceil(self.share)
+        first, start = divmod(self.epoch * len(self), count * self.round_size)
+        randoms = [np.random.default_rng([self.seed, number]) for number in (first, first + 1)]
+        rounds = [self._round(random) for random in randoms for _ in range(count)]
+        return map(int, np.concatenate(rounds)[start : start + len(self)])
+
+    def _round(self, random: np.random.Generator) -> NDArray[np.int64]:
+        extras = [random.choice(group, max(self.least - len(group), 0)) for group in self.members]
+        order = random.permutation(np.concatenate(self.members + extras))
+        for group, extra in zip(self.members, extras, strict=True):
+            if len(extra):
+                places = self.labels[order] == self.labels[group[0]]
+                order[places] = np.append(random.permutation(group), extra)
+        return order
 
 
 class RankSampler(Sampler[int]):

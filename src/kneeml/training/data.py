@@ -84,10 +84,13 @@ class TrainingData:
         if self.model.shares:
             train = replace(train, chances=self.chances(recipe))
         create = partial(self.objective, recipe)
-        return fit(create, train, val, recipe.train, on_epoch, checkpoint, scale)
+        return fit(
+            create, train, val, recipe.train, on_epoch, checkpoint, scale, recipe.is_ordinal()
+        )
 
     def best_auc(self, recipe: BaseRecipe, on_epoch: OnEpoch | None) -> float:
-        return max(scores["val_auc"] for scores in self.fit(recipe, on_epoch).history)
+        fitted = self.fit(recipe, on_epoch)
+        return [fitted.start, *fitted.history][fitted.best_epoch]["val_auc"]
 
     def identify(self, *more: Any) -> str:
         """A hash of all that decides what training gives: data, parameters and code."""

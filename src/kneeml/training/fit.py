@@ -17,8 +17,9 @@ from kneeml.models.objective import Objective
 from kneeml.params.base import Scale, Train
 from kneeml.training.batches import Cases, EpochSampler, loader
 from kneeml.training.hardware import cluster_for, keep_freed_memory, precision_for
-from kneeml.training.module import Module, OnEpoch, Scores
+from kneeml.training.module import Module, OnEpoch
 from kneeml.training.progress import Progress
+from kneeml.training.scores import Scores
 from kneeml.training.timing import time_step, work_in
 
 ONE_DEVICE = Scale()
@@ -30,8 +31,10 @@ class Fitted:
     """On the CPU, in evaluation mode, with the best epoch's weights."""
     history: list[Scores]
     best_epoch: int
-    """Counted from 1."""
+    """Counted from 1. It is 0 where the weights that training began with were kept."""
     hardware: str
+    start: Scores
+    """Of those weights, if they were a whole trained model's."""
 
 
 def fit(
@@ -42,11 +45,15 @@ def fit(
     on_epoch: OnEpoch | None = None,
     checkpoint: Path | None = None,
     scale: Scale = ONE_DEVICE,
+    median: bool = False,
 ) -> Fitted:
     """Seed, create the objective and train it. `on_epoch` gets each epoch's number and scores.
 
     `checkpoint` is written after each epoch, and resumed from if it is there. With several ranks,
     Lightning runs this whole program again for each, and only the first returns.
+
+    An objective that begins trained keeps its weights unless an epoch beats them. `median` says
+    that its package will call the median class.
     """
     if len(set(train.labels)) < 2 or len(set(val.labels)) < 2:
         raise KneemlError(
@@ -66,8 +73,9 @@ def fit(
     torch.manual_seed(params.seed)
     params = params.model_copy(update={"precision": (precision := precision_for(params.precision))})
 
-    module = Module(create(), (train, val), params, on_epoch, checkpoint, scale.compile)
+    module = Module(create(), (train, val), params, on_epoch, checkpoint, scale.compile, median)
     module.objective.fixed_shapes = bool(gpus) or scale.compile
+    saved = checkpoint if checkpoint and checkpoint.exists() else None
     trainer = lightning.Trainer(
         accelerator="cuda" if gpus else "cpu",
         devices=scale.devices,
@@ -85,12 +93,12 @@ def fit(
         enable_checkpointing=False,
         enable_progress_bar=False,
         enable_model_summary=False,
-        num_sanity_val_steps=0,
+        # -1 validates on every case before the first epoch.
+        num_sanity_val_steps=-1 if module.objective.begins_trained and not saved else 0,
     )
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="lightning")
-            saved = checkpoint if checkpoint and checkpoint.exists() else None
             trainer.fit(module, ckpt_path=saved, weights_only=True)
     except SIGTERMException:
         # Lightning would exit with status 0, and DVC would take the stage as done.
@@ -108,7 +116,7 @@ def fit(
     hardware = f"{trainer.strategy.root_device.type}, {precision}"
     if trainer.world_size > 1:
         hardware += f", {trainer.world_size} ranks"
-    return Fitted(module.objective, module.history, module.best_epoch(), hardware)
+    return Fitted(module.objective, module.history, module.best_epoch(), hardware, module.start)
 
 
 def estimate_seconds(objective: Objective, train: Cases, val: Cases, params: Train) -> float:

@@ -14,8 +14,6 @@ import numpy as np
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor
-from torch.nn.functional import cross_entropy
-from torchmetrics.functional.classification import multiclass_auroc
 
 from kneeml.errors import TrainingFailed
 from kneeml.files import replacing
@@ -23,8 +21,8 @@ from kneeml.models.objective import Objective
 from kneeml.params.base import Train
 from kneeml.training.batches import Cases, EpochSampler, RankSampler, batches_on
 from kneeml.training.optimiser import create_optimiser, rate_factor
+from kneeml.training.scores import Scores, best_epoch, loss_and_auc, quadratic_kappa
 
-Scores = dict[str, float]
 OnEpoch = Callable[[int, Scores], None]
 
 
@@ -37,20 +35,22 @@ class Module(lightning.LightningModule):
         on_epoch: OnEpoch | None,
         checkpoint: Path | None,
         compiled: bool,
+        median: bool,
     ) -> None:
         super().__init__()
         self.objective, self.params = objective, params
         self._loss = torch.compile(objective.loss, dynamic=False) if compiled else objective.loss
         self.on_epoch, self.checkpoint = on_epoch, checkpoint
         self.train_cases, self.val_cases = parts
+        self.median = median
+        self.start: Scores = {}
         self.history: list[Scores] = []
         self.best_weights: dict[str, Tensor] = {}
         self._losses: list[Tensor] = []
         self._validated: list[tuple[Tensor, ...]] = []
 
     def best_epoch(self) -> int:
-        ranks = [(scores["val_auc"], -scores["val_loss"]) for scores in self.history]
-        return ranks.index(max(ranks)) + 1
+        return best_epoch(self.history, self.start)
 
     def train_dataloader(self) -> Iterable[Sequence[Tensor]]:
         params, ranks = self.params, self.trainer.world_size
@@ -97,14 +97,16 @@ class Module(lightning.LightningModule):
         if not all(logits.isfinite().all() for logits in each):
             raise TrainingFailed("Training diverged. Lower learning_rate in params.yaml.")
         # With further labels, the epoch is chosen on their mean.
-        loss, auc = np.mean([_score(*pair) for pair in zip(each, labels.T, strict=True)], axis=0)
-        scores = {
-            "train_loss": self._of_all_ranks([torch.stack(self._losses)]).mean().item(),
-            "val_loss": float(loss),
-            "val_auc": float(auc),
-        }
+        loss, auc = np.mean(list(map(loss_and_auc, each, labels.T)), axis=0)
+        scores = {"val_loss": float(loss), "val_auc": float(auc)}
+        if self.objective.begins_trained and each[0].shape[1] > 2:
+            scores["val_kappa"] = quadratic_kappa(each[0], labels[:, 0], self.median)
+        if self.trainer.sanity_checking:
+            self.start = scores
+        else:
+            train_loss = self._of_all_ranks([torch.stack(self._losses)]).mean().item()
+            self.history.append({"train_loss": train_loss} | scores)
         self._losses, self._validated = [], []
-        self.history.append(scores)
         if self.best_epoch() == len(self.history):
             state = self.objective.state_dict()
             self.best_weights = {key: value.to("cpu", copy=True) for key, value in state.items()}
@@ -119,11 +121,11 @@ class Module(lightning.LightningModule):
         self._tell(len(self.history))
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint.update(history=self.history, best_weights=self.best_weights)
+        checkpoint.update(start=self.start, history=self.history, best_weights=self.best_weights)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.history += checkpoint["history"]
-        self.best_weights = checkpoint["best_weights"]
+        self.start, self.best_weights = checkpoint["start"], checkpoint["best_weights"]
         self.print(f"Resuming after epoch {len(self.history)}.")
         for epoch in range(1, len(self.history) + 1):
             self._tell(epoch)
@@ -137,10 +139,3 @@ class Module(lightning.LightningModule):
         if len(gathered) > 1:
             torch.distributed.all_gather_object(gathered, gathered[0])
         return torch.cat(gathered)
-
-
-def _score(logits: Tensor, labels: Tensor) -> tuple[float, float]:
-    """The loss and the AUC of the cases that have the label."""
-    logits, labels = logits[labels >= 0], labels[labels >= 0]
-    aucs = multiclass_auroc(logits.double().softmax(dim=1), labels, logits.shape[1], "none")
-    return cross_entropy(logits, labels).item(), aucs[labels.unique()].mean().item()

@@ -18,9 +18,16 @@ class RunRecord:
     run_id: str = ""
     history: list[dict[str, float]] = field(default_factory=list)
     best_epoch: int = 0
+    """Counted from 1. It is 0 where no epoch beat the weights of `start_from`, which were kept."""
     section: dict[str, Any] = field(default_factory=dict)
     """The task's preprocessing and recipe, after the search."""
     format: int = 1
+    start: dict[str, float] = field(default_factory=dict)
+    """The validation scores of `start_from` before the first epoch, if all its weights fitted."""
+
+    def best_scores(self) -> dict[str, float]:
+        """Of the weights that were kept."""
+        return [self.start, *self.history][self.best_epoch]
 
     def checked_section(self, task: str) -> Xray | Mri:
         return Mri(**self.section) if task == "mri" else Xray(**self.section)

@@ -77,3 +77,4 @@ def take_over(objective: Objective, start: Trained) -> None:
         )
     taken = {key: value for key, value in theirs.items() if key in own or ".scaling." in key}
     objective.load_state_dict(taken | {key: own[key] for key in unfit})
+    objective.begins_trained = not unfit

@@ -78,6 +78,17 @@ def test_sampled_exchange_has_the_full_loss_as_its_mean(candidates, sequences, f
     assert abs(objective(candidates=0).loss(IMAGES, LABELS) - full) > 7 * error
 
 
+def test_mirroring_never_swaps_a_medial_region_with_a_lateral_one():
+    step, mirrored = objective(), []
+    step.recipe = step.recipe.changed({"augment.mirror": 0.3})
+    step.network.scaling.register_forward_pre_hook(
+        lambda _, given: mirrored.append(given[0][:, 0, 0, 0] > given[0][:, 0, 0, -1])
+    )
+    for _ in range(30):
+        step.loss(torch.arange(112.0).expand(3, 112, 112), LABELS)
+    assert set(torch.stack(mirrored).sum(dim=1).tolist()) == {0, 3}
+
+
 def test_candidates_are_other_images_drawn_evenly():
     torch.manual_seed(0)
     pairs = Counter()

@@ -13,15 +13,17 @@ STRIP_TOP, STRIP_BOTTOM = 0.3, 0.15
 """The largest shares of a crop that a strip lacks. The joint is never cut."""
 
 
-def vary(images: Tensor, params: FilmAugment) -> Tensor:
+def vary(images: Tensor, params: FilmAugment, exchanges: bool = False) -> Tensor:
     """Change crops of shape (batch, 1, size, size), from 0 to 255.
 
-    A change that is turned off draws no random numbers, so a recipe without it repeats exactly.
+    A batch whose knees will exchange regions is mirrored as a whole or not at all. Otherwise one
+    knee's medial region would take the place of another's lateral one.
     """
     images = images.float()
     with full_precision(images):
         if params.mirror:
-            images = torch.where(_chosen(images, params.mirror), images.flip(3), images)
+            mirrored = _chosen(images[:1] if exchanges else images, params.mirror)
+            images = torch.where(mirrored, images.flip(3), images)
         if params.aspect or params.strips:
             images = _reframe(images, params.aspect, params.strips)
         if params.sharpness:

@@ -34,7 +34,8 @@ class Grading(Objective):
         return torch.stack([logits[:, group].logsumexp(dim=1) for group in self.groups], 1)
 
     def loss(self, inputs: Tensor, labels: Tensor) -> Tensor:
-        images = augment(vary(inputs[:, None], self.recipe.augment), self.recipe.augment)[:, 0]
+        varied = vary(inputs[:, None], self.recipe.augment, self.recipe.exchange.candidates > 0)
+        images = augment(varied, self.recipe.augment)[:, 0]
         if not isinstance(self.network, SspeVit):
             logits = self.network(images)
             return cross_entropy(logits, targets(labels, logits.shape[1], self.recipe.loss))

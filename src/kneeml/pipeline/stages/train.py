@@ -40,7 +40,8 @@ def train(workspace: Workspace, name: str) -> None:
         if record.run_id:
             store.set_terminated(record.run_id, "FAILED")
         raise
-    record.history, record.best_epoch = fitted.history, fitted.best_epoch
+    record.start, record.history = fitted.start, fitted.history
+    record.best_epoch = fitted.best_epoch
     record.tags["hardware"] = fitted.hardware
     store.log_figure(record.run_id, draw_curves(record), "curves.png")
     finish_run(store, record.run_id, record)
@@ -48,8 +49,11 @@ def train(workspace: Workspace, name: str) -> None:
     save_weights(fitted.objective, files.weights)
     record.save(files.run)
     shutil.rmtree(files.checkpoints)
-    area = fitted.history[fitted.best_epoch - 1]["val_auc"]
-    print(f"Kept epoch {fitted.best_epoch}, with validation AUC {area:.3f}, on {fitted.hardware}.")
+    kept = f"epoch {record.best_epoch}"
+    if not record.best_epoch:
+        kept = f"the weights of {data.model.start_from}, which no epoch beat"
+    area = record.best_scores()["val_auc"]
+    print(f"Kept {kept}, with validation AUC {area:.3f}, on {fitted.hardware}.")
 
 
 def _describe_run(

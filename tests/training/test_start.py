@@ -1,0 +1,103 @@
+"""Training from another model's weights never ends worse than it began."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.nn.functional import cross_entropy
+
+from kneeml.data.arrays import Arrays
+from kneeml.evaluation.calibration import Calibrated
+from kneeml.evaluation.metrics import measure
+from kneeml.models.sspe.objective import create_objective
+from kneeml.params.base import Train
+from kneeml.prediction.packages import STARTER
+from kneeml.training.batches import Cases
+from kneeml.training.fit import fit
+from kneeml.training.record import RunRecord
+from kneeml.training.scores import best_epoch, quadratic_kappa
+from kneeml.training.weights import Trained, take_over
+from tests.training.test_fit import SECTION
+
+LABELS = np.arange(60) % 3
+
+
+def reader_of_pixels(weight):
+    """A linear network. A case's class is its brightest pixel, so `torch.eye(3)` is a good one."""
+    objective = create_objective(SECTION, [[0], [1], [2]])
+    objective.network = nn.Linear(3, 3, bias=False)
+    objective.network.weight.data.copy_(weight)
+    objective.loss = lambda inputs, labels: cross_entropy(objective(inputs)[0], labels)
+    objective.begins_trained = True
+    return objective
+
+
+@pytest.fixture
+def run(tmp_path):
+    pixels = np.eye(3)[LABELS] + np.random.default_rng(0).normal(0, 0.4, (60, 3))
+    np.save(tmp_path / "arrays.npy", pixels.astype(np.float32))
+    arrays, params = Arrays(tmp_path / "arrays.npy"), Train(epochs=3, learning_rate=0.5)
+
+    def run(weight, taught, **more):
+        train, val = (Cases(arrays, np.arange(60), labels) for labels in (taught, LABELS))
+        return fit(lambda: reader_of_pixels(weight), train, val, params, median=True, **more)
+
+    return run
+
+
+def test_a_start_that_no_epoch_beats_is_kept_also_after_a_resume(run, tmp_path):
+    def die(*_):
+        raise InterruptedError
+
+    wrong, checkpoint = (LABELS + 1) % 3, tmp_path / "last.ckpt"
+    unbroken = run(torch.eye(3), wrong)
+    with pytest.raises(InterruptedError):
+        run(torch.eye(3), wrong, on_epoch=die, checkpoint=checkpoint)
+    resumed = run(torch.eye(3), wrong, checkpoint=checkpoint)
+    assert (resumed.start, resumed.history) == (unbroken.start, unbroken.history)
+    for fitted in (unbroken, resumed):
+        assert (fitted.best_epoch, len(fitted.history)) == (0, 3)
+        assert torch.equal(fitted.objective.network.weight, torch.eye(3))
+    record = RunRecord("knee", {}, {}, history=resumed.history, start=resumed.start)
+    record.save(tmp_path / "run.json")
+    assert RunRecord.load(tmp_path / "run.json").best_scores()["val_auc"] > 0.9
+
+
+def test_an_epoch_that_beats_the_start_is_kept(run):
+    fitted = run(-torch.eye(3), LABELS)
+    assert fitted.start["val_kappa"] < 0.5 < fitted.history[fitted.best_epoch - 1]["val_kappa"]
+    assert fitted.objective.network.weight.trace() > 0
+
+
+@pytest.mark.parametrize(
+    ("epochs", "kept"),
+    [
+        ([(0.8, 0.9)], 0),
+        ([(0.9, 0.69)], 0),
+        ([(0.81, 0.7), (0.9, 0.69)], 1),
+        ([(0.81, 0.9), (0.82, 0.7)], 2),
+    ],
+)
+def test_an_epoch_needs_a_higher_auc_and_no_lower_kappa(epochs, kept):
+    start, *history = (
+        {"val_auc": auc, "val_kappa": kappa, "val_loss": 1} for auc, kappa in [(0.8, 0.7), *epochs]
+    )
+    assert best_epoch(history, start) == kept
+
+
+@pytest.mark.parametrize("median", [False, True])
+def test_kappa_is_the_one_that_the_package_gets(median):
+    truth = np.array([0, 1, 4])[LABELS]
+    logits = np.eye(5)[truth] + np.random.default_rng(0).normal(size=(60, 5))
+    served = Calibrated.fit(logits, truth, median)
+    reported = measure(truth, served.scores, served.called, np.arange(60))["kappa"].value
+    kappa = quadratic_kappa(torch.tensor(logits), torch.tensor(truth), median)
+    assert kappa == pytest.approx(reported)
+
+
+@pytest.mark.parametrize(("classes", "is_whole"), [(5, True), (2, False)])
+def test_only_a_start_with_its_classifier_is_a_trained_model(classes, is_whole):
+    start = Trained.require(STARTER)
+    objective = create_objective(start.section(), [[n] for n in range(classes)], pretrained=False)
+    take_over(objective, start)
+    assert objective.begins_trained == is_whole
