@@ -5,6 +5,7 @@ python -m tools.make_starter WORKSPACE
 Then measure it with `kneeml evaluate`, and write its id and figures into its card.
 """
 
+import json
 import shutil
 import sys
 from dataclasses import replace
@@ -12,12 +13,13 @@ from pathlib import Path
 
 from safetensors.torch import load_file
 
+from kneeml.core.key import plain_hash
 from kneeml.data.cohort import load_arrays, load_cohort, prepared_part
+from kneeml.data.trained_on import FILE
 from kneeml.models.create import create_objective
 from kneeml.packaging.bundling import begin_bundle, write_bundle
 from kneeml.packaging.compact import round_to_half, share_weights
 from kneeml.prediction.packages import STARTER
-from kneeml.prediction.provenance import save_trained_on
 from kneeml.runtime.bundle import BUNDLE, Bundle
 from kneeml.runtime.settings import NETWORK_FILE
 from kneeml.training.record import RunRecord
@@ -40,7 +42,13 @@ def make_starter(workspace, folder):
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     settings = begin_bundle(folder, workspace, model, section, train)
-    save_trained_on(train, folder, val=val)
+    # Its people are those of a public data set, and every workspace must be able to know them.
+    people = {
+        name: sorted(set(map(plain_hash, rows["person"])))
+        for name, rows in (("train", train), ("val", val))
+    }
+    seen = {"people": {model.dataset: people["train"]}, "images": sorted(set(train["digest"]))}
+    (folder / FILE).write_text(json.dumps(seen | {"validation_people": people["val"]}))
     settings = write_bundle(folder, objective, settings, arrays, train, val)[0].settings
     share_weights(objective, folder / NETWORK_FILE)
     # The other tags describe the workspace that it was trained in.

@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from kneeml.core.key import Key
 from kneeml.data.arrays import Arrays
 from kneeml.data.cohort import OUTSIDE, hash_training_data, part, read_cohort
 from kneeml.data.manifest import write_csv
+from kneeml.data.trained_on import MARKS, marks_of
 from kneeml.errors import KneemlError
 from kneeml.params.load import check_values
 from kneeml.params.schema import Model
@@ -21,7 +23,10 @@ CASES = {
 }
 
 
-def cohort_of(folder, cases=CASES, **keys):
+KEY = Key(b"secret")
+
+
+def cohort_of(folder, cases=CASES, own_ids=(), **keys):
     tables = {}
     for name, rows in cases.items():
         manifest = pd.DataFrame(rows, columns=["person", "split", "digest"])
@@ -29,20 +34,29 @@ def cohort_of(folder, cases=CASES, **keys):
         tables[name] = folder / f"{name}-manifest.csv", folder / f"{name}-prepared.csv"
         write_csv(manifest.assign(reason="", label_grade="0"), tables[name][0])
         write_csv(manifest[["digest"]].assign(refusal="", dropped=""), tables[name][1])
-    return read_cohort(tables, Model(**MODEL, **keys)), Arrays(folder / "x.npy", folder / "y.npy")
+    cohort = read_cohort(tables, Model(**MODEL, **keys), own_ids)
+    cohort[MARKS] = marks_of(cohort, KEY, cohort[:0])
+    return cohort, Arrays(folder / "x.npy", folder / "y.npy")
 
 
-def test_ids_count_within_their_data_set_and_an_image_in_one_alone(tmp_path):
-    cohort, arrays = cohort_of(tmp_path)
+def test_one_id_in_two_data_sets_is_one_person(tmp_path):
+    cohort, _ = cohort_of(tmp_path)
+    assert cohort["person"][0] == cohort["person"][3]
+    assert cohort["reason"][3] == "the person is also in train"
+    assert list(part(cohort, "test")["person_id"]) == ["3"]
+
+
+def test_own_ids_count_within_their_data_set_and_an_image_in_one_alone(tmp_path):
+    cohort, arrays = cohort_of(tmp_path, own_ids=["y"])
     assert [str(arrays[row][0]) for row in cohort["row"]] == list(cohort["digest"])
-    assert list(part(cohort, "test")["person"]) == ["x/3", "y/1"]
+    assert list(part(cohort, "test")["person_id"]) == ["3", "y/1"]
     assert cohort["reason"][1] == "duplicate: of an image in y"
 
     (tmp_path / BUNDLE).mkdir(parents=True)
-    save_trained_on(part(cohort, "train"), tmp_path / BUNDLE)
+    save_trained_on(part(cohort, "train"), tmp_path / BUNDLE, KEY)
     assert not was_trained_on(tmp_path, part(cohort, "test")).any()
     # Under another name, it may be the same data again.
-    renamed = part(cohort, "test").assign(dataset="z")
+    renamed = part(cohort, "test").assign(dataset="z", own_ids="")
     assert list(was_trained_on(tmp_path, renamed)) == [False, True]
 
 
@@ -72,7 +86,8 @@ def test_a_faulty_model_is_named(change, cause):
 
 def test_a_site_that_is_left_out_is_a_split_of_its_own(tmp_path):
     cohort, _ = cohort_of(tmp_path, leave_out="Y")
-    assert list(part(cohort, OUTSIDE)["person"]) == ["y/1", "y/2", "y/4"]
+    assert list(part(cohort, OUTSIDE)["person_id"]) == ["1", "2", "4"]
+    assert cohort["reason"][0] == "the person is also at the site that is left out"
     assert set(cohort.loc[cohort["split"] != OUTSIDE, "dataset"]) == {"x"}
     with pytest.raises(KneemlError, match="It has: x, y"):
         cohort_of(tmp_path, leave_out="z")

@@ -13,6 +13,7 @@ from kneeml.data.readers.xray import boxes
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
 from kneeml.pipeline.datasets import add
+from kneeml.workspace import Workspace
 from tests.helpers import crop, save, set_params
 
 ROWS = ["a.png,0", "b.png,0", "c.png,2", "d.png,2"]
@@ -241,7 +242,9 @@ def test_a_stored_workbook_says_what_to_put_in_params(workspace, folder):
 
 def test_an_outside_set_is_read_in_the_same_way(folder):
     path, (_, model) = table(folder, "MRN,Second", ["7,2"] * 4), default_model("new", None, [])
-    cases, source, _ = read_external(path, path, model, selection(["label=Second"]))
+    cases, source, _ = read_external(
+        Workspace(path.parent), path, path, model, selection(["label=Second"])
+    )
     assert (set(cases["person"]), set(cases["truth"])) == ({"7"}, {1})
     assert "  label     from Second" in source.reading
 

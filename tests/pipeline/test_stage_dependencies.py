@@ -15,9 +15,11 @@ STAGES = {
 }
 # DVC tracks the parameters' values, and the others decide no result.
 NOT_FOLLOWED = ("params", "workspace", "errors", "files", "outputs", "progress", "tracking")
+NOT_FOLLOWED += ("migrations",)
 # Their effect on these stages is in the hash of the data, the run's record, or the package.
 THROUGH_DATA = {
     "detector": {"runtime", "training"},
+    "preprocess": set(),
     "validate": {"runtime"},
     "cohort": {"runtime", "prediction", "serving", "evaluation"},
     "search": {"data", "runtime", "prediction", "serving", "evaluation", "reporting"},
@@ -45,4 +47,6 @@ def folder_of(module):
 def test_a_stage_lists_the_code_that_it_imports_and_no_other(name):
     module = "flows.preprocess" if name == "preprocess" else f"kneeml.pipeline.stages.{name}"
     listed = {dep.split("/")[1] for dep in STAGES[name]["deps"] if dep.startswith("${code}")}
-    assert folders_imported_by(module) - THROUGH_DATA.get(name, set()) == listed
+    # Who is who reaches the later stages through the manifest.
+    through_data = THROUGH_DATA[name] | {"core"} if name != "index" else set()
+    assert folders_imported_by(module) - through_data == listed

@@ -37,6 +37,7 @@ from kneeml.tracking.store import open_store
 from kneeml.tracking.versions import require_free_name
 from kneeml.training.weights import Trained
 from kneeml.workspace import Workspace
+from kneeml.workspace.key import require_key
 
 ADAPTATION = Kind(
     "adapt",
@@ -73,7 +74,7 @@ def adapt(
         scratch_beside(home / "work") as scratch,
     ):
         place, origin = _lasting_place(path, home), path.resolve().name
-        local = read_local(start, place, path, select, scratch / "arrays.npy", not point)
+        local = read_local(workspace, start, place, path, select, scratch / "arrays.npy", not point)
         identity, curve = _identify(start, local), None
         if point:
             outcome = set_operating_point(settings, local, _unflattered(start, local), *point)
@@ -84,7 +85,8 @@ def adapt(
             curve = label_curve(local, outcome.before, learn, settings.calibration.median)
         summary = Summary(model, origin, settings, local, outcome, curve)
 
-        package, store = write_adapted(start, local, outcome, scratch), open_store(workspace)
+        package = write_adapted(start, local, outcome, scratch, require_key(workspace))
+        store = open_store(workspace)
         record = describe_run(
             workspace, name, (model, start), origin, identity, outcome, summary.figures()
         )

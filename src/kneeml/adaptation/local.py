@@ -16,9 +16,10 @@ from kneeml.errors import KneemlError
 from kneeml.evaluation.intervals import Floats
 from kneeml.params.schema import Selection
 from kneeml.prediction.packages import open_bundle
-from kneeml.prediction.provenance import can_be_judged, was_trained_on
+from kneeml.prediction.provenance import can_be_judged, unknown_people, was_trained_on
 from kneeml.prediction.scoring import answer_all, as_table, one_per_case
 from kneeml.runtime.predictor import Predictor
+from kneeml.workspace import Workspace
 
 FOLDS, MIN_CASES, MAX_CASES = 5, 30, 10_000
 
@@ -49,12 +50,19 @@ class Local:
 
 
 def read_local(
-    package: Path, place: Path, shown: Path, select: Selection, arrays: Path, will_learn: bool
+    workspace: Workspace,
+    package: Path,
+    place: Path,
+    shown: Path,
+    select: Selection,
+    arrays: Path,
+    will_learn: bool,
 ) -> Local:
     """It is preprocessed by today's code, which the new version will carry."""
     bundle = open_bundle(package)
     predictor = Predictor(replace(bundle, settings=replace(bundle.settings, format=2)), 1)
-    manifest, source, cautions = read_external(place, shown, bundle.settings, select)
+    manifest, source, cautions = read_external(workspace, place, shown, bundle.settings, select)
+    cautions += unknown_people(workspace, package)
     cases = used(manifest)
     if len(cases) > MAX_CASES:
         raise KneemlError(
@@ -74,10 +82,11 @@ def read_local(
     cases = used(manifest).reset_index(drop=True)
     _require_enough(cases, manifest, shown)
     np.save(arrays, crops := np.stack([a.array for a in answers if a.array is not None]))
-    cases = cases.assign(row=cases.index, person_id=cases["person"])
+    cases = cases.assign(row=cases.index)
     if bundle.settings.task == "xray":
+        people = cases["person"].nunique()
         cases["person"] = with_copies_joined(cases["person"], crops)
-        if joined := cases["person_id"].nunique() - cases["person"].nunique():
+        if joined := people - cases["person"].nunique():
             cautions.append(
                 f"{joined} images look like copies of others. Each pair was kept in one fold, and "
                 "shares a `person` in predictions.csv."

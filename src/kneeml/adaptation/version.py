@@ -6,6 +6,7 @@ from pathlib import Path
 
 from kneeml.adaptation.local import Local
 from kneeml.adaptation.outcome import Outcome, logits_behind
+from kneeml.core.key import Key
 from kneeml.evaluation.calibration import Calibrated
 from kneeml.packaging.bundling import describe, network_logits, write_network
 from kneeml.packaging.package import write_package
@@ -19,7 +20,7 @@ from kneeml.training.weights import RECORD_FILE, WEIGHTS_FILE, Trained, save_wei
 from kneeml.workspace import Workspace
 
 
-def write_adapted(start: Path, local: Local, outcome: Outcome, folder: Path) -> Path:
+def write_adapted(start: Path, local: Local, outcome: Outcome, folder: Path, key: Key) -> Path:
     """Write a package into the folder, with its torch weights beside it."""
     old, draft = open_bundle(start), folder / "bundle"
     settings = replace(old.settings, calibration=outcome.calibration, format=FORMAT)
@@ -34,12 +35,12 @@ def write_adapted(start: Path, local: Local, outcome: Outcome, folder: Path) -> 
             (draft / name).unlink(missing_ok=True)
         settings = replace(settings, precision="fp32", networks=[NETWORK_FILE])
         write_network(draft / NETWORK_FILE, outcome.objective, local.arrays, local.cases)
-        save_trained_on(local.cases, draft, start)
+        save_trained_on(local.cases, draft, key, start)
         save_weights(outcome.objective, folder / WEIGHTS_FILE)
         logits = network_logits(Bundle.seal(draft, settings), local.arrays, local.cases)
     else:
         logits = logits_behind(local.probabilities, old.settings.calibration)
-        save_trained_on(local.cases[:0], draft, start, local.cases)
+        save_trained_on(local.cases[:0], draft, key, start, local.cases)
         if trained := Trained.find(start):
             shutil.copy(trained.folder / WEIGHTS_FILE, folder)
 

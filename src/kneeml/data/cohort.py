@@ -1,18 +1,24 @@
 """The cases that one model learns from and is measured on."""
 
 import hashlib
-from collections.abc import Mapping
+import json
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import pandas as pd
 
+from kneeml.core.identity import Person
 from kneeml.data.arrays import Arrays
 from kneeml.data.findings import labelled
 from kneeml.data.manifest import SPLITS, About, corrected, input_key, located, prefixed, read_csv
+from kneeml.data.people import OTHER_ID, connected, in_a_later_split, real_ids
+from kneeml.data.readings import NOT_BLIND, is_blind
 from kneeml.data.tasks import task_named
+from kneeml.data.trained_on import MARKS, TrainedOn, marks_of
 from kneeml.errors import KneemlError
 from kneeml.params.schema import Model
 from kneeml.workspace import Workspace
+from kneeml.workspace.key import find_key
 
 OUTSIDE = "outside"
 """The split of a site that is left out."""
@@ -24,13 +30,19 @@ def load_cohort(workspace: Workspace, model: Model) -> pd.DataFrame:
         if not (files := workspace.dataset(name)).prepared.exists():
             raise KneemlError(f"{files.prepared} is missing. Run `dvc repro preprocess` first.")
         tables[name] = files.manifest, files.prepared
-    cohort = located(read_cohort(tables, model), workspace.root)
+    cohort = located(read_cohort(tables, model, _with_own_ids(workspace)), workspace.root)
+    cohort[MARKS] = marks_of(cohort, find_key(workspace), known_cases(workspace, True))
+    if seen := seen_by_start(workspace, model):
+        is_scored = (cohort["reason"] == "") & (cohort["split"] != "train")
+        reason = f"{model.start_from} was trained on it"
+        cohort.loc[is_scored & seen.in_training(cohort), "reason"] = reason
     for split in SPLITS:
         if prepared_part(cohort, split)["truth"].nunique() < model.classes_needed(split):
             places = " and ".join(str(prepared) for _, prepared in tables.values())
+            unseen = f" that {model.start_from} was not trained on" if seen else ""
             raise KneemlError(
-                f"The {split} split lacks a class. Add cases. If preprocessing refused them, the "
-                f"`refusal` column of {places} says why."
+                f"The {split} split lacks a class. Add cases{unseen}. If preprocessing refused "
+                f"them, the `refusal` column of {places} says why."
             )
         for label in model.also:
             if labelled(prepared_part(cohort, split), label)["truth"].nunique() < 2:
@@ -39,6 +51,28 @@ def load_cohort(workspace: Workspace, model: Model) -> pd.DataFrame:
                     "of the model's `also` in params.yaml."
                 )
     return cohort
+
+
+def known_cases(workspace: Workspace, only_shared_ids: bool = False) -> pd.DataFrame:
+    """The ids and digests in the workspace's data sets, and in the cases of its adapted models."""
+    apart = _with_own_ids(workspace) if only_shared_ids else ()
+    paths = [files.manifest for files in workspace.datasets() if files.folder.name not in apart]
+    tables = [pd.DataFrame(columns=["person_id", OTHER_ID, "digest"], dtype=str)]
+    for table in map(read_csv, [*paths, *workspace.gated_cases()]):
+        table = table.assign(person_id=table.get("person_id", table["person"]))
+        tables.append(table.reindex(columns=tables[0].columns, fill_value=""))
+    return pd.concat(tables, ignore_index=True)
+
+
+def seen_by_start(workspace: Workspace, model: Model) -> TrainedOn | None:
+    """Whom the model that it starts from has seen, as the check stage wrote it down."""
+    starts = json.loads(workspace.starts.read_text()) if workspace.starts.exists() else {}
+    start = starts.get(model.start_from)
+    return TrainedOn.parse(start["trained_on"]) if isinstance(start, dict) else None
+
+
+def _with_own_ids(workspace: Workspace) -> list[str]:
+    return [name for name, its in workspace.params().datasets.items() if its.select.own_ids]
 
 
 def load_arrays(workspace: Workspace, model: Model) -> Arrays:
@@ -66,11 +100,14 @@ def knee_ids(cases: pd.DataFrame) -> "pd.Series[str]":
     return cases["person"] + "/" + sides.where(sides != "", cases.index.to_series().astype(str))
 
 
-def read_cohort(tables: Mapping[str, tuple[Path, Path]], model: Model) -> pd.DataFrame:
+def read_cohort(
+    tables: Mapping[str, tuple[Path, Path]], model: Model, own_ids: Collection[str] = ()
+) -> pd.DataFrame:
     """From each data set's manifest and prepared table, the manifests as one, with more columns.
 
     `truth` is the class's number, and `row` the case's place in the arrays. `reason` now also
-    covers dropped cases and labels in no class. `refusal` is preprocessing's.
+    covers dropped cases and labels in no class. `refusal` is preprocessing's. `person` is what to
+    group by, and `person_id` what to show. The data sets in `own_ids` number their patients apart.
     """
     parts, first_row = [], 0
     for name, paths in tables.items():
@@ -80,15 +117,20 @@ def read_cohort(tables: Mapping[str, tuple[Path, Path]], model: Model) -> pd.Dat
         kept = [*prefixed(prepared, "corrected_"), *prefixed(prepared, "found_sequence_")]
         found = prepared[[*key, "row", "refusal", "dropped", *kept]]
         cases = corrected(manifest.merge(found, "left", on=key, validate="m:1"))
-        parts.append(cases.assign(dataset=name, person_id=cases["person"]))
+        scope = name if name in own_ids else ""
+        ids = real_ids(cases["person"]).map(lambda text, s=scope: text and str(Person(text, s)))
+        parts.append(cases.assign(dataset=name, person_id=ids, own_ids=scope and "yes"))
         first_row += len(prepared)
     cohort = pd.concat(parts, ignore_index=True).fillna({"row": -1}).astype({"row": int}).fillna("")
     dropped = (cohort["reason"] == "") & (cohort["dropped"] == "yes")
     cohort.loc[dropped, "reason"] = cohort["refusal"]
     if len(tables) > 1:
-        cohort = _kept_apart(cohort)
+        cohort = _joined(cohort)
     if model.leave_out:
         cohort = _with_site_left_out(cohort, model.leave_out)
+    if len(tables) > 1:
+        twice = in_a_later_split(cohort[cohort["reason"] == ""])
+        cohort.loc[twice.index, "reason"] = twice
 
     labels = cohort[f"label_{model.label}"]
     truth = labels.map(model.truth_of_label())
@@ -97,16 +139,22 @@ def read_cohort(tables: Mapping[str, tuple[Path, Path]], model: Model) -> pd.Dat
     return cohort.assign(truth=truth.fillna(-1).astype(int), in_no_class=outside & (labels != ""))
 
 
-def _kept_apart(cohort: pd.DataFrame) -> pd.DataFrame:
-    """An id names a person within their data set. An image counts in one data set alone."""
+def _joined(cohort: pd.DataFrame) -> pd.DataFrame:
+    """An id names one person in all data sets that share ids. An image counts in one set alone."""
     cases = cohort[cohort["reason"] == ""]
     ranked = cases.sort_values("split", key=lambda splits: splits.map(SPLITS.index), kind="stable")
     owner = ranked.groupby("digest")["dataset"].transform("first")
     copies = owner[owner != ranked["dataset"]]
     cohort.loc[copies.index, "reason"] = "duplicate: of an image in " + copies
+
+    within = cohort["dataset"] + "/" + cohort["person"]
+    other = cohort.get(OTHER_ID, pd.Series("", cohort.index)).where(cohort["own_ids"] == "", "")
+    # One data set's table may use the id that another has in its headers.
+    linked = other.where(other != "", cohort["person_id"])
+    group = connected(within, cohort["person_id"], linked, cohort["digest"])
     given = cohort.get("extra_site", pd.Series("", cohort.index))
     return cohort.assign(
-        person=cohort["dataset"] + "/" + cohort["person"],
+        person=within.groupby(group).transform("first"),
         extra_site=given.where(given != "", cohort["dataset"]),
     )
 
@@ -122,7 +170,9 @@ def _with_site_left_out(cohort: pd.DataFrame, site: str) -> pd.DataFrame:
     also = usable & ~there & cohort["person"].isin(cohort.loc[there & usable, "person"])
     return cohort.assign(
         split=cohort["split"].mask(there & usable, OUTSIDE),
-        reason=cohort["reason"].mask(also, "the person is also at the site that is left out"),
+        reason=cohort["reason"]
+        .mask(also, "the person is also at the site that is left out")
+        .mask(there & usable & ~is_blind(cohort), NOT_BLIND),
     )
 
 

@@ -5,16 +5,21 @@ from pathlib import Path
 
 import pandas as pd
 
-from kneeml.data.index import build_manifest
-from kneeml.data.manifest import UNREADABLE, prefixed, used
+from kneeml.data.cohort import known_cases
+from kneeml.data.index import describe_cases, with_other_files, without_copies
+from kneeml.data.manifest import NAMELESS, UNREADABLE, prefixed, used
+from kneeml.data.people import real_ids
 from kneeml.data.readers.archive import unzip
 from kneeml.data.readers.new_source import settled, table_advice
 from kneeml.data.readers.source import Source
-from kneeml.data.summary import nameless
+from kneeml.data.readings import NOT_BLIND, is_blind
 from kneeml.data.tasks import task_named
+from kneeml.data.trained_on import MARKS, marks_of
 from kneeml.errors import KneemlError
-from kneeml.params.schema import AS_IT_IS, Model, Selection, Split
+from kneeml.params.schema import AS_IT_IS, Model, Selection
 from kneeml.runtime.settings import Settings
+from kneeml.workspace import Workspace
+from kneeml.workspace.key import find_key
 
 
 def unpacked(path: Path, scratch: Path) -> Path:
@@ -25,7 +30,12 @@ def unpacked(path: Path, scratch: Path) -> Path:
 
 
 def read_external(
-    place: Path, shown: Path, settings: Settings, select: Selection = AS_IT_IS
+    workspace: Workspace,
+    place: Path,
+    shown: Path,
+    settings: Settings,
+    select: Selection = AS_IT_IS,
+    only_blind: bool = True,
 ) -> tuple[pd.DataFrame, Source, list[str]]:
     """A manifest with each case's `truth`, its source, and notes.
 
@@ -38,13 +48,17 @@ def read_external(
         raise KneemlError(f"{shown} is none of these: {sources.LAYOUTS}.{advice}")
     source, _ = settled(source, sources, place, select)
     source = replace(source, cases=source.cases.assign(split="test"))
-    cases, _ = build_manifest(place, source, sources.fingerprint, Split())
+    cases, notes = describe_cases(source, sources.fingerprint)
+    cases = with_other_files(without_copies(cases), place, source)
+    if only_blind:
+        cases.loc[(cases["reason"] == "") & ~is_blind(cases), "reason"] = NOT_BLIND
     labels = prefixed(cases, "label_")
     column = next((c for c in (f"label_{model.label}", "label_label") if c in labels), None)
     if column is None:
         raise KneemlError(f"{shown} has no {model.label} labels. Add them to its table.")
     unreadable = cases["reason"].str.startswith(UNREADABLE)
     cases.loc[unreadable, "reason"] = ""
+    cases.loc[unreadable & (cases["person"] == ""), "person"] = NAMELESS + "unreadable"
     allowed = task_named(model.task).conventions.ALLOWED[column]
     if len(wrong := used(cases)[~used(cases)[column].isin(allowed)]):
         raise KneemlError(
@@ -54,9 +68,11 @@ def read_external(
     truth = cases[column].map(model.truth_of_label())
     outside = (cases["reason"] == "") & truth.isna()
     cases.loc[outside, "reason"] = f"{model.label} in none of the model's classes"
-    notes = list(source.notes)
-    if count := nameless(used(cases)):
-        notes.append(
-            f"{count} cases name no person. If some share one, the intervals are too narrow."
-        )
-    return cases.assign(truth=truth.fillna(-1).astype(int)), source, notes
+    cases = cases.assign(
+        truth=truth.fillna(-1).astype(int),
+        person_id=real_ids(cases["person"]),
+        own_ids="yes" if select.own_ids else "",
+    )
+    known = cases[:0] if select.own_ids else known_cases(workspace)
+    cases[MARKS] = marks_of(cases, find_key(workspace), known)
+    return cases, source, notes

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,6 @@ import pandas as pd
 
 from kneeml.data.manifest import (
     COLUMNS,
-    NAMELESS,
     SPLITS,
     UNREADABLE,
     CaseReader,
@@ -19,13 +19,17 @@ from kneeml.data.manifest import (
     short_names,
     used,
 )
+from kneeml.data.people import OTHER_ID, VISIT_COLUMNS, in_a_later_split, name_people
 from kneeml.data.placements import Placements
 from kneeml.data.readers.source import (
     Source,
     is_system_file,
     unused_files,
 )
+from kneeml.data.readings import NOT_BLIND, combine_readings, is_blind
+from kneeml.data.splits import Needs
 from kneeml.data.summary import cautions
+from kneeml.data.visits import visit_of
 from kneeml.errors import Irrelevant, Refusal
 from kneeml.params.schema import Split
 from kneeml.progress import progress_bar
@@ -43,8 +47,27 @@ def build_manifest(
     split: Split,
     placements: Placements | None = None,
     root: Path = Path(),
+    needs: Callable[[pd.DataFrame], list[Needs]] = lambda _: [],
 ) -> tuple[pd.DataFrame, list[str]]:
     """The manifest, and notes for the user. `placements` is brought up to date."""
+    cases, notes = describe_cases(source, fingerprint)
+    stated = source.cases.get("person", pd.Series("", source.cases.index)).to_numpy()
+    cases, placements = as_stored(cases, root), placements or Placements()
+    readable = used(cases)
+    cases.loc[readable.index, "split"] = placements.assign(readable, split, needs(readable))
+    cases = without_copies(cases)
+    # A table that puts its own person in two splits is for the checks to refuse.
+    by_header = (cases["person"] != stated).groupby(cases["person"]).transform("any")
+    twice = in_a_later_split(used(cases[by_header]))
+    cases.loc[twice.index, "reason"] = twice
+    is_scored = (cases["reason"] == "") & cases["split"].isin(["val", "test"])
+    cases.loc[is_scored & ~is_blind(cases), "reason"] = NOT_BLIND
+    manifest = with_other_files(cases, folder, source)
+    return manifest, notes + placements.notes() + cautions(used(cases))
+
+
+def describe_cases(source: Source, fingerprint: Fingerprint) -> tuple[pd.DataFrame, list[str]]:
+    """The source's cases with their digests and people, and notes for the user."""
     columns = [*COLUMNS, *source.cases.columns.drop(list(COLUMNS), errors="ignore")]
     cases = (
         source.cases.reindex(columns=columns, fill_value="")
@@ -54,25 +77,28 @@ def build_manifest(
     )
     unlabelled = (cases[prefixed(cases, "label_")] == "").all(axis="columns")
     cases.loc[unlabelled & (cases["reason"] == ""), "reason"] = "no label"
-    found = _fingerprints(used(cases), fingerprint)
-    cases.loc[found.index, found.columns] = found
-    cases = as_stored(cases.fillna(""), root)
+    decoded = _fingerprints(used(cases), fingerprint)
+    visits = decoded.reindex(columns=VISIT_COLUMNS).fillna("").astype(str)
+    decoded = decoded.drop(columns=VISIT_COLUMNS, errors="ignore")
+    cases.loc[decoded.index, decoded.columns] = decoded
+    readable = used(cases := cases.fillna(""))
+    people, of_people = name_people(readable, visits.loc[readable.index])
+    people = people if any(people[OTHER_ID]) else people[["person"]]
+    cases.loc[people.index, people.columns] = people
+    cases, of_readings = combine_readings(cases.fillna(""))
+    return cases, [*source.notes, *of_people, *of_readings]
 
-    notes = list(source.notes)
-    readable = cases["reason"] == ""
-    nameless = readable & (cases["person"] == "")
-    if nameless.any():
-        cases.loc[nameless, "person"] = NAMELESS + cases.loc[nameless, "digest"].str[:12]
-        notes.append(
-            f"{nameless.sum()} cases name no person, so each counts as one. If a person has "
-            "several, they may fall in different splits and flatter the results."
-        )
-    placements = placements or Placements()
-    cases.loc[readable, "split"] = placements.assign(cases[readable], split)
-    duplicates = _duplicates(cases[readable])
-    cases.loc[duplicates.index, "reason"] = duplicates
-    manifest = pd.concat([cases, _other_files(folder, source)], ignore_index=True)
-    return manifest.fillna(""), notes + placements.notes() + cautions(used(cases))
+
+def without_copies(cases: pd.DataFrame) -> pd.DataFrame:
+    reasons = _duplicates(used(cases))
+    return cases.assign(reason=reasons.reindex(cases.index).fillna(cases["reason"]))
+
+
+def with_other_files(cases: pd.DataFrame, folder: Path, source: Source) -> pd.DataFrame:
+    others = unused_files(folder, source.cases, source.tables)
+    reasons = ["system file" if is_system_file(path) else "not part of a case" for path in others]
+    rows = pd.DataFrame({"case": [p.as_posix() for p in others], "reason": reasons}, dtype=str)
+    return pd.concat([cases, rows], ignore_index=True).fillna("")
 
 
 def list_inputs(manifest: pd.DataFrame) -> pd.DataFrame:
@@ -87,7 +113,7 @@ def list_inputs(manifest: pd.DataFrame) -> pd.DataFrame:
 def _fingerprints(cases: pd.DataFrame, fingerprint: Fingerprint) -> pd.DataFrame:
     def one(row: Mapping[Any, str]) -> dict[str, str]:
         try:
-            return fingerprint(CaseReader().read(row))
+            return fingerprint(case := CaseReader().read(row)) | asdict(visit_of(case))
         except Irrelevant as refusal:
             return {"reason": str(refusal)}
         except Refusal as refusal:
@@ -112,6 +138,9 @@ def _duplicates(cases: pd.DataFrame) -> "pd.Series[str]":
     reasons: dict[int, str] = {}
     key = input_key(cases)
     for _, copies in cases[cases.duplicated(key, keep=False)].groupby(key):
+        if (blind := is_blind(copies)).any():
+            reasons |= dict.fromkeys(copies.index[~blind], NOT_BLIND)
+            copies = copies[blind]
         if len(copies[prefixed(cases, "label_")].drop_duplicates()) > 1:
             names = ", ".join(copies["case"].head(5))
             reasons |= dict.fromkeys(copies.index, f"copies with different labels: {names}")
@@ -120,9 +149,3 @@ def _duplicates(cases: pd.DataFrame) -> "pd.Series[str]":
             first, *rest = rank.sort_values(kind="stable").index
             reasons |= dict.fromkeys(rest, f"duplicate: of {copies['case'][first]}")
     return pd.Series(list(reasons.values()), list(reasons), dtype=str)
-
-
-def _other_files(folder: Path, source: Source) -> pd.DataFrame:
-    others = unused_files(folder, source.cases, source.tables)
-    reasons = ["system file" if is_system_file(path) else "not part of a case" for path in others]
-    return pd.DataFrame({"case": [p.as_posix() for p in others], "reason": reasons}, dtype=str)

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from kneeml.data.manifest import NAMELESS, SPLITS, prefixed, used
+from kneeml.data.manifest import SPLITS, prefixed, used
+from kneeml.data.people import real_ids, such_as
 
 
 def left_out(cases: pd.DataFrame) -> dict[str, int]:
@@ -35,10 +36,8 @@ def describe(cases: pd.DataFrame) -> list[str]:
 
 
 def nameless(cases: pd.DataFrame) -> int:
-    """How many cases name no person, and so were each given a made-up one by the index."""
-    return int(
-        cases["person_id" if "person_id" in cases else "person"].str.startswith(NAMELESS).sum()
-    )
+    """How many cases name no person, in a table or in a header."""
+    return int((real_ids(cases["person_id" if "person_id" in cases else "person"]) == "").sum())
 
 
 def wrong_values(cases: pd.DataFrame, allowed: Mapping[str, Sequence[str]]) -> list[str]:
@@ -64,16 +63,10 @@ def cautions(cases: pd.DataFrame) -> list[str]:
                 found.append(f"The {split} split has no case of {name} {' or '.join(absent)}.")
     people = cases["person"].drop_duplicates()
     plain = people.str.lower().str.replace(r"^0+|[.,]0$|[.,\s](?=\d{3})", "", regex=True)
-    if len(alike := cases.loc[people.index[plain.duplicated(keep=False)], "case"]):
+    if len(alike := cases.loc[people.index[plain.duplicated(keep=False)]]):
         found.append(
-            f"{len(alike)} ids differ from another only in letter case or zeros, or in separators, "
-            f"such as that of {alike.iloc[0]}. Each counts as a person: if two are one, write "
-            "them alike."
-        )
-    if count := cases["person"].str.fullmatch(r"(?i)\W+|#?n/?a|nan|null|none|unknown").sum():
-        found.append(
-            f"{count} cases have an id such as N/A, and those with the same one count as one "
-            "person. Leave an id blank where it is not known."
+            f"{len(alike)} ids differ from another only in letter case or zeros, or in separators"
+            f"{such_as(alike)}. Each counts as a person: if two are one, write them alike."
         )
     return found
 

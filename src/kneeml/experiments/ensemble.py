@@ -31,6 +31,7 @@ from kneeml.tracking.promotion import standing, submit
 from kneeml.tracking.store import open_store
 from kneeml.training.record import RunRecord
 from kneeml.workspace import Workspace
+from kneeml.workspace.key import require_key
 
 MOST_GATED = 1000
 """Cases, each of which passes every fold's network."""
@@ -76,7 +77,8 @@ def _write_bundle(
     )
     for run, file in zip(runs, settings.networks, strict=True):
         write_network(folder / file, run.restore(), data.arrays, cases)
-    save_trained_on(learnt, folder, data.start.package if data.start else None)
+    start = data.start.package if data.start else None
+    save_trained_on(learnt, folder, require_key(workspace), start)
 
     logits = network_logits(Bundle.seal(folder, settings), data.arrays, gated)
     held_out = dict(zip(input_keys(cases), every_class(found["scores"]).tolist(), strict=True))

@@ -37,6 +37,7 @@ class Selection(Section):
     sheet: str | None = Field(None, description="of a workbook")
     encoding: Encoding | None = Field(None, description="of a table that is text")
     columns: dict[str, str] = Field({}, description='the header for each role; "" for none')
+    own_ids: bool = Field(False, description="it numbers its patients apart from other data")
     merged: bool = Field(False, description="a merged cell counts in each of its rows")
 
 

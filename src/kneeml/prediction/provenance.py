@@ -1,16 +1,18 @@
 """What a package remembers of the data that made it."""
 
-import hashlib
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
 
+from kneeml.core.key import Key
 from kneeml.data.manifest import OPTIONS
+from kneeml.data.trained_on import TrainedOn
 from kneeml.runtime.bundle import BUNDLE
+from kneeml.workspace import Workspace
+from kneeml.workspace.key import find_key
 
-TRAINED_ON_FILE = "trained_on.json"
 REFERENCE_FILE = "reference.json"
 
 
@@ -39,46 +41,42 @@ def input_keys(cases: pd.DataFrame) -> "pd.Series[str]":
 
 
 def save_trained_on(
-    cases: pd.DataFrame, folder: Path, start: Path | None = None, val: pd.DataFrame | None = None
+    cases: pd.DataFrame,
+    folder: Path,
+    key: Key,
+    start: Path | None = None,
+    val: pd.DataFrame | None = None,
 ) -> None:
     """`start` is the package whose weights training began with."""
-    people, images = _read_trained_on(start) if start else ({}, set())
-    for dataset, own in cases.groupby(_datasets(cases)):
-        people[str(dataset)] = people.get(str(dataset), set()) | set(_people(own))
-    tuned_people, tuned_images = _read_validated_on(start) if start else (set(), set())
-    hashes = {
-        "people": {dataset: sorted(hashed) for dataset, hashed in people.items()},
-        "images": sorted(images | set(cases["digest"])),
-        "validation_people": sorted(tuned_people.union([] if val is None else _people(val))),
-        "earlier_validation_images": sorted(tuned_images),
-    }
-    (folder / TRAINED_ON_FILE).write_text(json.dumps(hashes))
+    earlier = TrainedOn.load(start) if start else TrainedOn()
+    if start:
+        validated = earlier.validation_images | _reference_images(start)
+        earlier = replace(earlier, validation_images=validated)
+    earlier.extended(key, cases, cases[:0] if val is None else val).save(folder)
 
 
 def was_trained_on(package: Path, cases: pd.DataFrame) -> "pd.Series[bool]":
-    """For each case, whether the model learnt from its image or from its person.
-
-    Ids in different data sets of these cases are different people. Any other match counts, since
-    the same data may have been added under another name.
-    """
-    people, images = _read_trained_on(package)
-    datasets, seen = _datasets(cases), cases["digest"].isin(images)
-    for dataset, hashes in people.items():
-        may_be_theirs = (datasets == dataset) | (dataset not in set(datasets))
-        seen |= may_be_theirs & _people(cases).isin(hashes)
-    return seen
+    """For each case, whether the model learnt from its image or from its person."""
+    return TrainedOn.load(package).in_training(cases)
 
 
 def images_trained_on(package: Path) -> int:
-    return len(_read_trained_on(package)[1])
+    return len(TrainedOn.load(package).images)
 
 
 def was_validated_on(package: Path, cases: pd.DataFrame) -> "pd.Series[bool]":
     """For each case, whether its image or its person chose the model's epoch or calibration."""
-    people, images = _read_validated_on(package)
-    # Older packages list no such people, who are then known by an image of theirs.
-    by_image = cases["person"].isin(cases.loc[cases["digest"].isin(images), "person"])
-    return by_image | _people(cases).isin(people)
+    return TrainedOn.load(package).in_validation(cases, _reference_images(package))
+
+
+def unknown_people(workspace: Workspace, package: Path) -> list[str]:
+    """A caution, if this workspace cannot tell whom the model has seen."""
+    if TrainedOn.load(package).knows_its_people(find_key(workspace)):
+        return []
+    return [
+        "The model's patients are coded with the key of another workspace, so here it knows only "
+        "their images. If these cases may be other images of them, run this in that workspace."
+    ]
 
 
 def can_be_judged(package: Path, cases: pd.DataFrame) -> "pd.Series[bool]":
@@ -94,24 +92,5 @@ def with_held_out(package: Path, cases: pd.DataFrame, scores: pd.Series) -> pd.S
     return scores.mask(held.notna() & scores.notna(), held) if stored else scores
 
 
-def _read_trained_on(package: Path) -> tuple[dict[str, set[str]], set[str]]:
-    stored = json.loads((package / BUNDLE / TRAINED_ON_FILE).read_text())
-    # Format 1 names no data sets.
-    people = stored["people"] if isinstance(stored["people"], dict) else {"": stored["people"]}
-    return {dataset: set(hashes) for dataset, hashes in people.items()}, set(stored["images"])
-
-
-def _read_validated_on(package: Path) -> tuple[set[str], set[str]]:
-    stored = json.loads((package / BUNDLE / TRAINED_ON_FILE).read_text())
-    images = {key.split()[0] for key in Reference.load(package).probabilities}
-    earlier = stored.get("earlier_validation_images", [])
-    return set(stored.get("validation_people", [])), images.union(earlier)
-
-
-def _datasets(cases: pd.DataFrame) -> "pd.Series[str]":
-    return cases["dataset"] if "dataset" in cases else pd.Series("", cases.index)
-
-
-def _people(cases: pd.DataFrame) -> "pd.Series[str]":
-    ids = cases["person_id" if "person_id" in cases else "person"]
-    return ids.map(lambda person: hashlib.sha256(person.encode()).hexdigest()[:16])
+def _reference_images(package: Path) -> set[str]:
+    return {key.split()[0] for key in Reference.load(package).probabilities}

@@ -43,7 +43,7 @@ def compare(
         writing_folder(folder, COMPARISON, [path] if path else []) as draft,
     ):
         if path:
-            outside = read_outside(packages, unpacked(path, Path(scratch)), path, select)
+            outside = read_outside(workspace, packages, unpacked(path, Path(scratch)), path, select)
             cases, notes = outside.cases, outside.reading() + outside.cautions
             origin = path.resolve().name
         else:

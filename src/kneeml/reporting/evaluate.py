@@ -52,7 +52,7 @@ def evaluate(
     with TemporaryDirectory() as scratch:
         place = unpacked(path, Path(scratch))
         with writing_folder(folder, EVALUATION, [path]) as draft:
-            outside = read_outside([package], place, path, select)
+            outside = read_outside(workspace, [package], place, path, select)
             lines = _write(workspace, name, package, outside, path.resolve().name, draft)
     return [*lines, f"See {folder / 'report.html'}"]
 

@@ -13,7 +13,7 @@ from kneeml.data.summary import left_out_lines
 from kneeml.errors import KneemlError
 from kneeml.params.schema import Selection
 from kneeml.prediction.packages import settings_of
-from kneeml.prediction.provenance import was_trained_on, was_validated_on
+from kneeml.prediction.provenance import unknown_people, was_trained_on, was_validated_on
 from kneeml.workspace import Workspace
 
 TRAINED_ON = "its image or person was in training"
@@ -35,9 +35,12 @@ class Outside:
         return [*self.source.reading, *left_out_lines(self.manifest)]
 
 
-def read_outside(packages: Sequence[Path], place: Path, shown: Path, select: Selection) -> Outside:
+def read_outside(
+    workspace: Workspace, packages: Sequence[Path], place: Path, shown: Path, select: Selection
+) -> Outside:
     settings = settings_of(packages[0])
-    manifest, source, cautions = read_external(place, shown, settings, select)
+    manifest, source, cautions = read_external(workspace, place, shown, settings, select)
+    cautions += {line for package in packages for line in unknown_people(workspace, package)}
     cases = used(manifest)
     for reason, has_seen in {VALIDATED_ON: was_validated_on, TRAINED_ON: was_trained_on}.items():
         for package in packages:
@@ -46,7 +49,7 @@ def read_outside(packages: Sequence[Path], place: Path, shown: Path, select: Sel
         cautions.insert(
             0,
             f"{overlap} cases overlap with the model's own data, and are left out. That is as "
-            "it should be, unless they are other people with the same ids; then change those ids.",
+            "it should be, unless they are other people with the same ids; then give --own-ids.",
         )
     present = set(used(manifest)["truth"])
     missing = [name for number, name in enumerate(settings.classes) if number not in present]

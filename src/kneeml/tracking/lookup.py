@@ -4,9 +4,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from kneeml.errors import KneemlError
 from kneeml.prediction.packages import STARTER
-from kneeml.runtime.bundle import BUNDLE, ID_FILE
+from kneeml.runtime.bundle import BUNDLE
 from kneeml.tracking.mlflow_internals import local_version
 from kneeml.workspace import MLFLOW_FILES, Workspace
 
@@ -41,13 +40,6 @@ def is_starter(workspace: Workspace, model: str) -> bool:
 def is_registered(workspace: Workspace, model: str) -> bool:
     """Of a model that `find_package` has found."""
     return not (workspace.home.root / model / BUNDLE).is_dir() and not is_starter(workspace, model)
-
-
-def find_model_id(workspace: Workspace, model: str) -> str | None:
-    try:
-        return (find_package(workspace, model) / BUNDLE / ID_FILE).read_text()
-    except KneemlError:
-        return None
 
 
 def gate_results(tags: Mapping[str, str]) -> dict[str, str]:

@@ -66,6 +66,10 @@ class Workspace:
         manifests = sorted(self.root.glob("artifacts/datasets/*/manifest.csv"))
         return [self.dataset(path.parent.name) for path in manifests]
 
+    def gated_cases(self) -> list[Path]:
+        """The tables of cases of the models that were registered outside the pipeline."""
+        return sorted(self.store.glob("adapting/*/cases.csv"))
+
     def model(self, name: str) -> ModelFiles:
         return ModelFiles(self.root, name)
 
@@ -79,6 +83,15 @@ class Workspace:
     @property
     def params_file(self) -> Path:
         return self.root / PARAMS_FILE
+
+    @property
+    def key_file(self) -> Path:
+        return self.home.root / DATA / "secret.key"
+
+    @property
+    def starts(self) -> Path:
+        """What is known of the models that others start from."""
+        return self.root / "artifacts/starts.json"
 
     @property
     def store(self) -> Path:

@@ -1,6 +1,5 @@
 """Refuse a faulty params.yaml, or a wrong correction, before any work starts."""
 
-import json
 import os
 
 from kneeml.data.check_corrections import check_corrections
@@ -11,8 +10,8 @@ from kneeml.files import write_whole
 from kneeml.params.schema import Params
 from kneeml.pipeline.create import complete_experiment, link_code
 from kneeml.pipeline.lock import other_pipelines
+from kneeml.pipeline.starts import write_starts
 from kneeml.pipeline.upgrade import require_current
-from kneeml.tracking.lookup import find_model_id
 from kneeml.workspace import Workspace
 
 
@@ -30,10 +29,7 @@ def check(workspace: Workspace) -> None:
             write_whole(corrections, task_named(dataset.task).conventions.CORRECTIONS + "\n")
         check_corrections(workspace, params, name)
 
-    # DVC cannot see the registry, so the models that others start from are written down for it.
-    starts = {model.start_from for model in params.models.values() if model.start_from}
-    ids = {start: find_model_id(workspace, start) for start in sorted(starts)}
-    write_whole(workspace.root / "artifacts/starts.json", json.dumps(ids))
+    write_starts(workspace)
     for task in TASKS:
         if all(model.task != task for model in params.models.values()):
             print(f"Skipping {task}: it has no data. `kneeml data add PATH` brings some.")

@@ -11,15 +11,16 @@ from kneeml.data.cohort import (
     part,
 )
 from kneeml.data.manifest import SPLITS, prefixed, write_csv
+from kneeml.data.trained_on import MARKS
 from kneeml.errors import KneemlError
 from kneeml.files import write_whole
-from kneeml.tracking.lookup import find_model_id
+from kneeml.pipeline.starts import write_starts
 from kneeml.workspace import Workspace
 
 
 def cohort(workspace: Workspace, name: str) -> None:
     model, files = workspace.params().models[name], workspace.model(name)
-    start = model.start_from and find_model_id(workspace, model.start_from)
+    start = model.start_from and write_starts(workspace).get(model.start_from)
     if model.start_from and not start:
         raise KneemlError(
             f"{name} starts from {model.start_from}, which is not in the registry. If this "
@@ -34,7 +35,7 @@ def cohort(workspace: Workspace, name: str) -> None:
     hashes = hash_training_data(cases, load_arrays(workspace, model), model)
     described = {**hashes, "phantom": is_phantom(workspace, model), "start_from": start}
     write_whole(files.training_data, json.dumps(described, indent=2))
-    write_csv(cases.drop(columns=prefixed(cases, "file_")), files.cohort)
+    write_csv(cases.drop(columns=[*prefixed(cases, "file_"), MARKS]), files.cohort)
     counts = ", ".join(f"{len(part(cases, split))} in {split}" for split in SPLITS)
     if model.leave_out:
         counts += f", and {len(part(cases, OUTSIDE))} at {model.leave_out}, which is left out"

@@ -6,13 +6,14 @@ import pandas as pd
 
 from kneeml.data.index import build_manifest, list_inputs
 from kneeml.data.manifest import SPLITS, About, read_csv, used, write_csv
-from kneeml.data.placements import load_placements
+from kneeml.data.placements import load_placements, record_placements
 from kneeml.data.readers.source import PHANTOM_MARK
 from kneeml.data.selection import limit_people
 from kneeml.data.summary import describe
 from kneeml.data.tasks import task_named
 from kneeml.errors import LOG, KneemlError
 from kneeml.params.schema import Params
+from kneeml.pipeline.needs import needs_of
 from kneeml.workspace import Workspace
 
 
@@ -24,15 +25,19 @@ def index(workspace: Workspace, name: str) -> None:
     if source is None:
         raise KneemlError(f"{folder} holds none of these: {reader.LAYOUTS}. Add the data again.")
     source = limit_people(source, dataset.select.limit, params.split)
-    placements = load_placements(workspace, name, params.split)
+    record_placements(workspace, name, params.split)
+    placements, is_phantom = load_placements(workspace, name), (folder / PHANTOM_MARK).exists()
+    # A model of several data sets may find in the others what this one lacks.
+    models = [m for m in params.models.values() if m.sources == [name] and not is_phantom]
+    needs = needs_of(workspace, models, dataset.select)
     before = deepcopy(placements)
     manifest, notes = build_manifest(
-        folder, source, reader.fingerprint, params.split, placements, workspace.root
+        folder, source, reader.fingerprint, params.split, placements, workspace.root, needs
     )
     placements.save(files.splits)
     write_csv(manifest, files.manifest)
     write_csv(list_inputs(manifest), files.inputs)
-    About(dataset.task, source.layout, (folder / PHANTOM_MARK).exists(), notes).save(files.about)
+    About(dataset.task, source.layout, is_phantom, notes).save(files.about)
 
     cases = used(manifest)
     moved = cases[before.recorded(cases).fillna(cases["split"]) != cases["split"]]
@@ -50,7 +55,7 @@ def _warn_of_moves(
         return []
     lines = [
         f"WARNING: {moved['person'].nunique()} people of {name} have changed split, because "
-        "`split` in params.yaml, their given split or their id has changed."
+        "`split` in params.yaml or their given split has changed, or several proved to be one."
     ]
     for model in params.models_on(name):
         if not (scored := workspace.model(model).report / "predictions.csv").exists():

@@ -18,6 +18,7 @@ from kneeml.prediction.provenance import save_trained_on
 from kneeml.tracking.lookup import find_package
 from kneeml.training.record import RunRecord
 from kneeml.workspace import Workspace
+from kneeml.workspace.key import require_key
 
 
 def package(workspace: Workspace, name: str) -> None:
@@ -41,7 +42,7 @@ def package(workspace: Workspace, name: str) -> None:
             precision="int8" if serving.int8 and not model.also else "fp32",
         )
         start = find_package(workspace, model.start_from) if model.start_from else None
-        save_trained_on(train, folder, start, val)
+        save_trained_on(train, folder, require_key(workspace), start, val)
         bundle, served = write_bundle(folder, objective, settings, arrays, train, val)
         write_package(bundle, draft)
     write_for_choosing(files, record, val, served)

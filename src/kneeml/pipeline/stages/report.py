@@ -7,7 +7,6 @@ from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
 from kneeml.files import replacing, write_whole
 from kneeml.prediction.packages import load_predictor
-from kneeml.prediction.provenance import was_trained_on
 from kneeml.prediction.scoring import one_per_case, score
 from kneeml.reporting.own_split import write_report
 from kneeml.reporting.results import Results
@@ -23,10 +22,6 @@ def report(workspace: Workspace, name: str) -> None:
     params, files = workspace.params(), workspace.model(name)
     model = params.models[name]
     cohort = load_cohort(workspace, model)
-    if model.start_from:
-        is_scored = (cohort["reason"] == "") & cohort["split"].isin(["test", OUTSIDE])
-        seen = is_scored & was_trained_on(files.package, cohort)
-        cohort.loc[seen, "reason"] = f"{model.start_from} was trained on it"
     predictor = load_predictor(files.package)
 
     def results_on(split: str) -> Results:

@@ -1,0 +1,135 @@
+"""Whom a model has seen, written so that it names nobody: keyed codes, and hashes of pixels."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from kneeml.core.key import Key, plain_hash
+from kneeml.data.people import OTHER_ID, real_ids
+from kneeml.migrations.trained_on import PLAIN, upgrade_trained_on
+from kneeml.runtime.bundle import BUNDLE
+
+FORMAT, FILE = 2, "trained_on.json"
+MARKS = "marks"
+"""The column with all that a model may know a case's person by, with spaces between."""
+
+
+def marks_of(cases: pd.DataFrame, key: Key | None, known: pd.DataFrame) -> "pd.Series[str]":
+    """The codes and hashes of each person's ids, and the digests of all their images.
+
+    `known` holds cases from elsewhere. By their images, a model that never learnt a person's id
+    still knows that person.
+    """
+    elsewhere = _ids(known).join(known["digest"]).groupby("id")["digest"].agg(set).to_dict()
+    marks = cases.groupby("person")["digest"].agg(set).to_dict()
+    for person, person_id in set(
+        _ids(cases).join(cases["person"])[["person", "id"]].itertuples(False)
+    ):
+        marks[person] |= {plain_hash(person_id), *elsewhere.get(person_id, ())}
+        marks[person] |= {key.code(person_id)} if key else set()
+    return cases["person"].map({p: " ".join(sorted(its - {""})) for p, its in marks.items()})
+
+
+@dataclass(frozen=True)
+class TrainedOn:
+    key: str = ""
+    """The id of the key that made its codes."""
+    people: dict[str, set[str]] = field(default_factory=dict)
+    """By data set, the codes of those whom it learnt from."""
+    images: set[str] = field(default_factory=set)
+    validation_people: set[str] = field(default_factory=set)
+    validation_images: set[str] = field(default_factory=set)
+    own_ids: set[str] = field(default_factory=set)
+    """The data sets that number their patients apart from all others."""
+    is_whole: bool = True
+    """False if it began from a model whose people it could not take over."""
+
+    @staticmethod
+    def load(package: Path) -> "TrainedOn":
+        return TrainedOn.parse(json.loads((package / BUNDLE / FILE).read_text()))
+
+    @staticmethod
+    def parse(stored: dict[str, Any]) -> "TrainedOn":
+        values = {k: v for k, v in upgrade_trained_on(stored).items() if k != "format"}
+        values["people"] = {dataset: set(codes) for dataset, codes in values["people"].items()}
+        return TrainedOn(**{k: set(v) if isinstance(v, list) else v for k, v in values.items()})
+
+    def save(self, bundle: Path) -> None:
+        assert self.key != PLAIN
+        (bundle / FILE).write_text(json.dumps({"format": FORMAT, **vars(self)}, default=sorted))
+
+    def knows_its_people(self, key: Key | None) -> bool:
+        """Whether the holder of this key can tell them, and not just their images."""
+        return self.keyed(key).is_whole or self.key == PLAIN
+
+    def keyed(self, key: Key | None) -> "TrainedOn":
+        """With this key's codes alone. Another key's are of no use, and are dropped."""
+        if key and self.key == key.id:
+            return self
+        if key and self.key == PLAIN:
+            people = {name: set(map(key.code_of_hash, its)) for name, its in self.people.items()}
+            validation = set(map(key.code_of_hash, self.validation_people))
+            return replace(self, key=key.id, people=people, validation_people=validation)
+        is_whole = self.is_whole and not any([*self.people.values(), self.validation_people])
+        key_id = key.id if key else ""
+        return replace(self, key=key_id, people={}, validation_people=set(), is_whole=is_whole)
+
+    def extended(self, key: Key, train: pd.DataFrame, val: pd.DataFrame) -> "TrainedOn":
+        old = self.keyed(key)
+        people = dict(old.people)
+        for dataset, cases in train.groupby(_column(train, "dataset")):
+            people[str(dataset)] = people.get(str(dataset), set()) | _codes(cases, key)
+        return replace(
+            old,
+            people=people,
+            images=old.images.union(train["digest"]),
+            validation_people=old.validation_people | _codes(val, key),
+            validation_images=old.validation_images.union(val["digest"]),
+            own_ids=old.own_ids | _with_own_ids(train),
+        )
+
+    def in_training(self, cases: pd.DataFrame) -> "pd.Series[bool]":
+        """For each case, whether the model learnt from its image or from its person."""
+        datasets, seen = _column(cases, "dataset"), _has_any(cases, self.images)
+        shares_ids, apart = _column(cases, "own_ids") == "", self.own_ids | _with_own_ids(cases)
+        for dataset, codes in self.people.items():
+            # Cases from outside the workspace may be any data set's people.
+            may_be_theirs = shares_ids & ((datasets == "") | (dataset not in apart))
+            is_theirs = (datasets == dataset) & (dataset != "")
+            seen |= (may_be_theirs | is_theirs) & _has_any(cases, codes)
+        return seen
+
+    def in_validation(self, cases: pd.DataFrame, images: Iterable[str]) -> "pd.Series[bool]":
+        """`images` are further ones that chose the model's epoch or calibration."""
+        by_id = _has_any(cases, self.validation_people) & (_column(cases, "own_ids") == "")
+        return by_id | _has_any(cases, self.validation_images.union(images))
+
+
+def _column(cases: pd.DataFrame, name: str) -> "pd.Series[str]":
+    return cases[name] if name in cases else pd.Series("", cases.index, dtype=str)
+
+
+def _ids(cases: pd.DataFrame) -> pd.DataFrame:
+    """A row for each id of each case, as the data writes it."""
+    first = real_ids(cases["person_id" if "person_id" in cases else "person"])
+    scoped = _column(cases, "own_ids") != ""
+    first = first.mask(scoped & (_column(cases, "dataset") != ""), first.str.partition("/").get(2))
+    ids = pd.concat([first, _column(cases, OTHER_ID)])
+    return ids[ids != ""].to_frame("id")
+
+
+def _codes(cases: pd.DataFrame, key: Key) -> set[str]:
+    return set(map(key.code, _ids(cases)["id"]))
+
+
+def _with_own_ids(cases: pd.DataFrame) -> set[str]:
+    return set(_column(cases, "dataset")[_column(cases, "own_ids") != ""]) - {""}
+
+
+def _has_any(cases: pd.DataFrame, marks: set[str]) -> "pd.Series[bool]":
+    each = cases["digest"] + " " + _column(cases, MARKS)
+    return each.map(lambda text: not marks.isdisjoint(text.split())).astype(bool)
