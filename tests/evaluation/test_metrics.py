@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from kneeml.evaluation.calibration import Calibrated, calibration_error, fit_calibration
 from kneeml.evaluation.intervals import Jackknife
-from kneeml.evaluation.metrics import auc, auc_difference, measure
+from kneeml.evaluation.metrics import TITLES, auc, auc_difference, measure, titles
 
 
 def sample(seed, count=200):
@@ -111,3 +111,19 @@ def test_a_class_that_validation_lacks_can_still_be_called():
     assert list(fitted.applied_to(3 * np.eye(4)).called) == [0, 1, 2, 3]
     each = [roc_auc_score(truth == grade, fitted.scores[:, grade]) for grade in (0, 2, 3)]
     assert auc(truth, fitted.scores, np.ones((1, 90))) == pytest.approx(np.mean(each))
+
+
+@pytest.mark.parametrize(
+    ("classes", "area", "positive"),
+    [
+        ("KL-0 KL-2", "AUC for KL-2 against KL-0", "KL-2"),
+        ("intact tear", "AUC for tear against intact", "tear"),
+        ("KL-0 KL-1 KL-2 KL-3 KL-4", "Mean AUC over KL-0 to KL-4", "KL-2 or worse"),
+        ("KL-0 KL-1 KL-2 KL-3", "Mean AUC over KL-0 to KL-3", "KL-2 or worse"),
+        ("KL-0-1 KL-2 KL-3-4", "Mean AUC over KL-0-1 to KL-3-4", "KL-2 or worse"),
+    ],
+)
+def test_each_title_names_its_endpoint(classes, area, positive):
+    named = titles(classes.split())
+    assert (named["auc"], named["sensitivity"]) == (area, f"Sensitivity for {positive}")
+    assert all(named[key] != bare for key, bare in TITLES.items())

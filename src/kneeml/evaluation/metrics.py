@@ -1,5 +1,6 @@
 """Metrics. Scores are the positive class's for two classes, and a column per class for more."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,57 @@ from kneeml.evaluation.intervals import Estimate, Floats, Jackknife, Statistic, 
 TITLES = {"auc": "AUC", "accuracy": "Accuracy", "f1": "F1", "kappa": "Quadratic kappa"}
 TITLES |= {"sensitivity": "Sensitivity", "specificity": "Specificity"}
 TITLES |= {"auc_kl0_kl2": "AUC, KL-0 against KL-2", "auc_kl2_or_worse": "AUC, KL-2 or worse"}
+
+
+def first_positive(classes: Iterable[str]) -> int:
+    """The class from which a case counts as positive: KL-2 if there is one, or else the second."""
+    names = list(classes)
+    definite = [n for n, name in enumerate(names) if n and name.startswith("KL-2")]
+    return definite[0] if definite else 2 if len(names) == 5 else 1
+
+
+def positive_name(classes: Iterable[str]) -> str:
+    """The yes-or-no endpoint, such as `KL-2 or worse`."""
+    names = list(classes)
+    first, *worse = names[first_positive(names) :]
+    return f"{first} or worse" if worse else first
+
+
+def titles(classes: Iterable[str]) -> dict[str, str]:
+    """Each figure's title for a model of these classes. Each names its endpoint.
+
+    Figures of the yes-or-no endpoint, such as sensitivity, must be cut at `first_positive`.
+    """
+    names = list(classes)
+    positive, scale = positive_name(names), f"{names[0]} to {names[-1]}"
+    yes_or_no = {
+        "sensitivity": "Sensitivity",
+        "specificity": "Specificity",
+        "ppv": "PPV",
+        "npv": "NPV",
+        "brier": "Brier score",
+        "calibration_slope": "Calibration slope",
+        "calibration_intercept": "Calibration intercept",
+        "auc_positive": "AUC",
+    }
+    named = {key: f"{title} for {positive}" for key, title in yes_or_no.items()} | {
+        "auc": f"Mean AUC over {scale}",
+        "accuracy": f"Accuracy over {scale}",
+        "f1": f"Mean F1 over {scale}",
+        "kappa": f"Quadratic kappa over {scale}",
+        "calibration_error": "Calibration error for the likeliest class",
+        "auc_kl0_kl2": "AUC for KL-2 against KL-0",
+        "auc_kl2_or_worse": "AUC for KL-2 or worse",
+    }
+    if len(names) > 2:
+        return named
+    return named | {
+        "auc": f"AUC for {positive} against {names[0]}",
+        "auc_positive": f"AUC for {positive} against {names[0]}",
+        "accuracy": f"Accuracy for {positive} against {names[0]}",
+        "f1": f"F1 for {positive}",
+        "calibration_error": f"Calibration error for {positive}",
+    }
 
 
 def auc(truth: ArrayLike, scores: ArrayLike, weights: NDArray[Any]) -> Floats:
