@@ -19,6 +19,7 @@ from kneeml.prediction.packages import open_bundle
 from kneeml.prediction.provenance import can_be_judged, unknown_people, was_trained_on
 from kneeml.prediction.scoring import answer_all, as_table, one_per_case
 from kneeml.runtime.predictor import Predictor
+from kneeml.runtime.settings import FORMAT
 from kneeml.workspace import Workspace
 
 FOLDS, MIN_CASES, MAX_CASES = 5, 30, 10_000
@@ -60,7 +61,7 @@ def read_local(
 ) -> Local:
     """It is preprocessed by today's code, which the new version will carry."""
     bundle = open_bundle(package)
-    predictor = Predictor(replace(bundle, settings=replace(bundle.settings, format=2)), 1)
+    predictor = Predictor(replace(bundle, settings=replace(bundle.settings, format=FORMAT)), 1)
     manifest, source, cautions = read_external(workspace, place, shown, bundle.settings, select)
     cautions += unknown_people(workspace, package)
     cases = used(manifest)

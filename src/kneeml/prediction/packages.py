@@ -2,12 +2,12 @@
 
 import hashlib
 import sys
-from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from pathlib import Path
 
 from kneeml.errors import KneemlError, log_internal
+from kneeml.prediction.packaged import PackagedPredictor
 from kneeml.prediction.release1 import Release1Preprocessor, hash_release_1
 from kneeml.runtime.bundle import BUNDLE, ID_FILE, Bundle, checked_id, has_changed
 from kneeml.runtime.predictor import Predictor
@@ -62,14 +62,12 @@ def load_predictor(package: Path, threads: int = 1) -> Predictor:
             name = _import_as(code.name, code)
             return Predictor(bundle, threads, Release1Preprocessor(name, bundle.settings.task))
         name = _import_as(f"kneeml_{hashlib.sha256(bytes(code)).hexdigest()[:16]}", code)
-        own = import_module(f"{name}.runtime.bundle").Bundle.load(bundle.folder)
-        predictor: Predictor = import_module(f"{name}.runtime.predictor").Predictor(own, threads)
+        return PackagedPredictor(name, bundle, threads)
     except Exception as error:  # A package runs its own code, which can fail in any way.
         raise KneemlError(
             f"{package} does not load ({log_internal(error)}). Install the libraries in its "
             "requirements.txt."
         ) from None
-    return predictor
 
 
 def _code_of(package: Path) -> Path:

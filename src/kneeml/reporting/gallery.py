@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 from kneeml.data.sheets.page import Tile
 from kneeml.errors import Refusal
 from kneeml.reporting.templates import render
-from kneeml.runtime.answer import CONFIDENT, Answer
+from kneeml.runtime.answer import Answer
 from kneeml.runtime.case import Case
 from kneeml.runtime.settings import Settings
 from kneeml.runtime.xray.cropping import whole
@@ -39,7 +39,6 @@ def write_gallery(
         model_id=answers["model_id"].iloc[0],
         counts={label: (answers["prediction"] == label).sum() for label in settings.classes},
         refused=(answers["status"] != "ok").sum(),
-        confident=CONFIDENT,
         cards=cards,
     )
     path.write_text(html, encoding="utf-8", errors="replace")

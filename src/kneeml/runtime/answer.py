@@ -20,8 +20,6 @@ COLUMNS = {
     "knows": "string",
 }
 """Those that every model's rows have, with their types."""
-CONFIDENT = 0.75
-"""The probability from which a call may stand without a reader."""
 FIRST_DEFINITE_GRADE = 2
 
 
@@ -58,7 +56,7 @@ class Answer:
     outputs: dict[str, float] = field(default_factory=dict)
     """Further numbers, such as the expected grade or each MRI view's weight."""
     confident: bool | None = None
-    """Whether it may stand without a reader."""
+    """Whether such calls have been shown to be accurate: see `Settings.confidence_note`."""
     array: NDArray[np.uint8] | None = field(default=None, repr=False, compare=False)
     """What the network saw."""
     also: dict[str, Finding] = field(default_factory=dict)

@@ -7,7 +7,7 @@ from pathlib import Path
 from .calibration import Calibration
 from .errors import KneemlError
 from .hashing import hash_files
-from .settings import Settings
+from .settings import FORMAT, Settings
 
 ID_FILE = "model_id.txt"
 BUNDLE = Path("artifacts/knee")
@@ -34,9 +34,13 @@ class Bundle:
         return Bundle(folder, settings, model_id)
 
     def recalibrated(self, calibration: Calibration, folder: Path) -> "Bundle":
-        """A copy in a new folder, with the same networks and a new id."""
+        """A copy in a new folder, with the same networks and a new id.
+
+        Its calls are others, so none of them is `confident`.
+        """
         shutil.copytree(self.folder, folder)
-        return Bundle.seal(folder, replace(self.settings, calibration=calibration))
+        settings = replace(self.settings, calibration=calibration, confidence=None, format=FORMAT)
+        return Bundle.seal(folder, settings)
 
 
 def checked_id(folder: Path, hashed: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnxruntime import InferenceSession
 
-from .answer import COLUMNS, CONFIDENT, EDGES, FIRST_DEFINITE_GRADE, Answer, Finding
+from .answer import COLUMNS, EDGES, FIRST_DEFINITE_GRADE, Answer, Finding
 from .bundle import Bundle
 from .calibration import Calibration, Floats
 from .case import Case, Prepared, Unusable
@@ -85,7 +85,7 @@ class Predictor:
         return replace(
             blank,
             prediction=list(self.settings.classes)[called],
-            confident=bool(probabilities[called] >= CONFIDENT) and not part.needs_reader,
+            confident=self._is_confident(part, probabilities[called]),
             probabilities=dict(zip(self.settings.classes, probabilities.tolist(), strict=True)),
             warnings=(*part.warnings, *blank.warnings),
             side=side,
@@ -98,6 +98,10 @@ class Predictor:
             details={k: str(v) for k, v in part.fields.items() if k not in ("side", *EDGES)},
             slices=part.slices,
         )
+
+    def _is_confident(self, part: Prepared, probability: float) -> bool:
+        shown = self.settings.confidence
+        return bool(shown and not part.needs_reader and probability >= shown.threshold)
 
     def _blank(self, source: str) -> Answer:
         settings = self.settings

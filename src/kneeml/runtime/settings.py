@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from .calibration import Calibration
+from .confidence import ACCURACY, Confidence
 from .errors import KneemlError
 
-FORMAT = 2
+FORMAT = 3
 NETWORK_FILE, SETTINGS_FILE = "network.onnx", "settings.json"
 TaskName = Literal["xray", "mri"]
 MRI_CLASSES = {
@@ -37,6 +38,8 @@ class Settings:
     code: str = ""
     """In a package, the hash of the code that it carries. The starter carries none."""
     format: int = FORMAT
+    confidence: Confidence | None = None
+    """None where no answer is `confident`. It holds for these networks and calibration alone."""
 
     def gives_grades(self) -> bool:
         """Whether its classes are the five KL grades."""
@@ -45,6 +48,21 @@ class Settings:
     def knows(self) -> str:
         labels = [str(label) for group in self.classes.values() for label in group]
         return f"{self.label} {', '.join(labels[:-1])} or {labels[-1]}"
+
+    def confidence_note(self) -> str:
+        """One line: what `confident` means for this model, or how to earn it."""
+        if self.phantom:
+            return "No answer is confident, since this model was trained on phantoms."
+        if not (shown := self.confidence):
+            return (
+                f"No answer is confident until `kneeml adapt` has shown {ACCURACY:.0%} accuracy "
+                "on your own knees, graded blind."
+            )
+        return (
+            f"Confident means that the called class has a probability of {shown.threshold:.0%} or "
+            f"more, in an image like those on which such calls were shown to be at least "
+            f"{ACCURACY:.0%} right ({shown.right} of {shown.calls} were)."
+        )
 
     def save(self, folder: Path) -> None:
         values = asdict(self)
@@ -60,7 +78,9 @@ class Settings:
                 raise KneemlError(f"{path} is in a newer format than {FORMAT}. Upgrade kneeml.")
             keys = [key.name for key in fields(Calibration) if key.name in values]
             calibration = Calibration(**{key: values.pop(key) for key in keys})
-            also = {label: Calibration(**its) for label, its in values.pop("also", {}).items()}
+            also = {label: Calibration(**one) for label, one in values.pop("also", {}).items()}
+            if values.get("confidence"):
+                values["confidence"] = Confidence(**values["confidence"])
             return Settings(calibration=calibration, also=also, **values)
         except (OSError, ValueError, KeyError, TypeError, AttributeError):
             raise KneemlError(f"{path} is missing or damaged. Restore it.") from None
