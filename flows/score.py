@@ -1,13 +1,16 @@
 """The flow that scores new files."""
 
 from pathlib import Path
+from typing import Any
 
 from prefect import State, flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.states import Completed, Failed
 
 from flows.shared import alone, summarise
+from kneeml.data.manifest import escape_bytes
 from kneeml.errors import KneemlError
+from kneeml.params.load import check_selection
 from kneeml.pipeline.inbox import Scored, score_new
 from kneeml.workspace import Workspace
 
@@ -15,28 +18,38 @@ INBOX = "inbox"
 
 
 @task(task_run_name="score {folder}", cache_policy=NO_CACHE)
-def score_folder(folder: str, model: str) -> Scored | State[None]:
+def score_folder(folder: str, model: str, table: dict[str, Any]) -> Scored | State[None]:
     try:
-        return score_new(Workspace(), model, Path(folder).expanduser())
+        return score_new(Workspace(), model, Path(folder).expanduser(), check_selection(**table))
     except (KneemlError, OSError) as error:
-        return Failed(message=str(error))
+        return Failed(message=escape_bytes(str(error)))
 
 
 @flow
-def score(folder: str = INBOX, model: str = "knee-oa") -> State[None]:
-    """Score the files in a folder that the model has not scored yet, and warn of drift."""
+def score(
+    folder: str = INBOX,
+    model: str = "knee-oa",
+    sheet: str | None = None,
+    encoding: str | None = None,
+    columns: dict[str, str] | None = None,
+) -> State[None]:
+    """Score the files in a folder that the model has not scored yet, and warn of drift.
+
+    `sheet`, `encoding` and `columns`, a header for each role, say how a table there is read.
+    """
+    table = {"sheet": sheet or None, "encoding": encoding or None, "columns": columns or {}}
     with alone():
-        state = score_folder(folder, model, return_state=True)
+        state = score_folder(folder.strip(), model.strip(), table, return_state=True)
     if not state.is_completed():
         summarise("Scoring failed", [state.message or ""])
         return Failed(message=state.message)
     scored = state.result()
     assert isinstance(scored, Scored)
     for line in scored.lines:
-        get_run_logger().info("%s", line)
+        get_run_logger().info("%s", escape_bytes(line))
     for warning in scored.warnings:
-        get_run_logger().warning("%s", warning)
+        get_run_logger().warning("%s", escape_bytes(warning))
     title = "Scored, and needs a look" if scored.warnings else "Scored"
     summarise(title, [*scored.warnings, *scored.lines, "", *scored.rows])
     # Prefect's pages hide a state with a name of our own, or count it as completed.
-    return Failed(message=scored.warnings[0]) if scored.warnings else Completed()
+    return Failed(message=escape_bytes(scored.warnings[0])) if scored.warnings else Completed()

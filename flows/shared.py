@@ -8,6 +8,7 @@ from filelock import FileLock
 from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
 
+from kneeml.data.manifest import escape_bytes
 from kneeml.pipeline.lock import other_pipelines
 from kneeml.workspace import Workspace
 from kneeml.workspace.services import running
@@ -30,4 +31,4 @@ def summarise(title: str, lines: Sequence[str]) -> None:
     link = (
         f"[Open MLflow]({address}/#/models)" if (address := running(Workspace(), "mlflow")) else ""
     )
-    create_markdown_artifact(f"## {title}\n\n{text}\n{link}", description=title)
+    create_markdown_artifact(f"## {title}\n\n{escape_bytes(text)}\n{link}", description=title)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 
 from kneeml.errors import KneemlError
 from kneeml.params.load import check_selection
+from kneeml.params.schema import Selection
 from kneeml.prediction.batches import score_batch
 from kneeml.prediction.inputs import Input, cases_of
-from kneeml.prediction.packages import load_predictor
+from kneeml.prediction.packages import load_predictor, settings_of
+from kneeml.runtime.predictor import answer_columns
 from kneeml.tracking.lookup import find_package
 from kneeml.workspace import Workspace
 
@@ -23,6 +25,21 @@ if TYPE_CHECKING:
     from kneeml.reporting.explainer import Explainer
 
 Place = str | PathLike[str]
+
+
+class TableOptions(TypedDict, total=False):
+    """How a table is read, as `--sheet`, `--encoding` and `--column` say it."""
+
+    sheet: str | None
+    encoding: str | None
+    columns: Mapping[str, str] | None
+    """The header for each role."""
+
+
+def _selection(
+    sheet: str | None = None, encoding: str | None = None, columns: Mapping[str, str] | None = None
+) -> Selection:
+    return check_selection(sheet=sheet, encoding=encoding, columns=dict(columns or {}))
 
 
 class Model:
@@ -44,18 +61,31 @@ class Model:
         """From the lowest labels up. Of two, the last is the positive one."""
         return list(self._settings.classes)
 
-    def predict(self, path: Input, *more: Input, side: str | None = None) -> pd.DataFrame:
+    def predict(
+        self, path: Input, *more: Input, side: str | None = None, **table: Unpack[TableOptions]
+    ) -> pd.DataFrame:
         """A row for each knee or exam in these inputs, as `kneeml predict` gives."""
-        cases = cases_of(self._settings, [path, *more], side)
-        return score_batch(self._package, self._predictor, cases)[0]
+        cases = cases_of(self._settings, [path, *more], side, _selection(**table))
+        answers = score_batch(self._package, self._predictor, cases)[0]
+        # The package's own code may be older, and hold its settings in an older form.
+        types = answer_columns(settings_of(self._package), self._predictor.preprocessor)
+        return answers.astype(
+            {c: float for c in answers if types.get(str(c)) in ("double", "long")}
+        )
 
-    def embed(self, path: Input, *more: Input, side: str | None = None) -> NDArray[np.float32]:
+    def embed(
+        self, path: Input, *more: Input, side: str | None = None, **table: Unpack[TableOptions]
+    ) -> NDArray[np.float32]:
         """The features that the classifier reads, for each row of `predict`. NaN if refused."""
-        return self._explainer.features(cases_of(self._settings, [path, *more], side))
+        cases = cases_of(self._settings, [path, *more], side, _selection(**table))
+        return self._explainer.features(cases)
 
-    def explain(self, path: Input, *more: Input, side: str | None = None) -> NDArray[np.float32]:
+    def explain(
+        self, path: Input, *more: Input, side: str | None = None, **table: Unpack[TableOptions]
+    ) -> NDArray[np.float32]:
         """A heat map from 0 to 1 of the evidence for each row of `predict`. NaN if refused."""
-        return self._explainer.heat_maps(cases_of(self._settings, [path, *more], side))
+        cases = cases_of(self._settings, [path, *more], side, _selection(**table))
+        return self._explainer.heat_maps(cases)
 
     @cached_property
     def _explainer(self) -> "Explainer":
@@ -63,22 +93,11 @@ class Model:
 
         return Explainer(self._name, self._package)
 
-    def evaluate(
-        self,
-        path: Place,
-        output: Place,
-        *,
-        sheet: str | None = None,
-        encoding: str | None = None,
-        columns: Mapping[str, str] | None = None,
-    ) -> dict[str, Any]:
-        """Write `kneeml evaluate`'s report on labelled cases, and give its `metrics.json`.
-
-        `sheet`, `encoding` and `columns`, a header for each role, say how a table is read.
-        """
+    def evaluate(self, path: Place, output: Place, **table: Unpack[TableOptions]) -> dict[str, Any]:
+        """Write `kneeml evaluate`'s report on labelled cases, and give its `metrics.json`."""
         from kneeml.reporting.evaluate import evaluate  # It loads torch.
 
-        select = check_selection(sheet=sheet, encoding=encoding, columns=dict(columns or {}))
+        select = _selection(**table)
         evaluate(self._workspace, self._name, self._package, Path(path), Path(output), select)
         return dict(json.loads(Path(output, "metrics.json").read_text()))
 

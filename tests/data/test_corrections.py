@@ -28,6 +28,7 @@ def data(workspace, tmp_path):
         ("case,label\na.png,2", "label would be ignored"),
         ("case,xmin,ymin,xmax,ymax\na.png,1,1,99,99", "xmin, ymin, xmax, ymax would be"),
         ("case,side,\na.png,L,yes", "column C would be"),
+        (b"case,drop\n\xe9.png,yes", "line 2: it is not UTF-8. Save"),
         ("case,drop\n,yes", "row 2: it names no case"),
         ("case,drop\n007.png,yes", "row 2: 2 cases have this name"),
         ("case,drop\n8.png,yes", "row 2: no case has this name"),

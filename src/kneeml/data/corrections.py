@@ -51,8 +51,11 @@ def as_line(cells: Mapping[str, str], header: str) -> str:
 
 
 def open_corrections(path: Path) -> Table:
-    if (table := open_table(path, ["case"], {"case": ("image", "exam")})) is None:
+    table = open_table(path, ["case"], {"case": ("image", "exam")}, check_encoding=False)
+    if table is None:
         raise KneemlError(f"{path} has no `case` column. Restore its header, or delete the file.")
+    if line := table.grid.undecodable_line:  # No option names the encoding of corrections.
+        raise KneemlError(f"{path}, line {line}: it is not UTF-8. Save the file as CSV UTF-8.")
     return table
 
 

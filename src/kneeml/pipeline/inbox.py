@@ -17,6 +17,7 @@ from kneeml.data.readers.source import visible_files
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
 from kneeml.evaluation.drift import MIN_CASES, image_statistics
+from kneeml.params.schema import AS_IT_IS, Selection
 from kneeml.prediction.cases import passed_over
 from kneeml.prediction.drift import WINDOW, judge_drift
 from kneeml.prediction.packages import STARTER, load_predictor, settings_of, stated_id
@@ -32,11 +33,11 @@ from kneeml.tracking.versions import find_version, package_of
 from kneeml.workspace import Workspace
 
 SETTLED_SECONDS = 5
-LEDGER_COLUMNS = ["stamp", "content", "model_id", "status"]
+LEDGER_COLUMNS = ["stamp", "content", "model_id", "status", "reason"]
 SHOWN = 50
 """So many answers are listed on a run's page."""
 MANY_REFUSED = 5, 0.2
-"""A run warns when it refuses all of its cases, or at least this many cases, and this share."""
+"""It is a warning if all cases are refused, or at least this many cases, and this share."""
 
 
 @dataclass(frozen=True)
@@ -48,52 +49,80 @@ class Scored:
     """Answers by file name, which no log should hold."""
 
 
-def score_new(workspace: Workspace, model: str, folder: Path) -> Scored:
+def score_new(
+    workspace: Workspace, model: str, folder: Path, select: Selection = AS_IT_IS
+) -> Scored:
     """Each run with new files writes one CSV. Those files are the record of what was scored."""
     if not folder.is_dir():
         raise KneemlError(f"{folder} is no folder. Check the path.")
     package, name, title = _find(workspace, model)
     past, notes = _read_ledger(ledger := workspace.root / "scores" / name)
-    cases = _cases(settings_of(package), folder)
+    cases = _cases(settings := settings_of(package), folder, select)
     notes += (unused := passed_over(folder, cases))
-    new, skipped = _unseen(cases, past)
+    new, skipped, present = _unseen(cases, past)
     notes += [f"{count} cases {why}." for why, count in skipped.items()]
-    received = _received(workspace, model_id := stated_id(package))
-    drift = [f"Among received images: {text}" for text in judge_drift(package, received)]
+    warnings, rows = [], []
     if new.empty:
-        unread = f"{folder} holds nothing that {title} reads. Check the folder and the model."
-        lines = [f"Nothing new among the {len(cases)} cases in {folder}.", *notes]
-        return Scored(lines, [unread, *drift] if cases.empty and unused else drift)
-
-    found = pd.DataFrame(_answers(load_predictor(package), new), dtype=object)
-    # A case on which the model itself failed is not recorded, so the next run tries it again.
-    answers = found[found["status"] != "error"]
-    file = ledger / f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.csv"
-    if len(answers):
-        write_csv(answers, file)
-    require_no_error(found)
-    refused = (answers["status"] != "ok").sum()
-    lines = [
-        f"{len(new)} new of {len(cases)} cases: {len(answers) - refused} answers and {refused} "
-        f"refusals by {title}, in {file}.",
-        ", ".join(
-            f"{name}: {n}" for name, n in sorted(Counter(answers["prediction"].dropna()).items())
-        ),
-        *notes,
-    ]
-    warnings = []
-    if refused >= min(len(answers), max(MANY_REFUSED[0], MANY_REFUSED[1] * len(answers))):
-        reason = answers.loc[answers["status"] != "ok", "reason"].mode()[0]
-        warnings.append(f"{refused} of {len(answers)} were refused, most often because {reason}.")
-    rows = pd.concat([past[past["model_id"] == model_id], answers])
-    recent = rows[rows["status"] == "ok"].tail(max(len(answers) - refused, WINDOW))
-    if len(recent) < MIN_CASES:
-        lines.append(f"Drift is judged once {MIN_CASES} cases are scored.")
-    elif not (own := judge_drift(package, recent.to_dict("records"))):
-        lines.append(f"No drift in the latest {len(recent)} cases.")
+        lines = [f"Nothing new among the {len(cases)} cases in {folder}."]
+        if cases.empty and unused:
+            warnings = [
+                f"{folder} holds nothing that {title} reads. Check the folder and the model."
+            ]
     else:
-        warnings += own
-    return Scored([*filter(None, lines)], warnings + drift, _listed(answers, folder))
+        answers = _score(package, new, file := ledger / f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.csv")
+        past = pd.concat([past, answers.assign(run=file.stem)], ignore_index=True)
+        refused, counts = (answers["status"] != "ok").sum(), Counter(answers["prediction"].dropna())
+        lines = [
+            f"{len(new)} new of {len(cases)} cases: {len(answers) - refused} answers and {refused} "
+            f"refusals by {title}, in {file}.",
+            ", ".join(f"{prediction}: {count}" for prediction, count in sorted(counts.items())),
+        ]
+        rows = _listed(answers, folder, list(settings.classes))
+
+    # Warnings follow from the record, and not from this run, so that a retry repeats them.
+    warnings += _many_refused(past, present)
+    model_id = stated_id(package)
+    recent = _latest(past[(past["model_id"] == model_id) & (past["status"] == "ok")])
+    warnings += (drift := judge_drift(package, recent.to_dict("records")))
+    if len(recent) < MIN_CASES:
+        notes.append(f"Drift is judged once {MIN_CASES} cases are scored.")
+    elif not drift:
+        notes.append(f"No drift in the latest {len(recent)} cases.")
+    received = judge_drift(package, _received(workspace, model_id))
+    warnings += [f"Among received images: {text}" for text in received]
+    return Scored([*filter(None, lines), *notes], warnings, rows)
+
+
+def _score(package: Path, cases: pd.DataFrame, file: Path) -> pd.DataFrame:
+    answers = pd.DataFrame(_answers(load_predictor(package), cases), dtype=object)
+    # A case on which the model itself failed is not recorded, so the next run tries it again.
+    if len(recorded := answers[answers["status"] != "error"]):
+        write_csv(recorded, file)
+    require_no_error(answers)
+    return answers
+
+
+def _last_run(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows[rows["run"].isin(rows["run"].tail(1))]
+
+
+def _latest(rows: pd.DataFrame) -> pd.DataFrame:
+    """The last run's, and earlier ones to fill the window."""
+    return rows.tail(max(len(_last_run(rows)), WINDOW))
+
+
+def _many_refused(past: pd.DataFrame, present: set[str]) -> list[str]:
+    """A refusal counts for as long as its file is in the folder as it was."""
+    for rows in (_last_run(past), _latest(past)):
+        is_present = rows["stamp"].isin(present) | rows["content"].isin(present)
+        reasons = rows.loc[(rows["status"] != "ok") & is_present, "reason"]
+        limit = min(len(rows), max(MANY_REFUSED[0], MANY_REFUSED[1] * len(rows)))
+        if len(reasons) and len(reasons) >= limit:
+            return [
+                f"{len(reasons)} of {len(rows)} were refused among the latest cases, most often "
+                f"because {reasons.mode()[0]}. Replace their files, or take them out of the folder."
+            ]
+    return []
 
 
 def _find(workspace: Workspace, model: str) -> tuple[Path, str, str]:
@@ -110,50 +139,54 @@ def _received(workspace: Workspace, model_id: str) -> list[dict[str, Any]]:
     return Store(folder).arrivals(model_id, WINDOW) if (folder / DATABASE).exists() else []
 
 
-def _listed(answers: pd.DataFrame, folder: Path) -> list[str]:
+def _listed(answers: pd.DataFrame, folder: Path, classes: list[str]) -> list[str]:
     """Those with a refusal or a warning come first."""
-    said = answers["prediction"].fillna("refused")
-    remarks = answers["reason"] + answers["warnings"]
+    remarks = (answers["reason"] + "; " + answers["warnings"]).str.strip("; ")
     lines = []
     for index in remarks.str.len().sort_values(ascending=False, kind="stable").index[:SHOWN]:
-        row = answers.loc[index]
-        name = f"{str(row['source']).removeprefix(f'{folder}/')} {row.get('side') or ''}".strip()
-        chance = f" (probability {row['probability']:.2f})" if row["status"] == "ok" else ""
-        lines.append(f"{name}: {said[index]}{chance}. {remarks[index]}".strip())
+        row = answers.loc[index].to_dict()
+        name = f"{row['source'].removeprefix(f'{folder}/')} {row.get('side') or ''}".strip()
+        outcome = "refused"
+        if prediction := row["prediction"]:
+            # Of two classes, the column holds the positive one's probability.
+            is_negative = len(classes) == 2 and prediction == classes[0]
+            probability = 1 - row["probability"] if is_negative else row["probability"]
+            outcome = f"{prediction} (probability of {prediction}: {probability:.2f})"
+        lines.append(f"{name}: {outcome}. {remarks[index]}".strip())
     more = [f"The other {len(answers) - SHOWN} are in the file."] if len(answers) > SHOWN else []
     return lines + more
 
 
 def _read_ledger(folder: Path) -> tuple[pd.DataFrame, list[str]]:
     """What earlier runs wrote, and a note on each of the user's own tables beside it."""
-    tables, notes = [pd.DataFrame(columns=LEDGER_COLUMNS)], []
+    tables, notes = [pd.DataFrame(columns=[*LEDGER_COLUMNS, "run"])], []
     for path in sorted(folder.glob("*.csv")):
         if not re.fullmatch(r"\d{8}-\d{6}-\d{6}", path.stem):
             notes.append(f"{path} is no run's record, and was not read.")
             continue
         try:
-            tables.append(read_csv(path))
+            tables.append(read_csv(path).assign(run=path.stem))
             tables[-1][LEDGER_COLUMNS]
         except (ValueError, KeyError):
             raise KneemlError(
                 f"{path} is the record of a run, and has been changed. Restore it, or rename it "
                 "to have its cases scored again."
             ) from None
-    return pd.concat(tables), notes
+    return pd.concat(tables, ignore_index=True), notes
 
 
-def _cases(settings: Settings, folder: Path) -> pd.DataFrame:
+def _cases(settings: Settings, folder: Path, select: Selection) -> pd.DataFrame:
     inputs = preprocessor_for(settings.task).inputs(settings.preprocess)
-    found = task_named(settings.task).reader.arrivals(folder, inputs)
+    found = task_named(settings.task).reader.arrivals(folder, inputs, select)
     return pd.concat([pd.DataFrame(columns=["case"]), *found], ignore_index=True).fillna("")
 
 
-def _unseen(cases: pd.DataFrame, past: pd.DataFrame) -> tuple[pd.DataFrame, Counter[str]]:
-    """The new cases, and counts of why others are passed over.
+def _unseen(cases: pd.DataFrame, past: pd.DataFrame) -> tuple[pd.DataFrame, Counter[str], set[str]]:
+    """The new cases, counts of why others are passed over, and the stamps and contents of all.
 
     A file is known by its content. Its name, size and time only save reading it again.
     """
-    skipped = Counter[str]()
+    skipped, present = Counter[str](), set[str]()
     stamps, contents, rows = set(past["stamp"]), set(past["content"]), []
     for row in cases.to_dict("records"):
         named = [Path(row[column]) for column in prefixed(cases, "file_") if row[column]]
@@ -161,6 +194,7 @@ def _unseen(cases: pd.DataFrame, past: pd.DataFrame) -> tuple[pd.DataFrame, Coun
         try:
             states = [(str(f.resolve()), f.stat().st_size, f.stat().st_mtime) for f in files]
             stamp = hashlib.sha256(ascii(states).encode()).hexdigest()[:24]
+            present.add(stamp)
             if stamp in stamps:
                 continue
             if any(0 <= time.time() - state[2] < SETTLED_SECONDS for state in states):
@@ -170,12 +204,13 @@ def _unseen(cases: pd.DataFrame, past: pd.DataFrame) -> tuple[pd.DataFrame, Coun
         except OSError:
             # Scoring names the cause. Once the file can be read, it counts as new.
             stamp, content = "", hashlib.sha256(ascii(named).encode()).hexdigest()[:24]
+        present.add(content)
         if content in contents:
             skipped["are copies of others, and are not scored again"] += 1
         else:
             contents.add(content)
             rows.append(row | {"stamp": stamp, "content": content})
-    return pd.DataFrame(rows), skipped
+    return pd.DataFrame(rows), skipped, present
 
 
 def _answers(predictor: Predictor, cases: pd.DataFrame) -> Iterator[dict[str, Any]]:

@@ -8,17 +8,20 @@ import pandas as pd
 from kneeml.data.readers.source import note_unused, unused_files
 from kneeml.data.tasks import task_named
 from kneeml.errors import LOG, KneemlError
+from kneeml.params.schema import AS_IT_IS, Selection
 from kneeml.runtime.preprocessing import preprocessor_for
 from kneeml.runtime.settings import Settings
 
 
-def find_cases(settings: Settings, paths: Sequence[Path]) -> pd.DataFrame:
+def find_cases(
+    settings: Settings, paths: Sequence[Path], select: Selection = AS_IT_IS
+) -> pd.DataFrame:
     inputs = preprocessor_for(settings.task).inputs(settings.preprocess)
     found: list[pd.DataFrame] = []
     for path in paths:
         if not path.exists():
             raise KneemlError(f"{path} does not exist. Check the path.")
-        cases = task_named(settings.task).reader.find_cases(path, inputs)
+        cases = task_named(settings.task).reader.find_cases(path, inputs, select)
         notes = passed_over(path, cases)
         if cases.empty:
             fault = f"{path} holds nothing that this model reads. Check the path."

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from kneeml.evaluation.drift import MIN_CASES, drift_warnings
+from kneeml.prediction.packages import settings_of
 from kneeml.prediction.provenance import Reference
 
 WINDOW = 100
@@ -17,6 +18,8 @@ def judge_drift(package: Path, recent: Sequence[Mapping[Any, Any]]) -> list[str]
         return []
     seen = Reference.load(package)
     reference = seen.traits | {"probability": list(seen.probabilities.values())}
-    return drift_warnings(
-        reference, {key: [float(row[key]) for row in recent] for key in reference}
-    )
+    new = {key: [float(row[key]) for row in recent] for key in reference}
+    classes = list(settings_of(package).classes)
+    name = f"the probability of {classes[1] if len(classes) == 2 else 'the predicted class'}"
+    reference[name], new[name] = reference.pop("probability"), new.pop("probability")
+    return drift_warnings(reference, new)

@@ -11,6 +11,7 @@ import pandas as pd
 from PIL import Image
 
 from kneeml.errors import KneemlError
+from kneeml.params.schema import AS_IT_IS, Selection
 from kneeml.prediction.cases import find_cases
 from kneeml.runtime.preprocessing import preprocessor_for
 from kneeml.runtime.settings import Settings
@@ -20,12 +21,17 @@ Input = Any
 An exam's views come as a dict."""
 
 
-def cases_of(settings: Settings, given: Iterable[Input], side: str | None = None) -> pd.DataFrame:
+def cases_of(
+    settings: Settings,
+    given: Iterable[Input],
+    side: str | None = None,
+    select: Selection = AS_IT_IS,
+) -> pd.DataFrame:
     names = preprocessor_for(settings.task).inputs(settings.preprocess)
     rows: list[dict[Any, Any]] = []
     for number, item in enumerate(_flattened(given)):
         if isinstance(item, str | PathLike):
-            rows += find_cases(settings, [Path(item)]).to_dict("records")
+            rows += find_cases(settings, [Path(item)], select).to_dict("records")
             continue
         if settings.task == "mri" and not isinstance(item, Mapping | bytes):
             raise KneemlError(f"Give an exam's arrays by view, as a dict with keys of {names}.")
@@ -34,8 +40,9 @@ def cases_of(settings: Settings, given: Iterable[Input], side: str | None = None
             raise KneemlError(f"This model reads no {unknown[0]}. Use the keys {names}.")
         row = {f"file_{key}": _as_file(value, settings.task) for key, value in files.items()}
         rows.append({"case": str(number), **row})
-    cases = pd.DataFrame(rows, dtype=object).fillna("")
-    return cases.assign(side=side) if side else cases
+    if side:  # A side that a table states is kept.
+        rows = [row | {"side": row.get("side") or side} for row in rows]
+    return pd.DataFrame(rows, dtype=object).fillna("")
 
 
 def _flattened(given: Iterable[Input]) -> Iterator[Any]:

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kneeml.data.readers.new_source import table_advice
 from kneeml.data.readers.tables import open_table, whole_number
 from kneeml.errors import KneemlError
 from kneeml.params.schema import Selection
@@ -21,9 +22,11 @@ SAVED = {
     "semicolons": CLEAN.replace(",", ";"),
     "tabs": CLEAN.replace(",", "\t"),
     "spaces": CLEAN.replace(",", " , "),
-    "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "windows": CLEAN.replace("\n", "\r\n"),
     "marked": CLEAN.encode("utf-8-sig"),
     "wide": CLEAN.encode("utf-16"),
+    "wider": CLEAN.encode("utf-32"),
+    "long preamble": "A remark\n" * 31 + CLEAN,
     "capitals": CLEAN.replace("path,label", "Path,LABEL"),
     "title": "Our knees, 2026\n\n" + CLEAN,
     "pasted": f"```\n{CLEAN}```\n",
@@ -118,21 +121,72 @@ def test_utf8_is_never_taken_for_something_else(tmp_path, cell):
 @pytest.mark.parametrize(
     ("data", "encoding"),
     [
-        ("path\nŤ\n".encode("cp1250"), None),
-        (b"\xef\xbb\xbfpath\n\xe9\n", None),
-        (b"path\n\xe9\n", "utf-8"),
+        ("path\r\na\r\nŁódź\r\n".encode("cp1250"), None),
+        ("path\ra\ré".encode("cp1252"), None),
+        (b"\xef\xbb\xbfpath\na\n\xe9\n", "cp1252"),
+        ("path\na\nŤ\n".encode("cp1250"), "cp1252"),
+        ("path\na\nb".encode("utf-16")[:-1], None),
     ],
 )
 def test_bytes_that_do_not_fit_the_encoding_are_refused(tmp_path, data, encoding):
-    with pytest.raises(KneemlError, match="--encoding"):
+    with pytest.raises(KneemlError, match=r"t.csv, line 3: .*--encoding"):
         read_table(save(tmp_path / "t.csv", data), ["path"], encoding=encoding)
 
 
+@pytest.mark.parametrize("saved_as", ["cp1250", "utf-8-sig", "utf-16"])
+def test_a_byte_order_mark_decides_and_then_the_given_encoding(tmp_path, saved_as):
+    path = save(tmp_path / "t.csv", "path\nŁódź\n".encode(saved_as))
+    assert list(read_table(path, ["path"], encoding="cp1250")["path"]) == ["Łódź"]
+
+
+def test_a_file_that_is_not_the_table_may_hold_anything(tmp_path):
+    assert read_table(save(tmp_path / "README.txt", b'"Caf\xe9\n'), ["path"]) is None
+
+
+OPEN_QUOTES = {
+    "many rows": 'a,0,"x\nb,1,y\nc,2,z\nd,3,z\n',
+    "one row": 'a,0,"x\nb,1,y\n',
+    "the last row": 'a,0,"x\n',
+    "no line feed": 'a,0,"x',
+    "closed by a quoted cell": 'a,0,"x\nb,1,"y"\nc,2,z\n',
+    "ditto marks": 'a,0,"\nb,1,"\nc,2,z\n',
+    "closed in the middle": 'a.png,"0,x\nb.png,1",y\nc.png,2,z\n',
+    "short rows": 'a.png,0,"x\nb.png,1\nc.png,2,5"\n',
+}
+
+
 @pytest.mark.parametrize("separator", ",;\t|")
-def test_an_open_quote_cannot_swallow_rows(tmp_path, separator):
-    text = 'path,label\na,"0\nb,1\nc,2\nd,3\n'.replace(",", separator)
-    with pytest.raises(KneemlError, match="row 2: a quote swallows"):
-        read_table(save(tmp_path / "t.csv", text), ["path", "label"])
+@pytest.mark.parametrize("rows", OPEN_QUOTES)
+def test_an_open_quote_is_refused_with_its_line(tmp_path, separator, rows):
+    text = 'path,label,note\nz,0,"two\nlines"\n' + OPEN_QUOTES[rows]
+    with pytest.raises(KneemlError, match="line 4: a quote is left open"):
+        read_table(save(tmp_path / "t.csv", text.replace(",", separator)), ["path", "label"])
+
+
+@pytest.mark.parametrize(
+    "note", ["a\nb", 'said "ow"\n', "stiff, warm, red\nsore, hot, big", "weeks 1, 2, 3\nbetter"]
+)
+@pytest.mark.parametrize("separator", ",;")
+def test_a_cell_can_span_lines(tmp_path, note, separator):
+    rows = [["note", "path", "label"], [note, "a.png", "0"], ["", "b.png", "1"]]
+    csv.writer(text := io.StringIO(), delimiter=separator).writerows(rows)
+    table = read_table(save(tmp_path / "t.csv", text.getvalue()), ["path", "label"])
+    assert table.to_numpy().tolist() == [[note.strip(), "a.png", "0"], rows[2]]
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        ("\n" * 200 + CLEAN, "within a table's first 200 rows"),
+        ('Title\n"Our knees\n' + CLEAN, "line 2: a quote is left open"),
+        ('path;"label\na.png;0\n', "line 1: a quote is left open"),
+        ("path,Größe\n".encode("cp1252"), "line 1: it is not text in utf-8"),
+        (CLEAN.encode("utf-16-le"), "utf-16-le"),
+    ],
+)
+def test_a_header_that_is_not_found_gets_its_cause(tmp_path, data, cause):
+    assert read_table(path := save(tmp_path / "t.csv", data), ["path", "label"]) is None
+    assert cause in table_advice(path, Selection())
 
 
 def test_only_the_needed_columns_count_towards_the_limit(tmp_path, monkeypatch):

@@ -7,15 +7,19 @@ from typing import Annotated
 import typer
 
 from kneeml.apps.cli import AnyModel, here
+from kneeml.apps.cli.table_options import Columns, Encoding, Sheet, selection
 from kneeml.errors import KneemlError
 
 app = typer.Typer()
+Paths = Annotated[
+    list[Path], typer.Argument(metavar="PATH...", help="Files, folders, or tables that name files.")
+]
 
 
 @app.command()
 def predict(
     model: AnyModel,
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")],
+    paths: Paths,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write the CSV here, not to the screen.")
     ] = None,
@@ -25,13 +29,17 @@ def predict(
     page: Annotated[
         Path | None, typer.Option(help="Also write a page of pictures here, such as grades.html.")
     ] = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    column: Columns = None,
 ) -> None:
     """Score files as the server would, a row per knee or exam."""
     from kneeml.apps.predict import predict_files
     from kneeml.prediction.scoring import require_no_error
     from kneeml.tracking.lookup import find_package
 
-    answers = predict_files(model, find_package(here(), model), paths, side, output, page)
+    select, package = selection(column, sheet=sheet, encoding=encoding), find_package(here(), model)
+    answers = predict_files(model, package, paths, side, output, page, select)
     require_no_error(answers)
     refused = answers["reason"][answers["status"] != "ok"]
     if len(refused) == len(answers):

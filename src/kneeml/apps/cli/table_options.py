@@ -1,4 +1,4 @@
-"""The options that say how a table is read, which the commands that take labels share."""
+"""The options that say how a table is read, which the commands that take one share."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 Sheet = Annotated[str | None, typer.Option(help="A workbook's sheet, if several could be it.")]
 Encoding = Annotated[
-    str | None, typer.Option(help="Of a table that is not Unicode or Windows-1252, such as cp1250.")
+    str | None, typer.Option(help="Of a table that is not UTF-8, such as cp1252 or cp1250.")
 ]
 Columns = Annotated[
     list[str] | None,

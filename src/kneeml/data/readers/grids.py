@@ -1,7 +1,7 @@
 """A table's file as rows of text: those of each sheet, or those under each separator."""
 
+import codecs
 import csv
-import logging
 import re
 import zipfile
 from collections.abc import Iterator
@@ -10,16 +10,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from kneeml.data.readers.delimited import LINE, split_rows
 from kneeml.errors import KneemlError
 from kneeml.params.schema import Selection
 
 SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx"}
 MAX_BYTES, MAX_CELLS = 2**28, 20_000_000
-WESTERN = "windows-1252"
 # Under the wrong separator a cell can be as long as the file, and csv would stop at 128 KiB.
 csv.field_size_limit(4 * MAX_BYTES)
-logging.getLogger("bs4.dammit").disabled = True  # It warns of text that is refused anyway.
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+# UTF-32's mark begins with UTF-16's.
+_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF32_LE: "utf-32-le"}
+_MARKS |= {codecs.BOM_UTF32_BE: "utf-32-be", codecs.BOM_UTF16_LE: "utf-16-le"}
+_MARKS |= {codecs.BOM_UTF16_BE: "utf-16-be"}
 _MERGED = re.compile(rb"<(?:\w+:)?mergeCell ref=.([A-Z]+\d+:[A-Z]+\d+)")
 _HIDDEN_ROW = re.compile(rb"<(?:\w+:)?row [^>]*hidden=.(?:1|true)")
 
@@ -28,6 +30,10 @@ _HIDDEN_ROW = re.compile(rb"<(?:\w+:)?row [^>]*hidden=.(?:1|true)")
 class Grid:
     rows: Iterator[list[str]]
     encoding: str = ""
+    undecodable_line: int = 0
+    """The first that does not fit the encoding. It is no fault in a file that is not the table."""
+    separators: int = 0
+    """How often its separator occurs."""
     sheet: str = ""
     hidden: bool = False
     hidden_rows: int = 0
@@ -47,10 +53,11 @@ def read_grids(path: Path, select: Selection, room: int = 1) -> list[Grid]:
         return _sheets(path)
     if path.stat().st_size > room * MAX_BYTES:
         raise too_large(path)
-    text, encoding = _decode(path, select.encoding)
-    if max(map(text.count, ",;\t|")) > room * MAX_CELLS:
+    text, encoding, line = _decode(path.read_bytes(), select.encoding or "utf-8")
+    counts = {separator: text.count(separator) for separator in ",;\t|"}
+    if max(counts.values()) > room * MAX_CELLS:
         raise too_large(path)
-    return [Grid(_rows(text, separator), encoding) for separator in ",;\t|"]
+    return [Grid(split_rows(path, text, s), encoding, line, count) for s, count in counts.items()]
 
 
 def chosen_grids(grids: list[Grid], select: Selection) -> list[Grid]:
@@ -75,28 +82,24 @@ def too_large(path: Path) -> KneemlError:
     )
 
 
-def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
-    """A byte order mark decides. Without one, the first encoding that fits does."""
-    from bs4.dammit import UnicodeDammit  # It is slow to load, and grading films needs no table.
-
-    wanted = [encoding] if encoding else ["utf-8", WESTERN]
-    decoded = UnicodeDammit(path.read_bytes(), user_encodings=wanted)
-    marked, used = decoded.detector.sniffed_encoding, decoded.original_encoding or wanted[0]
-    if not decoded.markup:
-        return "", wanted[0]
-    # Where none fits, the library goes on to guess, and a guess is not accepted.
-    if used not in ([marked] if marked else wanted) or decoded.contains_replacement_characters:
-        raise KneemlError(
-            f"{path} is not text in {marked or ' or '.join(wanted)}. Save it as CSV (UTF-8), or "
-            "name its encoding with --encoding, such as cp1250 or shift_jis."
-        )
-    return decoded.unicode_markup or "", used
+def wrong_encoding(path: Path, grid: Grid) -> KneemlError:
+    return KneemlError(
+        f"{path}, line {grid.undecodable_line}: it is not text in {grid.encoding}. Save the table "
+        "as CSV UTF-8, or give --encoding: Windows writes cp1252 in western Europe and the "
+        "Americas, and cp1250 in central Europe. If the data is already in params.yaml, put "
+        "`select: {encoding: NAME}` in its entry."
+    )
 
 
-def _rows(text: str, separator: str) -> Iterator[list[str]]:
-    lines = (line[0] for line in _LINE.finditer(text))  # StringIO takes four times the memory.
-    for row in csv.reader(lines, delimiter=separator, skipinitialspace=True):
-        yield list(map(str.strip, row))
+def _decode(data: bytes, encoding: str) -> tuple[str, str, int]:
+    """The text, its encoding, and any line that does not fit. A byte order mark decides."""
+    mark = next(filter(data.startswith, _MARKS), b"")
+    data, encoding = data.removeprefix(mark), _MARKS.get(mark, encoding)
+    try:
+        return data.decode(encoding), encoding, 0
+    except UnicodeDecodeError as error:
+        line = len(LINE.findall(data[: error.start].decode(encoding, "replace") + "?"))
+        return data.decode(encoding, "replace"), encoding, line
 
 
 def _sheets(path: Path) -> list[Grid]:

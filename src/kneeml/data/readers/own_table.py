@@ -1,22 +1,27 @@
 """A user's own table of cases: the part that is the same for every task."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
+from kneeml.data.readers.delimited import FILE_NAME
 from kneeml.data.readers.grids import SUFFIXES
 from kneeml.data.readers.header import Aliases, plain
 from kneeml.data.readers.locating import Locator
+from kneeml.data.readers.redcap import join_records
 from kneeml.data.readers.source import SPLIT_OF, is_system_file
-from kneeml.data.readers.tables import Table, open_table
+from kneeml.data.readers.tables import Table, open_table, whole_number
 from kneeml.errors import KneemlError
 from kneeml.params.schema import AS_IT_IS, Selection
+from kneeml.runtime.settings import MRI_CLASSES
 
-SHARED_ROLES = ("person", "split", "sex", "site")
+SHARED_ROLES = ("person", "split", "sex", "site", "blind")
+BLIND_ALIASES = ("blinded", "is_blind", "blind_reading")
+_YES_OR_NO = dict.fromkeys(("yes", "y", "true", "1"), "yes") | {"": ""}
+_YES_OR_NO |= dict.fromkeys(("no", "n", "false", "0"), "no")
 _PERSON = [
     f"{who}{suffix}"
     for who in ("person", "patient", "subject", "participant")
@@ -49,7 +54,8 @@ class TableForm:
                     f"{path} has no column {header} left for the {role}. Give --column "
                     f"{role}=HEADER with one of: {', '.join(table.headers.values())}."
                 )
-        return table
+        labels = [role for role in roles if role in ("label", *MRI_CLASSES)]
+        return join_records(table, list(dict.fromkeys([*self.required, *labels])), roles)
 
     def find(self, place: Path, select: Selection = AS_IT_IS) -> Table | None:
         """The table at `place`, or the one table of this form directly inside that folder."""
@@ -83,15 +89,15 @@ def case_rows(
     units = odd & (cells.index == cells.index[0])
 
     def names_a_file(cell: str) -> bool:
-        return bool(re.search(r"\w\.[A-Za-z]\w{1,3}$", cell)) or os.path.lexists(locate(cell))
+        return bool(FILE_NAME.search(cell)) or os.path.lexists(locate(cell))
 
     doubtful = cells.loc[sums | units, list(files)]
     passed = [n for n, row in doubtful.iterrows() if not any(map(names_a_file, row))]
     if not passed or len(passed) == len(cells):
-        return cells, []
+        return cells, table.notes
     numbers = ", ".join(map(str, passed[:10])) + (" and more" if passed[10:] else "")
-    note = f"Passed over row {numbers} of the table: units or totals, with no file."
-    return cells.drop(index=passed), [note]
+    note = f"Passed over row {numbers} of the table: no file, as in a row of units or totals."
+    return cells.drop(index=passed), [*table.notes, note]
 
 
 def stored_form(table: Table, cells: pd.DataFrame) -> pd.DataFrame:
@@ -102,9 +108,18 @@ def stored_form(table: Table, cells: pd.DataFrame) -> pd.DataFrame:
     return cells.rename(columns=taken | chosen)
 
 
-def shared_columns(table: pd.DataFrame, taken: Sequence[str]) -> pd.DataFrame:
+def shared_columns(table: Table, cells: pd.DataFrame, taken: Sequence[str]) -> pd.DataFrame:
     """Person and split, and every column that the task did not take as `extra_*`."""
-    rest = table.drop(columns=list(taken), errors="ignore")
+    rest = cells.drop(columns=list(taken), errors="ignore")
     if "split" in rest:
         rest["split"] = rest["split"].map(lambda word: SPLIT_OF.get(word.lower(), word))
+    if "blind" in rest:
+        rest["blind"] = rest["blind"].map(lambda word: _YES_OR_NO.get(whole_number(word).lower()))
+        if len(wrong := rest.index[rest["blind"].isna()]):
+            raise KneemlError(
+                f"{table.path}, row {wrong[0]}: write yes, no or nothing under "
+                f"{table.headers['blind']}, for whether the label was given without seeing a "
+                "model's answer. If the column means something else, give --column blind=, or put "
+                '`select: {columns: {blind: ""}}` in the data set\'s entry in params.yaml.'
+            )
     return rest.rename(columns=lambda c: c if c in ("person", "split") else f"extra_{c}")

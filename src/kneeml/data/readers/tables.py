@@ -3,13 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
 import pandas as pd
 
 from kneeml.data.manifest import unescape_bytes
+from kneeml.data.readers.delimited import OpenQuote
 from kneeml.data.readers.grids import (
     MAX_CELLS,
     Grid,
@@ -17,12 +19,14 @@ from kneeml.data.readers.grids import (
     read_grids,
     too_large,
     which_sheet,
+    wrong_encoding,
 )
 from kneeml.data.readers.header import Aliases, by_letter, name_columns, plain, which_column
 from kneeml.errors import KneemlError
 from kneeml.params.schema import AS_IT_IS, Selection
 
-HEADER_WITHIN = 30
+HEADER_WITHIN = 200
+"""Rows. A folder's other tables, which can be large, are searched too."""
 _BLANK = re.compile(r"(?:```|-{3,})?")  # Also a rule, or the fence of pasted text.
 
 
@@ -38,6 +42,8 @@ class Table:
     grid: Grid
     other_sheets: list[str]
     select: Selection
+    notes: list[str] = field(default_factory=list)
+    """On rows that were joined or passed over."""
 
 
 def open_table(
@@ -47,15 +53,20 @@ def open_table(
     select: Selection = AS_IT_IS,
     *,
     only_required: bool = False,
+    check_encoding: bool = True,
 ) -> Table | None:
-    """The table, or None if no row names the required columns."""
+    """The table, or None if no row names the required columns.
+
+    `check_encoding` can be off where only ASCII codes are used, which no encoding changes.
+    """
     grids, found = read_grids(path, select, room=4 if only_required else 1), []
     for grid in chosen_grids(grids, select):
-        for number, row in enumerate(islice(grid.rows, HEADER_WITHIN), start=1):
-            names = name_columns(row, aliases or {}, select.columns)
-            if set(required) <= set(names):
-                found.append((grid, number, row, names))
-                break
+        with suppress(OpenQuote):
+            for number, row in enumerate(islice(grid.rows, HEADER_WITHIN), start=1):
+                names = name_columns(row, aliases or {}, select.columns)
+                if set(required) <= set(names):
+                    found.append((grid, number, row, names))
+                    break
         if found and not grid.sheet:
             break
     if not found:
@@ -65,6 +76,8 @@ def open_table(
     if len(filled) > 1:
         raise which_sheet(path, [entry[0] for entry in filled])
     grid, number, row, names = filled[0] if filled else found[0]
+    if check_encoding and grid.undecodable_line:
+        raise wrong_encoding(path, grid)
 
     kept = [i for i, name in enumerate(names) if name in required or not only_required]
     body = _body(path, grid, number, row, kept)
@@ -102,20 +115,12 @@ def _body(path: Path, grid: Grid, start: int, header: list[str], kept: list[int]
                 f"{path}, row {number}: it has more cells than the header has names. "
                 "Name each column, and put quotes around cells that hold the separator."
             )
-        text = "".join(row)
-        if "\n" in text and any(_holds_rows(cell, width) for cell in row):
-            raise KneemlError(f"{path}, row {number}: a quote swallows later rows. Close it.")
         if number * len(kept) > MAX_CELLS:
             raise too_large(path)
-        if not _BLANK.fullmatch(text) and row != header:
+        if not _BLANK.fullmatch("".join(row)) and row != header:
             row += [""] * (width - len(row))
             body[number] = [unescape_bytes(row[position]) for position in kept]
     return pd.DataFrame(list(body.values()), list(body), kept, dtype=str)
-
-
-def _holds_rows(cell: str, width: int) -> bool:
-    separators = max(cell.count(",") + cell.count(";"), cell.count("\t"), cell.count("|"))
-    return "\n" in cell and separators > width
 
 
 def _refuse_rivals(

@@ -41,7 +41,7 @@ def test_each_fallback_reads_the_same_knees_and_says_which(download, drawn):
     contents = pd.concat(pd.read_csv(path) for path in download.rglob("contents.csv"))
     rows = [f'"s3://b/{r.Folder}.tar.gz"\t"{r.SeriesDescription}"' for r in contents.itertuples()]
     header = ['"image_file"\t"image_description"', '"Data file"\t"Image description"']
-    save(download / "image03.txt", "\n".join(header + rows))
+    save(download / "image03.txt", "\n".join([*header, *rows, "x\t10°"]).encode("cp1252"))
     for path in download.rglob("contents.csv"):
         path.unlink()
     assert "image03.txt" in read()

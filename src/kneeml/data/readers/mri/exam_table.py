@@ -9,9 +9,14 @@ import pandas as pd
 from kneeml.data.readers.header import DISPLACED
 from kneeml.data.readers.locating import Locator
 from kneeml.data.readers.mri.labels import label_value
-from kneeml.data.readers.own_table import SHARED_ROLES, TableForm, case_rows, shared_columns
+from kneeml.data.readers.own_table import (
+    BLIND_ALIASES,
+    SHARED_ROLES,
+    TableForm,
+    case_rows,
+    shared_columns,
+)
 from kneeml.data.readers.reading import describe_table
-from kneeml.data.readers.recognising import not_taken_up
 from kneeml.data.readers.source import Source
 from kneeml.data.readers.tables import Table
 from kneeml.errors import KneemlError, Refusal
@@ -28,6 +33,7 @@ TABLE = TableForm(
     aliases={
         "exam": ("exam_id", "examid", "examination"),
         STUDY: ("folder", "dicom", "study_folder"),
+        "blind": BLIND_ALIASES,
         **{plane: words[1:] for plane, words in PLANE_WORDS.items()},
     },
     optional=("label", *MRI_CLASSES, *SHARED_ROLES, "side", STUDY, *PLANE_WORDS),
@@ -59,7 +65,7 @@ def read_exams(table: Table) -> Source | None:
     # A study can hold both knees, and then the side chooses.
     chooses = STUDY in views and "side" in cells and cells["side"].str.lower().isin(SIDE_OF).all()
     taken = ["exam", *labels, *views, *(["side"] if chooses else [])]
-    cases = shared_columns(cells, taken)
+    cases = shared_columns(table, cells, taken)
     if chooses:
         cases["side"] = cells["side"].str.lower().map(SIDE_OF)
     cases["case"] = [f"row {number}: {exam}" for number, exam in cells["exam"].items()]
@@ -69,7 +75,7 @@ def read_exams(table: Table) -> Source | None:
     for view in views:
         cases[f"file_{view}"] = locate.column(cells[view])
     notes = _choices(cases[f"file_{STUDY}"]) if STUDY in views else []
-    notes += [*passed, *locate.notes(), *not_taken_up(table, TABLE)]
+    notes += [*passed, *locate.notes()]
     reading = describe_table(table, cases, [*taken, *SHARED_ROLES])
     return Source("table", cases, notes, [path], table=table, reading=reading)
 

@@ -61,6 +61,8 @@ def read_labels(path: Path, select: Selection) -> tuple[list[tuple[int, str]], G
         return bool(cells and _EXAM.fullmatch(cells[0]))
 
     grids = chosen_grids(read_grids(path, select), select)
+    # Under another separator, a sound table's quotes can seem open.
+    grids = [grid for grid in grids if grid.sheet or grid.separators] or grids
     tables = [[list(filter(None, row)) for row in grid.rows] for grid in grids]
     counts = [sum(is_exam(row) and len(row) == 2 for row in rows) for rows in tables]
     if not any(counts):

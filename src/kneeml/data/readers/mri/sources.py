@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -10,9 +11,11 @@ import pandas as pd
 from kneeml.data.readers.mri import exam_table
 from kneeml.data.readers.mri.exam_table import SUFFIXES
 from kneeml.data.readers.mri.mrnet import read_mrnet
+from kneeml.data.readers.new_source import cases_to_score
+from kneeml.data.readers.recognising import not_taken_up
 from kneeml.data.readers.source import Source, is_system_file, visible_files
 from kneeml.errors import Refusal
-from kneeml.params.schema import Selection
+from kneeml.params.schema import AS_IT_IS, Selection
 from kneeml.runtime.case import MAX_FILE_BYTES, Case
 from kneeml.runtime.imaging.dicom import is_dicom_file
 from kneeml.runtime.imaging.pixels import digest
@@ -29,10 +32,17 @@ LAYOUTS = "MRNet; a table with columns `exam`, `label` and one for each view"
 
 
 def read_source(place: Path, select: Selection) -> Source | None:
-    mrnet = read_mrnet(place, select) if place.is_dir() and not select.columns else None
+    mrnet = _mrnet(place, select)
     if mrnet and mrnet.tables:
         return mrnet
-    return exam_table.read_exams(table) if (table := TABLE.find(place, select)) else mrnet
+    if (table := TABLE.find(place, select)) is None:
+        return mrnet
+    source = exam_table.read_exams(table)
+    return replace(source, notes=source.notes + not_taken_up(table, TABLE)) if source else None
+
+
+def _mrnet(place: Path, select: Selection) -> Source | None:
+    return read_mrnet(place, select) if place.is_dir() and not select.columns else None
 
 
 def table_column(manifest_column: str) -> str:
@@ -66,11 +76,20 @@ def _digest_of(stack: Stack) -> str:
         return ""  # It refuses the exam only if a view chooses it.
 
 
-def find_cases(place: Path, inputs: Sequence[str]) -> pd.DataFrame:
+def find_cases(place: Path, inputs: Sequence[str], select: Selection = AS_IT_IS) -> pd.DataFrame:
     """The exams in a download, a table, one exam's folder or file, or a folder of those."""
-    if source := read_source(place, Selection()):
-        return source.cases
+    if (cases := _listed(place, select)) is not None:
+        return cases
     return pd.DataFrame(_exams_in(place, inputs), dtype=str).fillna("")
+
+
+def _listed(place: Path, select: Selection) -> pd.DataFrame | None:
+    """The exams of a download or a table."""
+    mrnet = _mrnet(place, select)
+    if mrnet and mrnet.tables:
+        return mrnet.cases
+    cases = cases_to_score(place, select, TABLE, exam_table.read_exams)
+    return mrnet.cases if mrnet and cases is None else cases
 
 
 def _exams_in(place: Path, inputs: Sequence[str]) -> list[dict[str, Path]]:
@@ -127,10 +146,12 @@ def _glance(folder: Path) -> set[tuple[tuple[str, str], str]]:
     return seen
 
 
-def arrivals(folder: Path, inputs: Sequence[str]) -> list[pd.DataFrame]:
+def arrivals(
+    folder: Path, inputs: Sequence[str], select: Selection = AS_IT_IS
+) -> list[pd.DataFrame]:
     """The exams in a folder that new ones are dropped into, each as a folder or a zip file."""
-    if source := read_source(folder, Selection()):
-        return [source.cases]
+    if (cases := _listed(folder, select)) is not None:
+        return [cases]
     places = [path for path in sorted(folder.iterdir()) if not is_system_file(Path(path.name))]
     return [
         find_cases(path, inputs)

@@ -82,7 +82,9 @@ def _descriptions(
     for path in sorted(indexes, key=lambda path: path.name.lower(), reverse=True):
         columns = _INDEXES[path.name.lower()]
         # The whole of image03.txt has over 30 million cells.
-        if opened := open_table(path, columns, select=select, only_required=True):
+        if opened := open_table(
+            path, columns, select=select, only_required=True, check_encoding=False
+        ):
             table = opened.cells
             sources.add(path.name)
             series = table[columns[0]].str.extract(r"(\d{8})(?:\.tar\.gz|[/\\])?$")[0]

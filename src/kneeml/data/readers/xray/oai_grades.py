@@ -51,7 +51,7 @@ def _read(path: Path, select: Selection) -> tuple[pd.DataFrame, str]:
     table, file = pd.DataFrame(), f"Read {path.name}"
     if path.suffix.lower() == ".sas7bdat":
         table = _read_sas(path)
-    elif opened := open_table(path, ["side"], select=select):
+    elif opened := open_table(path, ["side"], select=select, check_encoding=False):
         table, file = opened.cells, describe_file(path, opened.grid)
     found, roles = {}, []
     for name, pattern in _COLUMNS.items():

@@ -1,13 +1,21 @@
 """The layouts that radiographs come in."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from kneeml.data.conventions.xray import ALLOWED
 from kneeml.data.readers.locating import Locator
-from kneeml.data.readers.own_table import SHARED_ROLES, TableForm, case_rows, shared_columns
+from kneeml.data.readers.new_source import cases_to_score
+from kneeml.data.readers.own_table import (
+    BLIND_ALIASES,
+    SHARED_ROLES,
+    TableForm,
+    case_rows,
+    shared_columns,
+)
 from kneeml.data.readers.reading import describe_table
 from kneeml.data.readers.recognising import not_taken_up
 from kneeml.data.readers.source import Source
@@ -16,7 +24,7 @@ from kneeml.data.readers.xray.boxes import boxes_in_rows, no_numbers
 from kneeml.data.readers.xray.folders import grade_of, read_folders
 from kneeml.data.readers.xray.images import image_files
 from kneeml.data.readers.xray.oai_films import read_oai
-from kneeml.params.schema import Selection
+from kneeml.params.schema import AS_IT_IS, Selection
 from kneeml.runtime.case import SIDE_OF, Case
 from kneeml.runtime.xray.geometry import Box
 from kneeml.runtime.xray.prepare import read_film
@@ -28,14 +36,21 @@ TABLE = TableForm(
         "path": ("file", "filename", "file_name", "filepath", "file_path", "image", "image_path"),
         "label": ("grade", "kl", "kl_grade"),
         "side": ("laterality",),
+        "blind": BLIND_ALIASES,
     },
     optional=(*SHARED_ROLES, "side", *Box._fields),
+)
+_UNLABELLED = TableForm(
+    required=("path",),
+    aliases={role: TABLE.aliases[role] for role in ("path", "side")},
+    optional=("label", *TABLE.optional),
 )
 
 
 def read_source(place: Path, select: Selection) -> Source | None:
     if table := TABLE.find(place, select):
-        return _read_table(table)
+        source = _read_table(table)
+        return replace(source, notes=source.notes + not_taken_up(table, TABLE))
     # Folders never stand in for a table whose chosen sheet or columns are gone.
     if not place.is_dir() or select.columns:
         return None
@@ -51,23 +66,30 @@ def fingerprint(case: Case) -> dict[str, str]:
     return read_film(case).fingerprint()
 
 
-def find_cases(place: Path, inputs: Sequence[str]) -> pd.DataFrame:
-    """The cases to score in a file or a folder, labelled or not."""
+def find_cases(place: Path, inputs: Sequence[str], select: Selection = AS_IT_IS) -> pd.DataFrame:
+    """The cases to score in a file, a folder or a table, labelled or not."""
+    # A folder stands for its images, unless options for a table are given.
+    if place.is_file() or select != AS_IT_IS:
+        cases = cases_to_score(place, select, _UNLABELLED, _read_table)
+        if cases is not None:
+            return cases
     paths = image_files(place) if place.is_dir() else [place]
     return pd.DataFrame({"case": paths, "file_image": paths}, dtype=str)
 
 
-def arrivals(folder: Path, inputs: Sequence[str]) -> list[pd.DataFrame]:
+def arrivals(
+    folder: Path, inputs: Sequence[str], select: Selection = AS_IT_IS
+) -> list[pd.DataFrame]:
     """The cases in a folder that new ones are dropped into."""
-    return [find_cases(folder, inputs)]
+    return [find_cases(folder, inputs, select)]
 
 
 def _read_table(table: Table) -> Source:
-    grades = table.cells["label"].map(_grade)
+    grades = table.cells.get("label", pd.Series("", table.cells.index)).map(_grade)
     odd = ~grades.isin(ALLOWED["label_grade"]) | no_numbers(table.cells)
     cells, passed = case_rows(table, ["path"], odd)
     taken = ["path", "label", "side", *Box._fields]
-    cases = shared_columns(cells, taken)
+    cases = shared_columns(table, cells, taken)
     cases["case"] = [f"row {number}: {cell}" for number, cell in cells["path"].items()]
     cases["label_grade"] = grades
     if "side" in cells:
@@ -76,7 +98,7 @@ def _read_table(table: Table) -> Source:
         cases["box"] = boxes_in_rows(cells, table.path)
     locate = Locator(table.path)
     cases["file_image"] = locate.column(cells["path"])
-    notes = [*passed, *locate.notes(), *not_taken_up(table, TABLE)]
+    notes = [*passed, *locate.notes()]
     used = [name for name in taken if "x1" in cells or name not in Box._fields]
     reading = describe_table(table, cases, [*used, *SHARED_ROLES])
     return Source("table", cases, notes, [table.path], table=table, reading=reading)
