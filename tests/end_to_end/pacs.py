@@ -4,7 +4,9 @@ import json
 import subprocess
 from contextlib import contextmanager
 
-from tests.end_to_end.shell import DIRECT, call, free_port, program, started, until
+from pydicom import dcmread
+
+from tests.end_to_end.shell import DIRECT, call, free_port, program, run, started, until
 from tests.helpers import save
 
 
@@ -54,3 +56,22 @@ def dcmtk(name, port, *words, called="KNEEML"):
     files = [word for word in words if not isinstance(word, str)]
     command = [program(name, "/usr/bin"), "-aec", called, *options, "127.0.0.1", str(port), *files]
     return not subprocess.run(command, capture_output=True).returncode
+
+
+def faults(path):
+    dump = subprocess.run([program("dciodvfy"), path], capture_output=True, text=True)
+    lines = (dump.stdout + dump.stderr).splitlines()
+    if dcmread(path).Modality == "SR":
+        dump = subprocess.run(
+            [program("dsrdump"), path], capture_output=True, text=True, check=True
+        )
+        lines += dump.stderr.splitlines()
+    return [line for line in lines if line.startswith(("Error", "E:", "F:", "Abort"))]
+
+
+def write_certificate(folder):
+    """A key, and a certificate that is its own authority."""
+    key, certificate = str(folder / "key.pem"), str(folder / "certificate.pem")
+    made = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    run(folder, program("openssl"), *made.split(), "-keyout", key, "-out", certificate)
+    return key, certificate

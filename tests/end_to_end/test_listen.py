@@ -1,14 +1,14 @@
 """`kneeml listen` between dcmtk and Orthanc."""
 
 import io
-import subprocess
+import socket
 
 import numpy as np
 import pytest
 from pydicom import dcmread, uid
 
-from tests.end_to_end.pacs import Orthanc, dcmtk, node
-from tests.end_to_end.shell import call, free_port, program, run, until
+from tests.end_to_end.pacs import Orthanc, dcmtk, faults, node, write_certificate
+from tests.end_to_end.shell import call, free_port, run, until
 from tests.films import as_dicom, as_jpeg, film
 from tests.helpers import crop, save
 from tests.runtime.mri.hospital import Scanner
@@ -32,17 +32,6 @@ def write_film(folder, number, pixels, syntax=None, **tags):
     is_jpeg = syntax == uid.JPEGLosslessSV1
     data = as_dicom(pixels, syntax=None if is_jpeg else syntax, PatientID="Secret7", **tags)
     return save(folder / f"{number}.dcm", as_jpeg(data, folder) if is_jpeg else data)
-
-
-def faults(path):
-    dump = subprocess.run([program("dciodvfy"), path], capture_output=True, text=True)
-    lines = (dump.stdout + dump.stderr).splitlines()
-    if dcmread(path).Modality == "SR":
-        dump = subprocess.run(
-            [program("dsrdump"), path], capture_output=True, text=True, check=True
-        )
-        lines += dump.stderr.splitlines()
-    return [line for line in lines if line.startswith(("Error", "E:", "F:", "Abort"))]
 
 
 def test_films_and_an_exam_come_back_valid_in_their_own_studies(tmp_path, mri_model):
@@ -97,9 +86,7 @@ def test_what_was_acknowledged_outlasts_a_kill_and_an_outage(tmp_path):
 
 
 def test_with_tls_only_a_named_caller_with_a_certificate_is_heard(tmp_path):
-    key, certificate = str(tmp_path / "key.pem"), str(tmp_path / "certificate.pem")
-    made = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    run(tmp_path, program("openssl"), *made.split(), "-keyout", key, "-out", certificate)
+    key, certificate = write_certificate(tmp_path)
     files = {"Certificate": certificate, "PrivateKey": key, "TrustedCertificates": certificate}
     tls = {f"DicomTls{name}": value for name, value in (files | {"Enabled": True}).items()}
     pacs, port = Orthanc(tmp_path / "pacs", **tls), free_port()
@@ -107,10 +94,14 @@ def test_with_tls_only_a_named_caller_with_a_certificate_is_heard(tmp_path):
     options += ["--allow", "SCANNER@127.0.0.1", "--allow", "ELSEWHERE@127.0.0.2"]
     secure = "+tls", key, certificate, "+cf", certificate
     with pacs.running(), node(tmp_path, port, pacs.address, *options) as process:
+        idle = socket.create_connection(("127.0.0.1", port))
         assert not dcmtk("echoscu", port, "-aet", "SCANNER")
         assert not dcmtk("echoscu", port, "-aet", "SCANNER", "+tla", "+cf", certificate)
         for title in ("STRANGER", "ELSEWHERE"):
             assert not dcmtk("echoscu", port, "-aet", title, *secure)
         assert dcmtk("storescu", port, "-aet", "SCANNER", *secure, write_film(tmp_path, 1, crop()))
         until(lambda: len(pacs.instances()) == 2, process, 60)
+        with idle, socket.create_connection(("127.0.0.1", port)):
+            process.terminate()
+            assert process.wait(30) == 0
     assert "Traceback" not in (tmp_path / "node.log").read_text()

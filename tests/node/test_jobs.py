@@ -1,11 +1,8 @@
 """From the spool to the results, with no network."""
 
-import io
-
-import highdicom as hd
 import numpy as np
 import pytest
-from pydicom import dcmread, uid
+from pydicom import uid
 
 import kneeml
 from kneeml.apps.review.serve import open_desk
@@ -16,40 +13,11 @@ from kneeml.node.worker import MAX_TRIES, Worker
 from kneeml.prediction.drift import WINDOW, judge_drift
 from kneeml.review.export import export_labels
 from kneeml.review.graders import load_graders
-from kneeml.review.store import Store
 from kneeml.workspace import Workspace
 from tests.films import as_dicom, film
 from tests.helpers import crop
+from tests.node.rig import UIDS, Node, calls, groups
 from tests.runtime.mri.hospital import Scanner
-
-UIDS = {"StudyInstanceUID": "1.2.3", "SeriesInstanceUID": "1.2.4", "SOPInstanceUID": "1.2.5"}
-
-
-class Node:
-    def __init__(self, folder, *models, quiet=0):
-        self.store, self.spool = Store(folder), Spool(folder, quiet)
-        self.graders = load_graders(Workspace(folder), list(map(str, models)))
-        self.worker = Worker(self.spool, self.store, self.graders)
-        self.spool.resume()
-
-    def film(self, pixels, instance="1.2.5", **tags):
-        return self.spool.receive("xray", "1.2.3", instance, as_dicom(pixels, **UIDS | tags))
-
-    def results(self):
-        while self.worker.work():
-            pass
-        for result in (found := self.spool.unsent(1000)):
-            self.spool.sent(result)
-        return [dcmread(io.BytesIO(result.data)) for result in found]
-
-
-def groups(report):
-    content = hd.sr.EnhancedSR.from_dataset(report).content
-    return content.get_planar_roi_measurement_groups() + content.get_image_measurement_groups()
-
-
-def said(group):
-    return [its.value.meaning for its in group.get_qualitative_evaluations()]
 
 
 @pytest.mark.filterwarnings("ignore:Invalid value")
@@ -60,7 +28,7 @@ def test_the_report_holds_what_predict_says_and_joins_the_patients_study(tmp_pat
     report, capture = node.results()
     rows = kneeml.load_model("starter").predict(as_dicom(pixels)).to_dict("records")
     for group, row in zip(groups(report), rows, strict=True):
-        assert said(group)[0] == row["prediction"]
+        assert calls(group)[0] == row["prediction"]
         assert group.finding_sites[0].laterality.meaning[0] == row["side"]
         assert [*group.roi.value[0], *group.roi.value[2]] == [
             row[e] for e in ("x1", "y1", "x2", "y2")
@@ -82,7 +50,7 @@ def test_a_refusal_comes_back_with_its_reason(tmp_path):
     for number in "12":
         node.spool.receive("other", "1.2.3", number, as_dicom(crop(), Modality="CT", **UIDS))
     hand, _, scan, _ = node.results()
-    assert said(groups(hand)[0]) == ["Refused"]
+    assert calls(groups(hand)[0]) == ["Refused"]
     assert "not a knee" in hand.to_json()
     assert "neither a radiograph nor MRI" in scan.to_json()
 
@@ -107,7 +75,7 @@ def test_a_resent_image_makes_no_second_result_even_once_it_is_deleted(tmp_path)
 def test_a_mended_image_is_answered_again_and_one_packed_anew_is_not(tmp_path):
     node = Node(tmp_path)
     node.film(crop(), BodyPartExamined="HAND", SeriesInstanceUID=["1.2", "3.4"])
-    assert said(groups(node.results()[0])[0]) == ["Refused"]
+    assert calls(groups(node.results()[0])[0]) == ["Refused"]
     node.film(crop())
     assert "replaces an earlier result" in node.results()[0].to_json()
     node.film(crop(), syntax=uid.RLELossless)
@@ -118,7 +86,7 @@ def test_a_study_that_lacks_a_view_waits_longer(tmp_path, mri_model):
     scanner, node = Scanner(np.random.default_rng(0)), Node(tmp_path, mri_model)
     scanner.scan(1, "axial", StudyInstanceUID="1.2.3")
     for number, data in enumerate(scanner.export()):
-        node.spool.receive("mri", "1.2.3", str(number), data)
+        node.receive("mri", str(number), data)
     assert Worker(Spool(tmp_path, 60), node.store, node.graders).work()
     assert not node.results()
     assert "coronal view is missing" in Node(tmp_path, mri_model).results()[0].to_json()
@@ -135,12 +103,12 @@ def test_a_study_is_scored_once_it_is_quiet(tmp_path, mri_model):
     scanner = Scanner(np.random.default_rng(0)).exam(StudyInstanceUID="1.2.3")
     files, node = scanner.export(), Node(tmp_path, mri_model, quiet=3600)
     for number, data in enumerate(files[1:]):
-        node.spool.receive("mri", "1.2.3", str(number), data)
+        node.receive("mri", str(number), data)
     assert not node.results()
 
     node = Node(tmp_path, mri_model)
     job = node.spool.take()
-    node.spool.receive("mri", "1.2.3", "late", files[0])
+    node.receive("mri", "late", files[0])
     assert not node.spool.finish(job, "without the last slice", [b""], refused=False)
     report, _ = node.results()
     (row,) = kneeml.load_model(mri_model).predict(node.spool.place(job)).to_dict("records")
@@ -148,7 +116,7 @@ def test_a_study_is_scored_once_it_is_quiet(tmp_path, mri_model):
         row["probability"], abs=1e-6
     )
     (extra, *_) = Scanner(np.random.default_rng(0)).exam(SeriesDescription="localizer").export()
-    node.spool.receive("mri", "1.2.3", "changes nothing", extra)
+    node.receive("mri", "changes nothing", extra)
     assert not node.results()
 
 

@@ -12,10 +12,12 @@ from pydicom import Dataset
 
 from kneeml.errors import Refusal
 from kneeml.node.subject import NOTICE, as_evidence, identity
+from kneeml.node.wording import CHECK, KNEES, SIDE_SOURCES, probabilities
 from kneeml.review.graders import Grader
 from kneeml.review.records import Scored
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.case import Case
+from kneeml.runtime.imaging.dicom import texts
 from kneeml.runtime.imaging.header import MAKER
 from kneeml.runtime.xray.cropping import whole
 from kneeml.runtime.xray.detection import overview
@@ -23,30 +25,46 @@ from kneeml.runtime.xray.geometry import Box
 from kneeml.runtime.xray.prepare import read_film
 
 WIDTH, LINE, MARGIN, YELLOW = 800, 24, 12, "#ffd400"
-_KNEES = {"L": "Left knee", "R": "Right knee"}
 
 
 def write_capture(
-    scored: Scored, case: Case | None, grader: Grader, header: Dataset, outcome: str
+    answers: Sequence[Answer],
+    pictures: Sequence[Image.Image],
+    grader: Grader,
+    header: Dataset,
+    seed: str,
 ) -> Dataset:
     capture = hd.sc.SCImage(
-        np.asarray(draw(scored, case, grader)),
+        np.asarray(_sheet(answers, pictures, grader)),
         "RGB",
         8,
         "PATIENT",
         as_evidence(header).StudyInstanceUID,
         patient_orientation=("L", "F"),
-        **identity(outcome, "picture", 9002),
+        **identity(seed, "picture", 9002),
     )
     capture.ImageComments, capture.SecondaryCaptureDeviceManufacturer = f"For {NOTICE}", MAKER
     capture.ImageType, capture.Laterality = ["DERIVED", "SECONDARY"], ""
     capture.BurnedInAnnotation = "YES"  # The film's own text, if it has any, is in the picture.
+    if not (pictures and grader.task == "xray" and _states_frontal_orientation(header)):
+        capture.PatientOrientation = None  # highdicom wants one, though DICOM allows none.
     return capture
 
 
-def draw(scored: Scored, case: Case | None, grader: Grader) -> Image.Image:
-    pictures = _film(scored, case) if grader.task == "xray" else _exams(scored.answers)
-    lines = [line for answer in scored.answers for line in _lines(answer, grader)]
+def _states_frontal_orientation(header: Dataset) -> bool:
+    """Only then is it known how the film lies once it is turned upright."""
+    directions = {direction[:1] for direction in texts(header, "PatientOrientation")}
+    return bool(directions & {"L", "R"} and directions & {"H", "F"})
+
+
+def draw_pictures(scored: Scored, case: Case | None, grader: Grader) -> list[Image.Image]:
+    return _film(scored, case) if grader.task == "xray" else _exams(scored.answers)
+
+
+def _sheet(
+    answers: Sequence[Answer], pictures: Sequence[Image.Image], grader: Grader
+) -> Image.Image:
+    lines = [line for answer in answers for line in caption(answer, grader)]
     made = f"kneeml, model {grader.model_id or 'none'}, {datetime.now():%Y-%m-%d %H:%M}"
     height = (len(lines) + 4) * LINE + sum(picture.height for picture in pictures)
     sheet = Image.new("RGB", (WIDTH, height))
@@ -60,16 +78,20 @@ def draw(scored: Scored, case: Case | None, grader: Grader) -> Image.Image:
     return sheet
 
 
-def _lines(answer: Answer, grader: Grader) -> list[tuple[str, str]]:
-    said = answer.prediction or f"refused, because {answer.reason}"
+def caption(answer: Answer, grader: Grader) -> list[tuple[str, str]]:
+    """Each line, with its colour."""
+    call = answer.prediction or f"refused, because {answer.reason}"
     if answer.prediction:
-        said = said if grader.task == "xray" else f"{grader.label} {said}"
-        said += "" if answer.confident else " (needs a reader)"
-    chances = ", ".join(f"{name} {chance:.0%}" for name, chance in answer.probabilities.items())
-    also = [f"{label}: {finding.prediction}" for label, finding in answer.also.items()]
-    texts = [(f"{_KNEES.get(answer.side or '', 'Result')}: {said}", YELLOW)]
-    texts += [(text, "white") for text in (chances, *also, *answer.warnings)]
-    return [(line, colour) for text, colour in texts for line in textwrap.wrap(text, 82)]
+        call = call if grader.task == "xray" else f"{grader.label} {call}"
+        call += "" if answer.confident else f". {CHECK}."
+    notes = [f"{label}: {finding.prediction}" for label, finding in answer.also.items()]
+    if chances := probabilities(answer, grader.label):
+        notes.append("Probability of " + ", ".join(f"{of} {p:.0%}" for of, p in chances.items()))
+    if origin := SIDE_SOURCES.get(answer.details.get("side_source", "")):
+        notes.append(f"Source of the side: {origin}")
+    paragraphs = [(f"{KNEES.get(answer.side or '', 'Result')}: {call}", YELLOW)]
+    paragraphs += [(note, "white") for note in (*notes, *answer.warnings)]
+    return [(line, colour) for text, colour in paragraphs for line in textwrap.wrap(text, 82)]
 
 
 def _film(scored: Scored, case: Case | None) -> list[Image.Image]:

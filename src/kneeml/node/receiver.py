@@ -1,5 +1,6 @@
 """The side that listens: C-ECHO and C-STORE."""
 
+from threading import Thread
 from weakref import WeakKeyDictionary
 
 from pydicom import Dataset
@@ -11,12 +12,15 @@ from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from kneeml.errors import LOG, KneemlError, Refusal, log_internal
 from kneeml.node.peers import TITLE, Network
+from kneeml.node.server import Server
 from kneeml.node.spool import Spool
+from kneeml.node.subject import patient_in
 from kneeml.runtime.case import MAX_FILE_BYTES
 from kneeml.runtime.imaging.dicom import SYNTAXES, open_dicom, text
 from kneeml.runtime.imaging.header import RADIOGRAPHS, is_own_output
 
 SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0, 0xA700, 0xC000
+MAX_CALLERS, MAX_CONNECTIONS = 10, 200
 _CLASSES = {Verification, *(context.abstract_syntax for context in AllStoragePresentationContexts)}
 
 
@@ -25,6 +29,8 @@ class Receiver:
         self._network, self._spool, self._ae = network, spool, AE(TITLE)
         self._ae.add_supported_context(Verification)
         self._ae.maximum_pdu_size = 2**17
+        # pynetdicom counts idle connections too, so ten of them would keep every caller out.
+        self._ae.maximum_associations = MAX_CONNECTIONS
         self._received: WeakKeyDictionary[Association, int] = WeakKeyDictionary()
 
     def start(self) -> None:
@@ -35,20 +41,21 @@ class Receiver:
             (evt.EVT_C_STORE, self._on_store),
         ]
         try:
-            self._ae.start_server(
+            self._server = self._ae.make_server(
                 (network.host, network.port),
-                block=False,
-                ssl_context=network.tls_server,
                 evt_handlers=handlers,  # type: ignore[arg-type]
+                server_class=Server,
+                tls=network.tls_server,
             )
         except OSError as error:
             raise KneemlError(
                 f"Cannot listen at {network.host}:{network.port}: {error.strerror}. Give another "
                 "--port or --host."
             ) from None
+        Thread(target=self._server.serve_forever, daemon=True).start()
 
     def stop(self) -> None:
-        self._ae.shutdown()
+        self._server.shutdown()
 
     def _on_request(self, event: Event) -> None:
         caller = event.assoc.requestor
@@ -56,6 +63,10 @@ class Receiver:
         if not self._network.allows(request.calling_ae_title, caller.address):  # type: ignore[union-attr]
             LOG.warning("Turned away a caller from %s that no --allow names.", caller.address)
             event.assoc.acse.send_reject(1, 1, 3)
+            event.assoc.kill()
+            return
+        if sum(other.is_established for other in self._ae.active_associations) >= MAX_CALLERS:
+            event.assoc.acse.send_reject(2, 3, 2)  # For now: the local limit is exceeded.
             event.assoc.kill()
             return
         # The caller's own order, so that it never has to convert a file that we can decode.
@@ -97,7 +108,7 @@ class Receiver:
             raise Refusal("it has no study UID, so no answer could find its study")
         modality = text(header, "Modality")
         kind = "mri" if modality == "MR" else "xray" if modality in RADIOGRAPHS else "other"
-        if not self._spool.receive(kind, study, instance, data):
+        if not self._spool.receive(kind, study, instance, data, patient_in(header)):
             LOG.warning(
                 "Passed over an image that came before, or whose study is done and deleted."
             )

@@ -11,6 +11,7 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 from kneeml.node.subject import NOTICE, as_evidence, identity, uid_for
+from kneeml.node.wording import CHECK, KNEES, SIDE_SOURCES, probabilities
 from kneeml.review.graders import Grader
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.imaging.header import MAKER
@@ -26,43 +27,43 @@ _QUESTIONS = {
 
 
 def write_report(
-    answers: Sequence[Answer], grader: Grader, headers: Sequence[Dataset], outcome: str
+    answers: Sequence[Answer], grader: Grader, headers: Sequence[Dataset], seed: str
 ) -> Dataset:
     device = hd.sr.DeviceObserverIdentifyingAttributes(uid_for(MAKER), name=MAKER)
     observer = hd.sr.ObserverContext(codes.DCM.Device, device)
     report = hd.sr.MeasurementReport(
         hd.sr.ObservationContext(observer_device_context=observer),
         procedure_reported=codes.SCT.ImagingProcedure,
-        imaging_measurements=[_group(answer, grader, headers[0], outcome) for answer in answers],
+        imaging_measurements=[_group(answer, grader, headers[0], seed) for answer in answers],
     )
     return hd.sr.EnhancedSR(
         list(map(as_evidence, headers)),
         report[0],
         is_complete=True,
         coding_schemes=[CodingSchemeIdentificationItem(SCHEME, name=MAKER)],
-        **identity(outcome, "report", 9001),
+        **identity(seed, "report", 9001),
     )
 
 
-def _group(answer: Answer, grader: Grader, header: Dataset, outcome: str) -> Any:
-    name = f"{_SIDES[answer.side].meaning} knee" if answer.side else "Knee"
+def _group(answer: Answer, grader: Grader, header: Dataset, seed: str) -> Any:
+    name = KNEES.get(answer.side or "", "Knee")
     calls = {grader.label: answer.prediction} if answer.prediction else {}
     calls |= {label: finding.prediction for label, finding in answer.also.items()}
-    chances = answer.probabilities | {
-        f"{label} finding": finding.probability for label, finding in answer.also.items()
-    }
-    status = "Confident" if answer.confident else "Needs a reader"
-    evaluations = [(_QUESTIONS.get(label, "Finding"), call) for label, call in calls.items()]
-    evaluations.append(("Status", status if answer.prediction else "Refused"))
+    status = _code("Confident") if answer.confident else Code("NEEDS_A_READER", SCHEME, CHECK)
+    evaluations = [(_QUESTIONS.get(label, "Finding"), _code(call)) for label, call in calls.items()]
+    evaluations.append(("Status", status if answer.prediction else _code("Refused")))
+    if (origin := answer.details.get("side_source", "")) in SIDE_SOURCES:
+        code = Code(f"SIDE_{origin.upper()}", SCHEME, SIDE_SOURCES[origin])
+        evaluations.append(("Source of the side", code))
     parts: dict[str, Any] = {
-        "tracking_identifier": hd.sr.TrackingIdentifier(uid_for(outcome, name), name),
+        "tracking_identifier": hd.sr.TrackingIdentifier(uid_for(seed, name), name),
         "algorithm_id": hd.sr.AlgorithmIdentification(MAKER, answer.model_id or "no model"),
         "qualitative_evaluations": [
-            hd.sr.QualitativeEvaluation(*map(_code, e)) for e in evaluations
+            hd.sr.QualitativeEvaluation(_code(question), code) for question, code in evaluations
         ],
         "measurements": [
             hd.sr.Measurement(_code(f"Probability of {of}"), round(chance, 6), codes.UCUM.NoUnits)
-            for of, chance in chances.items()
+            for of, chance in probabilities(answer, grader.label).items()
         ],
     }
     if answer.side or answer.prediction:

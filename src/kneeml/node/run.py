@@ -17,7 +17,7 @@ from kneeml.errors import LOG, KneemlError
 from kneeml.node.peers import TITLE, Network
 from kneeml.node.receiver import Receiver
 from kneeml.node.sender import Sender
-from kneeml.node.spool import LONGEST_PAUSE, Spool
+from kneeml.node.spool import LONGEST_PAUSE, SPOOL, Spool
 from kneeml.node.worker import Worker
 from kneeml.review.graders import load_graders
 from kneeml.review.store import Store
@@ -35,14 +35,15 @@ def run_node(
     """Until it is interrupted."""
     _silence_libraries()
     graders = load_graders(workspace, models)
-    store, spool, stop = Store(folder), Spool(folder, quiet_seconds), Event()
-    worker, receiver = Worker(spool, store, graders), Receiver(network, spool)
+    store, stop = Store(folder), Event()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         try:
-            stack.enter_context(FileLock(spool.folder / "lock", timeout=0))
+            stack.enter_context(FileLock(folder / SPOOL / "lock", timeout=0, mode=0o600))
         except Timeout:
             raise KneemlError(f"Another node uses {folder}. Stop it, or give --folder.") from None
+        spool = Spool(folder, quiet_seconds)
+        worker, receiver = Worker(spool, store, graders), Receiver(network, spool)
         spool.resume()
         receiver.start()
         stack.callback(receiver.stop)

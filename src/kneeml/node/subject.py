@@ -2,12 +2,16 @@
 
 import io
 import uuid
+from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
 from pydicom import Dataset, uid
+from pydicom.datadict import dictionary_VR
+from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
 
-from kneeml.runtime.imaging.dicom import text, value
+from kneeml.data.visits import visit_in
+from kneeml.runtime.imaging.dicom import text, texts, value
 from kneeml.runtime.imaging.header import MAKER
 
 NOTICE = "research, not for diagnosis"
@@ -17,6 +21,7 @@ _ALWAYS = (
     *("StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
 )
 _IF_GIVEN = ("StudyInstanceUID", "IssuerOfPatientID", "StudyDescription")
+_UTF8 = "ISO_IR 192"
 _NAMESPACE = uuid.uuid5(uuid.NAMESPACE_OID, MAKER)
 
 
@@ -25,16 +30,15 @@ def uid_for(*parts: str) -> uid.UID:
     return uid.UID(f"2.25.{uuid.uuid5(_NAMESPACE, ' '.join(parts)).int}")
 
 
-def identity(outcome: str, kind: str, number: int) -> dict[str, Any]:
+def identity(seed: str, kind: str, number: int) -> dict[str, Any]:
     return {
-        "series_instance_uid": uid_for(outcome, kind, "series"),
-        "sop_instance_uid": uid_for(outcome, kind),
+        "series_instance_uid": uid_for(seed, kind, "series"),
+        "sop_instance_uid": uid_for(seed, kind),
         "series_number": number,
         "instance_number": 1,
         "manufacturer": MAKER,
         "software_versions": version("kneeml"),
         "series_description": f"{MAKER} {kind}: {NOTICE}",
-        "specific_character_set": "ISO_IR 192",
         "transfer_syntax_uid": uid.ExplicitVRLittleEndian,
     }
 
@@ -53,21 +57,64 @@ def as_evidence(header: Dataset) -> Dataset:
         # The class that it was sent as, which is always a standard one.
         "SOPClassUID": _one(meta, "MediaStorageSOPClassUID"),
     }
-    for keyword, found in usable.items():
-        setattr(evidence, keyword, found or uid_for(study, keyword))
+    for keyword, given in usable.items():
+        setattr(evidence, keyword, given or uid_for(study, keyword))
     return evidence
 
 
 def _one(dataset: Dataset, keyword: str) -> str:
-    found = value(dataset, keyword)
-    return found if isinstance(found, str) else ""
+    given = value(dataset, keyword)
+    return given if isinstance(given, str) else ""
 
 
-def into_study(result: Dataset, source: Dataset) -> bytes:
+def patient_in(header: Dataset) -> str:
+    """What tells the patients of one study apart: the id, or the name where there is no id."""
+    return str(visit_in(header).person or text(header, "PatientName"))
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The patient and the study, in the source's own bytes.
+
+    Archives match on these, and many files declare no character set, or a wrong one.
+    """
+
+    character_set: tuple[str, ...]
+    details: tuple[tuple[str, bytes], ...]
+    """By keyword, those that are not empty."""
+
+    @staticmethod
+    def of(header: Dataset) -> "Subject":
+        """Call it before the header is used: pydicom forgets the bytes of a value that is read."""
+        elements = {keyword: header.get_item(keyword) for keyword in (*_ALWAYS, *_IF_GIVEN)}
+        details = [
+            (keyword, given)
+            for keyword, element in elements.items()
+            if element is not None and isinstance(element.value, bytes)
+            if (given := element.value.rstrip(b"\0 "))
+        ]
+        return Subject(tuple(texts(header, "SpecificCharacterSet")), tuple(details))
+
+    def patient(self) -> tuple[bytes, ...]:
+        return tuple(given for keyword, given in self.details if keyword.startswith("Patient"))
+
+    def write_to(self, dataset: Dataset) -> None:
+        if self.character_set:
+            dataset.SpecificCharacterSet = list(self.character_set)
+        for keyword, given in self.details:
+            vr = dictionary_VR(keyword)
+            # pydicom takes the other kinds of value as text alone, which it writes as Latin-1.
+            as_given = given if vr in CUSTOMIZABLE_CHARSET_VR else given.decode("latin-1")
+            dataset.add_new(keyword, vr, as_given)
+
+
+def into_study(result: Dataset, subject: Subject) -> bytes:
     """The result as a file, with the source's patient and study."""
-    for keyword in (*_ALWAYS, *_IF_GIVEN):
-        if given := value(source, keyword):
-            # A name keeps the bytes of its own character set unless it is taken as text.
-            setattr(result, keyword, str(given) if keyword.endswith("Name") else given)
+    if subject.character_set != (_UTF8,):
+        # kneeml's own text must be valid in the source's character set, whichever that is.
+        for element in result.iterall():
+            if element.VR in CUSTOMIZABLE_CHARSET_VR and isinstance(element.value, str):
+                element.value = element.value.encode("ascii", "replace").decode()
+    subject.write_to(result)
     result.save_as(file := io.BytesIO(), enforce_file_format=True)
     return file.getvalue()
