@@ -1,7 +1,7 @@
 """A SQLite file whose every change is on the disk before the call returns."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from threading import RLock
@@ -10,34 +10,43 @@ from typing import Any
 from kneeml.errors import KneemlError
 
 _OURS = int.from_bytes(b"knee")
+Migrations = Mapping[int, Callable[[sqlite3.Connection], None]]
+"""By version, the step from it to the next one."""
 
 
 class Database:
     """Threads take turns on one connection. Other processes may open the same file."""
 
-    def __init__(self, path: Path, version: int, schema: str) -> None:
+    def __init__(
+        self, path: Path, version: int, schema: str, migrations: Migrations | None = None
+    ) -> None:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not path.exists():
+            path.touch(0o600)  # SQLite gives its journal the same mode.
         self._lock = RLock()
-        self._db = sqlite3.connect(path, 60, isolation_level=None, check_same_thread=False)
-        self._db.row_factory = sqlite3.Row
         try:
-            self._open(path, version, schema)
+            self._db = sqlite3.connect(path, 60, isolation_level=None, check_same_thread=False)
+            self._db.row_factory = sqlite3.Row
+            self._open(path, version, schema, migrations or {})
         except sqlite3.DatabaseError as error:
             raise KneemlError(f"{path} cannot be opened: {error}. Give another --folder.") from None
 
-    def _open(self, path: Path, version: int, schema: str) -> None:
+    def _open(self, path: Path, version: int, schema: str, migrations: Migrations) -> None:
         self.run("PRAGMA synchronous = EXTRA")
         self.run("PRAGMA secure_delete = ON")
-        with self.transaction():
+        with self.transaction():  # A migration that fails or is killed changes nothing.
             if not self.run("SELECT 1 FROM sqlite_master"):
                 for statement in schema.split(";"):
                     self.run(statement)
                 self.run(f"PRAGMA application_id = {_OURS}")
                 self.run(f"PRAGMA user_version = {version}")
-        if self.run("PRAGMA application_id")[0][0] != _OURS:
-            raise KneemlError(f"{path} was not written by kneeml. Give another --folder.")
-        if self.run("PRAGMA user_version")[0][0] > version:
-            raise KneemlError(f"{path} was written by a newer kneeml. Upgrade kneeml.")
+            if self.run("PRAGMA application_id")[0][0] != _OURS:
+                raise KneemlError(f"{path} was not written by kneeml. Give another --folder.")
+            if (stored := self.run("PRAGMA user_version")[0][0]) > version:
+                raise KneemlError(f"{path} was written by a newer kneeml. Upgrade kneeml.")
+            for older in range(stored, version):
+                migrations[older](self._db)
+                self.run(f"PRAGMA user_version = {older + 1}")
 
     def run(self, statement: str, values: Sequence[Any] | Mapping[str, Any] = ()) -> list[Any]:
         with self._lock:

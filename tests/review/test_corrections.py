@@ -65,6 +65,12 @@ def test_lines_written_by_hand_are_shown_and_kept(review, workspace, knees):
     assert [path.read_text() for path in knees.corrections.parent.glob("*.bak")] == [own]
 
 
+def test_a_carriage_return_in_a_note_stays_in_its_cell(review, workspace, knees):
+    save(knees.corrections, (HEADER + 'b.png;;;;;;x;"a\rb"\n').encode())
+    review("own", workspace=workspace).decide("007.png", "R", dropped=True)
+    assert list(read_csv(knees.corrections)["case"]) == ["b.png", "[007.png]"]
+
+
 def test_each_knee_keeps_its_own_label_and_anothers_drop_counts(review, workspace, knees):
     save(workspace.root / "data/own/both, 1.png", "The model refuses both.")
     page = review("own", workspace=workspace)

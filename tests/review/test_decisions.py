@@ -1,4 +1,5 @@
 import io
+import os
 import sqlite3
 from contextlib import closing
 
@@ -12,27 +13,18 @@ from kneeml.data.external import read_external
 from kneeml.errors import KneemlError
 from kneeml.prediction.scoring import score
 from kneeml.review.agreement import agreements
-from kneeml.review.records import Decision
+from kneeml.review.records import Decision, Item
 from kneeml.review.store import Store
 from tests.films import HUNG, as_dicom, film
 from tests.helpers import crop, save
 from tests.stages import command
 
 
-@pytest.fixture
-def films(tmp_path):
-    for seed in (1, 2):
-        save(tmp_path / f"in/both {seed}.dcm", as_dicom(film(seed=seed)[0], PatientID="Secret 7"))
-    save(tmp_path / "in/crop.png", crop())
-    save(tmp_path / "in/text.png", "no image")
-    return tmp_path / "in"
-
-
 def exported(page):
     return pd.read_csv(io.BytesIO(page.get("export").content), dtype={"side": str})
 
 
-def test_the_answers_are_those_of_predict_with_the_refused_and_doubtful_first(review, films):
+def test_the_answers_are_those_of_predict_with_the_refused_and_least_sure_first(review, films):
     page, rows = review(films), kneeml.load_model("starter").predict(films)
     assert {entry["state"] for entry in page.get("worklist").json()} == {"waiting"}
     for path, its in rows[rows["status"] == "ok"].groupby("source"):
@@ -42,8 +34,7 @@ def test_the_answers_are_those_of_predict_with_the_refused_and_doubtful_first(re
     lowest = rows["probability"].astype(float).fillna(0).groupby(rows["source"]).min()
     listed = [str(films / entry["name"]) for entry in page.get("worklist").json()]
     assert listed[0].endswith("text.png")
-    doubtful = [name for name in listed if lowest[name] < 0.75]
-    assert doubtful == list(lowest[lowest < 0.75].sort_values().index)
+    assert listed == list(lowest.sort_values().index)
 
 
 @pytest.mark.parametrize("hung", ["L\\F", "F\\R", "R\\H"])
@@ -89,12 +80,12 @@ def test_the_export_accounts_for_each_decision_and_joins_a_persons_knees(review,
 
     table = exported(page)
     assert list(table["label"]) == [2, 4, 0]
-    assert table["person"][0] == table["person"][1] != table["person"][2]
+    assert list(table["person"].fillna("")) == ["Secret 7", "Secret 7", ""]
     assert set(table["model_id"]) == {kneeml.load_model("starter").id}
-    assert (
-        page.get("export").headers["X-Note"] == "Exported 3 knees of 2 people. Left out 1 dropped."
-    )
-    assert b"Secret" not in page.get("export").content + (tmp_path / "kept/review.db").read_bytes()
+    note = page.get("export").headers["X-Note"]
+    assert note.startswith("Exported 3 knees: 2 of 1 person, and 1 of nobody named.")
+    assert note.endswith(" Left out 1 dropped.")
+    assert b"Secret" not in (tmp_path / "kept/review.db").read_bytes()
     words = ["review", "--folder", "kept", "--export", "labels.csv", "--reader"]
     command(tmp_path, *words, "=two")
     assert ",'=two," in (tmp_path / "labels.csv").read_text()
@@ -103,6 +94,38 @@ def test_the_export_accounts_for_each_decision_and_joins_a_persons_knees(review,
         tmp_path, *words[:4], "theirs.csv", "--reader", "one", succeeds=False
     )
     assert "are =two, one" in command(tmp_path, *words, "three", succeeds=False)
+
+
+@pytest.mark.parametrize(
+    ("in_header", "in_table", "person"),
+    [("007 aB", "", "007 aB"), ("ANONYMOUS", "", ""), ("7", "P-1", "P-1"), ("7", "n/a", "7")],
+)
+def test_a_person_is_the_same_from_any_review_folder(review, tmp_path, in_header, in_table, person):
+    path = save(tmp_path / "a.dcm", as_dicom(crop(), PatientID=in_header))
+    for folder in ("one", "two"):
+        page = review(folder=folder)
+        page.desk.open([Item("xray", "listed", {"image": str(path)}, dataset="d", person=in_table)])
+        page.desk.scored(1)
+        page = review(path, folder=folder)
+        page.decide("a.dcm", "R", label=1)
+        assert list(page.exported()["person"]) == [person]
+
+
+def test_any_file_name_goes_from_the_worklist_to_evaluate(review, tmp_path):
+    names = [os.fsdecode("café.png".encode("latin-1")), "a\r=6+6.png"]
+    for seed, name in enumerate(names):
+        save(tmp_path / "in" / name, crop(seed))
+    page = review(tmp_path / "in")
+    for label, name in enumerate(names):
+        assert page.decide(name, "R", blind=True, label=label)["said"]
+        page.decide(name, "R", label=4)
+        assert page.planes(name)
+    command(tmp_path, "review", "--folder", "kept", "--export", "t.csv", "--reader", "one")
+    assert (table := tmp_path / "t.csv").read_bytes() == page.get("export").content
+    predictor = page.desk.grader(1).predictor
+    cases, *_ = read_external(table, table, predictor.settings)
+    assert list(cases["file_image"]) == [str(tmp_path / "in" / name) for name in names]
+    assert list(cases["truth"]) == [0, 1]
 
 
 def test_a_label_follows_a_file_that_moves_and_leaves_one_that_changes(review, films):
@@ -139,23 +162,6 @@ def test_a_knee_that_an_earlier_model_refused_is_not_asked_for_again(review, fil
     (knee,) = page.case("crop.png")["knees"]
     assert (knee["label"], knee["said"]) == (3, case["knees"][0]["said"])
     assert [entry["name"] for entry in page.get("worklist").json() if entry["done"]] == ["crop.png"]
-
-
-def test_a_blind_reader_is_told_nothing_until_they_have_answered(review, films):
-    page = review(films)
-    assert "KL-" not in str(page.case("both 1.dcm", blind=True)["knees"])
-    page.get(f"cases/{page.number('both 1.dcm')}/heat", 404, knee="R")
-    said = page.decide("both 1.dcm", "R", blind=True, label=0)["said"]
-    assert page.case("both 1.dcm", blind=True)["knees"][1]["said"] is None
-    page.decide("both 1.dcm", "R", blind=True, label=4)
-    # To look first, and then tick the box, is no blind reading.
-    page.case("crop.png")
-    page.decide("crop.png", "R", blind=True, label=3)
-
-    blind, seen = page.get("summary").json()[0]["agreements"]
-    assert (blind["blind"], blind["knees"], blind["counts"][0][said["label"]]) == (True, 1, 1)
-    assert (seen["blind"], seen["knees"], sum(seen["counts"][3])) == (False, 1, 1)
-    assert list(exported(page)["blind"]) == ["no", "no"]
 
 
 def test_kappa_is_scikit_learns(review):
@@ -197,7 +203,7 @@ def test_a_left_knees_heat_lies_as_the_knee_does(review, tmp_path):
 def test_a_database_of_anothers_or_of_a_later_release_is_left_alone(tmp_path):
     Store(tmp_path / "newer")
     for name, statement, cause in [
-        ("newer", "PRAGMA user_version = 2", "newer kneeml"),
+        ("newer", "PRAGMA user_version = 3", "newer kneeml"),
         ("theirs", "CREATE TABLE mine (a)", "not written by kneeml"),
     ]:
         (tmp_path / name).mkdir(exist_ok=True)

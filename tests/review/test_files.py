@@ -8,6 +8,7 @@ from kneeml.review.finding import find_items
 from kneeml.review.images import heat_over
 from tests.films import as_dicom, film
 from tests.helpers import crop, save, snapshot
+from tests.review.conftest import TOKEN
 from tests.runtime.mri.hospital import KNEE, Scanner
 from tests.scanner import PLANES, as_npy, displayed, zipped
 
@@ -125,6 +126,7 @@ def test_an_upload_stays_in_its_folder_and_replaces_nothing(review, tmp_path, na
     ],
 )
 def test_only_the_page_itself_may_call(review, headers, status):
+    headers = headers | {"Cookie": f"kneeml-review-8642={TOKEN}; kneeml-review-9000={TOKEN}"}
     response = review().client.put(f"/api/uploads/{BATCH}", params={"name": "a"}, headers=headers)
     assert response.status_code == status
     assert response.headers["Content-Security-Policy"].startswith("default-src 'self'")

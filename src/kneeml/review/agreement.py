@@ -7,7 +7,6 @@ import numpy as np
 
 from kneeml.review.graders import Grader
 from kneeml.review.records import Decision
-from kneeml.review.store import latest
 
 MIN_FOR_KAPPA = 10
 
@@ -23,18 +22,14 @@ class Agreement:
     """The reader's classes by the model's."""
 
 
-def agreements(history: Sequence[Decision], grader: Grader) -> list[Agreement]:
-    """Of a blind reading, the label counts that was given before the model's answer was shown."""
+def agreements(decisions: Sequence[Decision], grader: Grader) -> list[Agreement]:
+    """On the exported knees that this model answered, with the blind ones apart."""
     classes = list(grader.classes)
     class_of = {label: n for n, group in enumerate(grader.classes.values()) for label in group}
-    blind = latest(d for d in history if d.blind and d.label is not None)
     counts = {is_blind: np.zeros((len(classes),) * 2, int) for is_blind in (True, False)}
-    for knee, last in latest(history).items():
-        its = blind.get(knee, last)
-        is_comparable = its.model_id == grader.model_id and its.model_said
-        is_held = last.label is not None and not last.dropped
-        if is_comparable and is_held and its.label in class_of:
-            counts[knee in blind][class_of[its.label], classes.index(its.model_said)] += 1
+    for one in decisions:
+        if one.model_id == grader.model_id and one.model_said and one.label in class_of:
+            counts[bool(one.blind)][class_of[one.label], classes.index(one.model_said)] += 1
     return [_agreement(is_blind, table) for is_blind, table in counts.items() if table.any()]
 
 

@@ -12,7 +12,7 @@ from kneeml.data.corrections import (
     open_corrections,
     read_lines,
 )
-from kneeml.data.manifest import options_of, read_csv
+from kneeml.data.manifest import options_of, read_csv, to_plain_csv
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
 from kneeml.files import scratch_beside
@@ -64,7 +64,7 @@ class Corrections:
         table = pd.concat([cells.drop(notes.index), pd.DataFrame(new)])[cells.columns]
         output = output_in(self._path.parent, Kind(self._path.name))
         with scratch_beside(self._path) as folder:
-            table.to_csv(draft := folder / self._path.name, index=False, lineterminator="\n")
+            (draft := folder / self._path.name).write_bytes(to_plain_csv(table).encode())
             self._all(self._lines(draft))  # What the pipeline would refuse is never saved.
             output.replace(folder, back_up=not output.is_own(Path(self._path.name)))
 

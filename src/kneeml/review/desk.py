@@ -13,6 +13,7 @@ from kneeml.errors import KneemlError, log_internal
 from kneeml.files import replacing
 from kneeml.review.corrections import Correction, Corrections
 from kneeml.review.graders import Grader
+from kneeml.review.private import close_tree
 from kneeml.review.records import Decision, Edges, Item, Scored
 from kneeml.review.store import Glance, Store, latest
 from kneeml.review.worklist import Entry, arrange
@@ -81,7 +82,7 @@ class Desk:
         kept = self.store.scored(number, grader.model_id)
         if kept and kept.stamp == item.stamp() and kept.answers[0].status != "error":
             return kept
-        scored, _ = grader.score(item, self.store.salt)
+        scored, _ = grader.score(item)
         self.store.save_scored(number, scored)
         return scored
 
@@ -99,7 +100,7 @@ class Desk:
                     if not isinstance(error, KneemlError):
                         log_internal(error)
 
-    def worklist(self, reader: str) -> list[Entry]:
+    def worklist(self, reader: str, blind: bool = True) -> list[Entry]:
         glances: dict[int, Glance] = {}
         settled, items = set(), self.items()
         for task, grader in self.graders.items():
@@ -107,7 +108,7 @@ class Desk:
             glances |= {n: its[n] for n, item in items.items() if item.task == task and n in its}
             decisions = latest(self.store.history(reader, grader.question))
             settled |= {knee for knee, decision in decisions.items() if decision.is_settled}
-        return arrange(items, glances, settled)
+        return arrange(items, glances, settled, blind)
 
     def knees(self, number: int, scored: Scored, reader: str) -> dict[str, Knee]:
         """By the side on which they were found."""
@@ -137,19 +138,27 @@ class Desk:
             return self._answer(number, its.content, its.side, its.box)
         return knee.found
 
+    def reveal(self, knee: Knee, answer: Answer, blind: bool) -> bool:
+        """Whether the reader may be sent this answer. If so, no later label of theirs is blind."""
+        if not answer.prediction or (blind and knee.decision.label is None):
+            return False
+        self.store.note_shown(knee.decision)
+        return True
+
     def _answer_anew(self, number: int, _content: str, side: str, box: Edges) -> Answer:
         options = {"side": side, "box": " ".join(map(str, box))}
         case = replace(self.case(number), options={k: v for k, v in options.items() if v})
         return self.grader(number).answer(case)[0]
 
     def decide(self, number: int, scored: Scored, knee: str, reader: str, **changes: Any) -> None:
-        """`changes` are to the label, side, box or dropped. An empty box restores the model's."""
+        """`changes` are to the label, side, box or dropped. Blank restores the model's."""
         with self._deciding:
             before = self._to_change(number, scored, knee, reader, changes)
             decision = replace(before.decision, **changes)
-            after = Knee(before.found, replace(decision, box=decision.box or before.found.box))
+            side, box = decision.side or before.found.side or "", decision.box or before.found.box
+            after = Knee(before.found, replace(decision, side=side, box=box))
             if "label" in changes:
-                is_blind = not self.store.was_shown(scored.content, knee, reader)
+                is_blind = not self.store.was_shown(after.decision)
                 after = replace(after, decision=replace(after.decision, blind=is_blind))
             if (item := self.item(number)).origin == "received":
                 self._keep(number, item)
@@ -182,9 +191,10 @@ class Desk:
     def _keep(self, number: int, item: Item) -> None:
         """The DICOM node deletes its files in time, and a label is no use without its image."""
         ((name, spooled),) = item.files.items()
-        place = self.store.folder / "uploads" / f"received-{number}"
+        place = self.store.uploads / f"received-{number}"
         with replacing(place) as draft:
             (shutil.copytree if Path(spooled).is_dir() else shutil.copy2)(spooled, draft)
+            close_tree(draft)
         self.store.change(number, replace(item, origin="uploaded", files={name: str(place)}))
         self.items()
 

@@ -1,6 +1,5 @@
 """A model for each kind of image, and the question that a reader answers beside it."""
 
-import hmac
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,9 +10,7 @@ from kneeml.prediction.packages import load_predictor
 from kneeml.review.records import Item, Scored
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.case import SIDE_OF, Case
-from kneeml.runtime.imaging.dicom import open_dicom, text
 from kneeml.runtime.mri.exams import read_exams
-from kneeml.runtime.mri.files import is_study, list_study
 from kneeml.runtime.mri.geometry import PLANE_WORDS
 from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.settings import MRI_CLASSES, TaskName
@@ -75,11 +72,11 @@ class Grader:
             return self.predictor.refuse("", reason)
         return Answer("", "", "", False, None, "refused", reason)
 
-    def score(self, item: Item, salt: str) -> tuple[Scored, Case | None]:
+    def score(self, item: Item, _salt: str = "") -> tuple[Scored, Case | None]:
         scored, case = Scored(item.stamp(), item.content(), "", []), None
         try:
             case = item.read()
-            scored = replace(scored, answers=self.answer(case), person=_person(case, salt))
+            scored = replace(scored, answers=self.answer(case))
         except Refusal as refusal:
             # With no stamp, a file that could not be read is tried again.
             scored = replace(scored, stamp="", answers=[self.refuse(str(refusal))])
@@ -112,15 +109,3 @@ def load_graders(workspace: Workspace, names: Sequence[str]) -> dict[TaskName, G
 def _load(workspace: Workspace, name: str) -> Grader:
     predictor = load_predictor(package := find_package(workspace, name))
     return Grader(predictor.settings.task, name, package, predictor)
-
-
-def _person(case: Case, salt: str) -> str:
-    """A code for the DICOM patient id, which keeps one person's knees in one split or fold."""
-    for content in filter(is_study, map(case.content, case.files)):
-        with suppress(Refusal):
-            for file in list_study(content)[:5]:
-                with suppress(Refusal), file.open() as stream:
-                    if patient := text(open_dicom(stream.read(), pixels=False), "PatientID"):
-                        code = hmac.digest(salt.encode(), ascii(patient).encode(), "sha256")
-                        return f"person-{code.hex()[:12]}"
-    return ""

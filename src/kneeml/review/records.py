@@ -87,7 +87,9 @@ class Scored:
 
     def to_json(self) -> str:
         answers = [replace(answer, array=None, uids={}) for answer in self.answers]
-        return json.dumps(asdict(replace(self, answers=answers)))
+        values = asdict(replace(self, answers=answers))
+        del values["person"]
+        return json.dumps(values)
 
     @staticmethod
     def from_json(text: str) -> "Scored":
@@ -96,7 +98,7 @@ class Scored:
             its["also"] = {label: Finding(**found) for label, found in its["also"].items()}
             its["box"] = tuple(its["box"])
         answers = [Answer(**its) for its in values["answers"]]
-        return Scored(**values | {"answers": answers, "turn": Turn(**values["turn"])})
+        return Scored(person="", **values | {"answers": answers, "turn": Turn(**values["turn"])})
 
 
 @dataclass(frozen=True)

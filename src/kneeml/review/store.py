@@ -9,14 +9,16 @@ from typing import Any
 
 from kneeml.database import Database
 from kneeml.errors import KneemlError
-from kneeml.review.records import Decision, Item, Scored
+from kneeml.migrations.review import from_version_1
+from kneeml.review.private import close_to_others, close_tree, hide_from_git
+from kneeml.review.records import Decision, Edges, Item, Scored
 from kneeml.runtime.predictor import PHANTOM_WARNING
+from kneeml.runtime.xray.geometry import Box
 
-FORMAT = 1
+FORMAT = 2
 DATABASE = "review.db"
 IDLE_SECONDS = 7 * 86_400
 _SCHEMA = """
-CREATE TABLE salt AS SELECT hex(randomblob(16)) AS salt;
 CREATE TABLE items (id INTEGER PRIMARY KEY AUTOINCREMENT, key UNIQUE, origin, item);
 CREATE TABLE answers (
     item, model_id, content, knees, state, sureness, called, scored, PRIMARY KEY (item, model_id));
@@ -24,7 +26,7 @@ CREATE INDEX by_content ON answers (content);
 CREATE TABLE decisions (
     content, question, knee, reader, time, model_id, model_said, label, side, box, dropped, blind);
 CREATE INDEX by_reader ON decisions (reader, question, content);
-CREATE TABLE shown (content, knee, reader, PRIMARY KEY (content, knee, reader));
+CREATE TABLE shown (content, knee, reader, box, PRIMARY KEY (content, reader, knee, box));
 CREATE TABLE arrivals (key, model_id, time, traits, UNIQUE (key, model_id))
 """
 
@@ -42,15 +44,20 @@ class Glance:
 
 
 class Store:
+    salt = ""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
-        is_new = not folder.exists()
+        self.uploads = self.folder / "uploads"
         if folder.is_file() or (any(folder.glob("[!.]*")) and not (folder / DATABASE).exists()):
             raise KneemlError(f"{folder} holds other files than a review's. Give a new --folder.")
-        self._db = Database(folder / DATABASE, FORMAT, _SCHEMA)
-        if is_new:
-            (folder / ".gitignore").write_text("*\n")  # It will hold patients' images.
-        self.salt: str = self._db.run("SELECT salt FROM salt")[0][0]
+        self._db = Database(folder / DATABASE, FORMAT, _SCHEMA, {1: from_version_1})
+        close_to_others(self.folder)
+        close_to_others(self.folder / DATABASE)
+        hide_from_git(self.folder)
+        self.uploads.mkdir(0o700, exist_ok=True)
+        if self.uploads.stat().st_mode & 0o077:
+            close_tree(self.uploads)
 
     def add(self, items: Iterable[Item]) -> dict[int, Item]:
         """By id. One that was here before keeps its id and its answers."""
@@ -118,14 +125,23 @@ class Store:
         return [replace(Decision(**row), box=tuple(json.loads(row["box"]))) for row in rows]
 
     def readers(self) -> list[str]:
-        return [row[0] for row in self._db.run("SELECT DISTINCT reader FROM decisions ORDER BY 1")]
+        query = "SELECT reader FROM decisions UNION SELECT reader FROM shown ORDER BY 1"
+        return [row[0] for row in self._db.run(query)]
 
-    def was_shown(self, content: str, knee: str, reader: str) -> bool:
-        query = "SELECT 1 FROM shown WHERE content = ? AND knee = ? AND reader = ?"
-        return bool(self._db.run(query, [content, knee, reader]))
+    def reader_named(self, name: str) -> str:
+        """Zoe has seen what zoe has."""
+        alike = [reader for reader in self.readers() if reader.casefold() == name.casefold()]
+        return name if name in alike or not alike else alike[0]
 
-    def note_shown(self, content: str, knee: str, reader: str) -> None:
-        self._db.run("INSERT OR IGNORE INTO shown VALUES (?, ?, ?)", [content, knee, reader])
+    def was_shown(self, decision: Decision) -> bool:
+        """Whether its reader has been sent any model's answer for its knee."""
+        query = "SELECT knee, box FROM shown WHERE content = ? AND reader = ?"
+        rows = self._db.run(query, [decision.content, decision.reader])
+        return any(_is_same_knee(decision, knee, json.loads(box)) for knee, box in rows)
+
+    def note_shown(self, decision: Decision) -> None:
+        cells = [decision.content, decision.knee, decision.reader, json.dumps(decision.box)]
+        self._db.run("INSERT OR IGNORE INTO shown VALUES (?, ?, ?, ?)", cells)
 
     def note_arrival(self, key: str, model_id: str, traits: dict[str, float]) -> None:
         """These outlast the spooled images, so that a small clinic's drift is judged too."""
@@ -145,10 +161,20 @@ def latest(history: Iterable[Decision]) -> dict[tuple[str, str], Decision]:
     return {(decision.content, decision.knee): decision for decision in history}
 
 
+def _is_same_knee(decision: Decision, side: str, box: Edges) -> bool:
+    """Another model or a table can give a knee another side, and a box can be moved onto it."""
+    if decision.knee == side:
+        return True
+    if not (decision.box and box):
+        return "" in (decision.knee, side)
+    one, other = Box(*decision.box), Box(*box)
+    return one.shared_area(other) > min(one.width * one.height, other.width * other.height) / 2
+
+
 def _glance(scored: Scored) -> Glance:
     answers = scored.answers
     sureness = min(a.probabilities[a.prediction] if a.prediction else 0 for a in answers)
     is_plain = all(a.confident and not {*a.warnings} - {PHANTOM_WARNING} for a in answers)
-    state = "refused" if not sureness else "confident" if is_plain else "doubtful"
+    state = "refused" if not sureness else "confident" if is_plain else "scored"
     knees = ",".join(answer.side or "" for answer in answers)
     return Glance(scored.content, knees, state, sureness, answers[0].prediction or "")

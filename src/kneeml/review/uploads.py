@@ -6,12 +6,13 @@ from pathlib import Path, PurePosixPath
 
 from kneeml.errors import KneemlError
 from kneeml.review.finding import find_items
+from kneeml.review.private import close_tree
 from kneeml.review.records import Item
 
 MAX_DEPTH, MAX_NAME_BYTES = 16, 200
 
 
-def upload_place(folder: Path, batch: str, name: str) -> Path:
+def upload_place(uploads: Path, batch: str, name: str) -> Path:
     """Folders and names are kept, because they can tell an exam's views apart."""
     parts = PurePosixPath(name).parts
     is_plain = all(
@@ -20,18 +21,19 @@ def upload_place(folder: Path, batch: str, name: str) -> Path:
     )
     if not is_plain or not 0 < len(parts) <= MAX_DEPTH:
         raise KneemlError("This file's name is too long, or is no plain name. Rename it.")
-    if (place := _batch_folder(folder, batch).joinpath(*parts)).exists():
+    if (place := _batch_folder(uploads, batch).joinpath(*parts)).exists():
         raise KneemlError("Two of these files have one name. Add them one after the other.")
     return place
 
 
-def uploaded_items(folder: Path, batch: str, views: list[str]) -> tuple[list[Item], list[str]]:
-    items, notes = find_items(_batch_folder(folder, batch), views)
+def uploaded_items(uploads: Path, batch: str, views: list[str]) -> tuple[list[Item], list[str]]:
+    items, notes = find_items(folder := _batch_folder(uploads, batch), views)
+    close_tree(folder)
     names = {batch: "an uploaded exam"}
     return [replace(i, origin="uploaded", name=names.get(i.name, i.name)) for i in items], notes
 
 
-def _batch_folder(folder: Path, batch: str) -> Path:
+def _batch_folder(uploads: Path, batch: str) -> Path:
     if not re.fullmatch(r"[0-9a-f]{16}", batch):
         raise KneemlError("This is no upload. Load the page again.")
-    return folder / "uploads" / batch
+    return uploads / batch

@@ -34,7 +34,7 @@ def review(
         ),
     ] = None,
 ) -> None:
-    """Read films and exams beside a model's answers, in a browser, and keep your own labels."""
+    """Grade films and exams in a browser, blind by default, and see a model's answers after."""
     reader = (reader or "").strip() or getpass.getuser()
     if export:
         from kneeml.apps.review.labels import write_labels

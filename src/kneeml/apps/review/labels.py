@@ -19,9 +19,10 @@ def write_labels(
             f"{folder} holds no review. Run this where you reviewed, or give --folder."
         )
     store, graders = Store(folder), list(load_graders(workspace, models[-1:]).values())
+    reader = store.reader_named(reader)
     named = [one for one in graders if one.name in models]
     labelled = [one for one in graders if store.history(reader, one.question)]
-    with writing_file(path) as draft:
+    with writing_file(path, inputs=[folder]) as draft:
         table, note = export_labels(workspace, store, (named or labelled or graders)[0], reader)
-        draft.write_text(table, encoding="utf-8", errors="surrogateescape")
+        draft.write_bytes(table.encode())
     return note

@@ -4,12 +4,13 @@ import json
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from fastapi import FastAPI, Query, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, StreamingResponse
 from fastapi.staticfiles import StaticFiles
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field
 
+from kneeml.apps.review.access import RequireToken
 from kneeml.apps.review.guard import Guard
 from kneeml.apps.review.shown import case_shown, summary_shown
 from kneeml.errors import KneemlError
@@ -23,9 +24,6 @@ from kneeml.review.uploads import upload_place, uploaded_items
 from kneeml.runtime.settings import TaskName
 from kneeml.runtime.xray.geometry import parse_box
 
-Reader = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=80)]
-Asking = Annotated[Reader, Query()]
-
 
 class Change(BaseModel):
     """What is left out stays as it was."""
@@ -34,9 +32,9 @@ class Change(BaseModel):
     content: str
     knee: str
     label: Annotated[int, Field(ge=0)] | None = None
-    side: Literal["L", "R"] = "R"
+    side: Literal["L", "R", ""] = ""
     box: list[float] = []
-    """In the upright film's pixels. An empty one restores the model's."""
+    """In the upright film's pixels. An empty box or side restores the model's."""
     dropped: bool = False
 
 
@@ -45,9 +43,20 @@ class Text(JSONResponse):
         return json.dumps(content).encode()  # A file's name need not be valid Unicode.
 
 
-def create_app(desk: Desk, default_reader: str) -> FastAPI:
-    app, heat = FastAPI(openapi_url=None, default_response_class=Text), Heat()
+def create_app(desk: Desk, reader: str, token: str) -> FastAPI:
+    """It serves one reader, so no other's grades can be seen or overwritten."""
+
+    def check_reader(shown_as: str = reader) -> None:
+        """A tab can outlast a restart, and get the new cookie from another tab."""
+        if shown_as != reader:
+            raise KneemlError(f"The reader is now {reader}. Load the page again.")
+
+    app = FastAPI(
+        openapi_url=None, default_response_class=Text, dependencies=[Depends(check_reader)]
+    )
+    app.add_middleware(RequireToken, token=token)
     app.add_middleware(Guard)
+    heat = Heat()
 
     @app.exception_handler(KneemlError)
     def refuse(_: Request, error: KneemlError) -> Response:
@@ -60,24 +69,22 @@ def create_app(desk: Desk, default_reader: str) -> FastAPI:
 
     @app.get("/api/start")
     def start() -> Response:
-        return Text(
-            {"reader": default_reader, "readers": desk.store.readers(), "heat": CAN_EXPLAIN}
-        )
+        return Text({"reader": reader, "heat": CAN_EXPLAIN})
 
     @app.get("/api/worklist")
-    def worklist(reader: Asking) -> Response:
-        return Text([vars(entry) for entry in desk.worklist(reader)])
+    def worklist(blind: bool = True) -> Response:
+        return Text([vars(entry) for entry in desk.worklist(reader, blind)])
 
     @app.get("/api/summary")
-    def summary(reader: Asking) -> Response:
+    def summary() -> Response:
         return Text(summary_shown(desk, reader))
 
     @app.get("/api/cases/{number}")
-    def case(number: int, reader: Asking, blind: bool = False) -> Response:
+    def case(number: int, blind: bool = True) -> Response:
         return Text(case_shown(desk, number, reader, blind))
 
     @app.post("/api/cases/{number}")
-    def decide(number: int, change: Change, reader: Asking, blind: bool = False) -> Response:
+    def decide(number: int, change: Change, blind: bool = True) -> Response:
         scored = desk.scored(number)
         desk.decide(number, scored, change.knee, reader, **_checked(desk, number, scored, change))
         return Text(case_shown(desk, number, reader, blind))
@@ -87,31 +94,32 @@ def create_app(desk: Desk, default_reader: str) -> FastAPI:
         return _pixels(images_of(desk.case(number), desk.grader(number)))
 
     @app.get("/api/cases/{number}/heat")
-    def heat_map(number: int, reader: Asking, knee: str = "") -> Response:
+    def heat_map(number: int, knee: str = "", blind: bool = True) -> Response:
         scored, grader = desk.scored(number), desk.grader(number)
-        its = desk.knees(number, scored, reader).get(knee)
-        if not its or not desk.store.was_shown(scored.content, knee, reader):
+        asked = desk.knees(number, scored, reader).get(knee)
+        answer = desk.answer(number, asked, with_array=True) if asked else None
+        if not (asked and answer and desk.reveal(asked, answer, blind)):
             raise NotListed("A heat map comes only with the model's answer.")
-        answer, box = desk.answer(number, its, with_array=True), scored.upright(its.decision.box)
+        box = scored.upright(asked.decision.box)
         return _pixels(heat_over(desk.case(number), grader, answer, heat.of(grader, answer), box))
 
     @app.put("/api/uploads/{batch}")
     async def upload(batch: str, name: str, request: Request) -> None:
-        place = upload_place(desk.store.folder, batch, name)
+        place = upload_place(desk.store.uploads, batch, name)
         with replacing(place) as draft, draft.open("wb") as file:
+            draft.chmod(0o600)
             async for chunk in request.stream():
                 file.write(chunk)
 
     @app.post("/api/uploads/{batch}")
     def add_uploads(batch: str) -> Response:
-        items, notes = uploaded_items(desk.store.folder, batch, desk.graders["mri"].views)
+        items, notes = uploaded_items(desk.store.uploads, batch, desk.graders["mri"].views)
         return Text({"added": desk.open(items), "notes": notes})
 
     @app.get("/api/export")
-    def export(reader: Asking, task: TaskName = "xray") -> Response:
+    def export(task: TaskName = "xray") -> Response:
         table, note = export_labels(desk.workspace, desk.store, desk.graders[task], reader)
-        data = table.encode(errors="surrogateescape")
-        return Response(data, media_type="text/csv", headers={"X-Note": note})
+        return Response(table, media_type="text/csv", headers={"X-Note": note})
 
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("page"), html=True))
     return app

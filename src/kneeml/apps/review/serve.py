@@ -1,5 +1,6 @@
 """Opening what the command names, and serving it until Ctrl+C."""
 
+import secrets
 import socket
 from collections.abc import Sequence
 from contextlib import suppress
@@ -47,15 +48,17 @@ def serve(desk: Desk, reader: str, port: int) -> None:
         listener = socket.create_server((HOST, port))
     except OSError:
         raise KneemlError(f"Port {port} is taken. Give another with --port.") from None
-    # The access log would name the files that are uploaded.
+    reader, token = desk.store.reader_named(reader), secrets.token_hex(24)
+    # The access log would hold the token, and name the files that are uploaded.
     config = uvicorn.Config(
-        create_app(desk, reader), log_level="error", access_log=False, lifespan="off"
+        create_app(desk, reader, token), log_level="error", access_log=False, lifespan="off"
     )
     stop = Event()
     scoring = Thread(target=desk.score_all, args=[stop])
     scoring.start()
-    print(f"{len(desk.items())} cases. Decisions are saved in {desk.store.folder}.")
-    print(f"Open http://{HOST}:{port} in a browser. Ctrl+C stops it.", flush=True)
+    print(f"{len(desk.items())} cases, read by {reader}. Decisions go to {desk.store.folder}.")
+    print("Open this link in a browser, and keep it to yourself. Ctrl+C stops the page.")
+    print(f"http://{HOST}:{port}/?token={token}", flush=True)
     try:
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])

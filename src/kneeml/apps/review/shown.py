@@ -7,9 +7,10 @@ from kneeml.prediction.drift import WINDOW, judge_drift
 from kneeml.review.agreement import agreements
 from kneeml.review.desk import Desk, Knee
 from kneeml.review.graders import Grader
+from kneeml.review.readings import blind_readings, readings_of
 from kneeml.review.records import Scored
-from kneeml.review.store import latest
 from kneeml.runtime.answer import Answer
+from kneeml.runtime.settings import MRI_CLASSES
 
 
 def case_shown(desk: Desk, number: int, reader: str, blind: bool) -> dict[str, Any]:
@@ -29,23 +30,25 @@ def case_shown(desk: Desk, number: int, reader: str, blind: bool) -> dict[str, A
 
 
 def _knee(desk: Desk, number: int, scored: Scored, knee: Knee, blind: bool) -> dict[str, Any]:
-    its, answer = knee.decision, desk.answer(number, knee)
-    is_hidden = blind and its.label is None and bool(answer.prediction)
-    if answer.prediction and not is_hidden:
-        desk.store.note_shown(its.content, its.knee, its.reader)
+    grader, decision, answer = desk.grader(number), knee.decision, desk.answer(number, knee)
+    is_revealed = desk.reveal(knee, answer, blind)
+    history = desk.store.history(decision.reader, grader.question, decision.content)
+    blind_reading = blind_readings(history).get((decision.content, decision.knee))
     return {
-        "knee": its.knee,
-        "side": its.side,
-        "box": scored.upright(its.box) if scored.shape else (),
+        "knee": decision.knee,
+        "side": decision.side,
+        "box": scored.upright(decision.box) if scored.shape else (),
         "corrected": knee.is_corrected,
-        "label": its.label,
-        "dropped": bool(its.dropped),
-        "time": its.time,
+        "label": decision.label,
+        "blind_label": blind_reading.label if blind_reading else None,
+        "seen": desk.store.was_shown(decision),
+        "dropped": bool(decision.dropped),
+        "time": decision.time,
         "reason": answer.reason,
         "warnings": answer.warnings,
         "details": answer.details,
-        "hidden": is_hidden,
-        "said": _said(desk.grader(number), answer) if answer.prediction and not is_hidden else None,
+        "hidden": bool(answer.prediction) and not is_revealed,
+        "said": _said(grader, answer) if is_revealed else None,
     }
 
 
@@ -58,26 +61,31 @@ def _said(grader: Grader, answer: Answer) -> dict[str, Any]:
         "threshold": answer.threshold,
         "confident": answer.confident,
         "outputs": answer.outputs,
-        "also": {label: asdict(finding) for label, finding in answer.also.items()},
+        "also": {
+            label: asdict(finding) | {"positive": MRI_CLASSES[label][1]}
+            for label, finding in answer.also.items()
+        },
     }
 
 
 def summary_shown(desk: Desk, reader: str) -> list[dict[str, Any]]:
     """For each kind of image that is listed or was labelled."""
-    found, listed = [], {item.task for item in desk.items().values()}
+    summaries, listed = [], {item.task for item in desk.items().values()}
     for task, grader in desk.graders.items():
-        history = desk.store.history(reader, grader.question)
-        labelled = sum(d.label is not None and not d.dropped for d in latest(history).values())
+        readings, left_out = readings_of(desk.workspace, desk.store, grader.question, reader)
+        decisions = [reading.decision for reading in readings]
         arrivals = desk.store.arrivals(grader.model_id, WINDOW)
-        if history or task in listed:
-            found.append(
+        if readings or left_out or task in listed:
+            summaries.append(
                 {
                     "task": task,
                     "model": grader.name,
                     "classes": list(grader.classes),
-                    "labelled": labelled,
-                    "agreements": list(map(asdict, agreements(history, grader))),
+                    "labelled": len(decisions),
+                    "blind": sum(decision.blind for decision in decisions),
+                    "left_out": left_out,
+                    "agreements": list(map(asdict, agreements(decisions, grader))),
                     "drift": judge_drift(grader.package, arrivals) if grader.package else [],
                 }
             )
-    return found
+    return summaries

@@ -2,10 +2,13 @@
 
 import { $ } from "./dom.js";
 
+// The server says who reads. Each call repeats it, so a tab that has outlasted a restart is refused.
+export const sitting = {};
+
 export async function call(path, query = {}, options = {}) {
-  const asked = new URLSearchParams({ reader: $("reader").value, blind: $("blind").checked, ...query });
+  const asked = new URLSearchParams({ ...(sitting.reader && { shown_as: sitting.reader }), blind: $("blind").checked, ...query });
   const response = await fetch(`api/${path}?${asked}`, options).catch(() => {
-    throw new Error("kneeml does not answer, so nothing is saved. Start kneeml review again.");
+    throw new Error("kneeml does not answer, so nothing is saved. Start kneeml review again, and open its new link.");
   });
   if (!response.ok) throw new Error((await response.json()).detail);
   return response;

@@ -18,7 +18,7 @@ export function card(study, knee, isCurrent, press) {
     knee.reason && line("refused", `Refused: ${knee.reason}.`),
     knee.reason && isFilm && !knee.box.length &&
       line("note", "If it is a frontal knee, add a box around it. Without one, no model can learn from your grade."),
-    knee.warnings.map((warning) => line("doubtful", sentence(warning))),
+    knee.warnings.map((warning) => line("warning", sentence(warning))),
     Object.entries(knee.details).filter(([key]) => key.includes("used"))
       .map(([key, text]) => line("note", sentence(`${key.replace("used_", "").replace("_", " ")}: ${text}`))),
     decision(study, knee),
@@ -26,7 +26,7 @@ export function card(study, knee, isCurrent, press) {
     make(
       "div",
       { className: "row" },
-      button("Accept", "Enter", undefined, !canAccept),
+      button("Accept", "m", undefined, !canAccept),
       isFilm && ["R", "L"].map((side) => button(side, side.toLowerCase(), side === knee.side)),
       isFilm && button(knee.box.length ? "Reset box" : "Add box", "b"),
       button("Drop", "x", knee.dropped),
@@ -34,23 +34,24 @@ export function card(study, knee, isCurrent, press) {
   );
 }
 
-function answer(study, { said, hidden }) {
-  if (!said) return hidden && line("note", "The model's answer is hidden until you give yours.");
+function answer(study, { said, hidden, seen }) {
+  if (!said) return hidden && line("note", `The model's answer is hidden${seen ? ", but you have seen it, so a new grade is not blind" : " until you give yours"}.`);
   const bars = Object.entries(said.probabilities).map(([name, chance]) => {
     const bar = make("i");
     bar.style.width = percent(chance);
     return [make("span", {}, name), bar, make("span", {}, percent(chance))];
   });
+  const [, positive] = Object.keys(said.probabilities);
   const weights = Object.entries(said.outputs).filter(([key]) => key.startsWith("weight_"));
   return [
     make("p", {}, study.task === "mri" ? `Model, ${study.model.label}: ` : "Model: ", make("strong", {}, said.prediction),
-      !said.confident && make("span", { className: "doubtful" }, ", needs a reader")),
+      said.confident && ", confident"),
     make("div", { className: "bars" }, bars),
-    said.threshold !== null && line("note", `It calls ${Object.keys(said.probabilities)[1]} from ${percent(said.threshold)}.`),
+    said.threshold !== null && line("note", `It calls ${positive} once the probability of ${positive} is ${percent(said.threshold)}.`),
     said.threshold === null && said.probabilities[said.prediction] < Math.max(...Object.values(said.probabilities)) &&
       line("note", "It gives the median grade, which is not always the longest bar."),
-    Object.entries(said.also).map(([label, its]) =>
-      line("", sentence(`${label}: ${its.prediction}, at ${percent(its.probability)} against a threshold of ${percent(its.threshold)}`))),
+    Object.entries(said.also).map(([label, { prediction, positive, probability, threshold }]) =>
+      line("", sentence(`${label}: ${prediction}. The probability of ${positive} is ${percent(probability)}, against a threshold of ${percent(threshold)}`))),
     weights.length > 1 && line("note", `Weights: ${weights.map(([key, share]) => `${key.slice(7)} ${percent(share)}`).join(", ")}.`),
   ];
 }
@@ -58,8 +59,11 @@ function answer(study, { said, hidden }) {
 function decision(study, knee) {
   const held = knee.dropped ? "dropped" : study.choices[knee.label];
   const when = knee.time && make("span", { className: "note" }, ` ${new Date(knee.time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" })}`);
+  const isGraded = knee.label !== null && !knee.dropped, isRevised = isGraded && knee.blind_label !== null && knee.blind_label !== knee.label;
+  const how = isGraded && !isRevised && (knee.blind_label === null ? ", not blind" : ", blind");
   return [
-    make("p", {}, "Reader: ", held ? [make("strong", { className: "done" }, held), when] : "not yet read"),
+    make("p", {}, "Reader: ", held ? [make("strong", { className: "done" }, held), how, when] : "not yet read"),
+    isRevised && line("note", `Your blind reading, ${study.choices[knee.blind_label]}, stays the label. The export gives ${held} beside it.`),
     knee.corrected && line("note", "The side or the box was corrected, and the model answered again."),
   ];
 }

@@ -1,6 +1,6 @@
 // The page's state, and what each key and button does.
 
-import { get, post } from "./api.js";
+import { get, post, sitting } from "./api.js";
 import { card } from "./cards.js";
 import { $, kneeName, make, say } from "./dom.js";
 import { Stage, imagesOf } from "./stage.js";
@@ -9,6 +9,7 @@ import { chosen, dropped, upload } from "./upload.js";
 import { Worklist } from "./worklist.js";
 
 let study, knee, images, queue = Promise.resolve(), moves = 0, pending = 0, lost = "";
+const undos = [];
 const worklist = new Worklist((id) => move(() => open(id)));
 const stage = new Stage({ boxed: (box) => decide(() => ({ box })), picked: (name) => show(name) });
 const isSettled = (its) => its.dropped || its.label !== null;
@@ -47,8 +48,9 @@ function show(name = knee.knee) {
   $("name").textContent = study.name;
   $("knees").replaceChildren(...study.knees.map((its) => card(study, its, its === knee, (key) => (show(its.knee), press(key)))));
   $("model").textContent = [
-    `The reader is ${$("reader").value}.`,
+    `The reader is ${sitting.reader}.`,
     study.model.id && `Model ${study.model.name}, id ${study.model.id}.`,
+    study.model.confidence,
     study.task === "xray" && "KL is the Kellgren-Lawrence grade: 0 is none, 1 doubtful, 2 mild, 3 moderate and 4 severe.",
     study.dataset && `Sides, boxes and drops go to corrections/${study.dataset}.csv, and labels to the export.`,
   ].filter(Boolean).join(" ");
@@ -61,29 +63,44 @@ function tooEarly() {
   say((lost = "Your last key came before the screen had changed, and was not saved."), true);
 }
 
-function decide(changeOf, movesOn = false) {
+// No decision moves on, so each key does the same whether or not the reader is blind.
+function decide(changeOf) {
   if (moves) return tooEarly();
   lost = "";
-  const target = { content: study.content, knee: knee.knee }, stays = $("blind").checked;
-  const find = () => study.knees.find((one) => one.knee === target.knee);
-  (movesOn ? move : inTurn)(async () => {
-    study = await post(`cases/${study.id}`, { ...target, ...changeOf(find()) }).catch((error) => {
-      show();
-      throw error;
-    });
-    const its = find(), held = its.dropped ? "dropped" : (study.choices[its.label] ?? "no label yet");
-    say(`Saved ${study.name}, ${kneeName(its.side).toLowerCase()}: ${held}. ${lost}`.trim(), Boolean(lost));
-    show();
-    // A blind reader stays to see what the model said.
-    if (movesOn && knee === its && isSettled(its) && (its.dropped || !stays)) await goOn();
+  const name = knee.knee;
+  inTurn(async () => {
+    const { id, content } = study, before = study.knees.find((its) => its.knee === name), change = changeOf(before);
+    await save(id, { content, knee: name, ...change }, "Saved");
+    // An empty box stands for the model's.
+    const earlier = { ...before, box: before.corrected ? before.box : [] };
+    undos.push([id, { content, knee: name, ...Object.fromEntries(Object.keys(change).map((key) => [key, earlier[key]])) }]);
   });
 }
 
+async function save(id, change, verb) {
+  study = await post(`cases/${id}`, change).catch((error) => {
+    show();
+    throw error;
+  });
+  const its = study.knees.find((one) => one.knee === change.knee), held = its.dropped ? "dropped" : (study.choices[its.label] ?? "no label yet");
+  say(`${verb} ${study.name}, ${kneeName(its.side).toLowerCase()}: ${held}. ${isSettled(its) ? "Enter goes on." : ""} ${lost}`.trim(), Boolean(lost));
+  show();
+}
+
+async function undo() {
+  if (!undos.length) return say("There is nothing to undo. Delete takes this knee's grade back.");
+  const [id, change] = undos.pop();
+  if (id !== study.id) await open(id);
+  show(change.knee);
+  await save(id, change, "Undone, so now");
+}
+
 async function goOn() {
+  if (!isSettled(knee)) return say("Give this knee a grade with a number key first, or pass over it with →.");
   const unread = study.knees.find((its) => !isSettled(its)), entry = worklist.nextUnread();
   if (unread) show(unread.knee);
   else if (entry) await open(entry.id);
-  else say(`${$("status").textContent.replace(/ ?All are done\./, "")} All are done.`);
+  else say("All are done.");
 }
 
 async function step(by) {
@@ -93,14 +110,13 @@ async function step(by) {
 }
 
 function accept() {
-  if (isSettled(knee)) move(goOn);
-  else if (pending) tooEarly(); // The model may be about to answer again.
-  else if (knee.said?.label == null) say("There is no single answer to accept. Give your own with a number key.");
-  else {
-    const { label } = knee.said;
-    decide(() => ({ label }), true);
-  }
+  const label = knee.said?.label;
+  if (pending) tooEarly(); // The model may be about to answer again.
+  else if (label == null) say(`${knee.hidden ? "The model's answer is hidden" : "There is no single answer to accept"}. Give your own with a number key.`);
+  else grade(label);
 }
+
+const grade = (label) => decide((its) => ({ label, ...(its.dropped && { dropped: false }) }));
 
 // Each edge moves by a fiftieth of the box's size, times its step.
 function nudge(...steps) {
@@ -136,14 +152,16 @@ function look(...changes) {
 
 const zoom = (factor) => stage.viewers.forEach((viewer) => viewer.zoom(factor));
 const DECISIONS = {
-  Enter: accept,
-  Backspace: () => decide(() => ({ label: null })),
+  Enter: () => move(goOn),
+  Backspace: () => move(undo),
+  Delete: () => decide(() => ({ label: null })),
+  m: accept,
   l: () => decide(() => ({ side: "L" })),
   r: () => decide(() => ({ side: "R" })),
-  x: () => decide((its) => ({ dropped: !its.dropped }), true),
+  x: () => decide((its) => ({ dropped: !its.dropped })),
   a: addKnee,
   b: resetBox,
-  ...[0, 1, 2, 3, 4].map((label) => () => decide(() => ({ label, ...(knee.dropped && { dropped: false }) }), true)),
+  ...[0, 1, 2, 3, 4].map((label) => () => grade(label)),
 };
 const REPEATING = {
   ArrowLeft: () => move(() => step(-1)),
@@ -177,7 +195,7 @@ function press(key) {
 document.onkeydown = (event) => {
   const { target, repeat } = event, plain = event.key.length === 1 ? event.key.toLowerCase() : event.key;
   const key = event.shiftKey && `Shift ${plain}` in REPEATING ? `Shift ${plain}` : plain;
-  const isOwn = target.matches("#reader, select") || (key === "Enter" && target.matches("button")) || (key.includes("Arrow") && target.type === "range");
+  const isOwn = target.matches("select") || (key === "Enter" && target.matches("button")) || (key.includes("Arrow") && target.type === "range");
   if (isOwn || event.ctrlKey || event.metaKey || (event.altKey && key in DECISIONS) || document.querySelector("dialog[open]")) return;
   if (key === "?") $("keys").showModal();
   if (!(key in DECISIONS || key in REPEATING)) return;
@@ -186,7 +204,7 @@ document.onkeydown = (event) => {
   if (!repeat || (key in REPEATING && !moves)) press(key);
 };
 // After a click, Enter and the arrows belong to the case again.
-document.onclick = ({ detail, target }) => detail && target.matches("button, input:not(#reader)") && target.blur();
+document.onclick = ({ detail, target }) => detail && target.matches("button, input") && target.blur();
 
 async function reload() {
   await worklist.load();
@@ -226,20 +244,15 @@ window.onbeforeprint = () => ((stage.isPrinting = true), stage.fit());
 window.onafterprint = () => ((stage.isPrinting = false), stage.fit());
 $("order").onchange = () => ($("order").blur(), inTurn(() => worklist.load().then(() => worklist.draw(0))));
 $("heat").onchange = () => ((localStorage.heat = stage.look.heat = $("heat").checked), study && show());
-$("blind").onchange = () => ((localStorage.blind = $("blind").checked), move(reload));
+$("blind").onchange = () => (($("order").hidden = $("unblinded").hidden = $("blind").checked), move(reload));
 
+// Every load starts blind, whatever the browser remembers.
+$("blind").checked = true;
 inTurn(async () => {
-  const start = await get("start"), remembered = `reader for ${start.reader}`;
-  $("readers").replaceChildren(...start.readers.map((value) => make("option", { value })));
-  $("reader").value = localStorage[remembered] ?? start.reader;
-  $("reader").onchange = () => {
-    localStorage[remembered] = $("reader").value = $("reader").value.trim() || start.reader;
-    $("reader").blur();
-    move(reload);
-  };
+  const start = await get("start");
+  $("reader").textContent = sitting.reader = start.reader;
   $("heat").checked = stage.look.heat = start.heat && localStorage.heat !== "false";
   $("heat").disabled = !start.heat;
-  $("blind").checked = localStorage.blind === "true";
   await reload();
   setTimeout(poll, 2000);
 });

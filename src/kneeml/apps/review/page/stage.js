@@ -68,7 +68,7 @@ export class Stage {
     if (!knee.said || !this.look.heat) return;
     setTimeout(async () => {
       if (key !== this.heatKey) return;
-      const maps = await planes(`cases/${study.id}/heat`, { knee: knee.knee }).catch((error) => say(error.message, true));
+      const maps = await planes(`cases/${study.id}/heat`, { knee: knee.knee }).catch((error) => key === this.heatKey && say(error.message, true));
       if (!maps || key !== this.heatKey) return;
       for (const viewer of this.viewers) viewer.heat = maps.find((map) => map.view === viewer.image.view);
       $("views").dataset.heat = "shown";

@@ -1,6 +1,6 @@
 // Agreement between the reader and the model, and the export.
 
-import { call, get } from "./api.js";
+import { call, get, sitting } from "./api.js";
 import { $, make, percent } from "./dom.js";
 
 export async function showSummary() {
@@ -9,21 +9,22 @@ export async function showSummary() {
   $("summary").showModal();
 }
 
-function section({ task, model, classes, labelled, agreements, drift }) {
+function section({ task, model, classes, labelled, blind, left_out, agreements, drift }) {
   const outcome = make("p", { role: "status" });
   const exported = () => download(task).catch((error) => error.message).then((note) => (outcome.textContent = note));
   return make(
     "section",
     {},
-    make("h2", {}, `${task === "xray" ? "Radiographs" : "MRI"}: ${$("reader").value}${model && ` and ${model}`}`),
-    make("p", {}, `Knees that you have labelled: ${labelled}. kneeml adapt needs 30 or more.`),
+    make("h2", {}, `${task === "xray" ? "Radiographs" : "MRI"}: ${sitting.reader}${model && ` and ${model}`}`),
+    make("p", {}, `Knees that you have labelled: ${labelled}, of which ${blind} blind. kneeml adapt needs 30 or more blind ones.`),
+    Object.entries(left_out).map(([why, count]) => make("p", { className: "note" }, `Left out ${count} ${why}.`)),
     make("button", { onclick: exported, disabled: !labelled }, "Export the labels"),
     outcome,
-    drift.map((warning) => make("p", { className: "doubtful" }, `Among received images: ${warning}`)),
+    drift.map((warning) => make("p", { className: "warning" }, `Among received images: ${warning}`)),
     agreements.map((its) => agreement(its, classes)),
     agreements.length > 0 && make("p", { className: "note" },
       "Kappa is agreement beyond chance, from 0 to 1, in which a far miss counts more than a near one. Seeing the model's answer raises " +
-      "agreement, and reading the doubtful first lowers it. For a figure to publish, read a random sample blind and run kneeml evaluate."),
+      "agreement, so only blind readings count. For a figure to publish, with its interval, give the export to kneeml evaluate."),
   );
 }
 

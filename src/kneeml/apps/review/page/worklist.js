@@ -17,7 +17,7 @@ export class Worklist {
 
   async load() {
     this.entries = await get("worklist");
-    if ($("order").value === "turn") this.entries = this.byTurn();
+    if (!$("blind").checked && $("order").value === "turn") this.entries = this.byTurn();
     this.draw();
   }
 
@@ -66,8 +66,7 @@ export class Worklist {
   }
 
   row({ id, name, state, done }, isSuggested) {
-    const isTold = state === "refused" || state === "waiting" || (state === "doubtful" && !$("blind").checked);
-    const mark = done ? "done" : isSuggested ? "label next" : isTold ? state : "";
+    const mark = done ? "done" : isSuggested ? "label next" : state === "scored" ? "" : state;
     const properties = { ariaCurrent: String(id === this.current), onclick: () => this.open(id), tabIndex: id === this.current ? 0 : -1 };
     return make("li", {}, make("button", properties, make("span", { className: "name" }, name), make("small", { className: mark }, mark)));
   }

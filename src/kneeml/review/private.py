@@ -1,0 +1,33 @@
+"""Keeping patients' files from other accounts, and from Git."""
+
+from pathlib import Path
+
+from kneeml.errors import KneemlError
+
+
+def close_to_others(path: Path) -> None:
+    if (mode := path.stat().st_mode) & 0o077:
+        try:
+            path.chmod(mode & 0o700)
+        except PermissionError:
+            raise KneemlError(
+                f"{path} is open to other accounts, and you may not change that. Run this as its "
+                "owner, or give a --folder of your own."
+            ) from None
+
+
+def close_tree(path: Path) -> None:
+    """The top comes last, so a closed top means that all of it was done."""
+    for inner in path.rglob("*"):
+        if not inner.is_symlink():
+            close_to_others(inner)
+    close_to_others(path)
+
+
+def hide_from_git(folder: Path) -> None:
+    """Lines that the user wrote stay."""
+    path = folder / ".gitignore"
+    rules = path.read_bytes() if path.exists() else b""
+    if b"*" not in rules.splitlines():
+        with path.open("ab") as file:
+            file.write(b"\n*\n" if rules else b"*\n")
