@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from PIL import Image
 
-from tests.end_to_end.browser import browser
-from tests.end_to_end.shell import call, free_port, listens, started, until
+from tests.end_to_end.browser import browser, review_link
+from tests.end_to_end.shell import free_port
 from tests.films import as_dicom, film
 from tests.helpers import save
 
@@ -23,7 +23,8 @@ TIMED = """act => new Promise(done => {
         requestAnimationFrame(() => setTimeout(() => done(performance.now() - start)))
     ).observe(name, {childList: true});
     if (typeof act === "number") document.querySelectorAll("#list button")[act].click();
-    else document.body.dispatchEvent(new KeyboardEvent("keydown", {key: act, bubbles: true}));
+    else for (const key of [act].flat())
+        document.body.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true}));
 })"""
 
 
@@ -34,15 +35,13 @@ def main(folder):
             save(folder / f"in/{number:04}.dcm", as_dicom(pixels + np.uint16(number), 13))
         else:
             (folder / f"in/{number:04}.dcm").hardlink_to(folder / f"in/{number % DISTINCT:04}.dcm")
-    address = f"http://127.0.0.1:{(port := free_port())}"
-    with started(folder, "kneeml", "review", "in", "--port", port) as process, browser() as page:
-        until(lambda: listens(port), process)
-        until(lambda: call(f"{address}/api/worklist?reader=a")[60]["state"] != "waiting", process)
-        page.goto(address)
-        page.wait_for_selector("[data-heat]")
+    command = "kneeml", "review", "in", "--port", free_port()
+    with review_link(folder, *command) as link, browser() as page:
+        page.goto(link)
+        page.wait_for_selector("canvas", timeout=0)
         ways = {
             "The next case": ["ArrowRight"] * ROUNDS,
-            "A grade saved, and the next case": ["2"] * ROUNDS,
+            "A grade saved, and the next case": [["2", "Enter"]] * ROUNDS,
             "Any case, from the list": list(range(0, 2 * ROUNDS, 2))[::-1],
         }
         for name, acts in ways.items():

@@ -5,23 +5,25 @@ import re
 from contextlib import ExitStack
 from pathlib import Path
 
+import httpx
 import pytest
 
-from tests.end_to_end.shell import INSTALLED, call, free_port, listens, program, run, started, until
+from tests.end_to_end.browser import review_link
+from tests.end_to_end.shell import INSTALLED, free_port, listens, program, run, started, until
 from tests.helpers import crop, save
 
 pytestmark = pytest.mark.slow
 TUTORIAL = Path(__file__).parents[2] / "docs/tutorial.md"
 
 
-def read_every_knee(port):
-    """As a reader would, who sees the grade that was drawn."""
-    url, query = f"http://127.0.0.1:{port}/api", "?blind=true&reader="
-    query += call(f"{url}/start")["reader"]
-    for entry in call(f"{url}/worklist{query}"):
-        case = call(f"{url}/cases/{entry['id']}{query}")
-        change = {"content": case["content"], "knee": case["knees"][0]["knee"]}
-        call(f"{url}/cases/{entry['id']}{query}", change | {"label": int(case["name"][0])})
+def read_every_knee(link):
+    """As a reader would, who changes no setting and sees the grade that was drawn."""
+    with httpx.Client(base_url=link.partition("?")[0], trust_env=False, timeout=120) as client:
+        client.get(link)
+        for entry in client.get("api/worklist").json():
+            case = client.get(url := f"api/cases/{entry['id']}").json()
+            change = {"content": case["content"], "knee": case["knees"][0]["knee"]}
+            client.post(url, json=change | {"label": int(case["name"][0])}).raise_for_status()
 
 
 def test_the_tutorial_ends_with_an_adapted_model_that_is_served(tmp_path):
@@ -37,10 +39,9 @@ def test_the_tutorial_ends_with_an_adapted_model_that_is_served(tmp_path):
             if line.startswith("cd "):
                 here = tmp_path / line.removeprefix("cd ~/")
             elif line.startswith("kneeml review ~"):
-                line += f" --port {(port := free_port())}"
-                with started(here, "bash", "-c", line, **settings) as process:
-                    until(lambda port=port: listens(port), process)
-                    read_every_knee(port)
+                line += f" --port {free_port()}"
+                with review_link(here, "bash", "-c", line, **settings) as link:
+                    read_every_knee(link)
             else:
                 said[line.split()[1]] = run(here, "bash", "-c", line, **settings)
         process = stack.enter_context(started(here, "bash", "-c", line, **settings))
@@ -53,4 +54,5 @@ def test_the_tutorial_ends_with_an_adapted_model_that_is_served(tmp_path):
     assert (row["status"], row["model_id"]) == ("ok", model_id)
     assert re.search(f"<h2>Methods.*{model_id}", (adapted / "report.html").read_text(), re.DOTALL)
     assert "Exported 55 knees" in said["review"]
+    assert "Blind labels: 55 of 55." in said["review"]
     assert "15 knees" in said["compare"]

@@ -55,7 +55,7 @@ def test_the_export_gives_the_very_knee_that_the_reader_boxed(review, tmp_path, 
         save(tmp_path / "t.csv", page.get("export").content),
         page.desk.grader(1).predictor,
     )
-    cases, *_ = read_external(table, table, predictor.settings)
+    cases, *_ = read_external(page.desk.workspace, table, table, predictor.settings)
     (row,) = score(predictor, cases).to_dict("records")
     assert (list(cases["truth"]), row["side"]) == ([3], "L")
     assert row["probability_KL-1"] == after["said"]["probabilities"]["KL-1"]
@@ -83,7 +83,7 @@ def test_the_export_accounts_for_each_decision_and_joins_a_persons_knees(review,
     assert list(table["person"].fillna("")) == ["Secret 7", "Secret 7", ""]
     assert set(table["model_id"]) == {kneeml.load_model("starter").id}
     note = page.get("export").headers["X-Note"]
-    assert note.startswith("Exported 3 knees: 2 of 1 person, and 1 of nobody named.")
+    assert note.startswith("Exported 3 knees, 2 of them of 1 person. 1 cases name no person")
     assert note.endswith(" Left out 1 dropped.")
     assert b"Secret" not in (tmp_path / "kept/review.db").read_bytes()
     words = ["review", "--folder", "kept", "--export", "labels.csv", "--reader"]
@@ -98,7 +98,7 @@ def test_the_export_accounts_for_each_decision_and_joins_a_persons_knees(review,
 
 @pytest.mark.parametrize(
     ("in_header", "in_table", "person"),
-    [("007 aB", "", "007 aB"), ("ANONYMOUS", "", ""), ("7", "P-1", "P-1"), ("7", "n/a", "7")],
+    [("007 aB", "", "007 aB"), ("ANONYMOUS", "", ""), ("7", "0", "0"), ("7", "n/a", "7")],
 )
 def test_a_person_is_the_same_from_any_review_folder(review, tmp_path, in_header, in_table, person):
     path = save(tmp_path / "a.dcm", as_dicom(crop(), PatientID=in_header))
@@ -111,6 +111,16 @@ def test_a_person_is_the_same_from_any_review_folder(review, tmp_path, in_header
         assert list(page.exported()["person"]) == [person]
 
 
+def test_an_anonymisers_constant_is_exported_as_nobody(review, tmp_path):
+    for n in range(3):
+        save(tmp_path / f"in/{n}", as_dicom(crop(n), PatientID="K", PatientBirthDate=f"195{n}0101"))
+    page = review(tmp_path / "in")
+    for n in range(3):
+        page.decide(str(n), "R", label=1)
+    assert list(page.exported()["person"]) == [""] * 3
+    assert "anonymiser's constant" in page.get("export").headers["X-Note"]
+
+
 def test_any_file_name_goes_from_the_worklist_to_evaluate(review, tmp_path):
     names = [os.fsdecode("café.png".encode("latin-1")), "a\r=6+6.png"]
     for seed, name in enumerate(names):
@@ -121,9 +131,10 @@ def test_any_file_name_goes_from_the_worklist_to_evaluate(review, tmp_path):
         page.decide(name, "R", label=4)
         assert page.planes(name)
     command(tmp_path, "review", "--folder", "kept", "--export", "t.csv", "--reader", "one")
-    assert (table := tmp_path / "t.csv").read_bytes() == page.get("export").content
+    table = tmp_path / "t.csv"
+    assert table.read_bytes() == page.get("export").content
     predictor = page.desk.grader(1).predictor
-    cases, *_ = read_external(table, table, predictor.settings)
+    cases, *_ = read_external(page.desk.workspace, table, table, predictor.settings)
     assert list(cases["file_image"]) == [str(tmp_path / "in" / name) for name in names]
     assert list(cases["truth"]) == [0, 1]
 

@@ -52,7 +52,9 @@ def test_each_knee_of_a_study_has_its_slices_its_heat_and_its_label(review, tmp_
     page.decide("study", "L", label=1)
     page.decide("study", "R", label=0)
     table = save(tmp_path / "t.csv", page.get("export", task="mri").content)
-    cases, *_ = read_external(table, table, page.desk.grader(1).predictor.settings)
+    cases, *_ = read_external(
+        page.desk.workspace, table, table, page.desk.grader(1).predictor.settings
+    )
     assert cases[["side", "truth"]].to_numpy().tolist() == [["L", 1], ["R", 0]]
 
     # With the network's own input as the heat, it must cover the same anatomy.

@@ -1,11 +1,13 @@
 """A reader's labels as a table that `adapt`, `evaluate` and `data add` read."""
 
-from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
 
+from kneeml.core.identity import Visit
 from kneeml.data.manifest import to_csv
+from kneeml.data.people import name_people, real_ids
 from kneeml.data.visits import visit_of
 from kneeml.errors import KneemlError, Refusal
 from kneeml.review.graders import Grader
@@ -26,7 +28,8 @@ def export_labels(
         known = f" The readers here are {', '.join(store.readers())}." if store.readers() else ""
         raise KneemlError(f"{reader} has no {grader.label} labels to export.{others}{known}")
     table = pd.DataFrame([_row(reading, grader.label) for reading in readings], dtype=object)
-    return to_csv(table), f"{_on_people(table)} {_on_blinding(table)}{others}"
+    table["person"], notes = _people(readings)
+    return to_csv(table), " ".join([_on_people(table), *notes, _on_blinding(table)]) + others
 
 
 def _row(reading: Reading, label: str) -> dict[str, Any]:
@@ -37,7 +40,7 @@ def _row(reading: Reading, label: str) -> dict[str, Any]:
         row = {"path": item.files["image"], "label": decision.label, "side": decision.side}
         row |= dict(zip(EDGES, decision.box or [""] * 4, strict=True))
     return row | {
-        "person": item.person or _person_in_header(item),
+        "person": item.person,
         "reader": decision.reader,
         "time": decision.time,
         "blind": "yes" if decision.blind else "no",
@@ -47,24 +50,31 @@ def _row(reading: Reading, label: str) -> dict[str, Any]:
     }
 
 
-def _person_in_header(item: Item) -> str:
-    with suppress(Refusal):  # Every command refuses such a file, and says why.
-        if person := visit_of(item.read()).person:
-            return person.id
-    return ""
+def _people(readings: list[Reading]) -> tuple["pd.Series[str]", list[str]]:
+    """By the rules of every other reader, with their notes. Blank where nothing names one."""
+    cases = [
+        {"case": f"row {row}:", "person": one.item.person, "digest": one.decision.content}
+        for row, one in enumerate(readings, 2)
+    ]
+    visits = [asdict(_visit(reading.item)) for reading in readings]
+    people, notes = name_people(pd.DataFrame(cases), pd.DataFrame(visits))
+    return real_ids(people["person"]), notes
+
+
+def _visit(item: Item) -> Visit:
+    try:
+        return visit_of(item.read())
+    except Refusal:  # Every command refuses such a file, and says why.
+        return Visit()
 
 
 def _on_people(table: pd.DataFrame) -> str:
     named = table["person"][table["person"] != ""]
-    exported, people = f"Exported {len(table)} knees", named.nunique()
-    whose = f"of {people} {'person' if people == 1 else 'people'}"
+    people = "1 person" if named.nunique() == 1 else f"{named.nunique()} people"
     if len(named) == len(table):
-        return f"{exported} {whose}."
-    remedy = "Fill in the column `person`, so that one patient's knees stay together."
-    if named.empty:
-        return f"{exported}, whose files name no person. {remedy}"
-    return (
-        f"{exported}: {len(named)} {whose}, and {len(table) - len(named)} of nobody named. {remedy}"
+        return f"Exported {len(table)} knees of {people}."
+    return f"Exported {len(table)} knees" + (
+        f", {len(named)} of them of {people}." if len(named) else "."
     )
 
 

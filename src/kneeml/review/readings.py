@@ -4,7 +4,6 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from kneeml.core.identity import is_placeholder
 from kneeml.errors import KneemlError
 from kneeml.review.corrections import Corrections
 from kneeml.review.records import Decision, Item
@@ -59,7 +58,7 @@ def _holder(store: Store, decision: Decision) -> Item | None:
         stamp = "" if is_other_knee else item.stamp()
         if stamp and (stamp == scored.stamp or item.content() == decision.content):
             holders.append(item)
-    people = (item.person for item in holders if not is_placeholder(item.person))
+    people = (item.person for item in holders if item.person)
     return replace(holders[0], person=next(people, "")) if holders else None
 
 
