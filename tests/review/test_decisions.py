@@ -35,6 +35,8 @@ def test_the_answers_are_those_of_predict_with_the_refused_and_least_sure_first(
     listed = [str(films / entry["name"]) for entry in page.get("worklist").json()]
     assert listed[0].endswith("text.png")
     assert listed == list(lowest.sort_values().index)
+    assert {entry["state"] for entry in page.get("worklist").json()} == {"refused", "scored"}
+    assert page.case("crop.png")["confidence_note"].startswith("No answer is confident until")
 
 
 @pytest.mark.parametrize("hung", ["L\\F", "F\\R", "R\\H"])

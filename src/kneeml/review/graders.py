@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kneeml.errors import KneemlError, Refusal
-from kneeml.prediction.packages import load_predictor
+from kneeml.prediction.packages import load_predictor, settings_of
 from kneeml.review.records import Item, Scored
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.case import SIDE_OF, Case
@@ -29,6 +29,7 @@ class Grader:
     name: str = ""
     package: Path | None = None
     predictor: Predictor | None = None
+    confidence_note: str = ""
 
     @property
     def model_id(self) -> str:
@@ -108,4 +109,5 @@ def load_graders(workspace: Workspace, names: Sequence[str]) -> dict[TaskName, G
 
 def _load(workspace: Workspace, name: str) -> Grader:
     predictor = load_predictor(package := find_package(workspace, name))
-    return Grader(predictor.settings.task, name, package, predictor)
+    settings = settings_of(package)
+    return Grader(settings.task, name, package, predictor, settings.confidence_note())

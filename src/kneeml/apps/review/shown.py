@@ -23,6 +23,7 @@ def case_shown(desk: Desk, number: int, reader: str, blind: bool) -> dict[str, A
         "dataset": item.dataset,
         "content": scored.content,
         "model": {"name": grader.name, "id": grader.model_id, "label": grader.label},
+        "confidence_note": grader.confidence_note,
         "choices": grader.choices,
         "can_add": bool(scored.shape) and len(knees) == 1 and not (item.options or item.dataset),
         "knees": [_knee(desk, number, scored, knee, blind) for knee in knees],

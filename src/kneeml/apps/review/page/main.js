@@ -50,7 +50,7 @@ function show(name = knee.knee) {
   $("model").textContent = [
     `The reader is ${sitting.reader}.`,
     study.model.id && `Model ${study.model.name}, id ${study.model.id}.`,
-    study.model.confidence,
+    study.confidence_note.replaceAll("`", ""),
     study.task === "xray" && "KL is the Kellgren-Lawrence grade: 0 is none, 1 doubtful, 2 mild, 3 moderate and 4 severe.",
     study.dataset && `Sides, boxes and drops go to corrections/${study.dataset}.csv, and labels to the export.`,
   ].filter(Boolean).join(" ");
