@@ -64,6 +64,8 @@ def test_an_outside_set_is_reported_without_what_the_model_has_seen(scratch_lab,
     output = command(lab, "evaluate", "knee-oa", table, "-o", folder := tmp_path / "out")
     assert "41 knees scored and 1 refused" in output
     assert "4 cases overlap" in output
+    apart = command(lab, "evaluate", "knee-oa", table, "--own-ids", "-o", tmp_path / "apart")
+    assert "2 cases overlap" in apart
 
     figures = json.loads((folder / "metrics.json").read_text())
     scored = pd.read_csv(folder / "predictions.csv").query("status == 'ok'")
@@ -74,7 +76,7 @@ def test_an_outside_set_is_reported_without_what_the_model_has_seen(scratch_lab,
     assert all(text in page for text in ("threshold refitted", "site &lt;B&gt;1", "t-SNE"))
     assert all(text in page for text in ("reader A", "age 50 to under 60", "1 KL-0, 0 KL-2"))
     card = store(lab).get_model_version("knee-oa", 1).description
-    assert f"labels.csv, 41 knees and 1 refused: AUC {area:.3f}" in card
+    assert f"labels.csv, 41 knees and 1 refused: AUC for KL-2 against KL-0 {area:.3f}" in card
     model = kneeml.load_model("knee-oa", lab)
     assert model.evaluate(table, folder) == figures
     with pytest.raises(kneeml.KneemlError, match="other files"):
@@ -90,9 +92,8 @@ def test_a_run_lists_its_answers_and_warns_if_it_has_none(workspace, tmp_path):
     assert run_on("a.png", "no image").warnings[0].startswith("1 of 1 were refused")
     scored = run_on("b.png", 255 - crop())
     (row,) = kneeml.load_model("starter").predict(tmp_path / "in/b.png").to_dict("records")
-    said = (
-        f"b.png R: {row['prediction']} (probability {row['probability']:.2f}). a photographic neg"
-    )
+    call = f"{row['prediction']} (probability of {row['prediction']}: {row['probability']:.2f})"
+    said = f"b.png R: {call}. a photographic neg"
     assert any(line.startswith(said) for line in scored.rows)
     assert not scored.warnings
 

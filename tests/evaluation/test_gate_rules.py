@@ -4,8 +4,10 @@ from scipy.special import expit
 
 from kneeml.evaluation import gate_rules as checks
 from kneeml.evaluation.gate_rules import judge_floor, judge_pairs
+from kneeml.evaluation.metrics import measure_auc
 from kneeml.params.schema import Gate
-from tests.evaluation.simulation import pass_rate
+from kneeml.tracking.lookup import validation_auc
+from tests.evaluation.simulation import grades, pass_rate, people
 
 
 def scored(count, challenger, champion, shared_noise):
@@ -87,3 +89,14 @@ def test_a_weak_subgroup_fails_though_the_split_lacks_a_class():
     each = [[p, 1 - p, 0] for p in expit(cases["challenger"])]
     verdict = checks.judge_subgroups(cases.assign(challenger=each, side="L"), Gate())
     assert str(verdict).startswith("failed: AUC of side L: 0.")
+
+
+def test_a_mean_auc_is_called_one_and_the_floors_figure_is_still_read():
+    truth, each = grades(np.random.default_rng(0), 200, 0.7)
+    cases = pd.DataFrame({"truth": truth, "person": people(200).astype(str), "side": "L"})
+    cases = cases.assign(challenger=each.tolist(), champion=each.tolist())
+    for judge in (judge_floor, judge_pairs, checks.judge_subgroups):
+        assert "as a mean over 5 classes" in judge(cases, Gate()).detail
+    assert "likeliest class" in checks.judge_calibration(cases, Gate()).detail
+    stated = validation_auc({"gate.floor": str(judge_floor(cases, Gate()))})
+    assert stated == str(measure_auc(truth, each, cases["person"]))

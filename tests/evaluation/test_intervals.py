@@ -12,7 +12,7 @@ from sklearn.metrics import brier_score_loss
 
 from kneeml.evaluation import probabilities
 from kneeml.evaluation.calibration import calibration_error
-from kneeml.evaluation.intervals import Jackknife, Statistic
+from kneeml.evaluation.intervals import Estimate, Jackknife, Statistic
 from kneeml.evaluation.metrics import auc_statistic, figures
 from tests.evaluation.simulation import alike, calibrated, grades, people, two_classes
 
@@ -156,9 +156,36 @@ def test_figures_of_probabilities_match_literal_ones():
     assert shifted.mean() == pytest.approx(happened.mean())
     brier = probabilities.brier_score(happened, said, knife)
     assert brier.value == pytest.approx(brier_score_loss(happened, said))
-    assert probabilities.at_prevalence(0.9, 0.8, 0.1) == pytest.approx((9 / 27, 72 / 73))
+    values = probabilities.at_prevalence(Estimate(0.9, 0.8, 1), Estimate(0.8, 0.7, 0.9), 0.1)
+    assert (values["ppv"].value, values["npv"].value) == pytest.approx((9 / 27, 72 / 73))
     benefit = probabilities.net_benefit(np.arange(4) < 1, np.r_[0.9, 0.3, 0.1, 0.1], np.r_[0.2])
     assert benefit == pytest.approx([1 / 4 - 1 / 4 * 0.2 / 0.8])
+
+
+@pytest.mark.parametrize("count", [20, 100])
+def test_predictive_values_in_another_clinic_are_covered(count):
+    random, knife, hits = np.random.default_rng(0), Jackknife(people(count)), defaultdict(list)
+
+    def measure(count, knife, separation, threshold):
+        truth, said, _ = two_models(random, count, separation)
+        is_right = (said >= threshold) == truth
+        rates = (knife.share(is_right, truth == side).estimate() for side in (1, 0))
+        return probabilities.at_prevalence(*rates, 0.05)
+
+    for setting in [(1.5, 0.42), (2.0, 0.42), (2.5, 0.8)]:
+        true = measure(MANY, Jackknife(np.arange(MANY) % 20), *setting)
+        for _ in range(300):
+            for key, estimate in measure(count, knife, *setting).items():
+                hits[key].append(holds(estimate, true[key].value))
+    assert not outside_92_to_98(hits)
+
+
+def test_no_false_alarm_among_59_does_not_show_a_ppv_of_1():
+    sensitivity, specificity = (Jackknife(range(59)).share(np.arange(59) < n) for n in (45, 59))
+    ppv = probabilities.at_prevalence(sensitivity.estimate(), specificity.estimate(), 0.05)["ppv"]
+    assert (ppv.value, ppv.low, ppv.high) == pytest.approx((1, 0.39, 1), abs=0.01)
+    never = Jackknife(range(9)).share(np.zeros(9)).estimate()
+    assert list(probabilities.at_prevalence(never, specificity.estimate(), 0.05)) == ["npv"]
 
 
 def test_separated_classes_have_no_slope():

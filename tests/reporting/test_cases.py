@@ -1,21 +1,12 @@
 import pandas as pd
-import pytest
 
 from kneeml.evaluation.subgroups import group_of, in_order
-from kneeml.params.schema import Split
-from kneeml.reporting import methods
 from kneeml.reporting.cases import Part, who_is_in
 
 
 def part(**columns):
     cases = pd.DataFrame({"person": "007", "truth": 0, "refusal": "", **columns})
     return Part(cases, cases["refusal"])
-
-
-@pytest.mark.parametrize(("person", "claimed"), [("007", True), ("unknown-0a1b2c", False)])
-def test_a_report_claims_a_split_by_person_only_with_ids(person, claimed):
-    text = methods.data({}, {"Testing": part(person=[person])}, 0, "knees", Split())
-    assert ("split by person" in text, "people)" in text) == (claimed, claimed)
 
 
 def test_an_id_is_missed_under_its_data_sets_name_too():

@@ -34,6 +34,12 @@ def lacks_a_class(cases: pd.DataFrame) -> bool:
     return cases["truth"].nunique() < 2
 
 
+def _endpoint(cases: pd.DataFrame) -> str:
+    """Which AUC it is. Two classes have only one."""
+    is_mean = every_class(cases["challenger"]).shape[1] > 2
+    return f", as a mean over {cases['truth'].nunique()} classes" if is_mean else ""
+
+
 def judge_refusals(cases: pd.DataFrame, refused: "pd.Series[bool]", params: Gate) -> Verdict:
     loses_a_class = bool(refused.groupby(cases["truth"]).all().any())
     among = "among them every case of a class, " if loses_a_class else ""
@@ -58,7 +64,7 @@ def judge_floor(cases: pd.DataFrame, params: Gate) -> Verdict:
     if lacks_a_class(cases):
         return Verdict(False, "the AUC is undefined: it answered for no case of a class")
     found = measure_auc(cases["truth"], cases["challenger"], cases["person"])
-    detail = f"validation AUC {found}; the floor is {params.min_auc}"
+    detail = f"validation AUC {found}{_endpoint(cases)}; the floor is {params.min_auc}"
     return Verdict(found.value >= params.min_auc, detail)
 
 
@@ -77,8 +83,9 @@ def judge_pairs(cases: pd.DataFrame, params: Gate) -> Verdict:
     )
     return Verdict(
         difference.low > -params.margin,
-        f"AUC {difference.value:+.4f} against the champion on {len(cases)} cases, "
-        f"with a one-sided 95% bound of {difference.low:+.4f} (it needs over {-params.margin})",
+        f"AUC {difference.value:+.4f} against the champion on {len(cases)} cases"
+        f"{_endpoint(cases)}, with a one-sided 95% bound of {difference.low:+.4f} "
+        f"(it needs over {-params.margin})",
     )
 
 
@@ -101,8 +108,9 @@ def judge_calibration(cases: pd.DataFrame, params: Gate) -> Verdict:
     refitted = cross_fit(each, truth, folds(cases, 5).to_numpy())
     served, crossed = (calibration_error(*claims(truth, p)) for p in (each, refitted))
     limit = max(params.max_calibration_error, error_by_chance(claims(truth, refitted)[1]))
+    of = " in the likeliest class's probability" if each.shape[1] > 2 else ""
     detail = (
-        f"error {crossed:.3f} cross-fitted and {served:.3f} as served; the limit is {limit:.3f}"
+        f"error {crossed:.3f} cross-fitted and {served:.3f} as served{of}; the limit is {limit:.3f}"
     )
     return Verdict(max(served, crossed) <= limit, detail)
 
@@ -117,7 +125,7 @@ def judge_subgroups(cases: pd.DataFrame, params: Gate) -> Verdict:
     for group in shown:
         area = f"{group.auc.value:.3f}" if group.auc else "none"
         parts.append(f"{group.name}: {area}*" if group.is_small else f"{group.name}: {area}")
-    detail = f"AUC of {', '.join(parts)}; the floor is {params.min_subgroup_auc}"
+    detail = f"AUC of {', '.join(parts)}{_endpoint(cases)}; the floor is {params.min_subgroup_auc}"
     if small := any(group.is_small for group in groups):
         detail += f". *Under {ENOUGH} cases a class, too few to judge"
     return Verdict(all(group.is_small for group in low), detail, warns=small)

@@ -77,14 +77,35 @@ def predictive_values(happened: Flags, called: Flags, knife: Jackknife) -> dict[
     }
 
 
-def at_prevalence(sensitivity: float, specificity: float, prevalence: float) -> tuple[float, float]:
-    """PPV and NPV by Bayes' rule. NaN where that answer is never given."""
-    found, cleared = sensitivity * prevalence, specificity * (1 - prevalence)
-    positive = found + 1 - prevalence - cleared
-    return (
-        found / positive if positive > 1e-12 else np.nan,
-        cleared / (1 - positive) if positive < 1 - 1e-12 else np.nan,
+def at_prevalence(
+    sensitivity: Estimate, specificity: Estimate, prevalence: float
+) -> dict[str, Estimate]:
+    """PPV and NPV by Bayes' rule. An answer that is never given has none."""
+    missed, false_alarms = (
+        Estimate(1 - rate.value, 1 - rate.high, 1 - rate.low) for rate in (sensitivity, specificity)
     )
+    answers = {
+        "ppv": (sensitivity, false_alarms, prevalence),
+        "npv": (specificity, missed, 1 - prevalence),
+    }
+    values = {}
+    for name, (right, wrong, prior) in answers.items():
+        if (given := right.value * prior + wrong.value * (1 - prior)) > 0:
+            least_odds = _least_ratio(right, wrong) * prior / (1 - prior)
+            least_against = _least_ratio(wrong, right) * (1 - prior) / prior
+            low, high = least_odds / (1 + least_odds), 1 / (1 + least_against)
+            values[name] = Estimate(right.value * prior / given, low, high)
+    return values
+
+
+def _least_ratio(above: Estimate, below: Estimate) -> float:
+    """The lower limit of a ratio of two shares, from their own limits: the MOVER method."""
+    if above.low <= 0:
+        return 0.0
+    product = above.value * below.value
+    top = above.low * (2 * above.value - above.low)
+    bottom = below.high * (2 * below.value - below.high)
+    return float(top / (product + np.sqrt(max(product**2 - top * bottom, 0))))
 
 
 def net_benefit(happened: Flags, said: Floats, thresholds: Floats) -> Floats:

@@ -26,8 +26,13 @@ class Part:
         return self.cases[self.refusals == ""]
 
     @property
+    def nameless(self) -> int:
+        return nameless(self.used)
+
+    @property
     def people(self) -> int | None:
-        return None if nameless(self.used) else self.used["person"].nunique()
+        """None unless every case names its person."""
+        return None if self.nameless else self.used["person"].nunique()
 
     def by_class(self, classes: Sequence[str], refused: bool = False) -> dict[str, int]:
         truth = self.cases.loc[(self.refusals != "") == refused, "truth"]

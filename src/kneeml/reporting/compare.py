@@ -10,15 +10,15 @@ from kneeml.data.external import unpacked
 from kneeml.data.manifest import write_csv
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
-from kneeml.evaluation.intervals import Estimate, Jackknife
-from kneeml.evaluation.metrics import TITLES, figures
+from kneeml.evaluation.intervals import Estimate, Jackknife, Statistic
+from kneeml.evaluation.metrics import figures
 from kneeml.outputs import Kind, writing_folder
-from kneeml.params.schema import Selection
+from kneeml.params.schema import AS_IT_IS, Selection
 from kneeml.prediction.packages import load_predictor, settings_of
-from kneeml.prediction.provenance import was_trained_on
+from kneeml.prediction.provenance import unknown_people, was_trained_on
 from kneeml.prediction.scoring import score, worst_per_case
 from kneeml.reporting.outside import own_test_splits, read_outside
-from kneeml.reporting.results import Results
+from kneeml.reporting.results import Results, class_of_probability
 from kneeml.runtime.settings import Settings
 from kneeml.tracking.lookup import find_package
 from kneeml.tracking.mlflow_internals import parse_model
@@ -31,6 +31,8 @@ COMPARISON = Kind("compare", files=("differences.csv", "disagreements.csv"))
 def compare(
     workspace: Workspace, names: list[str], path: Path | None, folder: Path, select: Selection
 ) -> list[str]:
+    if not path and select != AS_IT_IS:
+        raise KneemlError("These options say how cases are read. Give a PATH, or omit them.")
     packages = [find_package(workspace, name) for name in names]
     first, second = map(settings_of, packages)
     if (first.task, first.label, first.classes) != (second.task, second.label, second.classes):
@@ -80,6 +82,7 @@ def _validation_cases(
     if cases.loc[~seen, "truth"].nunique() < 2:
         raise KneemlError("A model learnt from the validation cases. Give a PATH of others.")
     notes = [f"Left out, since a model learnt from them: {seen.sum()}"] if seen.any() else []
+    notes += {line for package in packages for line in unknown_people(workspace, package)}
     return cases[~seen], f"the validation split of {' and '.join(fitting[0].sources)}", notes
 
 
@@ -91,42 +94,64 @@ def _write(
     if cases.loc[both, "truth"].nunique() < 2:
         raise KneemlError(f"The models refused all cases of a class in {origin}. Add others.")
     pair = [Results(cases[both], own[both], classes) for own in answers]
-    knife = Jackknife(pair[0].people)
-    a, b = (figures(own.truth, own.scores, own.called, knife) for own in pair)
-    rows = {key: (a[key].estimate(), b[key].estimate(), a[key].minus(b[key])) for key in a}
+    titles = pair[0].titles
+    endpoints = [
+        {key: (a[key].estimate(), b[key].estimate(), a[key].minus(b[key])) for key in a}
+        for a, b in zip(*map(_by_endpoint, pair), strict=True)
+    ]
     table = [
-        {"figure": key, **one.named("a"), **other.named("b"), **lead.named("difference")}
-        for key, (one, other, lead) in rows.items()
+        {"figure": key, **a.named("a"), **b.named("b"), **lead.named("difference")}
+        | {"title": titles[key]}
+        for rows in endpoints
+        for key, (a, b, lead) in rows.items()
     ]
     ids = {"a_id": pair[0].model_id, "b_id": pair[1].model_id}
     phantom = pair[0].phantom or pair[1].phantom
     write_csv(pd.DataFrame(table).assign(**ids, phantom=phantom), folder / "differences.csv")
 
-    calls = cases[["case", "person"]].assign(truth=[classes[number] for number in cases["truth"]])
+    truth = [classes[number] for number in cases["truth"]]
+    calls = cases[["case"]].assign(person=cases["person_id"], truth=truth)
     for name, own, is_answered in zip("ab", answers, answered, strict=True):
         calls[name] = own["prediction"].where(is_answered, "refused")
         calls[f"{name}_probability"] = own["probability"].where(is_answered)
+        calls[f"{name}_class_of_probability"] = class_of_probability(own, classes)
     apart = calls[calls["a"] != calls["b"]]
     write_csv(apart, folder / "disagreements.csv")
 
     counted = pair[0].counted(task_named(settings.task).conventions.UNIT)
     wins = [(apart[name] == apart["truth"]).sum() for name in "ab"]
+    width = max(len(titles[key]) for rows in endpoints for key in rows) + 2
+    lines = [f"On {counted} of {origin} that both answered, with 95% intervals:"]
+    for rows in endpoints:
+        lines += [
+            f"  {'':<{width}}{'A':<25}{'B':<25}A - B",
+            *(f"  {titles[k]:<{width}}{a!s:<25}{b!s:<25}{d}" for k, (a, b, d) in rows.items()),
+        ]
     return [
-        f"On {counted} of {origin} that both answered, with 95% intervals:",
-        f"  {'':<17}{'A':<25}{'B':<25}A - B",
-        *(f"  {TITLES[k]:<17}{one!s:<25}{other!s:<25}{d}" for k, (one, other, d) in rows.items()),
-        f"They disagree on {len(apart)} cases: A is right on {wins[0]} and B on {wins[1]}. "
-        f"Outside these figures, A refused {(~answered[0]).sum()} and B {(~answered[1]).sum()}.",
-        _verdict({TITLES[key]: lead for key, (*_, lead) in rows.items()}),
+        *lines,
+        f"They call {len(apart)} cases differently: A gives the label's class on {wins[0]} and B "
+        f"on {wins[1]}. Outside these figures, A refused {(~answered[0]).sum()} and B "
+        f"{(~answered[1]).sum()}.",
+        *_verdict([{titles[key]: row[2] for key, row in rows.items()} for rows in endpoints]),
     ]
 
 
-def _verdict(leads: dict[str, Estimate]) -> str:
-    ahead = {
-        "A": [name for name, lead in leads.items() if lead.low > 0],
-        "B": [name for name, lead in leads.items() if lead.high < 0],
-    }
-    said = [f"{model} is clearly better in: {', '.join(at)}." for model, at in ahead.items() if at]
-    if not said:
-        return "No difference is clear, since each interval includes 0. More cases may show one."
-    return " ".join([*said, "That holds for these two models; training again could give others."])
+def _by_endpoint(results: Results) -> list[dict[str, Statistic]]:
+    overall = figures(results.truth, results.scores, results.called, Jackknife(results.people))
+    return [results.question.statistics(), overall] if results.classes[2:] else [overall]
+
+
+def _verdict(endpoints: list[dict[str, Estimate]]) -> list[str]:
+    """A sentence keeps to one endpoint."""
+    sentences = []
+    for leads in endpoints:
+        ahead = {
+            "A": [title for title, lead in leads.items() if lead.low > 0],
+            "B": [title for title, lead in leads.items() if lead.high < 0],
+        }
+        sentences += [
+            f"{m} is clearly better in: {', '.join(at)}." for m, at in ahead.items() if at
+        ]
+    if not sentences:
+        return ["No difference is clear, since each interval includes 0. More cases may show one."]
+    return [*sentences, "That holds for these two models; training again could give others."]

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -78,7 +78,7 @@ def _write(
         refit = refit_threshold(results.truth, results.scores, results.people, fold)
     insight = None
     if trained := Trained.find(package):
-        insight = look_into(trained.restore(), results, _arrays(predictor, results))
+        insight = look_into(trained.restore(), results, partial(_array, predictor, results))
 
     unit, figures = task_named(settings.task).conventions.UNIT, results.figures()
     write_page(
@@ -97,9 +97,11 @@ def _write(
         layout=outside.source.layout,
     )
     write_csv(results.predictions(), folder / "predictions.csv")
-    write_csv(outside.manifest[["case", "person", "reason"]], folder / "manifest.csv")
+    manifest = outside.manifest.assign(person=outside.manifest["person_id"])
+    write_csv(manifest[["case", "person", "reason"]], folder / "manifest.csv")
     summary = {"model_id": results.model_id, "phantom": results.phantom, "overlap": outside.overlap}
-    summary |= {"refitted_threshold": refit and refit.threshold, **figures, "cautions": cautions}
+    summary |= {"refitted_threshold": refit and refit.threshold, "people": None, **figures}
+    summary |= {"cautions": cautions}
     write_whole(folder / "metrics.json", json.dumps(summary, indent=2))
     if own:
         note_test_reads(workspace, own, [results.model_id])
@@ -114,17 +116,32 @@ def _write(
     lines = [
         *outside.reading(),
         f"{results.counted(unit)} scored and {figures['refused']} refused, with 95% intervals:",
-        *(f"  {TITLES[key]:<24}{found}" for key, found in results.estimates.items()),
-        *(f"  {'AUC, ' + key:<24}{own.estimates['auc']}" for key, own in results.findings.items()),
+        *_figure_lines(results, settings.label),
     ]
     if results.phantom:
         lines.append("The model was trained on PHANTOMS.")
     return lines + cautions
 
 
-def _arrays(predictor: Predictor, results: Results) -> Iterator[NDArray[np.uint8]]:
-    sides = results.answers.reindex(columns=["side"]).fillna("")["side"][results.scored]
-    for case, side in zip(results.cases[results.scored].to_dict("records"), sides, strict=True):
-        for found in answer(predictor, case):
-            if found.array is not None and (found.side or "") == side:
-                yield found.array
+def _figure_lines(results: Results, label: str) -> list[str]:
+    """A paragraph for each endpoint."""
+    prefix = f"{label}: " if results.findings else ""
+    groups = [
+        {prefix + results.titles[k]: v for k, v in group.items() if k in (*TITLES, "auc_positive")}
+        for group in results.by_endpoint().values()
+    ]
+    groups += [
+        {f"{name}: {finding.titles['auc']}": finding.estimates["auc"]}
+        for name, finding in results.findings.items()
+    ]
+    width = max(len(title) for group in groups for title in group) + 2
+    paragraphs = [[f"  {title:<{width}}{v}" for title, v in group.items()] for group in groups]
+    return [line for paragraph in paragraphs for line in ["", *paragraph]][1:]
+
+
+def _array(predictor: Predictor, results: Results, number: int) -> NDArray[np.uint8]:
+    """It is prepared again, so that no image stays in memory."""
+    index = results.cases.index[results.scored][number]
+    side = results.answers.loc[index].get("side") or ""
+    answers = answer(predictor, results.cases.loc[index].to_dict())
+    return next(a.array for a in answers if a.array is not None and (a.side or "") == side)

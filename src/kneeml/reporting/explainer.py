@@ -16,7 +16,7 @@ from kneeml.models.attribution import attribute
 from kneeml.packaging.onnx_export import check_agreement
 from kneeml.prediction.packages import load_predictor
 from kneeml.prediction.scoring import answer_all
-from kneeml.reporting.overlays import Heat, over_case
+from kneeml.reporting.overlays import Heat, call_with_probability, over_case
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.bundle import BUNDLE
 from kneeml.runtime.sessions import open_session
@@ -80,7 +80,7 @@ class Explainer:
                 heat, views = self.attribute(answer)[0], self.objective.views
                 image = over_case(CaseReader().read(row), answer, heat, views)
                 chance = answer.probabilities[answer.prediction]
-                said = [f"{self.name}: {answer.prediction} (probability {chance:.2f})"]
+                said = [f"{self.name}: {call_with_probability(answer.prediction, chance)}"]
             else:
                 image, said = (
                     Image.new("L", (240, 240)),

@@ -4,12 +4,17 @@ from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
 
+import pandas as pd
+
 from kneeml.data.cohort import knee_ids
 from kneeml.data.manifest import About
+from kneeml.data.readings import NOT_BLIND, is_blind
+from kneeml.evaluation.metrics import positive_name
 from kneeml.params.mri import Mri
 from kneeml.params.schema import Model, Split
 from kneeml.params.xray import Xray
 from kneeml.reporting.cases import Part
+from kneeml.reporting.curves import auc_title
 from kneeml.runtime.mri.field import DEEPEST, NOMINAL_FIELD
 from kneeml.runtime.settings import Settings
 from kneeml.tracking.wording import architecture
@@ -31,29 +36,81 @@ AUGMENTATIONS = {
 
 
 def data(
-    abouts: Mapping[str, About], parts: Mapping[str, Part], left_out: int, unit: str, shares: Split
+    abouts: Mapping[str, About],
+    parts: Mapping[str, Part],
+    left_out: Mapping[str, int],
+    unit: str,
+    split: Split,
 ) -> str:
     sources = " and ".join(f"{name} ({about.layout})" for name, about in abouts.items())
+    drawn = " They are phantoms, which are drawn images." * any(a.phantom for a in abouts.values())
+    cases = pd.concat([part.used for part in parts.values()])
+    refused = sum(len(part.cases) for part in parts.values()) - len(cases)
+    is_named = all(part.people for part in parts.values())
     sizes = [
-        f"{len(part.used)} for {name.lower()}" + (f" ({part.people} people)" if part.people else "")
+        f"{len(part.used)} for {name.lower()} ({len(part.used) / len(cases):.0%}"
+        + (f"; {part.people} people)" if is_named else ")")
         for name, part in parts.items()
     ]
-    split = "The data were split by person, so nobody was in two splits."
-    if len(abouts) > 1:
-        split = "Each data set was split by person, and people were not matched between data sets."
-    if not all(part.people for part in parts.values()):
-        split = "Some cases name no person, so one person may be in several splits."
-    refused = sum(len(part.cases) - len(part.used) for part in parts.values())
-    drawn = " They are phantoms, which are drawn images." * any(a.phantom for a in abouts.values())
-    if any(knee_ids(part.used).duplicated().any() for part in parts.values()):
-        split += " Some knees were imaged more than once, and each image counts here."
-    return (
-        f"The {unit} came from {sources}.{drawn} The flow diagram gives the reasons for which "
-        f"{left_out} files and cases were left out, and preprocessing refused {refused}. That left "
-        f"{', '.join(sizes)}. {split} Any split that the data gave was kept. One that they "
-        f"lacked was drawn at random, with about {shares.val:.0%} of the people for validation or "
-        f"{shares.test:.0%} for testing (seed {shares.seed}). Nothing was imputed."
-    )
+    sentences = [
+        f"The {unit} came from {sources}.{drawn} Of the files and cases that were listed, "
+        f"{sum(left_out.values())} were left out, and preprocessing refused {refused}. That left "
+        f"{', '.join(sizes)}.",
+        *_people(cases, sum(part.nameless for part in parts.values())),
+        f"Any split that the data gave was kept. One that they lacked was drawn at random (seed "
+        f"{split.seed}), and amended only if a split then lacked a class or had too few cases.",
+        *_labels(parts, left_out),
+        "Nothing was imputed.",
+    ]
+    return " ".join(sentences)
+
+
+def _people(cases: pd.DataFrame, nameless: int) -> list[str]:
+    if nameless == len(cases):
+        return [
+            "No case named its patient, so the data were split by case, and one patient may be in "
+            "several splits."
+        ]
+    sentences = [
+        "Patients were identified by the id in the data's table or file names, or else by that in "
+        "the DICOM header."
+    ]
+    if "dataset" in cases and cases["dataset"].nunique() > 1:
+        apart = sorted(set(cases.loc[cases["own_ids"] != "", "dataset"]))
+        if len(sharing := sorted(set(cases["dataset"]) - set(apart))) > 1:
+            sentences.append(f"The same id in {' and '.join(sharing)} was taken as one patient.")
+        sentences += [
+            f"The ids in {name} were not matched with other data sets'." for name in apart
+        ]
+    if nameless:
+        sentences.append(
+            f"All cases with one id went into one split. But {nameless} of the {len(cases)} cases "
+            "had no id, and each was placed by itself, so one patient may be in several splits."
+        )
+    else:
+        sentences.append(
+            "The data were split by person, so nobody so identified was in two splits."
+        )
+    if knee_ids(cases).duplicated().any():
+        sentences.append("Some knees were imaged more than once, and each image counts here.")
+    return sentences
+
+
+def _labels(parts: Mapping[str, Part], left_out: Mapping[str, int]) -> list[str]:
+    """Only what the data state. A label that is not marked may or may not be blind."""
+    sentences = []
+    if "another reading" in left_out:
+        sentences.append(
+            "Where several readers graded a case, its label was their consensus reading, or else "
+            "the median of the blind readings."
+        )
+    learnt = sum(int((~is_blind(part.used)).sum()) for part in parts.values())
+    if learnt or NOT_BLIND in left_out:
+        sentences.append(
+            f"Labels marked as given with a model's answer in view served only for training: "
+            f"{learnt} were learnt from, and {left_out.get(NOT_BLIND, 0)} were left out."
+        )
+    return sentences
 
 
 def preprocessing(section: Xray | Mri) -> str:
@@ -79,11 +136,19 @@ def preprocessing(section: Xray | Mri) -> str:
     )
 
 
-def network(section: Xray | Mri, record: RunRecord, parameters: int) -> str:
-    said = f"{architecture(section)} It had {parameters / 1e6:.3g} million parameters."
-    if start := record.tags.get("start_from"):
-        said += f" This training began from the weights of kneeml model {start}."
-    return said
+def network(section: Xray | Mri, record: RunRecord, parameters: int, seen: int) -> str:
+    """`seen` counts the cases that were left out since the starting model had learnt from them."""
+    size = f"It had {parameters / 1e6:.3g} million parameters."
+    if not (start := record.tags.get("start_from")):
+        return f"{architecture(section)} {size}"
+    # The recipe's own weights were never loaded.
+    recipe = section.recipe.changed({"network.weights": f"those of kneeml model {start}"})
+    return (
+        f"{architecture(section.model_copy(update={'recipe': recipe}))} {size} Training began from "
+        f"the model {record.params.get('model.start_from', start)}, which had learnt from labelled "
+        f"cases before. Cases whose image or patient it was known to have learnt from were left "
+        f"out of validation and testing; there were {seen}."
+    )
 
 
 def training(
@@ -129,24 +194,40 @@ def training(
         said.append(f"Images were augmented by {'; '.join(changes)}.")
     if search:
         said.append(
-            f"Optuna ran {len(search['trials'])} short trials, which were scored on a tenth of the "
-            f"training people. {search['verdict']}"
+            f"Optuna ran {len(search['trials'])} short trials, which were scored on about a tenth "
+            f"of the training split. {search['verdict']}"
         )
-    best = "mean validation AUC over the labels" if model.also else "validation AUC"
     if model.also:
         further = " and ".join(model.also)
         said.append(
             f"It learnt {further} too, each with its own head and an equal share of the loss."
         )
-    said.append(f"Epoch {record.best_epoch} had the highest {best}, and was kept.")
-    return " ".join(said)
+    return " ".join([*said, _kept(record)])
+
+
+def _kept(record: RunRecord) -> str:
+    figure = auc_title(record).replace("Mean", "mean", 1)
+    if not record.start:
+        return f"Epoch {record.best_epoch} had the highest validation {figure}, and was kept."
+    rule = f"a higher validation {figure} than the starting weights"
+    if "val_kappa" in record.start:
+        rule += ", with a quadratic kappa that was no lower"
+    if record.best_epoch:
+        return f"Epoch {record.best_epoch} was kept, as the best of those that gave {rule}."
+    return (
+        f"No epoch gave {rule}. So the starting weights were kept, and the final network learnt "
+        "nothing from the training split."
+    )
 
 
 def answers(settings: Settings) -> str:
     threshold = settings.calibration.threshold
     call = f"The {'median' if settings.calibration.median else 'likeliest'} class was called."
     if threshold is not None:
-        call = f"The threshold, {threshold:.3f}, was the validation data's share of positives."
+        call = (
+            f"The threshold on the probability of {list(settings.classes)[1]}, {threshold:.3f}, "
+            "was that class's share of the validation data."
+        )
     views = f" Each answer was the mean of {settings.test_views} shifted copies of the image."
     return (
         f"Probabilities were calibrated on the validation data by Platt's method. {call}"
@@ -155,13 +236,34 @@ def answers(settings: Settings) -> str:
     )
 
 
-def statistics() -> str:
-    return (
+def statistics(tested: Part, classes: list[str]) -> str:
+    grouping = "with a patient's cases together"
+    if not tested.people:
+        grouping = "taking cases as independent"
+        if tested.nameless < len(tested.used):
+            grouping = "taking cases as independent unless they shared an id"
+    sentences = [
         "Intervals are 95% Wilson score intervals, at the effective number of cases that a "
-        "jackknife over people gives. The calibration slope and intercept come from logistic "
-        "regression, with sandwich errors by person. Calibration error uses ten bins of equal "
+        f"jackknife gives, {grouping}."
+    ]
+    if not tested.people:
+        sentences.append(
+            f"As {tested.nameless} test cases named no patient, the intervals are too narrow if "
+            "several are of one patient."
+        )
+    if len(classes) > 2:
+        sentences.append(
+            "Sensitivity, specificity, predictive values, the Brier score and the calibration "
+            f"slope and intercept are for {positive_name(classes)}. The mean AUC is that of each "
+            "class against the rest, and calibration error is that of the likeliest class."
+        )
+    sentences.append(
+        "Predictive values at other prevalences follow from Bayes' rule, with MOVER intervals for "
+        "the likelihood ratios. The calibration slope and intercept come from logistic regression, "
+        "with sandwich errors that group the cases alike. Calibration error uses ten bins of equal "
         "size, and its interval inverts a simulated test."
     )
+    return " ".join(sentences)
 
 
 def software(record: RunRecord) -> str:

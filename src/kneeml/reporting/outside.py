@@ -9,6 +9,7 @@ import pandas as pd
 from kneeml.data.external import read_external
 from kneeml.data.manifest import read_csv, used
 from kneeml.data.readers.source import Source
+from kneeml.data.readings import NOT_BLIND
 from kneeml.data.summary import left_out_lines
 from kneeml.errors import KneemlError
 from kneeml.params.schema import Selection
@@ -54,9 +55,37 @@ def read_outside(
     present = set(used(manifest)["truth"])
     missing = [name for number, name in enumerate(settings.classes) if number not in present]
     if len(present) < 2:
-        raise KneemlError(" ".join([f"{shown} has no case of {missing[0]}. Add some.", *cautions]))
+        raise KneemlError(_why_no_figures(manifest, shown, list(settings.classes)))
     cautions += [f"No case is {absent}, so the figures leave it out." for absent in missing]
     return Outside(manifest, source, cautions, overlap)
+
+
+def _why_no_figures(manifest: pd.DataFrame, shown: Path, classes: list[str]) -> str:
+    """The causes for which fewer than two classes are left, from the commonest down."""
+    labelled, left = manifest[manifest["truth"] >= 0], set(used(manifest)["truth"])
+    # Cases of a class that is left would not have helped.
+    reasons = labelled["reason"].where(~labelled["truth"].isin(left))
+    causes = {
+        (TRAINED_ON, VALIDATED_ON): (
+            "overlap with the model's own data: it was trained or validated on their image or "
+            "person, so they cannot test it. Give cases that it has not seen. If these are other "
+            "people with the same ids, give --own-ids."
+        ),
+        (NOT_BLIND,): (
+            "were graded with the model's answer in view, and figures rest on blind readings. "
+            "Have them graded blind, as with `kneeml review`, and export those grades."
+        ),
+    }
+    counts = {kinds: labelled["reason"].isin(kinds).sum() for kinds in causes}
+    sentences = [
+        f"{count} of the {len(labelled)} labelled cases in {shown} {causes[kinds]}"
+        for kinds, count in sorted(counts.items(), key=lambda item: -item[1])
+        if reasons.isin(kinds).any()
+    ]
+    if not sentences:
+        absent = " or ".join(name for number, name in enumerate(classes) if number not in left)
+        sentences = [f"{shown} has no usable case of {absent}. Figures need two classes: add some."]
+    return "\n".join([*sentences, *left_out_lines(manifest)])
 
 
 def own_test_splits(workspace: Workspace, package: Path, cases: pd.DataFrame) -> dict[str, int]:

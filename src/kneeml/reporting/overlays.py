@@ -18,6 +18,10 @@ HEIGHT, TITLE = 240, 24
 Heat = NDArray[np.float32]
 
 
+def call_with_probability(called: str, probability: float) -> str:
+    return f"{called} (probability of {called}: {probability:.2f})"
+
+
 def over_array(array: NDArray[np.uint8], heat: Heat, views: Sequence[str] = ()) -> Image.Image:
     """A knee as the network saw it, or the hottest slice of each of an exam's `views`."""
     if array.ndim == 2:

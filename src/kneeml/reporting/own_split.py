@@ -13,7 +13,7 @@ from kneeml.params.schema import Params
 from kneeml.prediction.packages import settings_of
 from kneeml.reporting import methods
 from kneeml.reporting.cases import Part
-from kneeml.reporting.curves import draw_curves
+from kneeml.reporting.curves import auc_title, draw_curves
 from kneeml.reporting.insight import look_into
 from kneeml.reporting.page import Subject, write_page
 from kneeml.reporting.plots import draw_search
@@ -38,8 +38,8 @@ def write_report(
     record, search = RunRecord.load(files.run), json.loads(files.search.read_text())
     abouts = {source: About.load(workspace.dataset(source).about) for source in model.sources}
     objective, stored = Trained.require(files.package).restore(), load_arrays(workspace, model)
-    arrays = (stored[row] for row in results.cases.loc[results.scored, "row"])
-    searched = {"search": draw_search(search, results.phantom)} if search else {}
+    rows = list(results.cases.loc[results.scored, "row"])
+    searched = {"search": draw_search(search, auc_title(record), results.phantom)} if search else {}
 
     unit, settings = task_named(model.task).conventions.UNIT, settings_of(files.package)
     parts = {
@@ -54,13 +54,15 @@ def write_report(
     why = "in no class, so learnt from but never scored"
     excluded = left_out(cohort.assign(reason=cohort["reason"].mask(cohort.index.isin(others), why)))
     published, published_note = published_for(workspace, model)
+    parameters = sum(p.numel() for p in objective.parameters())
+    seen = int((cohort["reason"] == f"{model.start_from} was trained on it").sum())
     paragraphs = {
-        "Data": methods.data(abouts, parts, sum(excluded.values()), unit, params.split),
+        "Data": methods.data(abouts, parts, excluded, unit, params.split),
         "Preprocessing": methods.preprocessing(section),
-        "Network": methods.network(section, record, sum(p.numel() for p in objective.parameters())),
+        "Network": methods.network(section, record, parameters, seen),
         "Training": methods.training(section, model, record, search, len(others)),
         "Answers": methods.answers(settings),
-        "Statistics": methods.statistics(),
+        "Statistics": methods.statistics(parts["Testing"], results.classes),
         "Software": methods.software(record),
     }
     write_csv(results.predictions(), folder / "predictions.csv")
@@ -70,7 +72,7 @@ def write_report(
         folder,
         "report.html",
         Subject(name, settings, results, parts, excluded),
-        look_into(objective, results, arrays),
+        look_into(objective, results, lambda number: stored[rows[number]]),
         params.gate.subgroups,
         {"curves": draw_curves(record), **searched},
         {f"{model.leave_out}, which was left out of training": outside} if outside else None,

@@ -10,11 +10,11 @@ from matplotlib.figure import Figure
 
 from kneeml.data.sheets.page import Tile
 from kneeml.data.tasks import task_named
-from kneeml.evaluation.metrics import TITLES
 from kneeml.reporting.cases import DESCRIBED, Part, who_is_in
 from kneeml.reporting.insight import Insight
 from kneeml.reporting.plots import (
     draw_calibration,
+    draw_class_rocs,
     draw_confusion,
     draw_decision_curve,
     draw_features,
@@ -26,8 +26,6 @@ from kneeml.reporting.results import Results
 from kneeml.reporting.templates import render
 from kneeml.runtime.settings import Settings
 from kneeml.tracking.wording import blind_spot, purpose
-
-SITE_FIGURES = ("auc", "accuracy", "kappa", "sensitivity", "specificity")
 
 
 @dataclass(frozen=True)
@@ -52,38 +50,47 @@ def write_page(
 ) -> None:
     """`columns` names the subgroups, and `context` is the template's own."""
     results, settings = subject.results, subject.settings
+    question, phantom = results.question, results.phantom
     figures = {
-        "roc": draw_roc(results),
-        "calibration": draw_calibration(results),
+        "calibration": draw_calibration(
+            question.happened, question.said, question.positive, phantom
+        ),
         "confusion": draw_confusion(results),
         "decision": draw_decision_curve(results),
         **more_plots,
     }
+    if question.has_both_sides:
+        figures["roc"] = draw_roc(results)
+    if len(results.classes) > 2:
+        figures["class_roc"] = draw_class_rocs(results)
+        figures["class_calibration"] = draw_calibration(
+            *results.claims(), "the likeliest class", phantom
+        )
     if insight:
         title = titled("t-SNE of the features", results.phantom)
-        panel = {"": (insight.features, results.truth)}
+        panel = {"": (insight.features, insight.truth)}
         figures["features"] = draw_features(panel, results.classes, title)
     plots = {}
     for name, figure in figures.items():
         save_svg(figure, folder / f"{name}.svg")
         plots[name] = base64.b64encode((folder / f"{name}.svg").read_bytes()).decode()
 
+    sites = results.by_site() | dict(more_sites or {})
     html = render(
         template,
         name=subject.name,
         subject=subject,
         results=results,
-        question=results.question,
+        question=question,
         unit=task_named(settings.task).conventions.UNIT,
         purpose=purpose(settings),
         blind_spot=blind_spot(settings),
         who=who_is_in(subject.parts),
         figures=results.figures(),
-        subgroups=results.subgroups(list(dict.fromkeys([*map(str.lower, columns), *DESCRIBED]))),
-        sites=results.by_site() | dict(more_sites or {}),
-        site_figures=[key for key in SITE_FIGURES if key in results.estimates],
+        subgroups=results.by_subgroup(list(dict.fromkeys([*map(str.lower, columns), *DESCRIBED]))),
+        sites={name: site.row() for name, site in sites.items()},
         plots=plots,
-        titles=TITLES,
+        titles=results.titles,
         insight=insight,
         errors=[Tile(*error) for error in insight.errors] if insight else [],
         **context,

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.manifold import TSNE
 from sklearn.metrics import confusion_matrix, roc_curve
 
@@ -32,37 +32,46 @@ def titled(title: str, phantom: bool) -> str:
 
 
 def draw_roc(results: Results) -> Figure:
-    figure, axes = _square(titled("ROC", results.phantom), "1 - specificity", "Sensitivity")
-    axes.plot([0, 1], [0, 1], ":", color="grey")
-    if results.threshold is None:
-        for number in np.unique(results.truth):
-            curve = roc_curve(results.truth == number, results.scores[:, number])[:2]
-            axes.plot(*curve, label=results.classes[number], color=f"C{number}")
-    else:
-        found = results.estimates
-        axes.plot(
-            *roc_curve(results.truth, results.scores)[:2], label=f"AUC {found['auc'].value:.3f}"
-        )
-        point = 1 - found["specificity"].value, found["sensitivity"].value
-        axes.plot(*point, "o", label=f"threshold {results.threshold:.2f}")
+    question, headline = results.question, results.question.headline
+    figure, axes = _roc_axes(f"ROC for {question.positive}", results.phantom)
+    area = f"AUC {headline['auc_positive'].value:.3f}" if "auc_positive" in headline else None
+    axes.plot(*roc_curve(question.happened, question.said)[:2], label=area)
+    point = 1 - headline["specificity"].value, headline["sensitivity"].value
+    axes.plot(*point, "o", label="the model's calls")
     axes.legend(frameon=False, loc="lower right")
     return figure
 
 
-def draw_calibration(results: Results) -> Figure:
-    observed = f"Share that is {'right' if results.threshold is None else results.classes[1]}"
-    figure, axes = _square(
-        titled("Calibration", results.phantom), "Predicted probability", observed
-    )
-    said, seen, _ = reliability(*results.claims())
+def draw_class_rocs(results: Results) -> Figure:
+    figure, axes = _roc_axes("ROC for each class", results.phantom)
+    for number in np.unique(results.truth):
+        curve = roc_curve(results.truth == number, results.scores[:, number])[:2]
+        axes.plot(*curve, label=results.classes[number], color=f"C{number}")
+    axes.legend(frameon=False, loc="lower right")
+    return figure
+
+
+def _roc_axes(title: str, phantom: bool) -> tuple[Figure, Axes]:
+    figure, axes = _square(titled(title, phantom), "1 - specificity", "Sensitivity")
     axes.plot([0, 1], [0, 1], ":", color="grey")
-    axes.plot(said, seen, "o-")
+    return figure, axes
+
+
+def draw_calibration(
+    happened: ArrayLike, probability: ArrayLike, event: str, phantom: bool
+) -> Figure:
+    title = titled("Calibration", phantom)
+    figure, axes = _square(title, f"Probability of {event}", f"Share labelled {event}")
+    stated, observed, _ = reliability(happened, probability)
+    axes.plot([0, 1], [0, 1], ":", color="grey")
+    axes.plot(stated, observed, "o-")
     return figure
 
 
 def draw_decision_curve(results: Results) -> Figure:
     title = titled("Decision curve", results.phantom)
-    figure, axes = _square(title, "Probability at which one acts", "Net benefit")
+    across = f"Probability of {results.question.positive}\nat which one acts"
+    figure, axes = _square(title, across, "Net benefit")
     happened, thresholds = results.question.happened, np.linspace(0.01, 0.95, 95)
     everyone = net_benefit(happened, np.ones(len(happened)), thresholds)
     axes.plot(
@@ -87,7 +96,8 @@ def draw_counts(
     figure, axes = _square(title, "Predicted", "True")
     numbers = range(len(classes))
     counts = confusion_matrix(truth, called, labels=numbers)
-    axes.imshow(counts, cmap="Blues", vmin=0)
+    axes.pcolormesh(numbers, numbers, counts, cmap="Blues", vmin=0)  # No raster, unlike imshow.
+    axes.set(aspect="equal", ylim=(len(classes) - 0.5, -0.5))
     for (row, column), count in np.ndenumerate(counts):
         colour = "white" if count > counts.max() / 2 else "black"
         axes.text(column, row, str(count), ha="center", va="center", color=colour, size=12)
@@ -118,7 +128,7 @@ def draw_features(
     return figure
 
 
-def draw_search(search: Mapping[str, Any], phantom: bool) -> Figure:
+def draw_search(search: Mapping[str, Any], auc_title: str, phantom: bool) -> Figure:
     figure = Figure((8, 3), layout="constrained")
     history, importances = figure.subplots(1, 2)
     for state, marker in {"complete": "o", "pruned": "x"}.items():
@@ -127,7 +137,7 @@ def draw_search(search: Mapping[str, Any], phantom: bool) -> Figure:
                 [t["number"] for t in trials], [t["auc"] for t in trials], marker, label=state
             )
             history.legend()  # Its frame tells its markers from the trials.
-    history.set(xlabel="Trial", ylabel="AUC", title=titled("Search", phantom))
+    history.set(xlabel="Trial", ylabel=auc_title, title=titled("Search", phantom))
     history.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     importances.barh(list(search["importances"]), list(search["importances"].values()))
     importances.set(title="Importance (fANOVA)", xlim=(0, 1))
@@ -141,7 +151,8 @@ def draw_search(search: Mapping[str, Any], phantom: bool) -> Figure:
 def _square(title: str, across: str, up: str) -> tuple[Figure, Axes]:
     figure = Figure((3.4, 3.4), layout="constrained")
     axes = figure.subplots()
-    axes.set(title=title, xlabel=across)
+    axes.set_title(title, wrap=True)
+    axes.set_xlabel(across)
     axes.set_ylabel(up)
     axes.spines[["top", "right"]].set_visible(False)
     return figure, axes

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from kneeml.evaluation.intervals import Estimate, Floats, Jackknife
+from kneeml.evaluation.intervals import Estimate, Floats, Jackknife, Statistic
+from kneeml.evaluation.metrics import auc_statistic
 from kneeml.evaluation.probabilities import (
     Flags,
     at_prevalence,
@@ -36,29 +37,41 @@ class Question:
             self.people[kept],
         )
 
-    @cached_property
-    def rates(self) -> dict[str, Estimate]:
+    @property
+    def has_both_sides(self) -> bool:
+        return bool(self.happened.any() and not self.happened.all())
+
+    def statistics(self) -> dict[str, Statistic]:
+        """Its AUC, sensitivity and specificity, where there are cases for them."""
         groups = {"sensitivity": self.happened, "specificity": ~self.happened}
-        return {
-            name: self._knife.share(self.happened == self.called, among).estimate()
+        statistics = {}
+        if min(among.sum() for among in groups.values()) > 1:
+            statistics["auc_positive"] = auc_statistic(self.happened, self.said, self._knife)
+        is_right = self.happened == self.called
+        return statistics | {
+            name: self._knife.share(is_right, among)
             for name, among in groups.items()
             if among.any()
         }
 
     @cached_property
+    def headline(self) -> dict[str, Estimate]:
+        return {name: statistic.estimate() for name, statistic in self.statistics().items()}
+
+    @cached_property
     def estimates(self) -> dict[str, Estimate]:
         return {
-            **self.rates,
+            **self.headline,
             **predictive_values(self.happened, self.called, self._knife),
             "brier": brier_score(self.happened, self.said, self._knife),
             **calibration_line(self.happened, self.said, self._knife),
         }
 
-    def elsewhere(self) -> dict[float, tuple[float, float]]:
+    def elsewhere(self) -> dict[float, dict[str, Estimate]]:
         """PPV and NPV at other prevalences."""
-        if len(self.rates) < 2:
+        if not self.has_both_sides:
             return {}
-        sensitivity, specificity = (rate.value for rate in self.rates.values())
+        sensitivity, specificity = self.headline["sensitivity"], self.headline["specificity"]
         return {share: at_prevalence(sensitivity, specificity, share) for share in PREVALENCES}
 
     def in_counts(self, unit: str) -> str:

@@ -15,14 +15,23 @@ from kneeml.errors import KneemlError
 from kneeml.evaluation.calibration import claims, error_by_chance
 from kneeml.evaluation.deferral import Deferral, deferrals
 from kneeml.evaluation.intervals import Estimate, Jackknife
-from kneeml.evaluation.metrics import TITLES, every_class, grade_contrasts, measure
+from kneeml.evaluation.metrics import (
+    every_class,
+    first_positive,
+    grade_contrasts,
+    measure,
+    positive_name,
+    titles,
+)
 from kneeml.evaluation.probabilities import measure_calibration_error
-from kneeml.evaluation.subgroups import Subgroup, subgroups
+from kneeml.evaluation.subgroups import subgroups
 from kneeml.prediction.scoring import scores_of
 from kneeml.reporting.cases import Part
 from kneeml.reporting.question import Question
-from kneeml.runtime.answer import FIRST_DEFINITE_GRADE
 from kneeml.runtime.settings import MRI_CLASSES
+
+Breakdown = dict[str, tuple[int, dict[str, Estimate]]]
+"""By group, its number of cases and its figures."""
 
 
 class Results:
@@ -42,17 +51,31 @@ class Results:
         self.model_id = str(answers["model_id"].iloc[0])
         self.phantom = bool(answers["phantom"].iloc[0])
         self.estimates = measure(self.truth, self.scores, self.called, self.people)
-        self.gives_grades = classes == [f"KL-{grade}" for grade in range(5)]
-        self.gives_grades |= "expected_grade" in answers
-        if self.gives_grades:
+        self.titles = titles(classes)
+        if classes == [f"KL-{grade}" for grade in range(5)] or "expected_grade" in answers:
             self.estimates |= grade_contrasts(self.truth, self.scores, self.people)
 
     @cached_property
     def question(self) -> Question:
-        cut = FIRST_DEFINITE_GRADE if self.gives_grades else 1
-        positive = self.classes[cut] + (" or worse" if self.classes[cut + 1 :] else "")
+        cut, positive = first_positive(self.classes), positive_name(self.classes)
         said = every_class(self.scores)[:, cut:].sum(axis=1)
         return Question(positive, self.truth >= cut, self.called >= cut, said, self.people)
+
+    def by_endpoint(self) -> dict[str, dict[str, Estimate]]:
+        """All figures, in groups that each keep to one endpoint. The yes-or-no one is first."""
+        classes, question = self.classes, self.question
+        overall = {k: v for k, v in self.estimates.items() if not k.startswith("auc_")}
+        calibration = {"calibration_error": self.calibration_error}
+        if len(classes) == 2:
+            more = {k: v for k, v in question.estimates.items() if k != "auc_positive"}
+            return {f"{classes[1]} against {classes[0]}": overall | more | calibration}
+        groups = {
+            question.positive: question.estimates,
+            f"{classes[0]} to {classes[-1]}": overall | calibration,
+        }
+        if "auc_kl0_kl2" in self.estimates:
+            groups["KL-2 against KL-0"] = {"auc_kl0_kl2": self.estimates["auc_kl0_kl2"]}
+        return groups
 
     @cached_property
     def findings(self) -> dict[str, "Results"]:
@@ -82,7 +105,7 @@ class Results:
 
     def summary(self, unit: str, origin: str) -> str:
         keys = [key for key in ("auc", "kappa", "accuracy") if key in self.estimates]
-        found = "; ".join(f"{TITLES[key]} {self.estimates[key]}" for key in keys)
+        found = "; ".join(f"{self.titles[key]} {self.estimates[key]}" for key in keys)
         refused = len(self.cases) - len(self.truth)
         return f"{origin:.60}, {self.counted(unit)} and {refused} refused: {found}"
 
@@ -128,16 +151,27 @@ class Results:
     def claims(self) -> tuple[NDArray[Any], NDArray[Any]]:
         return claims(self.truth, every_class(self.scores))
 
-    def subgroups(self, columns: Sequence[str]) -> list[tuple[Subgroup, dict[str, Estimate]]]:
-        """Each with its sensitivity and specificity."""
+    def row(self) -> tuple[int, dict[str, Estimate]]:
+        """For a `Breakdown`."""
+        return len(self.truth), self.estimates | self.question.headline
+
+    def by_subgroup(self, columns: Sequence[str]) -> Breakdown:
         cases = self.cases.assign(side=self.answers.get("side"))[self.scored]
-        groups = subgroups(cases, scores_of(self.answers)[self.scored], columns)
-        return [(g, self.question.among(cases.index.isin(g.members)).rates) for g in groups]
+        rows = {}
+        for group in subgroups(cases, scores_of(self.answers)[self.scored], columns):
+            headline = self.question.among(cases.index.isin(group.members)).headline
+            rows[group.name] = (
+                len(group.members),
+                headline | ({"auc": group.auc} if group.auc else {}),
+            )
+        return rows
 
     def figures(self) -> dict[str, float]:
+        """`people` is there only if every case names its person."""
+        people = self.part().people
         figures: dict[str, float] = {
             "cases": len(self.truth),
-            "people": len(set(self.people)),
+            **({"people": people} if people else {}),
             "refused": len(self.cases) - len(self.truth),
             "prevalence": float(self.question.happened.mean()),
         }
@@ -151,9 +185,20 @@ class Results:
 
     def predictions(self) -> pd.DataFrame:
         truth = self.cases["truth"].map(lambda number: self.classes[number])
-        known = self.cases[["person", *prefixed(self.cases, "extra_")]]
+        extras = self.cases[prefixed(self.cases, "extra_")]
         further = {
             f"{label}_truth": own.cases["truth"].map(own.classes.__getitem__)
             for label, own in self.findings.items()
         }
-        return self.answers.assign(truth=truth, **further).join(known)
+        return self.answers.assign(
+            class_of_probability=class_of_probability(self.answers, self.classes),
+            truth=truth,
+            **further,
+            person=self.cases["person_id"],
+        ).join(extras)
+
+
+def class_of_probability(answers: pd.DataFrame, classes: list[str]) -> pd.Series:
+    """What `probability` is of: the second of two classes, or else the one that is called."""
+    named = answers["prediction"] if classes[2:] else pd.Series(classes[1], answers.index)
+    return named.where(answers["status"] == "ok")

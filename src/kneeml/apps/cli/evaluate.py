@@ -9,6 +9,10 @@ from kneeml.apps.cli import AnyModel, Labelled, here
 from kneeml.apps.cli.table_options import Columns, Encoding, Sheet, selection
 
 app = typer.Typer()
+OwnIds = Annotated[
+    bool,
+    typer.Option("--own-ids", help="These cases number their patients apart from a model's data."),
+]
 
 
 @app.command()
@@ -21,12 +25,13 @@ def evaluate(
     sheet: Sheet = None,
     encoding: Encoding = None,
     column: Columns = None,
+    own_ids: OwnIds = False,
 ) -> None:
     """Report on a labelled set from elsewhere, with no retraining."""
     from kneeml.reporting.evaluate import evaluate
     from kneeml.tracking.lookup import find_package
 
-    select = selection(column, sheet=sheet, encoding=encoding)
+    select = selection(column, sheet=sheet, encoding=encoding, own_ids=own_ids)
     print(*evaluate(here(), model, find_package(here(), model), path, output, select), sep="\n")
 
 
@@ -43,9 +48,10 @@ def compare(
     sheet: Sheet = None,
     encoding: Encoding = None,
     column: Columns = None,
+    own_ids: OwnIds = False,
 ) -> None:
     """Give two models' paired differences, and the cases on which they disagree."""
     from kneeml.reporting.compare import compare
 
-    select = selection(column, sheet=sheet, encoding=encoding)
+    select = selection(column, sheet=sheet, encoding=encoding, own_ids=own_ids)
     print(*compare(here(), [a, b], path, output, select), sep="\n")

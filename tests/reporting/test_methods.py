@@ -1,0 +1,75 @@
+import json
+
+import pandas as pd
+import pytest
+
+from kneeml.data.readings import NOT_BLIND
+from kneeml.params.schema import Model, Split
+from kneeml.params.xray import Xray
+from kneeml.reporting import methods
+from kneeml.reporting.cases import Part
+from kneeml.reporting.curves import draw_curves
+from kneeml.training.record import RunRecord
+
+GRADES = {f"KL-{grade}": [grade] for grade in range(5)}
+SCORES = {"val_loss": 1.0, "val_auc": 0.8, "val_kappa": 0.7}
+
+
+def part(ids, **columns):
+    people = [person or f"unknown-{number}" for number, person in enumerate(ids)]
+    cases = pd.DataFrame({"person": people, "person_id": ids, "refusal": "", **columns})
+    return Part(cases, cases["refusal"])
+
+
+def data(left_out=None, **parts):
+    return methods.data({}, parts, left_out or {}, "knees", Split())
+
+
+def record(best_epoch, start):
+    history, params = [SCORES | {"train_loss": 1.0}] * 2, {"model.classes": json.dumps(GRADES)}
+    tags = {"phantom": "false", "start_from": "abc123"}
+    return RunRecord("m", params, tags, "", history, best_epoch, start=start)
+
+
+@pytest.mark.parametrize(("ids", "claimed"), [("12", True), (["1", ""], False), (["", ""], False)])
+def test_a_split_and_intervals_by_person_are_claimed_only_with_ids(ids, claimed):
+    tested = part(list(ids))
+    text = data(Testing=tested) + methods.statistics(tested, list(GRADES))
+    claims = ("split by person", "people)", "a patient's cases together")
+    assert [claim in text for claim in claims] == [claimed] * 3
+    assert ("may be in several splits" in text, "too narrow" in text) == (not claimed,) * 2
+
+
+def test_the_real_sizes_are_stated_and_not_those_that_were_asked_for():
+    text = data(Training=part(["1", "1", "2"]), Testing=part(["3"]))
+    assert "3 for training (75%; 2 people), 1 for testing (25%; 1 people)" in text
+    assert "20%" not in text
+
+
+def test_it_says_which_data_sets_share_their_ids():
+    text = data(Training=part(["1", "2", "c/1"], dataset=list("abc"), own_ids=["", "", "yes"]))
+    assert "The same id in a and b was taken as one patient. The ids in c were not matched" in text
+
+
+def test_labels_that_were_not_blind_are_counted():
+    assert "in view" not in data(Training=part(["1"]))
+    text = data({NOT_BLIND: 5}, Training=part(["1", "2"], extra_blind=["no", "yes"]))
+    assert "1 were learnt from, and 5 were left out" in text
+
+
+def test_a_network_that_began_from_a_model_claims_no_other_start():
+    text = methods.network(Xray(), record(1, SCORES), 10**6, 7)
+    assert "those of kneeml model abc123" in text
+    assert "there were 7" in text
+    assert "random weights" not in text
+
+
+def test_kept_starting_weights_are_no_epoch():
+    model = Model(task="xray", dataset="a", label="grade", classes=GRADES)
+    text = methods.training(Xray(), model, record(0, SCORES), {}, 0)
+    assert "No epoch gave a higher validation mean AUC over KL-0 to KL-4" in text
+    assert "Epoch 0" not in text
+    assert "Epoch 2 was kept" in methods.training(Xray(), model, record(2, SCORES), {}, 0)
+    losses, aucs = draw_curves(record(0, SCORES)).axes
+    assert [list(axes.lines[0].get_xdata()) for axes in (losses, aucs)] == [[1, 2], [0, 1, 2]]
+    assert list(draw_curves(record(1, {})).axes[1].lines[0].get_xdata()) == [1, 2]
