@@ -1,11 +1,14 @@
 """`kneeml predict` and its Python form, with the starter."""
 
 import os
+from contextlib import chdir
 
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 import kneeml
+from kneeml.apps.cli.main import app
 from kneeml.apps.predict import predict_files
 from kneeml.data.manifest import read_csv
 from kneeml.prediction.cases import find_cases
@@ -81,3 +84,10 @@ def test_numbers_are_floats(model, images):
     numbers = answers[["probability", "probability_KL-0", "threshold", "expected_grade", "x1"]]
     assert set(map(str, numbers.dtypes)) == {"float64"}
     assert list(answers["probability"].isna()) == list(answers["status"] == "refused")
+
+
+def test_a_model_that_is_never_confident_says_once_how_to_earn_it(tmp_path):
+    with chdir(save(tmp_path / "a.png", crop()).parent):
+        done = CliRunner().invoke(app, ["predict", "starter", "a.png", "a.png"])
+    assert done.stderr.splitlines().count(settings_of(STARTER).confidence_note()) == 1
+    assert [row.split(",")[0] for row in done.stdout.splitlines()] == ["source", "a.png", "a.png"]

@@ -11,6 +11,7 @@ STORED = "Images/gene\u0301 1.png"
     [
         (STORED, False),
         (".\\Images\\gene\u0301 1.png", False),
+        ("Images/gene\u0301\u00a01.png", True),
         ("images/GENÉ 1.PNG", True),
         ("C:\\Study\\Images\\gené 1.png", True),
         ("\\\\server\\share\\Images\\gené 1.png", True),

@@ -86,3 +86,8 @@ def test_blind_is_yes_no_or_blank(tmp_path, header, task, names, cells):
     with pytest.raises(KneemlError, match=f"row 12: write yes, no or nothing under {header}"):
         read(tmp_path, text := f"{text}\n{cells},double", task)
     assert "extra_blind" not in read(tmp_path, text, task, blind="").cases
+
+
+def test_a_table_whose_paths_are_all_blank_says_so(tmp_path):
+    with pytest.raises(KneemlError, match="no row names a file"):
+        read(tmp_path, "path,label\n,0\n,2")

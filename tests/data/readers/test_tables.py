@@ -177,6 +177,7 @@ def test_a_cell_can_span_lines(tmp_path, note, separator):
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
+        ("", "t.csv is empty"),
         ("\n" * 200 + CLEAN, "within a table's first 200 rows"),
         ('Title\n"Our knees\n' + CLEAN, "line 2: a quote is left open"),
         ('path;"label\na.png;0\n', "line 1: a quote is left open"),

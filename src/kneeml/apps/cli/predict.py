@@ -35,6 +35,7 @@ def predict(
 ) -> None:
     """Score files as the server would, a row per knee or exam."""
     from kneeml.apps.predict import predict_files
+    from kneeml.prediction.packages import settings_of
     from kneeml.prediction.scoring import require_no_error
     from kneeml.tracking.lookup import find_package
 
@@ -45,6 +46,8 @@ def predict(
     if len(refused) == len(answers):
         raise KneemlError(f"Every input was refused, most often because {refused.mode()[0]}.")
     print(f"{len(answers) - len(refused)} scored, {len(refused)} refused.", file=sys.stderr)
+    if (settings := settings_of(package)).confidence is None:
+        print(settings.confidence_note(), file=sys.stderr)
 
 
 @app.command()

@@ -60,8 +60,8 @@ class Locator:
         if self._adapted:
             notes.append(
                 f"{len(self._adapted)} paths do not exist as written. Each fits one file, apart "
-                "from letter case, accents' encoding or a Windows drive and its folders, and that "
-                "is used."
+                "from letter case, the encoding of accents and spaces, or a Windows drive and its "
+                "folders, and that is used."
             )
         if self._below:
             notes.append(
@@ -97,4 +97,4 @@ class Locator:
 
 
 def _plain(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+    return unicodedata.normalize("NFC", name).casefold().replace("\N{NO-BREAK SPACE}", " ")

@@ -68,7 +68,9 @@ def cases_to_score(
 def _refuse_unfit(table: Table, cases: pd.DataFrame) -> None:
     if table.select.sheet and not table.grid.sheet:
         raise KneemlError(f"{table.path} is no workbook. Omit --sheet.")
-    if not any(map(os.path.lexists, named_files(cases))):
+    if not (files := named_files(cases)):
+        raise KneemlError(f"{table.path}: no row names a file. Fill in the paths.")
+    if not any(map(os.path.lexists, files)):
         raise KneemlError(
             f"{table.path}: none of its files exist. Make its paths absolute, or relative to its "
             "folder."
@@ -93,8 +95,8 @@ def table_advice(place: Path, select: Selection) -> str:
 
 def _fault(path: Path, select: Selection) -> str:
     """What would hide the header of this file."""
-    if not (grids := read_grids(path, select)):
-        return ""
+    if not path.stat().st_size or not (grids := read_grids(path, select)):
+        return f"{path.name} is empty."
     sheets = [grid.sheet.lower() for grid in grids]
     if select.sheet and any(sheets) and select.sheet.lower() not in sheets:
         titles = ", ".join(grid.title for grid in grids)
