@@ -104,6 +104,14 @@ def test_a_knee_that_was_seen_under_the_other_side_counts_as_seen(review, tmp_pa
     assert labels(page) == [["L", "2", "no", ""]]
 
 
+def test_a_folder_that_is_named_after_a_grade_is_not_shown(review, tmp_path):
+    for name in ("test/3/1.png", "Mild/b.png", "P 12/c.png"):
+        save(tmp_path / "in" / name, crop())
+    page = review(tmp_path / "in")
+    for name in ("test/…/1.png", "…/b.png", "P 12/c.png"):
+        assert page.case(name)["name"] == name
+
+
 def test_a_page_is_one_readers_alone(review, films):
     review(films, reader="ann").decide("crop.png", "R", label=4)
     page = review(films, reader="bob")

@@ -1,6 +1,7 @@
 """The page on a workspace's data set."""
 
 import io
+import os
 
 import pandas as pd
 import pytest
@@ -69,6 +70,18 @@ def test_a_carriage_return_in_a_note_stays_in_its_cell(review, workspace, knees)
     save(knees.corrections, (HEADER + 'b.png;;;;;;x;"a\rb"\n').encode())
     review("own", workspace=workspace).decide("007.png", "R", dropped=True)
     assert list(read_csv(knees.corrections)["case"]) == ["b.png", "[007.png]"]
+
+
+def test_a_case_whose_name_is_not_utf_8_can_be_dropped(review, workspace, tmp_path):
+    name = os.fsdecode("café.png".encode("latin-1"))
+    for seed, path in enumerate([f"0/{name}", "2/b.png"]):
+        save(tmp_path / "in" / path, crop(seed))
+    add(workspace, tmp_path / "in", "own")
+    prepare_data(workspace, "own")
+    assert review("own", workspace=workspace).decide(name, "R", dropped=True)["dropped"]
+    prepare_data(workspace, "own")
+    table = read_csv(workspace.dataset("own").prepared)
+    assert list(table["name"][table["dropped"] == "yes"]) == [name]
 
 
 def test_each_knee_keeps_its_own_label_and_anothers_drop_counts(review, workspace, knees):

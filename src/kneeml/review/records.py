@@ -8,6 +8,7 @@ from typing import Literal
 
 from kneeml.data.manifest import CaseReader
 from kneeml.data.readers.source import visible_files
+from kneeml.data.readers.xray.folders import grade_of
 from kneeml.runtime.answer import Answer, Finding
 from kneeml.runtime.case import Case
 from kneeml.runtime.hashing import digest
@@ -33,6 +34,11 @@ class Item:
     dataset: str = ""
     person: str = ""
     """As its data set names them."""
+
+    def title(self) -> str:
+        """Its name on the page. A folder such as KL-2 would give another reader's grade away."""
+        *folders, last = self.name.split("/")
+        return "/".join([*("…" if grade_of(folder) else folder for folder in folders), last])
 
     def key(self) -> str:
         return json.dumps([self.files, self.options, self.dataset], sort_keys=True)

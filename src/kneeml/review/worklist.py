@@ -40,7 +40,7 @@ def arrange(
         done = all((glance.content, knee) in settled for knee in knees)
         # An earlier model may have found the same knees on other sides.
         done |= not item.options and counts[glance.content] >= len(knees)
-        name = f"{item.name} {item.options.get('side', '')}".strip()
+        name = f"{item.title()} {item.options.get('side', '')}".strip()
         state = "scored" if blind and glance.state == "confident" else glance.state
         entries.append(Entry(number, name, state, done, turns.get(number)))
 

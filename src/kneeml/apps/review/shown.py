@@ -18,7 +18,7 @@ def case_shown(desk: Desk, number: int, reader: str, blind: bool) -> dict[str, A
     knees = desk.knees(number, scored, reader).values()
     return {
         "id": number,
-        "name": item.name,
+        "name": item.title(),
         "task": item.task,
         "dataset": item.dataset,
         "content": scored.content,
