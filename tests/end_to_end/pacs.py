@@ -59,12 +59,12 @@ def dcmtk(name, port, *words, called="KNEEML"):
 
 
 def faults(path):
-    dump = subprocess.run([program("dciodvfy"), path], capture_output=True, text=True)
+    """The checkers quote names in the file's own character set."""
+    options = {"capture_output": True, "encoding": "latin-1"}
+    dump = subprocess.run([program("dciodvfy"), path], **options)
     lines = (dump.stdout + dump.stderr).splitlines()
     if dcmread(path).Modality == "SR":
-        dump = subprocess.run(
-            [program("dsrdump"), path], capture_output=True, text=True, check=True
-        )
+        dump = subprocess.run([program("dsrdump"), path], check=True, **options)
         lines += dump.stderr.splitlines()
     return [line for line in lines if line.startswith(("Error", "E:", "F:", "Abort"))]
 
