@@ -16,7 +16,7 @@ from pathlib import Path
 from threading import Lock
 
 from kneeml.database import Database
-from kneeml.migrations.spool import STEPS
+from kneeml.migrations.spool import MIGRATIONS
 
 FORMAT, SPOOL = 2, "spool"
 _SCHEMA = """
@@ -69,12 +69,7 @@ class Spool:
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         self.folder.chmod(0o700)
         (self.folder / ".gitignore").write_text("*\n")
-        self._db = Database(self.folder / "spool.db", FORMAT, _SCHEMA)
-        with self._db.transaction():
-            for version in range(self._db.run("PRAGMA user_version")[0][0] + 1, FORMAT + 1):
-                for statement in STEPS[version].split(";"):
-                    self._db.run(statement)
-                self._db.run(f"PRAGMA user_version = {version}")
+        self._db = Database(self.folder / "spool.db", FORMAT, _SCHEMA, MIGRATIONS)
         for path in self.folder.rglob("*"):
             path.chmod(0o700 if path.is_dir() else 0o600)
         self._files = Lock()
