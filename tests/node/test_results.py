@@ -46,7 +46,7 @@ def test_each_probability_names_its_class():
         "Probability of acl tear": 0.99,
         "Probability of meniscus tear": 0.02,
     }
-    assert "Probability of acl intact 1%, acl tear 99%, meniscus tear 2%" in picture
+    assert "Probability of acl intact: 1%, acl tear: 99%, meniscus tear: 2%" in picture
 
 
 @pytest.mark.parametrize("source", ["given", "header", "position", "image"])

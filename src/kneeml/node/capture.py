@@ -86,7 +86,7 @@ def caption(answer: Answer, grader: Grader) -> list[tuple[str, str]]:
         call += "" if answer.confident else f". {CHECK}."
     notes = [f"{label}: {finding.prediction}" for label, finding in answer.also.items()]
     if chances := probabilities(answer, grader.label):
-        notes.append("Probability of " + ", ".join(f"{of} {p:.0%}" for of, p in chances.items()))
+        notes.append("Probability of " + ", ".join(f"{of}: {p:.0%}" for of, p in chances.items()))
     if origin := SIDE_SOURCES.get(answer.details.get("side_source", "")):
         notes.append(f"Source of the side: {origin}")
     paragraphs = [(f"{KNEES.get(answer.side or '', 'Result')}: {call}", YELLOW)]

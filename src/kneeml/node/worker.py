@@ -126,7 +126,7 @@ class Worker:
         if job.kind == "other" or job.tries >= MAX_TRIES:
             refusal = grader.refuse(OTHER_KIND if job.kind == "other" else FAILED)
             return Scored("", "", "", [refusal]), None
-        return grader.score(item, self._store.salt)
+        return grader.score(item)
 
     def _item(self, job: Job) -> Item:
         place = self._spool.place(job)
