@@ -26,10 +26,8 @@ from kneeml.reporting.outside import Outside, own_test_splits, read_outside
 from kneeml.reporting.page import Subject, write_page
 from kneeml.reporting.results import Results
 from kneeml.runtime.predictor import Predictor
-from kneeml.tracking.card import tag_outside_results
 from kneeml.tracking.lookup import is_registered
 from kneeml.tracking.reads import note_test_reads
-from kneeml.tracking.versions import find_version
 from kneeml.training.weights import Trained
 from kneeml.workspace import Workspace
 
@@ -106,6 +104,9 @@ def _write(
     if own:
         note_test_reads(workspace, own, [results.model_id])
     elif is_registered(workspace, name):
+        from kneeml.tracking.card import tag_outside_results  # MLflow takes seconds to load.
+        from kneeml.tracking.versions import find_version
+
         store, version = find_version(workspace, name)
         key = hashlib.sha256("".join(sorted(cases["digest"])).encode()).hexdigest()[:12]
         if version.tags.get("model_id") == results.model_id:

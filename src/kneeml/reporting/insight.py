@@ -16,7 +16,7 @@ from kneeml.reporting.overlays import call_with_probability, over_array
 from kneeml.reporting.results import Results
 
 ERRORS_SHOWN = 8
-FEWEST, MOST, SAMPLE_SHARE = 40, 300, 0.1
+FEWEST, MOST, SAMPLE_SHARE = 30, 300, 0.1
 """Of the cases that are looked into. A heat map takes several times as long as an answer."""
 
 
