@@ -3,7 +3,6 @@
 `replacing` is for kneeml's own places, such as artifacts/. See `outputs` for those that users name.
 """
 
-import glob
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,16 +14,19 @@ from filelock import FileLock
 _LOCK, _MARK = "lock", "made-by-kneeml"
 
 
+def clear_drafts(folder: Path) -> None:
+    """Delete what killed writers left in it. The system has freed their locks."""
+    for mark in folder.glob(f".*.draft/{_MARK}"):
+        with suppress(OSError), FileLock(mark.with_name(_LOCK), timeout=0):
+            shutil.rmtree(mark.parent)
+
+
 @contextmanager
 def scratch_beside(path: Path) -> Iterator[Path]:
     """An empty folder on the path's disk, which no other writer shares."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    prefix = f".{path.name[:40]}."
-    for mark in path.parent.glob(f"{glob.escape(prefix)}*.draft/{_MARK}"):
-        # The system frees the lock of a writer that was killed.
-        with suppress(OSError), FileLock(mark.with_name(_LOCK), timeout=0):
-            shutil.rmtree(mark.parent)
-    holder = Path(mkdtemp(".draft", prefix, path.parent))
+    clear_drafts(path.parent)
+    holder = Path(mkdtemp(".draft", f".{path.name[:40]}.", path.parent))
     try:
         with FileLock(holder / _LOCK):
             (holder / _MARK).touch()

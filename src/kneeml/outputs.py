@@ -1,6 +1,7 @@
 """The one writer for places that users name or share with kneeml.
 
 It replaces or deletes a file only if kneeml wrote those very bytes there, and never an input.
+What it writes is no more open than the inputs, and is not offered to Git.
 """
 
 import json
@@ -14,7 +15,8 @@ from itertools import count
 from pathlib import Path
 
 from kneeml.errors import KneemlError
-from kneeml.files import scratch_beside
+from kneeml.files import clear_drafts, scratch_beside
+from kneeml.privacy import access_to, hide_from_git, restrict
 from kneeml.runtime.hashing import digest
 
 FORMAT = 1
@@ -35,9 +37,13 @@ class Kind:
 class Output:
     """The files that one command has written under a folder, as its record lists them."""
 
-    def __init__(self, folder: Path, record: Path, inputs: Iterable[Path] = ()) -> None:
+    def __init__(
+        self, folder: Path, record: Path, inputs: Iterable[Path] = (), access: int | None = None
+    ) -> None:
+        """`access` is who may read the files. By default, it is whoever can read the inputs."""
         self.folder, self.record = folder.resolve(), record
         self._inputs = {path.resolve() for path in inputs}
+        self._access = access
         self._written: dict[Path, set[str]] = {}
         """By file, the hash of each content that it was given."""
         self._bytes_read = 0
@@ -84,6 +90,10 @@ class Output:
             if self.folder / name in self._inputs:
                 self.check(name)
 
+        access = self._access or access_to(self._inputs, self.folder)
+        if new:
+            self.folder.mkdir(access, parents=True, exist_ok=True)
+            hide_from_git({self.folder / name.parts[0] for name in new}, self.folder)
         # The record comes first, so that a kill leaves no file of ours unknown.
         self._record({name: digest(path).hex() for name, path in new.items()})
         for name, path in new.items():
@@ -91,6 +101,7 @@ class Output:
             if back_up and place.exists() and place.stat().st_size:
                 print(f"The earlier {name} is now {keep_as_backup(place)}.", file=sys.stderr)
             place.parent.mkdir(parents=True, exist_ok=True)
+            restrict(path, access)
             path.replace(place)
         for name in stale:
             (self.folder / name).unlink(missing_ok=True)
@@ -136,6 +147,7 @@ def writing_folder(folder: Path, kind: Kind, inputs: Iterable[Path] = ()) -> Ite
         raise KneemlError(f"{folder} holds other files than `{kind.name}`'s. Name a new folder.")
     for name in kind.files:
         output.check(Path(name), back_up)
+    clear_drafts(output.folder.parent)
     # Inside the folder, it is sure to be on the same disk.
     near = output.folder / kind.name if folder.exists() else output.folder
     with scratch_beside(near) as draft:

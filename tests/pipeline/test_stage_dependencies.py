@@ -15,7 +15,7 @@ STAGES = {
 }
 # DVC tracks the parameters' values, and the others decide no result.
 NOT_FOLLOWED = ("params", "workspace", "errors", "files", "outputs", "progress", "tracking")
-NOT_FOLLOWED += ("migrations",)
+NOT_FOLLOWED += ("migrations", "privacy")
 # Their effect on these stages is in the hash of the data, the run's record, or the package.
 THROUGH_DATA = {
     "detector": {"runtime", "training"},

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import optuna
 import pytest
-from safetensors.numpy import load_file
 
 import kneeml
 from kneeml.data.manifest import read_csv
@@ -78,11 +77,11 @@ def test_commands_write_over_what_release_1_wrote(stored):
     command(lab, "explain", "knee-oa", sorted(lab.glob("inbox/*"))[0])
 
 
-def test_the_old_pipeline_names_the_upgrade_and_loses_nothing(stored):
+def test_the_old_pipeline_stops_and_loses_nothing(stored):
     lab = stored / "lab"
     before = snapshot(lab / "artifacts")
-    for words in (["dvc", "repro"], [sys.executable, "-m", "flows.preprocess", "knees"]):
-        assert "Run `kneeml upgrade`" in run(lab, *words, succeeds=False)
+    run(lab, "dvc", "repro", succeeds=False)
+    assert "Run `kneeml upgrade`" in command(lab, "data", "demo", succeeds=False)
     assert snapshot(lab / "artifacts") == before
 
 
@@ -125,14 +124,3 @@ def test_real_films_get_the_same_answers_from_the_old_code_and_the_new(stored, r
     )
     columns = ["source", "side", "x1", "y1", "x2", "y2", "prediction", "probability"]
     assert_holds(new[columns].to_dict("records"), old[columns].to_dict("records"))
-
-
-@pytest.mark.parametrize("name", MODELS)
-def test_the_old_stage_command_trains_the_same_weights(stored, name):
-    path = stored / "lab/artifacts/models" / name / "weights.safetensors"
-    old = load_file(path)
-    path.unlink()
-    run(stored / "lab", sys.executable, "-m", "kneeml.stages.train", name)
-    new = load_file(path)
-    assert new.keys() == old.keys()
-    assert all((new[key] == old[key]).all() for key in old)

@@ -3,17 +3,20 @@
 import sys
 from pathlib import Path
 
-from kneeml.pipeline.datasets import add
+from kneeml.errors import KneemlError
+from kneeml.pipeline.datasets import Untrainable, add
 from kneeml.pipeline.exits import without_traceback
 from kneeml.pipeline.lists import holds_phantoms, remove
-from kneeml.pipeline.params_file import write_preset
+from kneeml.pipeline.lock import changing
 from kneeml.pipeline.phantoms import add_phantoms
 from kneeml.pipeline.repro import run_briefly
-from kneeml.workspace import DATA, Workspace
+from kneeml.pipeline.upgrade import require_current
+from kneeml.workspace import CORRECTIONS, DATA, Workspace
 
 
 def bring_data(workspace: Workspace, data: str) -> list[str]:
-    (workspace.root / DATA).mkdir(exist_ok=True)
+    for name in (DATA, CORRECTIONS):
+        (workspace.root / name).mkdir(exist_ok=True)
     if not data:
         listed = workspace.params().datasets.values()
         present = [dataset for dataset in listed if (workspace.root / dataset.path).exists()]
@@ -25,16 +28,16 @@ def bring_data(workspace: Workspace, data: str) -> list[str]:
     if len(drawn) < len(params.datasets):
         for name in drawn:
             lines += remove(workspace, name)
-    if params.preset == "demo":
-        import torch
-
-        lines += write_preset(workspace, "gpu" if torch.cuda.is_available() else "cpu")
     return lines
 
 
 def quickstart(workspace: Workspace, data: str) -> None:
-    for line in bring_data(workspace, data):
-        print(line, flush=True)
+    with changing(workspace):
+        require_current(workspace)
+        for line in bring_data(workspace, data):
+            if isinstance(line, Untrainable):
+                raise KneemlError(line)
+            print(line, flush=True)
     if not run_briefly(workspace):
         sys.exit(f"The pipeline stopped. {workspace.store / 'logs/repro.log'} has its output.")
     if workspace.params().models:

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from kneeml.core.key import plain_hash
 from kneeml.data.manifest import (
     COLUMNS,
     SPLITS,
@@ -43,7 +44,7 @@ Fingerprint = Callable[[Case], dict[str, str]]
 def build_manifest(
     folder: Path,
     source: Source,
-    fingerprint: Fingerprint,
+    fingerprint: Fingerprint | None,
     split: Split,
     placements: Placements | None = None,
     root: Path = Path(),
@@ -66,8 +67,13 @@ def build_manifest(
     return manifest, notes + placements.notes() + cautions(used(cases))
 
 
-def describe_cases(source: Source, fingerprint: Fingerprint) -> tuple[pd.DataFrame, list[str]]:
-    """The source's cases with their digests and people, and notes for the user."""
+def describe_cases(
+    source: Source, fingerprint: Fingerprint | None
+) -> tuple[pd.DataFrame, list[str]]:
+    """The source's cases with their digests and people, and notes for the user.
+
+    Without a `fingerprint` no file is read, and a hash of its path stands for its digest.
+    """
     columns = [*COLUMNS, *source.cases.columns.drop(list(COLUMNS), errors="ignore")]
     cases = (
         source.cases.reindex(columns=columns, fill_value="")
@@ -77,7 +83,7 @@ def describe_cases(source: Source, fingerprint: Fingerprint) -> tuple[pd.DataFra
     )
     unlabelled = (cases[prefixed(cases, "label_")] == "").all(axis="columns")
     cases.loc[unlabelled & (cases["reason"] == ""), "reason"] = "no label"
-    decoded = _fingerprints(used(cases), fingerprint)
+    decoded = _fingerprints(used(cases), fingerprint) if fingerprint else _unread(used(cases))
     visits = decoded.reindex(columns=VISIT_COLUMNS).fillna("").astype(str)
     decoded = decoded.drop(columns=VISIT_COLUMNS, errors="ignore")
     cases.loc[decoded.index, decoded.columns] = decoded
@@ -131,6 +137,13 @@ def _fingerprints(cases: pd.DataFrame, fingerprint: Fingerprint) -> pd.DataFrame
             bar.update()
     by_files = distinct.join(pd.DataFrame(found, distinct.index, dtype=str))
     return cases[files].merge(by_files, "left").set_axis(cases.index).drop(columns=files)
+
+
+def _unread(cases: pd.DataFrame) -> pd.DataFrame:
+    paths = cases[prefixed(cases, "file_")].to_numpy()
+    return pd.DataFrame(
+        {"digest": [plain_hash(" ".join(row)) for row in paths]}, cases.index, dtype=str
+    )
 
 
 def _duplicates(cases: pd.DataFrame) -> "pd.Series[str]":

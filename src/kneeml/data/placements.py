@@ -111,10 +111,13 @@ class Placements:
             )
         return notes
 
-    def save(self, path: Path) -> None:
+    def to_json(self) -> str:
         values = vars(self) | {"format": FORMAT, "key": self.key.id}
         del values["elsewhere"]
-        write_whole(path, json.dumps(values, indent=1, sort_keys=True))
+        return json.dumps(values, indent=1, sort_keys=True)
+
+    def save(self, path: Path) -> None:
+        write_whole(path, self.to_json())
 
     def _codes(self, texts: "pd.Series[str]") -> "pd.Series[str]":
         return texts.map({text: text and self.key.code(text) for text in set(texts)}).astype(str)

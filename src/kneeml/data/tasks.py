@@ -39,9 +39,9 @@ class Conventions(Protocol):
         """The values that a manifest's columns may hold."""
 
     def default_model(
-        self, dataset: str, label: str | None, present: Collection[str]
+        self, dataset: str, label: str | None, present: Mapping[str, Collection[str]]
     ) -> tuple[str, Model]:
-        """The model that `data add` lists, and its name."""
+        """The model that `data add` lists, and its name. `present` has each label's values."""
 
     def rules(
         self, cases: pd.DataFrame, settings: Mapping[str, Any]

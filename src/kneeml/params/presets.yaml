@@ -31,6 +31,17 @@ cpu:
       network: {encoder: resnet18, weights: timm/resnet18.a1_in1k}
       train: {epochs: 8, batch_size: 4, accumulate: 2, learning_rate: 3.0e-4}
 
+finetune:
+  xray:
+    recipe:
+      all_grades: true
+      network: {weights: facebook/dinov2-small, context_tokens: 12}
+      exchange: {candidates: 1, sequences: 1, share: 0.15}
+      loss: {spread: 0.45}
+      augment: {rotation: 6.0, shift: 0.035, zoom: 0.07, aspect: 0.15, strips: 0.15, sharpness: 0.5, tone: 0.3}
+      train: {epochs: 4, learning_rate: 1.2e-5, layer_decay: 0.9, head_boost: 10.0, oversample: false}
+  mri: *cpu-mri
+
 best:
   xray:
     test_views: 5

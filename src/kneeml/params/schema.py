@@ -1,7 +1,7 @@
 """The whole of params.yaml."""
 
 import codecs
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Final, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
@@ -10,6 +10,8 @@ from kneeml.params.mri import Mri
 from kneeml.params.recipe import dotted
 from kneeml.params.xray import Xray
 from kneeml.runtime.settings import TaskName
+
+FORMAT: Final = 2
 
 
 def _with_slashes(path: str) -> str:
@@ -141,7 +143,7 @@ class Gate(Section):
 
 
 class Params(Section):
-    format: Literal[1] = Field(1, description="version of this file's format")
+    format: Literal[1, 2] = Field(FORMAT, description="version of this file's format")
     preset: str = Field("demo", description="where these values began; see `kneeml preset`")
     datasets: dict[Name, Dataset] = Field({}, description="kept by `kneeml data`")
     models: dict[Name, Model] = Field({}, description="by registered name")

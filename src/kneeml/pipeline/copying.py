@@ -16,6 +16,7 @@ from kneeml.data.readers.tables import Table
 from kneeml.errors import KneemlError
 from kneeml.files import scratch_beside, write_whole
 from kneeml.outputs import Output, keep_as_backup
+from kneeml.privacy import EVERYONE
 from kneeml.workspace import DATA, Workspace
 
 Plan = dict[Path, Path]
@@ -32,7 +33,13 @@ def scratch_folder(workspace: Workspace) -> Iterator[Path]:
 
 
 def copy(
-    place: Path, source: Source, reader: Reader, target: Path, scratch: Path, replace: bool
+    place: Path,
+    source: Source,
+    reader: Reader,
+    target: Path,
+    scratch: Path,
+    replace: bool,
+    access: int,
 ) -> list[str]:
     """Gives notes for the user."""
     if _lies_in(place, target):
@@ -45,7 +52,7 @@ def copy(
         wanted = {*_files(source, only_used=True), *source.tables, place / PHANTOM_MARK}
         wanted.add(scratch / "table.csv")
         plan = {k: path for k, path in plan.items() if wanted & {path, *path.parents}}
-    return carry_out(plan, target, scratch, replace)
+    return carry_out(plan, target, scratch, replace, access)
 
 
 def rewrites_table(place: Path, source: Source, target: Path) -> bool:
@@ -147,7 +154,9 @@ def _plan_table(table: Table, source: Source, reader: Reader, scratch: Path) -> 
     return plan | {Path("table.csv"): scratch / "table.csv"}
 
 
-def carry_out(plan: Plan, target: Path, scratch: Path, replace: bool) -> list[str]:
+def carry_out(
+    plan: Plan, target: Path, scratch: Path, replace: bool, access: int = EVERYONE
+) -> list[str]:
     """Without `replace`, files are only added. Gives notes for the user."""
     present = plan_folder(target)
     same = {
@@ -172,7 +181,7 @@ def carry_out(plan: Plan, target: Path, scratch: Path, replace: bool) -> list[st
     if is_unknown:
         backup = keep_as_backup(target, scratch.parents[1] / "replaced")
         notes.append(f"kneeml has no record of writing the old {target}, so it is now {backup}.")
-    Output(target, copy_record(target), inputs).replace(staged, kept)
+    Output(target, copy_record(target), inputs, access).replace(staged, kept)
     if others := plan_folder(target).keys() - plan.keys():
         notes.append(
             f"Kept {len(others)} files in {target} that kneeml did not write as they are, such as "

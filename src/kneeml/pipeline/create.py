@@ -10,23 +10,21 @@ from kneeml.files import write_whole
 from kneeml.params.load import PARAMS_FILE
 from kneeml.params.presets import preset_values
 from kneeml.pipeline.params_file import write_preset
-from kneeml.workspace import DATA, LINKED, Workspace
+from kneeml.privacy import exclude_from_git
+from kneeml.workspace import CORRECTIONS, DATA, LINKED, Workspace
 
 PACKAGE = Path(kneeml.__file__).resolve().parent
-TEMPLATE_FILES = ("dvc.yaml", ".dvc/config", ".dvc/.gitignore", ".dvcignore", ".gitignore")
+TEMPLATE_FILES = ("dvc.yaml", ".dvc/config", ".dvc/.gitignore", ".dvcignore")
+IGNORED = Path(".gitignore")
 
 
-def create_workspace(folder: Path, preset: str) -> list[str]:
-    """Write what is missing, and nothing else. So it also mends a clone or a moved install.
-
-    Gives notes for the user.
-    """
+def create_workspace(folder: Path, preset: str) -> None:
+    """Write what is missing, and nothing else. So it also mends a clone or a moved install."""
     preset_values(preset)
     _refuse_unfit(folder)
-    (folder / DATA).mkdir(parents=True, exist_ok=True)
-    contents = template_files() | {
-        Path("data.dvc"): f"outs:\n- hash: md5\n  path: {DATA}\n".encode(),
-    }
+    for name in (DATA, CORRECTIONS):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    contents = template_files()
     if link_code(workspace := Workspace(folder)):
         contents[Path("src/.gitignore")] = b"/kneeml\n"
     written = [name for name in contents if not os.path.lexists(folder / name)]
@@ -37,12 +35,9 @@ def create_workspace(folder: Path, preset: str) -> list[str]:
         written.append(PARAMS_FILE)
     if not (folder / ".git").exists():
         _start_repository(folder, written)
-    if subprocess.run(["git", "check-ignore", "--quiet", DATA], cwd=folder).returncode == 1:
-        return [
-            "Your own .gitignore was kept. Add these lines, or git will take in patients' images:",
-            contents[Path(".gitignore")].decode(),
-        ]
-    return []
+    # A .gitignore of the user's own stays as it is, and may let patients' files through.
+    if subprocess.run(["git", "check-ignore", "--quiet", "any name"], cwd=folder).returncode == 1:
+        exclude_from_git(folder, contents[IGNORED].decode().splitlines())
 
 
 def link_code(workspace: Workspace) -> bool:
@@ -61,7 +56,7 @@ def complete_experiment(workspace: Workspace) -> None:
     """An experiment's temporary copy holds only what git and DVC track. It gets the rest here."""
     if (home := workspace.home.root) == workspace.root:
         return
-    for path in [*home.glob("corrections/*.csv"), *home.glob("splits/*.json")]:
+    for path in home.glob("splits/*.json"):
         if not (copy := workspace.root / path.relative_to(home)).exists():
             write_whole(copy, path.read_bytes())
     for path in home.glob(f"{LINKED}/*"):
@@ -75,7 +70,10 @@ def template_files() -> dict[Path, bytes]:
     template = Path(__file__).with_name("template")
     template = template if template.exists() else PACKAGE.parents[1]
     flows = [path.relative_to(template) for path in template.glob("flows/*.py")]
-    return {name: (template / name).read_bytes() for name in [*map(Path, TEMPLATE_FILES), *flows]}
+    files = {name: (template / name).read_bytes() for name in [*map(Path, TEMPLATE_FILES), *flows]}
+    for name in (DATA, CORRECTIONS):
+        files[name.with_suffix(".dvc")] = f"outs:\n- hash: md5\n  path: {name}\n".encode()
+    return files | {IGNORED: Path(__file__).with_name("workspace.gitignore").read_bytes()}
 
 
 def _refuse_unfit(folder: Path) -> None:

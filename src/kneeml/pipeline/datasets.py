@@ -6,10 +6,18 @@ import unicodedata
 from contextlib import suppress
 from pathlib import Path
 
+from kneeml.data.manifest import used
 from kneeml.data.readers.archive import unzip
 from kneeml.data.readers.new_source import settled, table_advice
 from kneeml.data.readers.own_table import table_files
-from kneeml.data.readers.source import PHANTOM_MARK, Reader, Source, note_unused, unused_files
+from kneeml.data.readers.source import (
+    PHANTOM_MARK,
+    Reader,
+    Source,
+    named_files,
+    note_unused,
+    unused_files,
+)
 from kneeml.data.readers.tables import Table
 from kneeml.data.readers.xray import boxes
 from kneeml.data.selection import limit_people
@@ -17,10 +25,22 @@ from kneeml.data.summary import describe, wrong_values
 from kneeml.data.tasks import TASKS, task_named
 from kneeml.errors import KneemlError
 from kneeml.params.base import NAME_PATTERN
-from kneeml.params.schema import AS_IT_IS, Dataset, Params, Selection
+from kneeml.params.schema import AS_IT_IS, Dataset, Model, Params, Selection
 from kneeml.pipeline import copying, lists
+from kneeml.pipeline.indexing import index_dataset
+from kneeml.pipeline.params_file import write_values
+from kneeml.pipeline.plan import describe_plan, plan_split
+from kneeml.pipeline.recipes import has_toy_network, real_recipe, with_start
+from kneeml.privacy import EVERYONE, OWNER, access_to, restrict
 from kneeml.runtime.settings import TaskName
-from kneeml.workspace import DATA, LINKED, Workspace
+from kneeml.workspace import CORRECTIONS, DATA, LINKED, Workspace
+from kneeml.workspace.key import require_key
+
+TRAINING_SHARE = 0.75
+
+
+class Untrainable(str):
+    """The last line of `add`, when it leaves `dvc repro` nothing to train. It ends the command."""
 
 
 def add(
@@ -38,6 +58,7 @@ def add(
     params, listed = workspace.params(), (LINKED if link else DATA) / name
     target = workspace.root / listed
     _refuse_unfit(workspace, params, path, name, listed)
+    require_key(workspace)
     with copying.scratch_folder(workspace) as scratch:
         zipped = path.suffix.lower() == ".zip" and path.is_file() and not link
         place = unzip(path, scratch / "unpacked") if zipped else path
@@ -45,6 +66,8 @@ def add(
         if earlier and table_files(place):
             # Adding again, as for another model, must not forget who the people are.
             select = select.model_copy(update={"columns": earlier.select.columns | select.columns})
+        if (known := params.datasets.get(name)) and known.select.own_ids:
+            select = select.model_copy(update={"own_ids": True})
         task, reader, whole = _recognise(place, path, select)
         whole, select = settled(whole, reader, place, select, earlier)
         others = note_unused(unused_files(place, whole.cases, whole.tables))
@@ -52,10 +75,16 @@ def add(
             raise KneemlError(f"{name} already names another kind of data. Give another --name.")
         if task and (place / PHANTOM_MARK).exists() and lists.real_data(workspace, task):
             raise KneemlError(f"{path} holds phantoms, and {task} has real data. They never mix.")
-        model = lists.default_model(task, name, label, whole) if task else None
+        if task:  # It refuses a label that the data lacks, before anything is copied.
+            entry = Dataset(task=task, path=place.as_posix().replace("\\", "/"))
+            model = lists.default_model(workspace, (name, entry), label, whole)
         source = limit_people(whole, select.limit, params.split) if task else whole
         disk = [copying.disk_needed(whole)] if source.sparse else []
         lines = [f"{name}: {source.layout}, in {target}"]
+        outside = [file for file in named_files(whole.cases) if not file.is_relative_to(place)]
+        is_drawn = (place / PHANTOM_MARK).exists()
+        access = EVERYONE if is_drawn else access_to([path, *outside], workspace.root)
+        lines += _keep_private(workspace, access)
         if link:
             copying.link(workspace, place, source, reader, target)
         else:
@@ -63,10 +92,10 @@ def add(
                 select = select.model_copy(
                     update={"sheet": None, "encoding": None, "merged": False}
                 )
-            lines += copying.copy(place, source, reader, target, scratch, replace)
+            lines += copying.copy(place, source, reader, target, scratch, replace, access)
 
     lines += source.reading
-    if not task or not model:
+    if not task:
         return (
             lines
             + source.notes
@@ -75,9 +104,54 @@ def add(
         )
     dataset = Dataset(task=task, path=listed.as_posix(), select=select)
     lines += [*describe(source.cases), *source.notes, *others, *disk]
-    lines += wrong_values(source.cases, task_named(task).conventions.ALLOWED)
-    lines += lists.enlist(workspace, name, dataset, *model)
-    return lines + lists.match_views(workspace, task, source)
+    wrong = wrong_values(source.cases, task_named(task).conventions.ALLOWED)
+    lists.enlist(workspace, name, dataset)
+    lines += wrong + lists.match_views(workspace, task, source)
+    if is_drawn:
+        return lines + lists.enlist_model(workspace, *model)
+    return lines + _plan_training(workspace, name, *model)
+
+
+def _plan_training(workspace: Workspace, name: str, key: str, model: Model) -> list[str]:
+    """Choose a recipe for real data, and list the model if its split can pass the gate."""
+    lines, params = [], workspace.params()
+    is_new = key not in params.models or has_toy_network(params, model.task)
+    if has_toy_network(params, model.task):
+        size = len(used(index_dataset(workspace, name, [], decode=False).manifest))
+        write_values(workspace, real_recipe(workspace, model.task, round(TRAINING_SHARE * size)))
+    if is_new:
+        model = with_start(model, workspace.params())
+    if model.datasets:
+        return lists.enlist_model(workspace, key, model)
+
+    plan = plan_split(workspace, name, model)
+    if not plan.fault:
+        lines = lists.enlist_model(workspace, key, model)
+    lines = [*plan.notes, *lines, *lists.retire_phantoms(workspace, model.task)]
+    if not plan.fault:
+        return lines + describe_plan(workspace, key, plan)
+    refusal = (
+        f"{name} is added, but no model is planned on it, since none could pass the gate: "
+        f"{plan.fault}. Add cases, or leave out a split that the data gives. With few cases, use "
+        "`kneeml adapt`, or list this set beside another under a model's `datasets`."
+    )
+    # A small second site is added in order to be trained on with the first.
+    others = [m for m in workspace.params().models.values() if m.task == model.task]
+    has_other_use = any(other.sources != [name] for other in others)
+    return [*lines, refusal if has_other_use else Untrainable(refusal)]
+
+
+def _keep_private(workspace: Workspace, access: int) -> list[str]:
+    """All that the pipeline makes of the data lands in these folders."""
+    closed = []
+    for name in (DATA, CORRECTIONS, "artifacts", "store", ".dvc/cache", ".dvc/tmp"):
+        if access != EVERYONE:
+            (folder := workspace.root / name).mkdir(parents=True, exist_ok=True)
+            closed += [f"{name}/"] * restrict(folder, access)
+    who = "you" if access == OWNER else "your group"
+    return [
+        f"Only {who} can read this data, and now only {who} can open {', '.join(closed)}."
+    ] * bool(closed)
 
 
 def _refuse_unfit(

@@ -1,23 +1,29 @@
 """Keeping the lists of params.yaml in step with the data."""
 
+import os
 from pathlib import Path
+from typing import Any
 
-from kneeml.data.manifest import prefixed
+from kneeml.data.conventions.xray import name_by_classes
+from kneeml.data.manifest import prefixed, used
 from kneeml.data.readers.source import PHANTOM_MARK, Source
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
+from kneeml.files import write_whole
 from kneeml.params.schema import Boxes, Dataset, Model, Selection
 from kneeml.pipeline.copying import delete_copy
 from kneeml.pipeline.params_file import DETECTOR, VIEWS, write_values
 from kneeml.runtime.settings import TaskName
 from kneeml.workspace import DATA, LINKED, Workspace
 
+_ALONE: dict[str, Any] = {"datasets": [], "shares": {}, "leave_out": None}
+
 
 def holds_phantoms(workspace: Workspace, dataset: Dataset) -> bool:
     return (workspace.root / dataset.path / PHANTOM_MARK).exists()
 
 
-def real_data(workspace: Workspace, task: TaskName) -> list[str]:
+def real_data(workspace: Workspace, task: str) -> list[str]:
     return [
         name
         for name, dataset in workspace.params().datasets.items()
@@ -28,41 +34,53 @@ def real_data(workspace: Workspace, task: TaskName) -> list[str]:
 
 
 def default_model(
-    task: TaskName, name: str, label: str | None, source: Source
+    workspace: Workspace, dataset: tuple[str, Dataset], label: str | None, source: Source
 ) -> tuple[str, Model]:
-    present = [column.removeprefix("label_") for column in prefixed(source.cases, "label_")]
-    return task_named(task).conventions.default_model(name, label, present)
-
-
-def enlist(
-    workspace: Workspace, name: str, dataset: Dataset, model_name: str, model: Model
-) -> list[str]:
-    """List the data set, point the model at it, and retire the phantoms."""
+    """The model that is to train on a data set, and its name. One that is listed keeps its keys."""
+    name, entry = dataset
+    cases = used(source.cases.assign(reason=source.cases.get("reason", "")))
+    present = {c.removeprefix("label_"): set(cases[c]) for c in prefixed(cases, "label_")}
+    is_drawn = holds_phantoms(workspace, entry)
+    # The demo asks the seed paper's question.
+    asked = label or ("0,2" if is_drawn and entry.task == "xray" else None)
+    key, new = task_named(entry.task).conventions.default_model(name, asked, present)
     params = workspace.params()
-    datasets, models = params.datasets | {name: dataset}, dict(params.models)
-    retired = [
-        other
-        for other, old in datasets.items()
-        if old.task == dataset.task
-        and holds_phantoms(workspace, old)
-        and not holds_phantoms(workspace, dataset)
-    ]
-    models.setdefault(model_name, model)
+    if (old := params.models.get(key)) and entry.task == "xray" and old.classes != new.classes:
+        has_its_classes = all({*map(str, its)} & present["grade"] for its in old.classes.values())
+        if not is_drawn and all(holds_phantoms(workspace, params.datasets[s]) for s in old.sources):
+            old = old.model_copy(update={"classes": new.classes})
+        elif label or not has_its_classes:
+            # A name keeps its classes, since the gate compares its versions.
+            old = params.models.get(key := name_by_classes(new))
+    if old is None or name in old.datasets:
+        return key, old or new
+    return key, old.model_copy(update=_ALONE | {"dataset": name, "label": new.label})
+
+
+def enlist(workspace: Workspace, name: str, dataset: Dataset) -> None:
+    write_values(workspace, {"datasets": workspace.params().datasets | {name: dataset}})
+    if not os.path.lexists(corrections := workspace.dataset(name).corrections):
+        write_whole(corrections, task_named(dataset.task).conventions.CORRECTIONS + "\n")
+
+
+def enlist_model(workspace: Workspace, key: str, model: Model) -> list[str]:
+    old, sources = (models := workspace.params().models).get(key), " and ".join(model.sources)
+    write_values(workspace, {"models": models | {key: model}})
+    instead = (
+        f", instead of {' and '.join(old.sources)}" if old and old.sources != model.sources else ""
+    )
+    return [f"{key} trains on {sources}{instead}."]
+
+
+def retire_phantoms(workspace: Workspace, task: TaskName) -> list[str]:
+    """With the models that still train on them."""
     lines = []
-    for key, old in models.items():
-        if key == model_name and name in old.datasets:
-            lines.append(f"{key} trains on {' and '.join(old.datasets)}.")
-        elif key == model_name or set(old.sources) & set(retired):
-            instead = f", instead of {' and '.join(old.sources)}" if old.dataset != name else ""
-            lines.append(f"{key} trains on {name}{instead}.")
-            label = model.label if key == model_name else old.label
-            models[key] = old.model_copy(
-                update={"dataset": name, "datasets": [], "shares": {}, "label": label}
-            )
-    write_values(workspace, {"datasets": datasets, "models": models})
-    for other in retired:
-        lines += remove(workspace, other)
-        lines.append(f"Retired {other}: real data and phantoms never mix.")
+    for name, dataset in workspace.params().datasets.items():
+        if dataset.task == task and holds_phantoms(workspace, dataset):
+            lines += [
+                *remove(workspace, name),
+                f"Retired {name}: real data and phantoms never mix.",
+            ]
     return lines
 
 

@@ -22,7 +22,7 @@ from kneeml.workspace import Workspace
 
 COMMENT_COLUMN = 36
 VIEWS, DETECTOR = "mri.preprocess.views", "xray.preprocess.detector"
-ABOUT_THE_DATA = ("datasets", "models", "detectors", VIEWS, DETECTOR)
+ABOUT_THE_DATA = ("format", "datasets", "models", "detectors", VIEWS, DETECTOR)
 ABOUT_THE_STUDY = ("split", "checks", "gate", "scale")
 
 

@@ -10,6 +10,7 @@ from kneeml.errors import KneemlError
 from kneeml.params.schema import Dataset, Selection
 from kneeml.pipeline import copying, lists
 from kneeml.workspace import DATA, Workspace
+from kneeml.workspace.key import require_key
 
 PHANTOM_TEXT = "kneeml drew these images. They show no real knees. This file marks them as such.\n"
 
@@ -17,6 +18,7 @@ PHANTOM_TEXT = "kneeml drew these images. They show no real knees. This file mar
 def add_phantoms(
     workspace: Workspace, seed: int = 0, films: bool = False, hard: bool = False
 ) -> list[str]:
+    require_key(workspace)
     lines = []
     for task in TASKS:
         if real := lists.real_data(workspace, task):
@@ -42,7 +44,8 @@ def add_phantoms(
         source = task_named(task).reader.read_source(folder, Selection())
         assert source
         dataset = Dataset(task=task, path=(DATA / name).as_posix())
-        model = lists.default_model(task, name, None, source)
         lines.append(f"{name}: drawn with seed {seed}, in {folder}")
-        lines += lists.enlist(workspace, name, dataset, *model)
+        model = lists.default_model(workspace, (name, dataset), None, source)
+        lists.enlist(workspace, name, dataset)
+        lines += lists.enlist_model(workspace, *model)
     return lines

@@ -74,8 +74,8 @@ def unknown_people(workspace: Workspace, package: Path) -> list[str]:
     if TrainedOn.load(package).knows_its_people(find_key(workspace)):
         return []
     return [
-        "The model's patients are coded with the key of another workspace, so here it knows only "
-        "their images. If these cases may be other images of them, run this in that workspace."
+        "Away from the workspace that made it, a model knows its patients' images and not their "
+        "ids. If these cases may be other images of them, run this in that workspace."
     ]
 
 

@@ -3,13 +3,20 @@
 import shutil
 from pathlib import Path
 
+from kneeml.core.key import Key
+from kneeml.data.trained_on import TrainedOn
+from kneeml.migrations.trained_on import PLAIN
 from kneeml.outputs import Kind, writing_folder
 from kneeml.packaging.package import write_package
-from kneeml.prediction.packages import CARD_FILE, STARTER, open_bundle
+from kneeml.prediction.packages import CARD_FILE, STARTER, open_bundle, settings_of
+from kneeml.prediction.release1 import hash_release_1
+from kneeml.runtime.bundle import BUNDLE, ID_FILE
+from kneeml.runtime.hashing import hash_files
 from kneeml.tracking.card import model_card
 from kneeml.tracking.lookup import is_starter
 from kneeml.tracking.versions import find_version, package_of
 from kneeml.workspace import Workspace
+from kneeml.workspace.key import find_key
 
 EXPORT = Kind("export", files=(CARD_FILE, "MLmodel"), needs_own_folder=True)
 
@@ -18,6 +25,7 @@ def export_model(workspace: Workspace, model: str, folder: Path) -> None:
     if is_starter(workspace, model):
         with writing_folder(folder, EXPORT) as draft:
             write_package(open_bundle(STARTER), draft)
+            _without_plain_hashes(draft, None)
             shutil.copy(STARTER / CARD_FILE, draft)
         return
     store, version = find_version(workspace, model)
@@ -29,4 +37,19 @@ def export_model(workspace: Workspace, model: str, folder: Path) -> None:
         for name in ("weights.safetensors", "run.json"):
             if package.with_name(name).exists():
                 shutil.copy(package.with_name(name), draft)
-        (draft / CARD_FILE).write_text(model_card(store, version), encoding="utf-8")
+        card = model_card(store, version)
+        if new_id := _without_plain_hashes(draft, find_key(workspace)):
+            card += f"\nThis copy names no patient, and so has the id {new_id}. It answers alike.\n"
+        (draft / CARD_FILE).write_text(card, encoding="utf-8")
+
+
+def _without_plain_hashes(package: Path, key: Key | None) -> str | None:
+    """The package's new id, if it listed people in a way that anyone can reverse."""
+    if (seen := TrainedOn.load(package)).key != PLAIN:
+        return None
+    seen.keyed(key).save(bundle := package / BUNDLE)
+    model_id = hash_files(bundle, without=ID_FILE)
+    if settings_of(package).format == 1:
+        model_id = hash_release_1(package, bundle)
+    (bundle / ID_FILE).write_text(model_id)
+    return model_id

@@ -31,7 +31,7 @@ def git(root: Path, *arguments: str) -> str:
 
 def git_tags(root: Path) -> dict[str, str]:
     # The pipeline rewrites these itself while it runs.
-    rewritten = [":!dvc.lock", ":!data.dvc", ":!splits"]
+    rewritten = [":!dvc.lock", ":!data.dvc", ":!corrections.dvc", ":!splits"]
     changed = git(root, "status", "--porcelain", "--untracked-files=no", "--", *rewritten)
     return {
         "mlflow.source.git.commit": git(root, "rev-parse", "--verify", "--quiet", "HEAD") or "none",

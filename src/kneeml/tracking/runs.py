@@ -7,6 +7,7 @@ from pathlib import Path
 from mlflow.entities import Dataset, DatasetInput, Metric, Param
 
 from kneeml.tracking.lineage import SEVERAL
+from kneeml.tracking.redaction import without_patients
 from kneeml.tracking.store import Store, experiment_id
 from kneeml.training.record import RunRecord
 
@@ -47,7 +48,9 @@ def log_report(
     store: Store, record: RunRecord, model_id: str, report: Path, figures: dict[str, float]
 ) -> None:
     run_id = find_run(store, record)
-    for file in (report / "report.html", *report.glob("*.svg")):
+    html = without_patients((report / "report.html").read_text(encoding="utf-8"))
+    store.log_text(run_id, html, f"{model_id}/report/report.html")
+    for file in report.glob("*.svg"):
         store.log_artifact(run_id, file, f"{model_id}/report")
     log_scores(store, run_id, 0, {f"test_{key}": value for key, value in figures.items()})
 

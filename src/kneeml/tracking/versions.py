@@ -10,6 +10,7 @@ from mlflow.artifacts import download_artifacts
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
+from kneeml.data.placements import read_placements
 from kneeml.errors import KneemlError
 from kneeml.files import replacing
 from kneeml.params.base import NAME_PATTERN
@@ -19,8 +20,9 @@ from kneeml.tracking.runs import find_run
 from kneeml.tracking.store import Store, aliases, existing_store
 from kneeml.training.record import RunRecord
 from kneeml.workspace import Workspace
+from kneeml.workspace.key import require_key
 
-TO_REBUILD = ("params.yaml", "dvc.lock", "data.dvc")
+TO_REBUILD = ("params.yaml", "dvc.lock", "data.dvc", "corrections.dvc")
 
 
 def register(store: Store, name: str, package: Path, record: RunRecord) -> ModelVersion:
@@ -39,11 +41,17 @@ def register(store: Store, name: str, package: Path, record: RunRecord) -> Model
     ):
         if file.exists():
             store.log_artifact(run_id, file, model_id)
-    if (splits := store.workspace.root / "splits").is_dir():
-        store.log_artifacts(run_id, str(splits), f"{model_id}/splits")
+    log_splits(store, run_id, model_id, store.workspace.root / "splits")
     source = f"{store.get_run(run_id).info.artifact_uri}/{model_id}/model"
     tags = {"model_id": model_id, "phantom": json.dumps(settings_of(package).phantom)}
     return store.create_model_version(name, source, run_id, tags)
+
+
+def log_splits(store: Store, run_id: str, model_id: str, folder: Path) -> None:
+    """In today's format, which holds no ids."""
+    for path in folder.glob("*.json"):
+        record = read_placements(path, require_key(store.workspace))
+        store.log_text(run_id, record.to_json(), f"{model_id}/splits/{path.name}")
 
 
 def require_free_name(workspace: Workspace, name: str, option: str) -> None:

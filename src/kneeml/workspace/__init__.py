@@ -7,7 +7,7 @@ from pathlib import Path
 from kneeml.params.load import PARAMS_FILE, load_params
 from kneeml.params.schema import Params
 
-DATA, LINKED = Path("data"), Path("linked")
+DATA, LINKED, CORRECTIONS = Path("data"), Path("linked"), Path("corrections")
 MLFLOW_FILES = Path("store/mlflow")
 
 
@@ -21,7 +21,7 @@ class DatasetFiles:
         self.arrays = self.folder / "arrays.npy"
         self.prepared = self.folder / "prepared.csv"
         self.sheet = self.folder / "contact_sheet"
-        self.corrections = root / "corrections" / f"{name}.csv"
+        self.corrections = root / CORRECTIONS / f"{name}.csv"
         self.splits = root / "splits" / f"{name}.json"
         # Outside DVC, which would delete them when the checks fail.
         self.data_docs = root / "store/data_docs" / name

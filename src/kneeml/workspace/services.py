@@ -1,16 +1,13 @@
 """Where MLflow and Prefect listen, and Prefect's settings."""
 
 import json
-import sys
 import urllib.request
 from pathlib import Path
-from typing import NoReturn
 
 from kneeml.workspace import Workspace
 
 # A proxy from the environment could not reach this machine's loopback.
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-OUTDATED = "An older kneeml made this workspace. Run `kneeml upgrade`, which keeps its models."
 HEALTH = {"mlflow": "/health", "prefect": "/api/health"}
 
 
@@ -32,11 +29,6 @@ def running(workspace: Workspace, service: str) -> str | None:
     noted = json.loads(file.read_text()) if file.exists() else {}
     ours = noted.get("workspace") == str(workspace.store.resolve())
     return noted[service] if ours and answers(service, noted[service]) else None
-
-
-def prefect_settings() -> NoReturn:
-    """The flows of kneeml 0.1 call this before anything else."""
-    sys.exit(f"Error: {OUTDATED}")
 
 
 def prefect_environment(workspace: Workspace) -> dict[str, str]:

@@ -1,5 +1,7 @@
 """Arguments in, text out. Each command imports what it needs, so that `--help` is quick."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,3 +21,14 @@ def here() -> "Workspace":
     from kneeml.workspace import Workspace
 
     return Workspace()
+
+
+@contextmanager
+def to_change() -> Iterator["Workspace"]:
+    """The same, once it is this command's turn to change it."""
+    from kneeml.pipeline.lock import changing
+    from kneeml.pipeline.upgrade import require_current
+
+    with changing(workspace := here()):
+        require_current(workspace)
+        yield workspace

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from kneeml.apps.cli import here
+from kneeml.apps.cli import here, to_change
 from kneeml.apps.cli.table_options import Columns, Encoding, Sheet, selection
 from kneeml.errors import KneemlError
 
@@ -27,7 +27,8 @@ def add(
         str | None, typer.Option(help="MRI: acl (the default), meniscus, abnormal or all.")
     ] = None,
     grades: Annotated[
-        str | None, typer.Option(help="X-rays: 0,2 (the default), groups such as 0-1,2-4, or all.")
+        str | None,
+        typer.Option(help="X-rays: 0,2, groups such as 0-1,2-4, or all. By default, the data's."),
     ] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Take this many people.")] = None,
     visits: Annotated[str, typer.Option(help="OAI films: such as 00m,24m. By default, all.")] = "",
@@ -35,11 +36,14 @@ def add(
         int | None,
         typer.Option(min=1, help="OAI films: whose readings. By default 15, and 37 after 48m."),
     ] = None,
+    own_ids: Annotated[
+        bool, typer.Option("--own-ids", help="It numbers its patients apart from the other sets.")
+    ] = False,
     sheet: Sheet = None,
     encoding: Encoding = None,
     column: Columns = None,
 ) -> None:
-    """Recognise a download or a table, copy it under data/, and say what it holds."""
+    """Recognise a download or a table, copy it under data/, and plan a model on it."""
     from kneeml.pipeline import datasets
 
     select = selection(
@@ -47,14 +51,21 @@ def add(
         limit=limit,
         visits=visits.replace(",", " ").split(),
         project=project,
+        own_ids=own_ids,
         sheet=sheet,
         encoding=encoding,
     )
     if label and grades:
         raise KneemlError("--label is for MRI and --grades for X-rays. Give one.")
     label = label or grades
-    lines = datasets.add(here(), path, name, link=link, replace=replace, label=label, select=select)
+    with to_change() as workspace:
+        *lines, last = datasets.add(
+            workspace, path, name, link=link, replace=replace, label=label, select=select
+        )
     print(*lines, sep="\n")
+    if isinstance(last, datasets.Untrainable):
+        raise KneemlError(last)
+    print(last)
 
 
 @app.command()
@@ -68,7 +79,8 @@ def demo(
     """Draw phantoms, in the real layouts, for each task that has no real data."""
     from kneeml.pipeline.phantoms import add_phantoms
 
-    print(*add_phantoms(here(), seed, films, hard), sep="\n")
+    with to_change() as workspace:
+        print(*add_phantoms(workspace, seed, films, hard), sep="\n")
 
 
 @app.command("list")
@@ -93,4 +105,5 @@ def remove(name: str) -> None:
     """Remove a data set, the workspace's copy of it, and its models from params.yaml."""
     from kneeml.pipeline import lists
 
-    print(*lists.remove(here(), name), sep="\n")
+    with to_change() as workspace:
+        print(*lists.remove(workspace, name), sep="\n")

@@ -1,6 +1,7 @@
 """The `kneeml` command, and those of its commands that look after a workspace."""
 
 import os
+import signal
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Annotated
 import typer
 
 import kneeml
-from kneeml.apps.cli import here
+from kneeml.apps.cli import here, to_change
 from kneeml.apps.cli.adapt import app as adapt_app
 from kneeml.apps.cli.data import app as data_app
 from kneeml.apps.cli.evaluate import app as evaluate_app
@@ -32,7 +33,7 @@ app.add_typer(evaluate_app)
 app.add_typer(adapt_app)
 app.add_typer(registry_app)
 app.add_typer(experiments_app)
-PRESET_HELP = "demo, cpu, best, starter, gpu or paper."
+PRESET_HELP = "demo, finetune, cpu, best, starter, gpu or paper."
 
 
 def _show_version(asked: bool) -> None:
@@ -64,8 +65,7 @@ def init(
     """Make a workspace. In an existing one, restore what is missing and change nothing else."""
     from kneeml.pipeline.create import create_workspace
 
-    for note in create_workspace(folder, preset):
-        print(note)
+    create_workspace(folder, preset)
     print(f"{folder} is a workspace. In it, `kneeml adapt` fits a model to your own grades.")
     print(
         "To train one instead, run `kneeml data add PATH` or `kneeml data demo`, then `dvc repro`."
@@ -75,19 +75,18 @@ def init(
 @app.command()
 def upgrade() -> None:
     """Bring a workspace from an older kneeml to this one. It keeps models, splits and training."""
-    from kneeml.pipeline import upgrade
+    from kneeml.pipeline.upgrade.steps import upgrade
 
-    upgrade.upgrade(here())
+    upgrade(here())
 
 
 @app.command()
 def preset(name: Annotated[str, typer.Argument(help=PRESET_HELP)]) -> None:
     """Rewrite params.yaml from a preset, keeping its data sets and models."""
-    from kneeml.params.load import read_values
-    from kneeml.pipeline.params_file import write_preset
+    from kneeml.pipeline.recipes import change_preset
 
-    read_values(here().params_file)
-    print(*write_preset(here(), name), sep="\n")
+    with to_change() as workspace:
+        print(*change_preset(workspace, name), sep="\n")
 
 
 @app.command()
@@ -127,6 +126,8 @@ def doctor(
 
 def main() -> None:
     collect_garbage_seldom()
+    # So that a command which is told to end still clears its drafts.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # People add --verbose to the end of the command that failed.
     with without_traceback():
         app(sorted(sys.argv[1:], key=lambda word: word != "--verbose"))

@@ -24,7 +24,9 @@ COMMON = 0.1
 ALLOWED = {f"label_{label}": ("0", "1", "") for label in (*MRI_CLASSES, "label")}
 
 
-def default_model(dataset: str, label: str | None, present: Collection[str]) -> tuple[str, Model]:
+def default_model(
+    dataset: str, label: str | None, present: Mapping[str, Collection[str]]
+) -> tuple[str, Model]:
     """A table's plain `label` column stands for whichever label was asked for."""
     if label == "all" and set(MRI_CLASSES) <= set(present):
         model = default_model(dataset, "acl", present)[1]

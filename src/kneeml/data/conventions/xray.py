@@ -14,9 +14,13 @@ CORRECTIONS = "case,side,x1,y1,x2,y2,drop"
 ALLOWED = {"label_grade": ("0", "1", "2", "3", "4"), "side": ("L", "R", "")}
 
 
-def default_model(dataset: str, label: str | None, present: Collection[str]) -> tuple[str, Model]:
-    """`label` lists groups of grades, such as `0-1,2-4`. Each question has a name of its own."""
-    text = {None: "0,2", "grade": "0,2", "all": "0,1,2,3,4"}.get(label, label) or ""
+def default_model(
+    dataset: str, label: str | None, present: Mapping[str, Collection[str]]
+) -> tuple[str, Model]:
+    """`label` lists groups of grades, such as `0-1,2-4`. By default, the data's grades."""
+    graded = sorted(set(present.get("grade", ())) & set(ALLOWED["label_grade"]))
+    usual = ",".join(graded) if len(graded) > 1 else "0,2"
+    text = {None: usual, "grade": usual, "all": "0,1,2,3,4"}.get(label, label) or ""
     spans = [re.fullmatch(r"([0-4])(?:-([0-4]))?", part.strip()) for part in text.split(",")]
     groups = [list(range(int(s[1]), int(s[2] or s[1]) + 1)) if s else [] for s in spans]
     grades = [grade for group in groups for grade in group]
@@ -26,9 +30,14 @@ def default_model(dataset: str, label: str | None, present: Collection[str]) -> 
             "Give --grades as 0,2 or 0-1,2-4 or all."
         )
     classes = {f"KL-{g[0]}-{g[-1]}" if len(g) > 1 else f"KL-{g[0]}": g for g in groups}
-    suffix = "-" + "-".join("".join(map(str, group)) for group in groups)
-    name = "knee-oa" + {"-0-2": "", "-0-1-2-3-4": "-grades"}.get(suffix, suffix)
-    return name, Model(task="xray", dataset=dataset, label="grade", classes=classes)
+    model = Model(task="xray", dataset=dataset, label="grade", classes=classes)
+    is_usual = label in (None, "grade") or groups == [[0], [2]]
+    return "knee-oa" if is_usual else name_by_classes(model), model
+
+
+def name_by_classes(model: Model) -> str:
+    groups = "-".join("".join(map(str, group)) for group in model.classes.values())
+    return "knee-oa-" + {"0-1-2-3-4": "grades"}.get(groups, groups)
 
 
 def rules(cases: pd.DataFrame, settings: Mapping[str, Any]) -> dict[str, tuple[pd.Series, str]]:

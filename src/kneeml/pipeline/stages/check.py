@@ -9,20 +9,23 @@ from kneeml.errors import KneemlError
 from kneeml.files import write_whole
 from kneeml.params.schema import Params
 from kneeml.pipeline.create import complete_experiment, link_code
-from kneeml.pipeline.lock import other_pipelines
+from kneeml.pipeline.lock import require_no_change, require_no_pipeline
 from kneeml.pipeline.starts import write_starts
-from kneeml.pipeline.upgrade import require_current
+from kneeml.pipeline.upgrade import is_upgrading, require_current
 from kneeml.workspace import Workspace
+from kneeml.workspace.key import require_key
 
 
 def check(workspace: Workspace) -> None:
-    require_current(workspace)
-    if others := other_pipelines(workspace):
-        raise KneemlError(f"Process {others[0]} is running this pipeline. Wait for it to end.")
+    require_no_pipeline(workspace)
+    if not is_upgrading():
+        require_current(workspace)
+        require_no_change(workspace)
     link_code(workspace)
     complete_experiment(workspace)
     params = workspace.params()
     _require_data(workspace, params)
+    require_key(workspace)
     for name, dataset in params.datasets.items():
         record_placements(workspace, name, params.split)
         if not os.path.lexists(corrections := workspace.dataset(name).corrections):
@@ -31,8 +34,10 @@ def check(workspace: Workspace) -> None:
 
     write_starts(workspace)
     for task in TASKS:
-        if all(model.task != task for model in params.models.values()):
+        if all(dataset.task != task for dataset in params.datasets.values()):
             print(f"Skipping {task}: it has no data. `kneeml data add PATH` brings some.")
+        elif all(model.task != task for model in params.models.values()):
+            print(f"No {task} model is listed in params.yaml, so its data is only prepared.")
         write_whole(workspace.task_folder(task) / "checked", "params.yaml is valid\n")
 
 

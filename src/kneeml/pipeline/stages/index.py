@@ -1,50 +1,34 @@
 """Read a data set, as it was delivered, into a manifest."""
 
-from copy import deepcopy
-
 import pandas as pd
 
-from kneeml.data.index import build_manifest, list_inputs
+from kneeml.data.index import list_inputs
 from kneeml.data.manifest import SPLITS, About, read_csv, used, write_csv
-from kneeml.data.placements import load_placements, record_placements
-from kneeml.data.readers.source import PHANTOM_MARK
-from kneeml.data.selection import limit_people
 from kneeml.data.summary import describe
-from kneeml.data.tasks import task_named
-from kneeml.errors import LOG, KneemlError
+from kneeml.errors import LOG
 from kneeml.params.schema import Params
-from kneeml.pipeline.needs import needs_of
+from kneeml.pipeline.indexing import index_dataset
 from kneeml.workspace import Workspace
 
 
 def index(workspace: Workspace, name: str) -> None:
-    params = workspace.params()
-    dataset, files = params.datasets[name], workspace.dataset(name)
-    folder, reader = workspace.root / dataset.path, task_named(dataset.task).reader
-    source = reader.read_source(folder, dataset.select)
-    if source is None:
-        raise KneemlError(f"{folder} holds none of these: {reader.LAYOUTS}. Add the data again.")
-    source = limit_people(source, dataset.select.limit, params.split)
-    record_placements(workspace, name, params.split)
-    placements, is_phantom = load_placements(workspace, name), (folder / PHANTOM_MARK).exists()
+    params, files = workspace.params(), workspace.dataset(name)
     # A model of several data sets may find in the others what this one lacks.
-    models = [m for m in params.models.values() if m.sources == [name] and not is_phantom]
-    needs = needs_of(workspace, models, dataset.select)
-    before = deepcopy(placements)
-    manifest, notes = build_manifest(
-        folder, source, reader.fingerprint, params.split, placements, workspace.root, needs
+    indexed = index_dataset(
+        workspace, name, [m for m in params.models.values() if m.sources == [name]]
     )
-    placements.save(files.splits)
+    manifest, notes, layout = indexed.manifest, indexed.notes, indexed.source.layout
+    indexed.after.save(files.splits)
     write_csv(manifest, files.manifest)
     write_csv(list_inputs(manifest), files.inputs)
-    About(dataset.task, source.layout, is_phantom, notes).save(files.about)
+    About(params.datasets[name].task, layout, indexed.is_phantom, notes).save(files.about)
 
     cases = used(manifest)
-    moved = cases[before.recorded(cases).fillna(cases["split"]) != cases["split"]]
+    moved = cases[indexed.before.recorded(cases).fillna(cases["split"]) != cases["split"]]
     for note in notes + _warn_of_moves(workspace, params, name, moved):
         LOG.warning("%s", note)
     counts = ", ".join(f"{(cases['split'] == split).sum()} in {split}" for split in SPLITS)
-    print(f"{name}: {source.layout}", *describe(manifest), sep="\n")
+    print(f"{name}: {layout}", *describe(manifest), sep="\n")
     print(f"Indexed {len(cases)} cases: {counts}. Left out {len(manifest) - len(cases)}.")
 
 

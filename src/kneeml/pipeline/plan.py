@@ -1,0 +1,114 @@
+"""What `dvc repro` will do with a data set, worked out before any long work."""
+
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from kneeml.data.manifest import SPLITS, used
+from kneeml.data.splits import Needs
+from kneeml.data.summary import nameless
+from kneeml.data.tasks import task_named
+from kneeml.params.mri import Mri
+from kneeml.params.schema import Model
+from kneeml.params.xray import Xray
+from kneeml.pipeline.indexing import index_dataset
+from kneeml.pipeline.needs import needs_of
+from kneeml.workspace import Workspace
+
+MOST_DECODED = 500
+"""A larger set's images are left for the index, unless its split is close to the gate's needs."""
+FIXED_SECONDS = 150
+"""For starting each stage, and for the export to ONNX."""
+SECONDS_TO_PREPARE = {"crop": 0.02, "film": 0.5, "exam": 0.6}
+SCORINGS = {"val": 5, "test": 2}
+"""How often the stages after training pass each case through the network."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    cases: pd.DataFrame
+    needs: Needs
+    notes: list[str]
+    is_exact: bool
+
+    @property
+    def fault(self) -> str | None:
+        return self.needs.fault(self.cases["split"])
+
+    def count(self, split: str) -> int:
+        return int(self.needs.counts(self.cases["split"] == split, split != "train").sum())
+
+
+def plan_split(workspace: Workspace, name: str, model: Model) -> Plan:
+    """It places people as the index will, and records nothing."""
+    select = workspace.params().datasets[name].select
+
+    def planned(decode: bool) -> Plan:
+        indexed = index_dataset(workspace, name, [model], decode)
+        (needs,) = needs_of(workspace, [model], select)(cases := used(indexed.manifest))
+        notes = [note for note in indexed.notes if note not in indexed.source.notes]
+        return Plan(cases, needs, notes if decode else [], decode)
+
+    rough = planned(decode=False)
+    ample = replace(rough, needs=replace(rough.needs, min_cases=2 * rough.needs.min_cases))
+    return rough if len(rough.cases) > MOST_DECODED and not ample.fault else planned(decode=True)
+
+
+def describe_plan(workspace: Workspace, name: str, plan: Plan) -> list[str]:
+    from kneeml.doctor.presets import _in_words as in_words  # It loads torch.
+
+    params = workspace.params()
+    model, section = params.models[name], params.section_for(name)
+    network, unit = section.recipe.network, task_named(model.task).conventions.UNIT
+    kind = (
+        section.recipe.network.encoder
+        if isinstance(section, Mri)
+        else section.recipe.network.backbone
+    )
+    start = model.start_from or network.weights or "random weights"
+    device, seconds = _estimate(section, plan)
+    sizes = [plan.count(split) for split in SPLITS]
+    is_given = not plan.is_exact and not nameless(plan.cases)
+    about = "" if plan.is_exact or is_given else "about "
+    by_person = "" if nameless(plan.cases) else ", by person"
+    search = f", after a search of {section.search.trials} trials" * bool(section.search.trials)
+    return [
+        f"Plan for {name}:",
+        f"  Network  {kind}, from {start}, for {section.recipe.train.epochs} epochs{search}",
+        f"  Classes  {', '.join(model.classes)}",
+        f"  Split    {about}{sizes[0]} {unit} to train, {sizes[1]} to validate and {sizes[2]} to "
+        f"test{by_person}",
+        f"  Gate     a validation AUC of {params.gate.min_auc:g} or more, and its other checks",
+        f"  Time     roughly {in_words(seconds)} on this machine's {device}",
+        "Run `dvc repro` to carry it out.",
+    ]
+
+
+def _estimate(section: Xray | Mri, plan: Plan) -> tuple[str, float]:
+    """The device, and seconds: one step is timed, and the rest is reckoned."""
+    from kneeml.doctor.samples import cases_for, objective_of
+    from kneeml.training.hardware import training_device
+    from kneeml.training.timing import time_step, work_in
+
+    train, search, device = section.recipe.train, section.search, training_device()
+    batch = train.batch_size if device == "cuda" else min(train.batch_size, 8)
+    batch = min(batch, 2) if isinstance(section, Mri) and device == "cpu" else batch
+    each = time_step(objective_of(section), *cases_for(section, batch), train) / batch
+
+    is_train = plan.cases["split"] == "train"
+    classes = plan.needs.counts(is_train, False)
+    learnt = is_train.sum() if section.recipe.learns_every_label() else classes.sum()
+    drawn = train.epoch_share * (classes.max() * len(classes) if train.oversample else learnt)
+    epoch = each * work_in(drawn, plan.count("val"), 1)
+    searching = min(search.trials * search.epochs * epoch, 60 * search.minutes)
+    scoring = each / 3 * sum(times * plan.count(split) for split, times in SCORINGS.items())
+    preparing = len(plan.cases) * SECONDS_TO_PREPARE[_kind_of_case(plan.cases)]
+    seconds = FIXED_SECONDS + preparing + searching + epoch * train.epochs + scoring
+    return "GPU" if device == "cuda" else "CPU", float(seconds)
+
+
+def _kind_of_case(cases: pd.DataFrame) -> str:
+    if "file_image" not in cases:
+        return "exam"
+    is_picture = cases["file_image"].str.contains(r"(?i)\.(?:png|jpe?g)$")
+    return "crop" if is_picture.mean() > 0.5 else "film"

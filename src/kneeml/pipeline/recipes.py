@@ -1,0 +1,91 @@
+"""From the demo's toy networks to a recipe for real data on this machine."""
+
+from typing import Any
+
+from kneeml.errors import KneemlError
+from kneeml.params.load import read_values
+from kneeml.params.presets import preset_values
+from kneeml.params.recipe import dotted
+from kneeml.params.schema import Model, Params
+from kneeml.pipeline.lists import real_data
+from kneeml.pipeline.params_file import write_preset, write_values
+from kneeml.runtime.settings import TaskName
+from kneeml.workspace import Workspace
+
+DEMO, FINE_TUNE, STARTER = "demo", "finetune", "starter"
+KNEES_SEEN = {"cpu": 12_000, "cuda": 120_000}
+"""Fine-tuning sees about so many knees, which takes two cores under half an hour."""
+EPOCHS = {"cpu": (2, 12), "cuda": (4, 30)}
+_TOYS = {"xray": "xray.recipe.network.backbone", "mri": "mri.recipe.network.width"}
+
+
+def has_toy_network(params: Params, task: TaskName) -> bool:
+    key = _TOYS[task]
+    is_in_use = task == "xray" or params.mri.recipe.network.encoder == "resnet10_3d"
+    return is_in_use and bool(dotted(params.model_dump())[key] == dotted(preset_values(DEMO))[key])
+
+
+def real_recipe(workspace: Workspace, task: TaskName, training_cases: int) -> dict[str, Any]:
+    """What to change in params.yaml, by dotted keys. Values that the user has set stay."""
+    from kneeml.training.hardware import training_device  # It loads torch.
+
+    device, params = training_device(), workspace.params()
+    preset = "gpu" if task == "mri" and device == "cuda" else FINE_TUNE
+    now, toy, real = (
+        dotted(values.model_dump())
+        for values in (params, Params(**preset_values(DEMO)), Params(**preset_values(preset)))
+    )
+    if task == "xray":
+        fewest, most = EPOCHS[device]
+        epochs = round(KNEES_SEEN[device] / max(training_cases, 1))
+        real["xray.recipe.train.epochs"] = min(max(epochs, fewest), most)
+    # Another share for validation would move the people who have been placed.
+    is_placed = any(
+        workspace.dataset(name).splits.exists() for t in _TOYS for name in real_data(workspace, t)
+    )
+    sections = (task, "gate") if is_placed else (task, "gate", "split")
+    changes = {
+        key: value
+        for key, value in real.items()
+        if key.partition(".")[0] in sections and now.get(key) == toy[key] != value
+    }
+    return changes | ({"preset": FINE_TUNE} if params.preset == DEMO else {})
+
+
+def with_start(model: Model, params: Params) -> Model:
+    """Under the `finetune` preset, a model of radiographs begins as the starter."""
+    fits = params.xray.preprocess.size == Params().xray.preprocess.size and not model.recipe
+    if model.task == "xray" and params.preset == FINE_TUNE and fits and not model.start_from:
+        return model.model_copy(update={"start_from": STARTER})
+    return model
+
+
+def change_preset(workspace: Workspace, name: str) -> list[str]:
+    """`kneeml preset`. The starter brings its own network, so it comes and goes with `finetune`."""
+    old = read_values(workspace.params_file)
+    listed = old.get("datasets") or {}
+    if name == DEMO and any(not _is_drawn(workspace, entry) for entry in listed.values()):
+        raise KneemlError(
+            "The demo preset's toy networks are for phantoms, and this workspace has real data. "
+            f"Choose {FINE_TUNE}, or try the demo in a new workspace."
+        )
+    notes, params = write_preset(workspace, name), workspace.params()
+    models = {key: with_start(model, params) for key, model in params.models.items()}
+    for key, model in params.models.items():
+        if old.get("preset") == FINE_TUNE != name and model.start_from == STARTER:
+            models[key] = model.model_copy(update={"start_from": None})
+        if models[key] != model:
+            notes.append(f"{key} now starts from {models[key].start_from or 'its backbone'}.")
+    if models != params.models:
+        write_values(workspace, {"models": models})
+    return notes
+
+
+def _is_drawn(workspace: Workspace, entry: Any) -> bool:
+    """Of an entry of `datasets` that has not been checked, since a preset mends a faulty file."""
+    from kneeml.data.readers.source import PHANTOM_MARK
+
+    return (
+        not isinstance(entry, dict)
+        or (workspace.root / str(entry.get("path")) / PHANTOM_MARK).exists()
+    )

@@ -1,0 +1,98 @@
+"""`kneeml upgrade`. Each step can be repeated, so one that was interrupted is simply run again."""
+
+import shutil
+import sys
+
+from kneeml.data.manifest import read_csv, used
+from kneeml.data.placements import read_placements, record_placements
+from kneeml.data.tasks import TASKS
+from kneeml.errors import KneemlError
+from kneeml.files import write_whole
+from kneeml.params.schema import FORMAT
+from kneeml.pipeline.create import link_code
+from kneeml.pipeline.lists import real_data
+from kneeml.pipeline.lock import changing
+from kneeml.pipeline.params_file import write_values
+from kneeml.pipeline.recipes import has_toy_network, real_recipe, with_start
+from kneeml.pipeline.repro import run_briefly
+from kneeml.pipeline.upgrade import UPGRADING, is_current
+from kneeml.pipeline.upgrade.carry_over import carry_detectors, carry_trainings
+from kneeml.pipeline.upgrade.people import joined_people, name_adapted_cases
+from kneeml.pipeline.upgrade.registry import clean_registry
+from kneeml.pipeline.upgrade.template import hide_patients_from_git, replace_pipeline
+from kneeml.review import REVIEW_FOLDER
+from kneeml.review.store import DATABASE, Store
+from kneeml.workspace import Workspace
+from kneeml.workspace.key import require_key
+
+
+def upgrade(workspace: Workspace) -> None:
+    with changing(workspace):
+        workspace.params()
+        link_code(workspace)
+        if not is_current(workspace):
+            _upgrade(workspace)
+    print("This workspace is up to date.")
+
+
+def _upgrade(workspace: Workspace) -> None:
+    params, earlier = workspace.params(), workspace.store / "upgrade"
+    for name, entry in (params.datasets | params.detectors).items():
+        if not (workspace.root / entry.path).is_dir():
+            raise KneemlError(
+                f"{entry.path} is missing, and the upgrade reads it. Fetch it with `dvc pull`, or "
+                f"take {name} out of params.yaml."
+            )
+    key = require_key(workspace)
+    for name in params.datasets:
+        record_placements(workspace, name, params.split)
+        manifest, kept = workspace.dataset(name).manifest, earlier / f"{name}.csv"
+        if manifest.exists() and not kept.exists():
+            write_whole(kept, manifest.read_bytes())
+    for path in workspace.root.glob("splits/*.json"):
+        read_placements(path, key).save(path)
+    replace_pipeline(workspace.root)
+    hide_patients_from_git(workspace.root)
+    _replace_toys(workspace)
+    name_adapted_cases(workspace)
+    if (workspace.root / REVIEW_FOLDER / DATABASE).exists():
+        Store(workspace.root / REVIEW_FOLDER)
+
+    if (workspace.root / "dvc.lock").exists():
+        _carry_results_over(workspace)
+    clean_registry(workspace, leaked=joined_people(workspace, earlier))
+    write_values(workspace, {"format": FORMAT})
+    shutil.rmtree(earlier, ignore_errors=True)
+
+
+def _replace_toys(workspace: Workspace) -> None:
+    for task in TASKS:
+        names = real_data(workspace, task)
+        if not names or not has_toy_network(workspace.params(), task):
+            continue
+        manifests = [path for name in names if (path := workspace.dataset(name).manifest).exists()]
+        size = sum((used(read_csv(path))["split"] == "train").sum() for path in manifests)
+        write_values(workspace, real_recipe(workspace, task, int(size)))
+        params = workspace.params()
+        models = {
+            key: with_start(model, params) if model.task == task else model
+            for key, model in params.models.items()
+        }
+        write_values(workspace, {"models": models})
+        print(f"Real {task} data was training the demo's toy network. It now has a real recipe.")
+
+
+def _carry_results_over(workspace: Workspace) -> None:
+    params = workspace.params()
+    carry_detectors(workspace, params)
+    if params.datasets:
+        print("Reading the data again, to see whether it is what the models learnt from.")
+        sys.stdout.flush()
+        if not run_briefly(workspace, ["cohort" if params.models else "index"], {UPGRADING: "1"}):
+            raise KneemlError("The upgrade is not finished. Mend that, and run it again.")
+    kept = carry_trainings(workspace, params)
+    for name in params.models:
+        outcome = "keeps its training" if name in kept else "will be trained, as it is out of date"
+        print(f"{name} {outcome}.")
+    print("Registered models answer as before. `dvc repro` packages the weights with this")
+    print("release's code, as a new version that has to pass the gate.")

@@ -1,0 +1,77 @@
+"""Keeping what is made from patients' files as private as those files, and out of Git."""
+
+import os
+import re
+import stat
+import subprocess
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+EVERYONE, GROUP, OWNER = 0o777, 0o770, 0o700
+"""Who may read something, as the bits of a mode that it may keep."""
+
+
+def access_to(sources: Iterable[Path], target: Path) -> int:
+    """Who can read all of these files and folders. Folders above `target` too hide nothing more."""
+    target = target.resolve()
+    above = {target, *target.parents}
+    there = next(path for path in (target, *target.parents) if path.exists()).stat()
+    # New files get the folder's group only where it says so.
+    group = there.st_gid if there.st_mode & stat.S_ISGID or os.name != "posix" else os.getegid()
+    access = EVERYONE
+    for path, needed in _on_the_way(sources, above):
+        with suppress(OSError):  # What is not there is read by nobody.
+            state = path.stat()
+            if not state.st_mode & needed:
+                if not (state.st_mode & needed << 3 and state.st_gid == group):
+                    return OWNER
+                access = GROUP
+    return access
+
+
+def _on_the_way(sources: Iterable[Path], seen: set[Path]) -> Iterator[tuple[Path, int]]:
+    for source in map(Path.resolve, sources):
+        for folder in set(source.parents) - seen:
+            seen.add(folder)
+            yield folder, stat.S_IXOTH
+        yield source, stat.S_IROTH
+        for parent, folders, files in os.walk(source):
+            yield from ((Path(parent, name), stat.S_IXOTH) for name in folders)
+            yield from ((Path(parent, name), stat.S_IROTH) for name in files if name[0] != ".")
+
+
+def restrict(path: Path, access: int) -> bool:
+    """Take from its mode what `access` does not allow, and say whether there was any."""
+    mode = stat.S_IMODE(path.stat().st_mode)
+    if excess := mode & 0o777 & ~access:
+        path.chmod(mode & ~excess)
+    return bool(excess)
+
+
+def hide_from_git(paths: Iterable[Path], near: Path) -> None:
+    """Exclude them in whichever repository holds the folder `near`, unless it ignores them."""
+    if not (top := next((p for p in (near, *near.parents) if (p / ".git").exists()), None)):
+        return
+    names = ["/" + path.relative_to(top).as_posix() for path in paths]
+    ignored = _git(top, "check-ignore", "--stdin", "-z", given="\0".join(f".{n}" for n in names))
+    offered = [name for name in names if f".{name}" not in ignored.split("\0")]
+    exclude_from_git(top, [re.sub(r"[\\*?\[ ]", r"\\\g<0>", name) for name in offered])
+
+
+def exclude_from_git(top: Path, patterns: list[str]) -> None:
+    """In the repository's own list, which is no file of the user's and is never committed."""
+    if patterns and (place := _git(top, "rev-parse", "--git-path", "info/exclude").strip()):
+        (path := top / place).parent.mkdir(exist_ok=True)
+        with path.open("ab") as file:
+            file.write(
+                os.fsencode("".join(f"\n{re.sub(chr(10), '?', p)}" for p in patterns) + "\n")
+            )
+
+
+def _git(top: Path, *arguments: str, given: str = "") -> str:
+    with suppress(FileNotFoundError):  # Without Git, nothing is committed.
+        command = ["git", *arguments]
+        done = subprocess.run(command, cwd=top, input=os.fsencode(given), capture_output=True)
+        return os.fsdecode(done.stdout)
+    return ""

@@ -1,6 +1,0 @@
-import sys
-
-from kneeml.pipeline.__main__ import main
-
-if __name__ == "__main__":
-    main("detector", *sys.argv[1:])
