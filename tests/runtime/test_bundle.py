@@ -15,11 +15,15 @@ from scipy.special import expit
 
 import kneeml.runtime
 from kneeml.errors import KneemlError
+from kneeml.evaluation.confidence import fit_textures
+from kneeml.prediction.packages import STARTER, settings_of
 from kneeml.runtime.bundle import Bundle
 from kneeml.runtime.calibration import Calibration
 from kneeml.runtime.case import Case
+from kneeml.runtime.confidence import Confidence
 from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.settings import Settings
+from kneeml.runtime.texture import texture_of
 from tests.films import as_dicom, film
 from tests.helpers import crop, encode, save
 
@@ -56,6 +60,38 @@ def test_a_new_calibration_gets_a_new_id_and_leaves_the_old_bundle(tmp_path):
     assert first.probability == second.probability
     assert (first.prediction, second.prediction) == ("KL-2", "KL-0")
     assert first.model_id == old.id != second.model_id
+
+
+def earned(old, threshold):
+    """As if it had been shown on phantom crops."""
+    predictor = Predictor(old)
+    seen = [predictor.predict(Case({"image": encode(crop(n))}))[0].array for n in range(40)]
+    textures = fit_textures(np.array(list(map(texture_of, seen))), np.arange(40).astype(str))[0]
+    confidence = Confidence(threshold, 40, 40, 40, textures)
+    Bundle.seal(old.folder, replace(old.settings, confidence=confidence))
+    return Bundle.load(old.folder)
+
+
+def test_confident_needs_evidence_a_high_probability_and_a_like_input(tmp_path):
+    def is_confident(model, case=CASE):
+        (answer,) = Predictor(model).predict(case)
+        assert answer.probability > 0.9
+        return answer.confident
+
+    plain = bundle(tmp_path / "b", 0.03)
+    assert is_confident(plain) is False
+    shown = earned(plain, 0.9)
+    assert is_confident(shown) is True
+    grainy = (crop() + np.random.default_rng(0).normal(0, 12, crop().shape)).clip(0, 255)
+    assert is_confident(shown, Case({"image": encode(grainy.astype(np.uint8))})) is False
+    assert is_confident(shown.recalibrated(shown.settings.calibration, tmp_path / "new")) is False
+    higher = replace(shown.settings, confidence=replace(shown.settings.confidence, threshold=0.999))
+    assert is_confident(Bundle.seal(shown.folder, higher)) is False
+
+
+def test_the_starter_is_never_confident_and_says_how_to_earn_it():
+    assert (settings := settings_of(STARTER)).confidence is None
+    assert "kneeml adapt" in settings.confidence_note()
 
 
 @pytest.mark.parametrize("name", ["network-0.onnx", "settings.json", "model_id.txt", "another"])

@@ -23,7 +23,9 @@ from kneeml.workspace import Workspace
 def write_adapted(start: Path, local: Local, outcome: Outcome, folder: Path, key: Key) -> Path:
     """Write a package into the folder, with its torch weights beside it."""
     old, draft = open_bundle(start), folder / "bundle"
-    settings = replace(old.settings, calibration=outcome.calibration, format=FORMAT)
+    settings = replace(
+        old.settings, calibration=outcome.calibration, confidence=None, format=FORMAT
+    )
     shutil.copytree(old.folder, draft)
     if outcome.objective:
         for name in (

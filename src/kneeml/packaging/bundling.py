@@ -13,7 +13,9 @@ from kneeml.data.arrays import Arrays
 from kneeml.data.cohort import is_phantom, layouts_of
 from kneeml.data.conventions.mri import trained_sequences
 from kneeml.data.findings import truth_of
-from kneeml.evaluation.calibration import Calibrated
+from kneeml.data.readings import is_blind
+from kneeml.evaluation.calibration import Calibrated, cross_fit
+from kneeml.evaluation.confidence import fit_confidence, is_enough, person_folds
 from kneeml.evaluation.drift import image_statistics
 from kneeml.models.objective import Objective
 from kneeml.packaging import int8
@@ -25,9 +27,11 @@ from kneeml.params.xray import Xray
 from kneeml.prediction.provenance import Reference, input_keys
 from kneeml.runtime.bundle import Bundle
 from kneeml.runtime.calibration import Calibration
+from kneeml.runtime.confidence import Confidence
 from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.sessions import open_session
 from kneeml.runtime.settings import NETWORK_FILE, Settings, int8_file
+from kneeml.runtime.texture import texture_of
 from kneeml.runtime.views import run_views
 from kneeml.workspace import Workspace
 
@@ -59,10 +63,12 @@ def write_bundle(
     arrays: Arrays,
     train: pd.DataFrame,
     val: pd.DataFrame,
+    is_unseen: "pd.Series[bool] | None" = None,
 ) -> tuple[Bundle, Calibrated]:
     """The bundle, and its answers for `val`.
 
-    The calibration in `settings` is replaced, and its precision is only tried.
+    The calibration in `settings` is replaced, and its precision is only tried. `is_unseen` marks
+    the user's own cases in `val` that the weights never learnt from. Only they earn `confident`.
     """
     exact, quick = folder / NETWORK_FILE, folder / int8_file(NETWORK_FILE)
     write_network(exact, objective, arrays, val)
@@ -89,8 +95,24 @@ def write_bundle(
         print(f"{figures}. So {precision} is served.")
 
     describe(arrays, train, val, served).save(folder)
-    settings = replace(settings, calibration=served.calibration, precision=precision, also=also)
+    confidence = None
+    if is_unseen is not None and not settings.phantom:
+        counts = (is_unseen & is_blind(val)).to_numpy(bool)
+        confidence = _confidence(served.applied_to(served.logits[counts]), arrays, val[counts])
+    settings = replace(settings, calibration=served.calibration, confidence=confidence)
+    settings = replace(settings, precision=precision, also=also)
     return finish_bundle(folder, settings, arrays, train, val), served
+
+
+def _confidence(served: Calibrated, arrays: Arrays, cases: pd.DataFrame) -> Confidence | None:
+    truth, people = cases["truth"].to_numpy(), cases["person"].to_numpy(str)
+    if not is_enough(people):
+        return None
+    # These cases fitted the calibration, so each is judged under one that was fitted without it.
+    probabilities = served.calibration.probabilities(served.logits)
+    held_out = cross_fit(probabilities, truth, person_folds(people))
+    textures = np.array([texture_of(arrays[row]) for row in cases["row"]])
+    return fit_confidence(held_out, served.calibration, truth, people, textures)
 
 
 def finish_bundle(

@@ -101,7 +101,7 @@ class Predictor:
 
     def _is_confident(self, part: Prepared, probability: float) -> bool:
         shown = self.settings.confidence
-        return bool(shown and not part.needs_reader and probability >= shown.threshold)
+        return bool(shown and not part.needs_reader and shown.covers(probability, part.array))
 
     def _blank(self, source: str) -> Answer:
         settings = self.settings

@@ -80,7 +80,7 @@ class Settings:
             calibration = Calibration(**{key: values.pop(key) for key in keys})
             also = {label: Calibration(**one) for label, one in values.pop("also", {}).items()}
             if values.get("confidence"):
-                values["confidence"] = Confidence(**values["confidence"])
+                values["confidence"] = Confidence.parse(values["confidence"])
             return Settings(calibration=calibration, also=also, **values)
         except (OSError, ValueError, KeyError, TypeError, AttributeError):
             raise KneemlError(f"{path} is missing or damaged. Restore it.") from None

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import pandas as pd
 from safetensors.torch import load_file
 
 from kneeml.data.cohort import learnable, load_arrays, load_cohort, prepared_part
@@ -14,7 +15,7 @@ from kneeml.packaging.bundling import begin_bundle, write_bundle
 from kneeml.packaging.choosing import write_for_choosing
 from kneeml.packaging.package import write_package
 from kneeml.prediction.packages import settings_of, stated_id
-from kneeml.prediction.provenance import save_trained_on
+from kneeml.prediction.provenance import save_trained_on, was_trained_on
 from kneeml.tracking.lookup import find_package
 from kneeml.training.record import RunRecord
 from kneeml.workspace import Workspace
@@ -43,7 +44,9 @@ def package(workspace: Workspace, name: str) -> None:
         )
         start = find_package(workspace, model.start_from) if model.start_from else None
         save_trained_on(train, folder, require_key(workspace), start, val)
-        bundle, served = write_bundle(folder, objective, settings, arrays, train, val)
+        is_unseen = ~was_trained_on(start, val) if start else pd.Series(True, val.index)
+        bundle, served = write_bundle(folder, objective, settings, arrays, train, val, is_unseen)
         write_package(bundle, draft)
     write_for_choosing(files, record, val, served)
     print(f"Packaged {stated_id(files.package)}, in {settings_of(files.package).precision}.")
+    print(bundle.settings.confidence_note())
