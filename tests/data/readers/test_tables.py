@@ -178,7 +178,7 @@ def test_a_cell_can_span_lines(tmp_path, note, separator):
     ("data", "cause"),
     [
         ("", "t.csv is empty"),
-        ("\n" * 200 + CLEAN, "within a table's first 200 rows"),
+        ("\n" * 200 + CLEAN, "is in the first 200 rows of t.csv"),
         ('Title\n"Our knees\n' + CLEAN, "line 2: a quote is left open"),
         ('path;"label\na.png;0\n', "line 1: a quote is left open"),
         ("path,Größe\n".encode("cp1252"), "line 1: it is not text in utf-8"),

@@ -88,8 +88,8 @@ def table_advice(place: Path, select: Selection) -> str:
         given = " and ".join(filter(None, select.columns.values()))
         return f" Check --column: no table there has {given or 'its header'} beside the others."
     return (
-        f" The header must be within a table's first {HEADER_WITHIN} rows. If its columns have "
-        "other names, give --column ROLE=HEADER for each."
+        f" No header that kneeml knows is in the first {HEADER_WITHIN} rows of {paths[0].name}. If "
+        "its columns have other names, give --column ROLE=HEADER for each."
     )
 
 
