@@ -26,10 +26,9 @@ def test_each_preset_gets_a_time_and_training_passes_its_trial(tmp_path):
 
 
 def test_the_trial_notices_a_step_that_differs_from_the_reference(monkeypatch):
-    def doubled(*arguments):
-        drawn = exchange.draw_sequences(*arguments)
+    def doubled(drawn):
         return replace(drawn, weight=2 * drawn.weight)
 
     assert not next(trial.try_training()).failed
-    monkeypatch.setattr(exchange, "draw_fixed_sequences", doubled)
+    monkeypatch.setattr(exchange.Sequences, "distinct", doubled)
     assert next(trial.try_training()).failed

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from sqlalchemy import Engine, event
 
 from kneeml.errors import KneemlError
 from kneeml.packaging.gate import run_gate
@@ -21,6 +22,7 @@ from kneeml.runtime.calibration import Calibration
 from kneeml.runtime.case import Case
 from kneeml.runtime.settings import NETWORK_FILE, Settings
 from kneeml.runtime.xray.prepare import prepare
+from kneeml.tracking import promotion
 from kneeml.tracking.history import history
 from kneeml.tracking.promotion import challenge, promote, roll_back
 from kneeml.tracking.store import aliases, open_store
@@ -118,6 +120,43 @@ def test_a_registrys_life(workspace, package, cases):
     with pytest.raises(KneemlError, match="has changed"):
         roll_back(client, "knee-oa", "")
     assert aliases(client, "knee-oa")["champion"] == "3"
+
+
+def test_a_rollback_stands_whether_a_version_is_in_the_gate_or_it_is_interrupted(
+    workspace, package, cases, monkeypatch
+):
+    client, opponents = open_store(workspace), []
+    one, two, three = (
+        register(client, "knee-oa", package(f"v{sign}", float(sign)), RECORD) for sign in (1, 2, 3)
+    )
+    assert all(challenge(client, version, cases, GATE) for version in (one, two))
+
+    def gate_during_a_rollback(new, old, *rest):
+        if not opponents:
+            assert roll_back(open_store(workspace), "knee-oa", "too sure") == "1"
+        opponents.append(old)
+        return run_gate(new, old, *rest)
+
+    monkeypatch.setattr(promotion, "run_gate", gate_during_a_rollback)
+    assert challenge(client, three, cases, GATE)
+    assert opponents == [package_of(client, two), package_of(client, one)]
+    assert aliases(client, "knee-oa") == {"champion": "3", "previous": "1"}
+
+    def interrupt(_connection, _cursor, statement, values, *_):
+        if statement.startswith("INSERT") and "history." in str(values):
+            raise KeyboardInterrupt
+
+    event.listen(Engine, "before_cursor_execute", interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            roll_back(client, "knee-oa", "")
+    finally:
+        event.remove(Engine, "before_cursor_execute", interrupt)
+    assert roll_back(client, "knee-oa", "") == "1"
+    assert aliases(client, "knee-oa") == {"champion": "1"}
+    changes = [(change.replaced, change.version) for change in history(client, "knee-oa")]
+    assert changes == [("", "1"), ("1", "2"), ("2", "1"), ("1", "3"), ("3", "1")]
+    assert not challenge(client, three, cases, GATE)
 
 
 def test_knees_that_either_model_trained_on_are_not_compared(package, cases):

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import psutil
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
@@ -16,11 +17,14 @@ from kneeml.training.fit import fit
 
 
 def train(folder, devices=1, nodes=1):
-    """The first step's gradients, and the scores of the start and of each epoch."""
-    gradients = []
+    """The first step's gradients, the start's and each epoch's scores, and where it listened."""
+    gradients, addresses = [], []
 
     def keep(*_):
         gradients.append(torch.cat([p.grad.flatten() for p in objective.parameters()]))
+        first = psutil.Process()
+        sockets = [s for rank in (first, *first.children()) for s in rank.net_connections()]
+        addresses[:] = [s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN]
 
     torch.manual_seed(0)
     section = Xray(preprocess={"size": 64}, recipe={"network": {"backbone": "test_vit"}})
@@ -34,7 +38,7 @@ def train(folder, devices=1, nodes=1):
     )
     with register_optimizer_step_post_hook(keep):
         fitted = fit(lambda: objective, *parts, params, scale=Scale(devices=devices, nodes=nodes))
-    return gradients[0], [fitted.start, *fitted.history]
+    return gradients[0], [fitted.start, *fitted.history], addresses
 
 
 if __name__ == "__main__":

@@ -6,12 +6,11 @@ from sklearn.metrics import roc_auc_score
 from kneeml.data.arrays import Arrays
 from kneeml.errors import KneemlError
 from kneeml.models.sspe.objective import create_objective
-from kneeml.params.base import Scale, Train
+from kneeml.params.base import Train
 from kneeml.params.xray import Xray
 from kneeml.training import module
 from kneeml.training.batches import Cases, Resident
 from kneeml.training.fit import fit
-from kneeml.training.hardware import cluster_for
 from kneeml.training.optimiser import create_optimiser, rate_factor
 
 SECTION = Xray(preprocess={"size": 64}, recipe={"network": {"backbone": "test_vit"}})
@@ -72,16 +71,6 @@ def test_rates_fall_by_layer_and_follow_the_schedule():
 def test_the_precision_that_is_recorded_is_the_one_that_ran(run):
     asked, ran = (run(epochs=1, precision=name) for name in ("16-mixed", "bf16-mixed"))
     assert (asked.hardware, asked.history) == (ran.hardware, ran.history)
-
-
-def test_slurm_does_not_decide_the_number_of_ranks(monkeypatch):
-    for name, value in {"SLURM_NTASKS": "1", "SLURM_JOB_NAME": "train"}.items():
-        monkeypatch.setenv(name, value)
-    assert not cluster_for(Scale(devices=2)).creates_processes_externally
-    monkeypatch.setenv("SLURM_NTASKS", "2")
-    assert cluster_for(Scale(devices=2)) is None
-    with pytest.raises(KneemlError, match="4 ranks, and SLURM runs 2"):
-        cluster_for(Scale(devices=4))
 
 
 def test_cases_held_on_the_device_train_as_a_loader_does(run, monkeypatch):

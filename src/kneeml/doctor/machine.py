@@ -9,6 +9,7 @@ from contextlib import closing
 from importlib.metadata import version
 from importlib.util import find_spec
 
+import psutil
 from pydicom.pixels import get_decoder
 
 from kneeml.doctor.finding import Finding
@@ -22,7 +23,7 @@ _ELSEWHERE = ("KNEEML_OPTUNA_URL", "KNEEML_ARTIFACT_ROOT", "KNEEML_DASK_ADDRESS"
 
 def describe(workspace: Workspace) -> Iterator[Finding]:
     yield Finding("kneeml", f"{version('kneeml')}, on Python {platform.python_version()}")
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 1e9
+    memory = psutil.virtual_memory().total / 1e9
     yield Finding("Processor", f"{cores()} cores in use, with {memory:.0f} GB of memory")
     yield from _gpus()
     yield _decoders()
@@ -36,11 +37,12 @@ def _gpus() -> Iterator[Finding]:
         return
     import torch
 
-    from kneeml.training.hardware import fastest_precision
+    from kneeml.training.hardware import fastest_precision, gpu_count, gpu_fault
 
-    cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
+    cards = map(torch.cuda.get_device_properties, range(gpu_count()))
     named = [f"{card.name} with {card.total_memory / 1e9:.0f} GB" for card in cards]
-    yield Finding("GPU", ", ".join(named) or f"none that torch {torch.__version__} can use")
+    absent = gpu_fault() or f"none that torch {torch.__version__} can use"
+    yield Finding("GPU", ", ".join(named) or absent)
     yield Finding("Precision", f"training runs in {fastest_precision()}")
 
 

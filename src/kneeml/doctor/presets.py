@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from kneeml.doctor.finding import Finding
@@ -11,6 +10,7 @@ from kneeml.params.mri import Mri
 from kneeml.params.presets import preset_names
 from kneeml.params.xray import Xray
 from kneeml.runtime.settings import TaskName
+from kneeml.training.hardware import gpu_count
 from kneeml.training.timing import time_step, work_in
 
 # Training and validation cases. Oversampling brings the OAI crops' KL-2 up to their 2,286 of KL-0.
@@ -27,7 +27,7 @@ def estimate_presets() -> Iterator[Finding]:
         for task, images in IMAGES.items():
             section = section_of(preset, task)
             operations, train = _operations(section), section.recipe.train
-            if preset in TIMED or torch.cuda.is_available():
+            if preset in TIMED or gpu_count():
                 cases = cases_for(section, train.batch_size)
                 seconds = time_step(objective_of(section), *cases, train)
                 seconds_per_operation[task] = seconds / operations

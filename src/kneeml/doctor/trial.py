@@ -1,7 +1,6 @@
 """Training both tasks for a few steps on this machine's device, to show that it is right."""
 
 import os
-import signal
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -22,7 +21,7 @@ from kneeml.models.objective import Objective
 from kneeml.runtime.settings import TaskName
 from kneeml.training.batches import Cases
 from kneeml.training.fit import Fitted, fit
-from kneeml.training.hardware import precision_for, training_device
+from kneeml.training.hardware import gpu_count, precision_for, training_device
 from kneeml.training.timing import loss_on_device, time_step
 
 # A GPU draws other random numbers, so these leave nothing to chance.
@@ -38,6 +37,8 @@ _CERTAIN: dict[TaskName, dict[str, Any]] = {
 }
 LOSS_TOLERANCE, LEAST_COSINE, RESUME_TOLERANCE = 0.02, 0.9, 0.02
 """They leave room for half precision, and for a GPU's sums, whose order varies."""
+KILLED = 137
+"""The status of a process that ended at once, with no cleaning up. Windows has no SIGKILL."""
 
 
 def try_training() -> Iterator[Finding]:
@@ -52,7 +53,7 @@ def try_training() -> Iterator[Finding]:
             said = f"{IMAGES[task]}: three epochs ran on {its.hardware}"
             yield Finding("Training", said, not np.isfinite(its.history[-1]["train_loss"]))
         yield _after_a_kill(fitted["xray"], folder)
-    if torch.cuda.is_available():
+    if gpu_count():
         yield from map(_compiled, IMAGES)
 
 
@@ -84,7 +85,7 @@ def _train(task: TaskName, folder: Path, resumes: bool = False, dies: bool = Fal
     changes = {"train.epochs": 3, "train.batch_size": 8, "train.precision": "auto"}
     section, arrays = section_of("demo", task, changes), Arrays(folder / f"{task}.npy")
     train, val = (Cases(arrays, rows, rows % 2) for rows in np.split(np.arange(24), [16]))
-    die = (lambda *_: os.kill(os.getpid(), signal.SIGKILL)) if dies else None
+    die = (lambda *_: os._exit(KILLED)) if dies else None
     checkpoint = folder / "last.ckpt" if resumes else None
     return fit(partial(objective_of, section), train, val, section.recipe.train, die, checkpoint)
 
@@ -92,14 +93,12 @@ def _train(task: TaskName, folder: Path, resumes: bool = False, dies: bool = Fal
 def _after_a_kill(unbroken: Fitted, folder: Path) -> Finding:
     code = f"import sys, {__name__} as t; t._train('xray', t.Path(sys.argv[1]), True, dies=True)"
     killed = subprocess.run([sys.executable, "-c", code, folder], capture_output=True)
-    if killed.returncode != -signal.SIGKILL or not (folder / "last.ckpt").exists():
+    if killed.returncode != KILLED or not (folder / "last.ckpt").exists():
         return Finding("Resuming", "the run that was to be killed left no checkpoint", True)
     ends = [its.history[-1]["val_loss"] for its in (_train("xray", folder, True), unbroken)]
     gap = abs(ends[0] / ends[1] - 1)
     said = f"a run that was killed and resumed ends within {gap:.2%} of an unbroken one's loss"
-    return Finding(
-        "Resuming", said, not gap <= (RESUME_TOLERANCE if torch.cuda.is_available() else 1e-5)
-    )
+    return Finding("Resuming", said, not gap <= (RESUME_TOLERANCE if gpu_count() else 1e-5))
 
 
 def _compiled(task: TaskName) -> Finding:

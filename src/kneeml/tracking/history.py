@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from kneeml.tracking.lineage import git
 from kneeml.tracking.store import Store
 
-PREFIX = "history."
+PREFIX, PENDING = "history.", "pending_change"
 
 
 @dataclass(frozen=True)
@@ -26,17 +26,50 @@ class Change:
         return f"{self.when}  {self.who} {self.action} version {self.version}: {self.why}"
 
 
-def record_change(
-    store: Store, name: str, action: str, version: str, replaced: str, why: str
-) -> None:
-    now = datetime.now(UTC)
-    who = git(store.workspace.root, "config", "user.name") or getpass.getuser()
-    change = Change(action, version, replaced, why, who, f"{now:%Y-%m-%d %H:%M} UTC")
-    text = json.dumps(asdict(change), ensure_ascii=False)
-    store.set_registered_model_tag(name, f"{PREFIX}{now:%Y%m%d-%H%M%S-%f}", text)
+@dataclass(frozen=True)
+class Pending:
+    """A change that has begun. It has happened if, and only if, its version is champion."""
+
+    change: Change
+    key: str
+    """Of its tag in the history."""
+    previous: str
+    """Where that alias belongs afterwards, or blank."""
+    by_hand: bool
+    format: int = 1
+
+    @staticmethod
+    def now(
+        store: Store,
+        action: str,
+        version: str,
+        replaced: str,
+        why: str,
+        previous: str,
+        by_hand: bool,
+    ) -> "Pending":
+        now = datetime.now(UTC)
+        who = git(store.workspace.root, "config", "user.name") or getpass.getuser()
+        change = Change(action, version, replaced, why, who, f"{now:%Y-%m-%d %H:%M} UTC")
+        return Pending(change, f"{PREFIX}{now:%Y%m%d-%H%M%S-%f}", previous, by_hand)
+
+    @staticmethod
+    def find(tags: dict[str, str]) -> "Pending | None":
+        if PENDING not in tags:
+            return None
+        values = json.loads(tags[PENDING])
+        return Pending(Change(**values.pop("change")), **values)
+
+
+def as_tag(record: Change | Pending) -> str:
+    return json.dumps(asdict(record), ensure_ascii=False)
 
 
 def history(store: Store, name: str) -> list[Change]:
-    """Oldest first."""
-    tags = store.get_registered_model(name).tags
-    return [Change(**json.loads(tags[key])) for key in sorted(tags) if key.startswith(PREFIX)]
+    """The changes that have happened, oldest first."""
+    model = store.get_registered_model(name)
+    changes = {k: Change(**json.loads(v)) for k, v in model.tags.items() if k.startswith(PREFIX)}
+    pending = Pending.find(model.tags)
+    if pending and pending.change.version == str(model.aliases.get("champion")):
+        changes[pending.key] = pending.change
+    return [changes[key] for key in sorted(changes)]

@@ -12,6 +12,7 @@ from typing import Any
 
 from kneeml.workspace import MLFLOW_FILES, Workspace
 
+FILES_SUFFIX = f"/{MLFLOW_FILES.as_posix()}"
 _VERSION = """SELECT version, creation_time, source FROM model_versions
     WHERE name = :name AND current_stage != 'Deleted_Internal' AND version = coalesce(:number,
     (SELECT version FROM registered_model_aliases WHERE name = :name AND alias = :alias))"""
@@ -59,19 +60,26 @@ def local_version(workspace: Workspace, model: str) -> LocalVersion | None:
     return None
 
 
+def sqlite_file(uri: str) -> Path | None:
+    if not uri.startswith("sqlite:"):
+        return None
+    from sqlalchemy import make_url  # It is slow to load, and predicting does without it.
+
+    return Path(make_url(uri).database or "").absolute()
+
+
 def mend_paths(uri: str) -> None:
     """MLflow stores absolute paths. This makes them follow a workspace that was moved or copied.
 
-    It touches only a SQLite store that has a workspace's files beside it.
+    It touches only a SQLite store that has its files beside it. One that lies in no workspace may
+    also have files elsewhere, so there it mends only those that it finds.
     """
-    if not uri.startswith("sqlite:"):
+    if not (database := sqlite_file(uri)) or not database.is_file():
         return
-    from sqlalchemy import make_url  # It is slow to load, and predicting does without it.
-
-    database = Path(make_url(uri).database or "").absolute()
-    files = database.parent / MLFLOW_FILES
-    if not database.is_file():
-        return
+    files, is_workspace = (
+        database.parent / MLFLOW_FILES,
+        Workspace(database.parent).params_file.exists(),
+    )
     new = files.resolve().as_uri()
     # A store that is read-only, or still being created, stays as it is.
     with suppress(sqlite3.OperationalError), closing(sqlite3.connect(database, 30)) as db, db:
@@ -79,7 +87,10 @@ def mend_paths(uri: str) -> None:
         if not files.is_dir():
             return
         query = "SELECT DISTINCT artifact_location FROM experiments WHERE artifact_location LIKE ?"
-        for old in {row[0] for row in db.execute(query, [f"file:%/{MLFLOW_FILES}"])} - {new}:
+        for old in {row[0] for row in db.execute(query, [f"file:%{FILES_SUFFIX}"])} - {new}:
+            runs = db.execute("SELECT run_uuid FROM runs WHERE instr(artifact_uri, ?) = 1", [old])
+            if not is_workspace and not any((files / run).is_dir() for (run,) in runs.fetchall()):
+                continue
             for table, column in _PATH_COLUMNS:
                 db.execute(
                     f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "

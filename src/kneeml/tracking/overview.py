@@ -9,7 +9,7 @@ from mlflow.entities.model_registry import ModelVersion
 from kneeml.errors import KneemlError
 from kneeml.evaluation.metrics import TITLES
 from kneeml.params.base import NAME_PATTERN
-from kneeml.tracking.history import history
+from kneeml.tracking.history import PENDING, history
 from kneeml.tracking.lookup import SET_ASIDE, gate_results, is_cross_validated, validation_auc
 from kneeml.tracking.store import Store, aliases
 
@@ -46,7 +46,12 @@ def _describe(store: Store, name: str, briefly: bool) -> list[str]:
     if changes := history(store, name):
         lines += ["", *(f"  {change}" for change in changes[-CHANGES_SHOWN:])]
         if changes[-1].version != held.get("champion"):
-            lines.append("  The last change was interrupted, or the alias was moved in MLflow.")
+            lines.append("  The champion's alias was moved in MLflow, or a change never took hold.")
+    if PENDING in store.get_registered_model(name).tags:
+        lines.append(
+            "  A change is under way, or was interrupted. The champion and the history are right, "
+            "and the next promotion or rollback updates the other aliases."
+        )
     return lines
 
 

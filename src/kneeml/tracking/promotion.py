@@ -1,6 +1,6 @@
 """Running the gate on a version, recording it, and moving the aliases.
 
-An alias only ever moves to a model that has just answered, so a kill between two moves is safe.
+The gate can take minutes, and holds no lock. If the champion changes meanwhile, it runs again.
 """
 
 import hashlib
@@ -16,9 +16,10 @@ from kneeml.packaging.gate import run_gate, works
 from kneeml.params.schema import Gate
 from kneeml.prediction.packages import is_intact, load_predictor
 from kneeml.tracking.card import refresh_card
-from kneeml.tracking.history import history, record_change
+from kneeml.tracking.history import Pending
 from kneeml.tracking.lookup import ORIGINS, SET_ASIDE, gate_results
-from kneeml.tracking.store import Store, aliases, champion
+from kneeml.tracking.store import Store, aliases
+from kneeml.tracking.succession import State, change_champion, read_state
 from kneeml.tracking.versions import package_of, register
 from kneeml.training.record import RunRecord
 
@@ -34,8 +35,8 @@ def challenge(
     An experiment is only examined.
     """
     name, number = version.name, str(version.version)
-    holder = champion(store, name)
-    if holder and str(holder.version) == number:
+    seen, version, holder = _contenders(store, version)
+    if seen.champion == number:
         return True
     grounds = f"{params} {holder and holder.version} {cases[['digest', 'truth']].to_csv()}"
     grounds = hashlib.sha256(grounds.encode()).hexdigest()[:16]
@@ -48,9 +49,13 @@ def challenge(
     verdicts = _examine(store, version, holder, cases, params)
     if store.workspace.experiment:
         return False
-    if not (failed := [verdict for verdict in verdicts.values() if not verdict.passed]):
-        _crown(store, version, holder, "promoted", f"it passed the gate in `{by}`")
+    failed = [verdict for verdict in verdicts.values() if not verdict.passed]
+    if not failed and _make_champion(
+        store, version, seen, "promoted", f"it passed the gate in `{by}`"
+    ):
         return True
+    if not failed or read_state(store, name) != seen:
+        return challenge(store, version, cases, params, by)
     if works(verdicts):
         store.set_registered_model_alias(name, "challenger", number)
     if any(verdict.final for verdict in failed):
@@ -104,8 +109,8 @@ def promote(
     """A person's promotion. `force` overrules the gate's judgement of a model that works."""
     if force and not reason.strip():
         raise KneemlError("Forcing past the gate needs a reason. Give --reason.")
-    why, holder = _checked(reason), champion(store, version.name)
-    if holder and holder.version == version.version:
+    why, (seen, version, holder) = _checked(reason), _contenders(store, version)
+    if seen.champion == str(version.version):
         raise KneemlError(f"Version {version.version} is champion already.")
     if holder and (version.tags.get("phantom"), holder.tags.get("phantom")) == ("true", "false"):
         raise KneemlError("A model of phantoms never replaces one of real data. Name another.")
@@ -117,18 +122,36 @@ def promote(
         lines = [f"  {check} {verdict}" for check, verdict in failed.items()]
         raise KneemlError("\n".join([f"Version {version.version} fails the gate:", *lines, remedy]))
     action = f"forced (past {', '.join(failed)})" if failed else "promoted"
-    _crown(store, version, holder, action, why, by_hand=True)
+    if not _make_champion(store, version, seen, action, why, by_hand=True):
+        promote(store, version, cases, params, reason, force)
 
 
 def roll_back(store: Store, name: str, reason: str) -> str:
     """Make the previous champion champion again, and give its number."""
-    why, held = _checked(reason), aliases(store, name) or {}
-    if held.get("previous") in (None, held.get("champion")):
+    why = _checked(reason)
+    seen = read_state(store, name) if aliases(store, name) else None
+    if seen and seen.resumed and seen.resumed.action == ROLLED_BACK:
+        # Whoever repeats a command that was killed wants one step back, not two.
+        return seen.champion
+    if not seen or seen.previous in ("", seen.champion):
         raise KneemlError(f"{name} has no previous champion. See `kneeml models`.")
-    version, holder = store.get_model_version(name, held["previous"]), champion(store, name)
+    version = store.get_model_version(name, seen.previous)
     load_predictor(package_of(store, version))  # It refuses one that has changed or is broken.
-    _crown(store, version, holder, ROLLED_BACK, why, by_hand=True)
-    return held["previous"]
+    if not _make_champion(store, version, seen, ROLLED_BACK, why, by_hand=True):
+        raise KneemlError(
+            f"The champion of {name} changed just now, so nothing was rolled back. See `kneeml "
+            "models`."
+        )
+    return seen.previous
+
+
+def _contenders(
+    store: Store, version: ModelVersion
+) -> tuple[State, ModelVersion, ModelVersion | None]:
+    """The registry's state, and the version and the champion as they are in it."""
+    seen = read_state(store, name := version.name)
+    holder = store.get_model_version(name, seen.champion) if seen.champion else None
+    return seen, store.get_model_version(name, version.version), holder
 
 
 def _examine(
@@ -151,35 +174,18 @@ def _examine(
     return verdicts
 
 
-def _crown(
-    store: Store,
-    version: ModelVersion,
-    holder: ModelVersion | None,
-    action: str,
-    why: str,
-    by_hand: bool = False,
-) -> None:
-    name, number, old = version.name, str(version.version), str(holder.version) if holder else ""
-    previous = old
+def _make_champion(
+    store: Store, version: ModelVersion, seen: State, action: str, why: str, by_hand: bool = False
+) -> bool:
+    """False if the registry is no longer as it was `seen`."""
+    name, number, previous = version.name, str(version.version), seen.champion
     if action == ROLLED_BACK:
-        rises = [c for c in history(store, name) if c.version == number and c.action != action]
+        rises = [c for c in seen.history if c.version == number and c.action != action]
         previous = rises[-1].replaced if rises else ""
-    record_change(store, name, action, number, old, why)
-    if by_hand and old:
-        store.set_model_version_tag(name, old, SET_ASIDE, f"for version {number}: {why}")
-    if SET_ASIDE in version.tags:
-        store.delete_model_version_tag(name, number, SET_ASIDE)
-    held = aliases(store, name) or {}
-    if held.get("challenger") == number:
-        store.delete_registered_model_alias(name, "challenger")
-    # Until the champion has moved, a rollback needs `previous` as it is.
-    if action == ROLLED_BACK:
-        store.set_registered_model_alias(name, "champion", number)
-    if previous and _is_whole(store, store.get_model_version(name, previous)):
-        store.set_registered_model_alias(name, "previous", previous)
-    elif "previous" in held:
-        store.delete_registered_model_alias(name, "previous")
-    store.set_registered_model_alias(name, "champion", number)
+    if previous and not _is_whole(store, store.get_model_version(name, previous)):
+        previous = ""
+    pending = Pending.now(store, action, number, seen.champion, why, previous, by_hand)
+    return change_champion(store, name, seen, pending)
 
 
 def _is_whole(store: Store, version: ModelVersion) -> bool:

@@ -3,17 +3,18 @@
 import logging
 import os
 import sqlite3
+from pathlib import Path
 
 import mlflow
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.db import upgrade
-from mlflow.entities.model_registry import ModelVersion
+from mlflow.entities import Experiment
 from mlflow.exceptions import MlflowException
 
 from kneeml.errors import KneemlError
 from kneeml.files import replacing
-from kneeml.tracking.mlflow_internals import mend_paths
+from kneeml.tracking.mlflow_internals import FILES_SUFFIX, mend_paths, sqlite_file
 from kneeml.workspace import MLFLOW_FILES, Workspace
 
 
@@ -87,20 +88,65 @@ def _create_database(workspace: Workspace) -> None:
 
 
 def experiment_id(store: Store, name: str) -> str:
-    if experiment := store.get_experiment_by_name(name):
-        if experiment.lifecycle_stage == "deleted":
-            store.restore_experiment(experiment.experiment_id)
+    """Of the experiment that a model's runs are logged to, which is created if there is none."""
+    root, default = os.environ.get("KNEEML_ARTIFACT_ROOT"), _default_files(store)
+    if default and not root and sqlite_file(store.tracking_uri):
+        default.mkdir(parents=True, exist_ok=True)
+        mend_paths(store.tracking_uri)
+    experiment = store.get_experiment_by_name(name)
+    if experiment and experiment.lifecycle_stage == "deleted":
+        store.restore_experiment(experiment.experiment_id)
+    if experiment and not _is_in_another_workspace(store, experiment):
         return str(experiment.experiment_id)
-    files = store.workspace.home.root.resolve() / MLFLOW_FILES
-    own = None if store.tracking_uri.startswith("http") else files.as_uri()
+    if not root:
+        _require_sole_workspace(store, experiment)
+    elif experiment:
+        # MLflow cannot change where an experiment keeps its files.
+        earlier = f"{name} (earlier runs, {experiment.experiment_id})"
+        store.rename_experiment(experiment.experiment_id, earlier)
+        print(f"New runs go to KNEEML_ARTIFACT_ROOT. The others are in the experiment `{earlier}`.")
+    if default and not root:
+        default.mkdir(parents=True, exist_ok=True)
+        root = default.as_uri()
     # The kind decides which of its pages MLflow opens.
     kind = {"mlflow.experimentKind": "custom_model_development"}
     try:
-        return store.create_experiment(name, os.environ.get("KNEEML_ARTIFACT_ROOT") or own, kind)
+        return store.create_experiment(name, root, kind)
     except MlflowException as error:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
         return experiment_id(store, name)  # Another worker was quicker.
+
+
+def _default_files(store: Store) -> Path | None:
+    """Beside a SQLite file, where all its users reach them. An MLflow server chooses for itself."""
+    if store.tracking_uri.startswith("http"):
+        return None
+    database = sqlite_file(store.tracking_uri)
+    return ((database.parent if database else store.workspace.home.root) / MLFLOW_FILES).resolve()
+
+
+def _is_in_another_workspace(store: Store, experiment: Experiment) -> bool:
+    location, default = str(experiment.artifact_location), _default_files(store)
+    if not default or not (location.startswith("file:") and location.endswith(FILES_SUFFIX)):
+        return False
+    ours = [default, (store.workspace.home.root / MLFLOW_FILES).resolve()]
+    # A workspace on another machine can have the same path as this one.
+    allowed = [folder.as_uri() for folder in ours if folder.is_dir()]
+    return location not in [*allowed, os.environ.get("KNEEML_ARTIFACT_ROOT")]
+
+
+def _require_sole_workspace(store: Store, experiment: Experiment | None) -> None:
+    """Files in one workspace's folder are out of reach for the others, and go when it goes."""
+    # A new experiment beside a SQLite file is in everyone's reach.
+    others = [] if sqlite_file(store.tracking_uri) else store.search_experiments()
+    for other in [experiment] if experiment else others:
+        if _is_in_another_workspace(store, other):
+            raise KneemlError(
+                f"This registry keeps the files of {other.name} in another workspace, at "
+                f"{other.artifact_location}. In each workspace that shares it, set "
+                "KNEEML_ARTIFACT_ROOT to a folder or an s3:// address that all of them reach."
+            )
 
 
 def aliases(store: Store, name: str) -> dict[str, str] | None:
@@ -112,8 +158,3 @@ def aliases(store: Store, name: str) -> dict[str, str] | None:
             return None
         raise
     return {alias: str(version) for alias, version in found.items()}
-
-
-def champion(store: Store, name: str) -> ModelVersion | None:
-    version = (aliases(store, name) or {}).get("champion")
-    return store.get_model_version(name, version) if version else None

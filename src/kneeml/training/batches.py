@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, Sampler
 
 from kneeml.data.arrays import Arrays
+from kneeml.training.hardware import gpu_count
 
 RESIDENT_SHARE = 0.25
 """Of a card's free memory, the most that cases may take."""
@@ -110,7 +111,7 @@ def loader(
     cases: Cases, batch_size: int, sampler: Iterable[int] | None = None
 ) -> DataLoader[tuple[Tensor, Tensor]]:
     """A loader that never drops a short batch. Workers pay only when a GPU does the computing."""
-    gpu = torch.cuda.is_available()
+    gpu = gpu_count() > 0
     return DataLoader(
         cases,
         batch_size=batch_size,

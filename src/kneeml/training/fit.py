@@ -1,7 +1,6 @@
 """Fitting an objective with Lightning, and keeping its best epoch."""
 
 import logging
-import os
 import sys
 import warnings
 from collections.abc import Callable
@@ -16,9 +15,10 @@ from kneeml.errors import KneemlError, TrainingFailed
 from kneeml.models.objective import Objective
 from kneeml.params.base import Scale, Train
 from kneeml.training.batches import Cases, EpochSampler, loader
-from kneeml.training.hardware import cluster_for, keep_freed_memory, precision_for
+from kneeml.training.hardware import gpu_count, keep_freed_memory, precision_for
 from kneeml.training.module import Module, OnEpoch
 from kneeml.training.progress import Progress
+from kneeml.training.ranks import Ranks, cluster_for
 from kneeml.training.scores import Scores
 from kneeml.training.timing import time_step, work_in
 
@@ -59,7 +59,7 @@ def fit(
         raise KneemlError(
             "Training and validation data must both hold two classes or more. Add cases."
         )
-    gpus, ranks = torch.cuda.device_count(), scale.devices * scale.nodes
+    gpus, ranks = gpu_count(), scale.devices * scale.nodes
     if 0 < gpus < scale.devices or ranks > len(val):
         raise KneemlError(
             "params.yaml: scale.devices asks for more than there are GPUs or validation cases. "
@@ -67,8 +67,6 @@ def fit(
         )
     for library in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(library).setLevel(logging.WARNING)
-    if scale.nodes == 1 and sys.platform == "linux":
-        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
     keep_freed_memory()
     torch.manual_seed(params.seed)
     params = params.model_copy(update={"precision": (precision := precision_for(params.precision))})
@@ -80,8 +78,7 @@ def fit(
         accelerator="cuda" if gpus else "cpu",
         devices=scale.devices,
         num_nodes=scale.nodes,
-        # Some recipes leave parameters unused, such as the backbone's own positions.
-        strategy="auto" if ranks == 1 else "ddp_find_unused_parameters_true",
+        strategy="auto" if ranks == 1 else Ranks(),
         use_distributed_sampler=False,
         plugins=cluster_for(scale),
         precision=precision,

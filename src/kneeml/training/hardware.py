@@ -3,28 +3,60 @@
 import ctypes
 import os
 import platform
+import subprocess
+import sys
+from functools import cache
 from typing import Literal
 
 import torch
-from lightning.fabric.plugins.environments import (
-    ClusterEnvironment,
-    LightningEnvironment,
-    SLURMEnvironment,
-)
-
-from kneeml.errors import KneemlError
-from kneeml.params.base import Scale
 
 Precision = Literal["32-true", "bf16-mixed", "16-mixed"]
 _TRIM_THRESHOLD, _MMAP_MAX = -1, -4
+_PROBE = """import torch
+try:
+    (torch.ones(8, 8, device="cuda") @ torch.ones(8, 8, device="cuda")).sum().item()
+except Exception as error:
+    print(error)
+    raise
+"""
+
+
+@cache
+def gpu_fault() -> str | None:
+    """Why a card that the machine has cannot be used. It is then hidden from torch.
+
+    torch also counts a card that it has no kernels for, or whose driver is too old. A kernel is
+    tried in another process, because a card can only be hidden before its first use.
+    """
+    # Further ranks are started by the first, and see what it left visible.
+    if not torch.cuda.device_count() or os.environ.get("LOCAL_RANK", "0") != "0":
+        return None
+    probe = subprocess.run([sys.executable, "-c", _PROBE], capture_output=True, text=True)
+    if not probe.returncode:
+        return None
+    os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+    cause = probe.stdout.partition("\n")[0].rstrip(". ") or f"exit status {probe.returncode}"
+    return (
+        f"torch {torch.__version__} cannot use this machine's GPU, so the CPU is used: {cause}. "
+        "The card must be free, and have a driver and a build of torch that support it."
+    )
+
+
+@cache
+def gpu_count() -> int:
+    """Of the cards that training can use."""
+    if fault := gpu_fault():
+        print(fault, file=sys.stderr, flush=True)
+        return 0
+    return torch.cuda.device_count()
 
 
 def training_device() -> str:
-    return "cuda" if torch.cuda.is_available() else "cpu"
+    return "cuda" if gpu_count() else "cpu"
 
 
 def fastest_precision() -> Precision:
-    if torch.cuda.is_available():
+    if gpu_count():
         return "bf16-mixed" if torch.cuda.is_bf16_supported(False) else "16-mixed"
     # Emulated bf16 is slower than fp32.
     return "bf16-mixed" if torch.cpu.get_capabilities().get("avx512_bf16") else "32-true"
@@ -34,20 +66,7 @@ def precision_for(asked: Precision | Literal["auto"]) -> Precision:
     """The one that will run, and so is recorded."""
     if asked == "auto":
         return fastest_precision()
-    return "bf16-mixed" if asked == "16-mixed" and not torch.cuda.is_available() else asked
-
-
-def cluster_for(scale: Scale) -> ClusterEnvironment | None:
-    """Under SLURM, Lightning would take a rank for each task, whatever `scale` says."""
-    tasks, ranks = int(os.environ.get("SLURM_NTASKS", 1)), scale.devices * scale.nodes
-    if not SLURMEnvironment.detect() or tasks == ranks > 1:
-        return None
-    if tasks > 1 and ranks > 1:
-        raise KneemlError(
-            f"params.yaml: `scale` asks for {ranks} ranks, and SLURM runs {tasks} tasks. Ask "
-            "SLURM for one task, or for one for each rank."
-        )
-    return LightningEnvironment()
+    return "bf16-mixed" if asked == "16-mixed" and not gpu_count() else asked
 
 
 def keep_freed_memory() -> None:

@@ -8,6 +8,7 @@ from torch.optim import Optimizer
 
 from kneeml.models.objective import Objective
 from kneeml.params.base import Train
+from kneeml.training.hardware import precision_for
 
 
 def create_optimiser(objective: Objective, params: Train) -> Optimizer:
@@ -27,8 +28,9 @@ def create_optimiser(objective: Objective, params: Train) -> Optimizer:
             }
             for (factor, decays), parameters in groups.items()
         ],
-        # A fused optimiser unscales fp16 gradients itself, too late for clipping.
-        fused=params.precision != "16-mixed",
+        # A fused optimiser unscales fp16 gradients itself, too late for clipping. False would also
+        # turn off `foreach`, the next fastest.
+        fused=None if precision_for(params.precision) == "16-mixed" else True,
     )
 
 

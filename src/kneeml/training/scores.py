@@ -1,11 +1,8 @@
 """An epoch's scores on validation data, and the choice of the epoch to keep."""
 
-from sklearn.metrics import cohen_kappa_score
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torchmetrics.functional.classification import multiclass_auroc
-
-from kneeml.evaluation.calibration import Calibrated
 
 Scores = dict[str, float]
 
@@ -19,6 +16,11 @@ def loss_and_auc(logits: Tensor, labels: Tensor) -> tuple[float, float]:
 
 def quadratic_kappa(logits: Tensor, labels: Tensor, median: bool) -> float:
     """Of the classes that a package would call, which is calibrated on these cases."""
+    # `python -m kneeml.doctor` trains on machines that have neither scikit-learn nor SciPy.
+    from sklearn.metrics import cohen_kappa_score
+
+    from kneeml.evaluation.calibration import Calibrated
+
     truth, classes = labels.numpy(), range(logits.shape[1])
     called = Calibrated.fit(logits.double().numpy(), truth, median).called
     return float(cohen_kappa_score(truth, called, labels=list(classes), weights="quadratic"))

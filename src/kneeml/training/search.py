@@ -6,17 +6,18 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import mean
 from typing import Any
 
 import optuna
-import torch
 from optuna.trial import FrozenTrial, TrialState
 
 from kneeml.errors import TrainingFailed
 from kneeml.params.recipe import BaseRecipe, Range, Search
+from kneeml.training.hardware import gpu_count
 from kneeml.training.module import OnEpoch
 from kneeml.training.studies import begun, counted, fail_killed_trials, open_study, sign
 
@@ -58,17 +59,18 @@ class Job:
 def run_trials(job: Job) -> optuna.Study:
     """Work on the study until it is done. Other processes and machines may do so too."""
     study, start = job.study(), {key: job.recipe.value(key) for key in job.params.space}
+    gpus = gpu_count()
     while True:
         fail_killed_trials(study, has_heartbeats=isinstance(job.storage, str))
         if not any(trial.params == start for trial in begun(study)):
             waiting = bool(study.get_trials(states=[TrialState.WAITING]))
             study.enqueue_trial(start, skip_if_exists=waiting)
-        wanted = job.params.workers or max(torch.cuda.device_count(), 1)
+        wanted = job.params.workers or max(gpus, 1)
         if (workers := min(wanted, _left(job, study))) == 1:
             _work(job)
         elif workers > 1:
             with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
-                list(pool.map(_work_apart, [job] * workers, range(workers)))
+                list(pool.map(partial(_work_apart, job, gpus), range(workers)))
         elif study.get_trials(states=[TrialState.RUNNING]):
             time.sleep(1)
         else:
@@ -117,8 +119,8 @@ def _left(job: Job, study: optuna.Study) -> int:
     return 0 if spent >= 60 * job.params.minutes else job.params.trials - len(begun(study))
 
 
-def _work_apart(job: Job, worker: int) -> None:
-    if gpus := torch.cuda.device_count():
+def _work_apart(job: Job, gpus: int, worker: int) -> None:
+    if gpus:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus))))
         os.environ["CUDA_VISIBLE_DEVICES"] = visible.split(",")[worker % gpus]
     _work(job)

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 import torch
 
-from kneeml.models.sspe.exchange import Exchanged, draw_fixed_sequences, draw_sequences
+from kneeml.models.sspe.exchange import Exchanged, draw_sequences
 from kneeml.models.sspe.loss import hybrid_loss
 from kneeml.models.sspe.objective import create_objective
 from kneeml.models.sspe.regions import token_regions
@@ -102,7 +102,7 @@ def test_candidates_are_other_images_drawn_evenly():
 
 def test_different_grades_draws_only_from_other_classes():
     labels = torch.tensor([0, 0, 0, 1])
-    drawn = draw_sequences(labels, Exchange(candidates=2, different_grades=True))
+    drawn = draw_sequences(labels, Exchange(candidates=2, different_grades=True)).distinct()
     foreign = drawn.first != drawn.target
     assert foreign.sum() == 2 * (1 + 1 + 1 + 2)
     assert (labels[drawn.first] != labels[drawn.target])[foreign].all()
@@ -110,9 +110,10 @@ def test_different_grades_draws_only_from_other_classes():
 
 @pytest.mark.parametrize("batch", [1, 2, 9])
 @pytest.mark.parametrize("share", [0.3, 1.0])
-@pytest.mark.parametrize("draw", [draw_sequences, draw_fixed_sequences])
-def test_every_target_counts_once(batch, share, draw):
-    drawn = draw(torch.arange(batch) % 2, Exchange(share=share))
+@pytest.mark.parametrize("distinct", [False, True])
+def test_every_target_counts_once(batch, share, distinct):
+    drawn = draw_sequences(torch.arange(batch) % 2, Exchange(share=share))
+    drawn = drawn.distinct() if distinct else drawn
     torch.testing.assert_close(drawn.target.bincount(drawn.weight).float(), torch.ones(batch))
 
 
@@ -120,7 +121,7 @@ def test_every_target_counts_once(batch, share, draw):
 def test_fixed_shapes_meet_a_share_on_average(sequences):
     torch.manual_seed(0)
     params = Exchange(candidates=2, sequences=sequences, share=0.4, different_grades=True)
-    each = [draw_fixed_sequences(LABELS, params) for _ in range(2000)]
+    each = [draw_sequences(LABELS, params) for _ in range(2000)]
     assert len({len(drawn.target) for drawn in each}) == 1
     swapped = sum(
         drawn.target.bincount(drawn.weight * (drawn.first != drawn.target)) for drawn in each
@@ -154,6 +155,6 @@ def test_the_untouched_target_is_passed_once():
 def test_equal_work_counts_the_sequences_that_are_passed(candidates, sequences):
     torch.manual_seed(0)
     params = Exchange(candidates=candidates, sequences=sequences, share=0.7)
-    drawn = draw_sequences(torch.zeros(3000, dtype=torch.long), params)
+    drawn = draw_sequences(torch.zeros(3000, dtype=torch.long), params).distinct()
     passed = len(drawn.target) / 3000
     assert Recipe(exchange=params).passes_per_case() == pytest.approx(passed, rel=0.03)

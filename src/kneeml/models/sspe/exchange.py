@@ -21,6 +21,13 @@ class Sequences:
     weight: Tensor
     """Sums to 1 over each target's sequences, so that every target counts equally."""
 
+    def distinct(self) -> "Sequences":
+        """The same loss from fewer passes. To count them, a GPU would have to wait for the host."""
+        counts = self.weight > 0
+        rows = torch.stack([self.target, self.first, self.second])[:, counts]
+        rows, inverse = rows.unique(dim=1, return_inverse=True)
+        return Sequences(rows[0], rows[1], rows[2], inverse.bincount(self.weight[counts]))
+
 
 class Exchanged(NamedTuple):
     """The network's answers to a batch's exchanged sequences, a row for each."""
@@ -38,7 +45,8 @@ def pass_exchanged(
     network: SspeVit, images: Tensor, labels: Tensor, params: Exchange, fixed_shapes: bool = False
 ) -> Exchanged:
     key, context, places = network.tokenise(images)
-    drawn = (draw_fixed_sequences if fixed_shapes else draw_sequences)(labels, params)
+    drawn = draw_sequences(labels, params)
+    drawn = drawn if fixed_shapes else drawn.distinct()
     in_first_region = (network.key_region == network.params.key_regions[0])[:, None]
     keys = torch.where(
         in_first_region, key.index_select(0, drawn.first), key.index_select(0, drawn.second)
@@ -49,40 +57,9 @@ def pass_exchanged(
 
 
 def draw_sequences(labels: Tensor, params: Exchange) -> Sequences:
-    """Draw each target's candidates from the rest of its batch, and sample their sequences."""
-    batch, device = len(labels), labels.device
-    images = torch.arange(batch, device=device)
-    count = min(params.candidates, batch - 1)
-    if count == 0:
-        return Sequences(images, images, images, torch.ones(batch, device=device))
+    """Draw each target's candidates from the rest of its batch, and sample their sequences.
 
-    eligible = images[:, None] != images
-    if params.different_grades:
-        eligible &= labels[:, None] != labels
-    eligible &= torch.rand(batch, 1, device=device) < params.share
-    ranked = (torch.rand(batch, batch, device=device) + eligible).topk(count).indices
-    target, rank = eligible.gather(1, ranked).nonzero(as_tuple=True)
-    candidate = ranked[target, rank]
-
-    # Bit 0 of a variant takes the first key region from the candidate, bit 1 the second.
-    variants = torch.rand(len(target), 4, device=device).argsort(dim=1)[:, : params.sequences]
-    first = torch.where(variants & 1 > 0, candidate[:, None], target[:, None])
-    second = torch.where(variants & 2 > 0, candidate[:, None], target[:, None])
-
-    alone = images[~eligible.any(dim=1)]
-    target = torch.cat([target.repeat_interleave(params.sequences), alone])
-    first, second = (torch.cat([region.flatten(), alone]) for region in (first, second))
-    # Each candidate's four include the untouched target. It is passed once, and weighs more.
-    distinct, repeats = torch.stack([target, first, second]).unique(dim=1, return_counts=True)
-    return Sequences(
-        distinct[0], distinct[1], distinct[2], repeats / target.bincount()[distinct[0]]
-    )
-
-
-def draw_fixed_sequences(labels: Tensor, params: Exchange) -> Sequences:
-    """The same loss on average, from a number of rows that depends on the batch's size alone.
-
-    Some repeat or weigh nothing. To count the others, a GPU would have to wait for the host.
+    The number of rows depends on the batch's size alone, so some repeat or weigh nothing.
     """
     batch, device = len(labels), labels.device
     images, ones = torch.arange(batch, device=device), torch.ones(batch, device=device)
