@@ -72,7 +72,8 @@ def test_a_users_table_is_paired_escaped_and_resumed(workspace, tmp_path):
     assert {path.stem for path in tmp_path.glob("*.svg")} == {"table", "curves", "features"}
 
     defined = json.loads((tmp_path / "rows.json").read_text())["siamese"]
-    assert defined["recipe"]["network"]["kind"] == "siamese"
+    assert (defined["recipe"]["network"]["kind"], defined["split"]) == ("siamese", "person")
+    assert "over people and seeds" in first
     assert [(workspace.root / file).exists() for file in defined["weights"]] == [True, True]
     assert rows["parameters"]["base"] == rows["parameters"]["same"] > 1000
 

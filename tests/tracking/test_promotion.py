@@ -9,6 +9,7 @@ import pytest
 import torch
 from sqlalchemy import Engine, event
 
+from kneeml.core.key import Key
 from kneeml.errors import KneemlError
 from kneeml.packaging.gate import run_gate
 from kneeml.packaging.onnx_export import export_onnx
@@ -24,6 +25,7 @@ from kneeml.runtime.settings import NETWORK_FILE, Settings
 from kneeml.runtime.xray.prepare import prepare
 from kneeml.tracking import promotion
 from kneeml.tracking.history import history
+from kneeml.tracking.overview import overview
 from kneeml.tracking.promotion import challenge, promote, roll_back
 from kneeml.tracking.store import aliases, open_store
 from kneeml.tracking.versions import package_of, register
@@ -75,7 +77,7 @@ def package(tmp_path, cases):
         arrays = np.stack([prepare(Case(file), {"size": 224})[0].array for file in files])
         stated = network(torch.tensor(arrays)).softmax(dim=1)[:, 1].tolist()
         Reference(dict(zip(cases["digest"], stated, strict=True)), {}).save(knee)
-        save_trained_on(cases[:trained_on], knee)
+        save_trained_on(cases[:trained_on], knee, Key(b"secret"))
         write_package(Bundle.seal(knee, settings), tmp_path / name)
         return tmp_path / name
 
@@ -101,6 +103,7 @@ def test_a_registrys_life(workspace, package, cases):
     assert "never replaces" in submit(drawn)["gate.champion"]
     assert "+0.0000 against the champion on 12" in submit(package("equal", 2.0))["gate.champion"]
     assert aliases(client, "knee-oa")["champion"] == "4"
+    assert "AUC for KL-2 against KL-0, on validation data" in "".join(overview(client))
 
     assert roll_back(client, "knee-oa", "too sure") == "3"
     assert aliases(client, "knee-oa").items() >= {"champion": "3", "previous": "1"}.items()

@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from kneeml.data.cohort import is_phantom, learnable, load_arrays, load_cohort, published_for
+from kneeml.data.summary import nameless
 from kneeml.errors import KneemlError
 from kneeml.evaluation.intervals import Jackknife, Statistic
-from kneeml.evaluation.metrics import figures
-from kneeml.experiments.output import Outcome, write_table
+from kneeml.evaluation.metrics import figures, titles
+from kneeml.experiments.grouping import nameless_notes, unit_of
+from kneeml.experiments.output import Outcome, shown_metrics, write_table
 from kneeml.experiments.runs import Run, plan_runs, pooled
 from kneeml.experiments.tables import TABLES, Row, Table, load_table, plan_rows
 from kneeml.outputs import Kind, writing_folder
@@ -38,6 +41,8 @@ class Plan:
     runs: list[tuple[Row, list[list[Run]]]]
     """Each row's runs, by seed and then by fold."""
     caption: str
+    notes: list[str]
+    """What the caption says that is worth knowing before the wait."""
     note_test_reads: Callable[[list[str]], object]
 
     def time_left(self) -> str:
@@ -74,10 +79,8 @@ def plan_table(
         raise KneemlError(f"Table {name} needs a model of {table.task}. params.yaml has: {listed}.")
     model_name = model_name or fitting[0]
     model, section = params.models[model_name], params.section_for(model_name)
-    if model.start_from:
-        raise KneemlError(
-            f"A table trains from the start, and {model_name} does not. Give --model."
-        )
+    # Its weights fit one network, and have learnt by the method whose parts a table takes away.
+    start, model = model.start_from, model.model_copy(update={"start_from": None})
     cohort, arrays = load_cohort(workspace, model), load_arrays(workspace, model)
     if arrays.shapes != {preprocessor_for(model.task).shape(section.preprocess.model_dump())}:
         raise KneemlError("The arrays are out of date. Run `dvc repro preprocess` first.")
@@ -93,6 +96,8 @@ def plan_table(
         is_whole = usable.map(lambda row: all(view.any() for view in arrays[row]))
         cohort, lacking = cohort.drop(usable.index[~is_whole]), int((~is_whole).sum())
 
+    splits = ["train", "val"] if folds else ["train", "val", "test"]
+    used = pd.concat(learnable(cohort, split) for split in splits)
     data = TrainingData(model, section, arrays, learnable(cohort, "train"), cohort[:0])
     runs = [
         (
@@ -104,31 +109,46 @@ def plan_table(
         )
         for row in plan_rows(table, data, overrides)
     ]
+    if nameless(used) == len(used) and any(row.by_knee for row, _ in runs):
+        raise KneemlError(
+            f"Table {name} splits by knee instead of by person, and no case of {model_name} names "
+            "a person. Add the data with a column of people."
+        )
+    named, sampled = titles(model.classes), "cases" if nameless(used) else "people"
     caption = (
         f"{table.title}{', on phantoms' if is_phantom(workspace, model) else ''}: "
-        f"{' against '.join(model.classes)} on {' and '.join(model.sources)}, "
+        f"{(' against ' if len(model.classes) == 2 else ', ').join(model.classes)} on {' and '.join(model.sources)}, "
         f"{f'{folds}-fold cross-validation' if folds else 'test split'}, {params.preset} preset"
         f"{''.join(f', {key} {value}' for key, value in overrides.items())}. "
-        f"{_spread_covered(seeds)} Differences are paired, against the first row."
+        f"Figures: {'; '.join(named[key] for key in shown_metrics(table, len(model.classes)))}. "
+        f"{_spread_covered(seeds, sampled)} Differences are paired, against the first row."
     )
+    notes = nameless_notes(used)
+    if start:
+        notes.append(f"Each row begins from its recipe's own backbone, and not from {start}.")
+    caption = " ".join([caption, *notes])
     if lacking:
         caption += f" {lacking} exams that lack a view are left out."
     if any(row.published for row, _ in runs):
         caption += " The published figures come from about 100 epochs."
     read = [] if folds else model.sources
-    return Plan(table, runs, caption, partial(note_test_reads, workspace, read))
+    return Plan(table, runs, caption, notes, partial(note_test_reads, workspace, read))
 
 
-def _spread_covered(seeds: int) -> str:
+def _spread_covered(seeds: int, sampled: str) -> str:
     if seeds == 1:
-        return "One seed, so the 95% intervals cover the choice of people and not that of seeds."
-    return f"Means of {seeds} seeds, with 95% intervals over people and seeds."
+        return (
+            f"One seed, so the 95% intervals cover the choice of {sampled} and not that of seeds."
+        )
+    return f"Means of {seeds} seeds, with 95% intervals over {sampled} and seeds."
 
 
 def _outcome(row: Row, by_seed: list[list[Run]]) -> Outcome:
     print(row.name, flush=True)
     seeds = [pooled(runs) for runs in by_seed]
     cases, results = seeds[0][0], [run.result() for runs in by_seed for run in runs]
+    first = by_seed[0][0]
+    used = pd.concat([first.data.train, first.data.val, first.scored])
     knife = Jackknife(cases["person"])
     found = [figures(cases["truth"], own["scores"], own["called"], knife) for _, own in seeds]
     return Outcome(
@@ -139,5 +159,6 @@ def _outcome(row: Row, by_seed: list[list[Run]]) -> Outcome:
         features=results[0]["features"],
         parameters=int(results[0]["parameters"]),
         weights=[run.weights for runs in by_seed for run in runs],
-        feature_classes=by_seed[0][0].scored["truth"].to_numpy(),
+        feature_classes=first.scored["truth"].to_numpy(),
+        split="knee" if row.by_knee else unit_of(used),
     )

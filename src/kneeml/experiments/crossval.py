@@ -1,4 +1,4 @@
-"""`kneeml crossval`: a model's recipe, on folds of its training and validation people."""
+"""`kneeml crossval`: a model's recipe, on folds of its training and validation cases."""
 
 from pathlib import Path
 
@@ -9,9 +9,10 @@ from kneeml.data.cohort import is_phantom, load_cohort
 from kneeml.data.manifest import write_csv
 from kneeml.errors import KneemlError
 from kneeml.evaluation.intervals import Estimate
-from kneeml.evaluation.metrics import TITLES, every_class, measure
+from kneeml.evaluation.metrics import every_class, measure, titles
 from kneeml.evaluation.probabilities import Flags
 from kneeml.experiments.ensemble import register_ensemble
+from kneeml.experiments.grouping import nameless_notes, unit_of
 from kneeml.experiments.runs import Arrays, Run, plan_runs, pooled
 from kneeml.experiments.tables import Row
 from kneeml.outputs import Kind, writing_folder
@@ -37,7 +38,7 @@ def crossval(
         if data.model.also:
             raise KneemlError("An ensemble answers for one label. Leave out --register, or `also`.")
     runs, notes = _plan(workspace, name, data, count)
-    phantom = is_phantom(workspace, data.model)
+    phantom, classes = is_phantom(workspace, data.model), list(data.model.classes)
     with writing_folder(folder, CROSSVAL) as draft:
         for number, run in enumerate(runs, start=1):
             print(f"Fold {number} of {count}{' is done' * run.file.exists()}.", flush=True)
@@ -46,16 +47,20 @@ def crossval(
         parts = {str(n + 1): (cases["fold"] == n).to_numpy() for n in range(count)}
         parts["all"] = np.ones(len(cases), bool)
         rows = {title: _measure(cases, found, kept) for title, kept in parts.items()}
-        _write_folds(rows, parts, phantom, draft / "folds.csv")
-        _write_predictions(cases, found, list(data.model.classes), draft / "predictions.csv")
+        about = {"classes": ", ".join(classes), "split": unit_of(cases)}
+        write_csv(_fold_table(rows, parts, phantom).assign(**about), draft / "folds.csv")
+        _write_predictions(cases, found, classes, draft / "predictions.csv")
 
-    keys = list(rows["all"])
-    lines = [*notes, f"{'Fold':<6}{'Cases':<7}" + "".join(f"{TITLES[k]:<17}" for k in keys)]
-    for title, row in rows.items():
-        values = "".join(f"{row[k].value if k in row else np.nan:<17.3f}" for k in keys)
-        lines.append(f"{title:<6}{parts[title].sum():<7}{values}")
-    lines.append(f"All folds together{', on PHANTOMS' * phantom}, with 95% intervals:")
-    lines += [f"  {TITLES[key]:<17}{estimate}" for key, estimate in rows["all"].items()]
+    named, unit = titles(classes), unit_of(cases)
+    width = max(len(named[key]) for key in rows["all"]) + 2
+    lines = [*notes, *nameless_notes(cases)]
+    lines.append(f"{'Fold':<{width}}" + "".join(f"{title:<7}" for title in parts))
+    lines.append(f"{'Cases':<{width}}" + "".join(f"{kept.sum():<7}" for kept in parts.values()))
+    for key in rows["all"]:
+        values = (row[key].value if key in row else np.nan for row in rows.values())
+        lines.append(f"{named[key]:<{width}}" + "".join(f"{value:<7.3f}" for value in values))
+    lines.append(f"All folds together{', on PHANTOMS' * phantom}, with 95% intervals by {unit}:")
+    lines += [f"  {named[key]:<{width}}{estimate}" for key, estimate in rows["all"].items()]
     if ensemble:
         lines.append(register_ensemble(workspace, ensemble, name, runs, rows["all"]))
     return [*map(str.rstrip, lines), f"See {folder}."]
@@ -81,20 +86,21 @@ def _measure(cases: pd.DataFrame, found: Arrays, kept: Flags) -> dict[str, Estim
     return measure(own["truth"], found["scores"][kept], found["called"][kept], own["person"])
 
 
-def _write_folds(
-    rows: dict[str, dict[str, Estimate]], parts: dict[str, Flags], phantom: bool, path: Path
-) -> None:
+def _fold_table(
+    rows: dict[str, dict[str, Estimate]], parts: dict[str, Flags], phantom: bool
+) -> pd.DataFrame:
     table = [
         {"fold": title, "cases": parts[title].sum(), "phantom": phantom}
         | {column: value for key in row for column, value in row[key].named(key).items()}
         for title, row in rows.items()
     ]
-    write_csv(pd.DataFrame(table), path)
+    return pd.DataFrame(table)
 
 
 def _write_predictions(cases: pd.DataFrame, found: Arrays, classes: list[str], path: Path) -> None:
     each = every_class(found["scores"])
-    table = cases[["case", "person"]].assign(
+    table = cases[["case"]].assign(
+        person=cases["person_id"],
         fold=cases["fold"] + 1,
         truth=[classes[number] for number in cases["truth"]],
         prediction=[classes[int(number)] for number in found["called"]],

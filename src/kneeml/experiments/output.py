@@ -14,11 +14,14 @@ from numpy.typing import NDArray
 
 from kneeml.data.manifest import write_csv
 from kneeml.evaluation.intervals import Estimate, Statistic
-from kneeml.evaluation.metrics import TITLES
+from kneeml.evaluation.metrics import titles
 from kneeml.experiments.tables import Published, Row, Table
 from kneeml.reporting.plots import draw_features, save_svg
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_HEADS = {"auc": "AUC", "accuracy": "Accuracy", "f1": "F1", "kappa": "Kappa"}
+_HEADS_OF_MEANS = _HEADS | {"auc": "Mean AUC", "f1": "Mean F1"}
+"""Over more than two classes. The caption names each figure in full."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,12 @@ class Outcome:
     feature_classes: NDArray[np.int64]
     parameters: int
     weights: list[Path]
+    split: str
+    """What its splits keep together: a person, a knee or a case."""
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.row.data.model.classes)
 
     @property
     def epochs(self) -> float:
@@ -46,6 +55,12 @@ class Outcome:
         return self.figures[metric].minus(other.figures[metric])
 
 
+def shown_metrics(table: Table, classes: int) -> list[str]:
+    """The table's own comes first."""
+    others = ["auc", "accuracy", "f1", *(["kappa"] if classes > 2 else [])]
+    return list(dict.fromkeys([table.metric, *others]))
+
+
 def write_table(folder: Path, table: Table, outcomes: list[Outcome], caption: str) -> str:
     """Write the files, and give the table as text."""
     others = table.published_rows.items()
@@ -55,7 +70,7 @@ def write_table(folder: Path, table: Table, outcomes: list[Outcome], caption: st
     rows = {outcome.row.name: _definition(outcome) for outcome in outcomes}
     (folder / "rows.json").write_text(json.dumps(rows, indent=2))
 
-    cells = [_cells(outcome, outcomes[0], table.metric) for outcome in outcomes]
+    cells = [_cells(outcome, outcomes[0], table) for outcome in outcomes]
     cells += [{"": name, **_published_cells(published)} for name, published in others]
     shown = pd.DataFrame(cells).fillna("")
     shown = shown.loc[:, (shown != "").any()]
@@ -65,8 +80,7 @@ def write_table(folder: Path, table: Table, outcomes: list[Outcome], caption: st
     save_svg(_draw_curves(outcomes, title), folder / "curves.svg")
     if table.features:
         panels = {o.row.name: (o.features, o.feature_classes) for o in outcomes}
-        classes = list(outcomes[0].row.data.model.classes)
-        save_svg(draw_features(panels, classes, title), folder / "features.svg")
+        save_svg(draw_features(panels, outcomes[0].classes, title), folder / "features.svg")
     return f"{shown.to_string(index=False)}\n\n{caption}"
 
 
@@ -93,19 +107,19 @@ def _stated(published: Published | None) -> dict[str, Any]:
 
 def _definition(outcome: Outcome) -> dict[str, Any]:
     section = outcome.row.data.section.model_dump(include={"preprocess", "recipe"})
-    split = "knee" if outcome.row.by_knee else "person"
-    return section | {"split": split, "weights": list(map(str, outcome.weights))}
+    return section | {"split": outcome.split, "weights": list(map(str, outcome.weights))}
 
 
-def _cells(outcome: Outcome, first: Outcome, metric: str) -> dict[str, str]:
+def _cells(outcome: Outcome, first: Outcome, table: Table) -> dict[str, str]:
+    metric, *others = shown_metrics(table, len(outcome.classes))
+    heads = _HEADS_OF_MEANS if len(outcome.classes) > 2 else _HEADS
     by_seed = outcome.figures[metric].values[:, 0]
-    others = [key for key in ("auc", "accuracy", "f1") if key != metric]
     return {
         "": outcome.row.name,
-        TITLES[metric]: str(outcome.estimate(metric)),
+        heads[metric]: str(outcome.estimate(metric)),
         "Difference": str(outcome.lead_over(first, metric) or ""),
         "Seeds' range": f"{by_seed.min():.3f} to {by_seed.max():.3f}" if len(by_seed) > 1 else "",
-        **{TITLES[key]: f"{outcome.figures[key].value:.3f}" for key in others},
+        **{heads[key]: f"{outcome.figures[key].value:.3f}" for key in others},
         "Epochs": f"{outcome.epochs:.3g}",
         **_published_cells(outcome.row.published),
         "Parameters": _millions(outcome.parameters),
@@ -146,7 +160,7 @@ def _draw_intervals(outcomes: list[Outcome], metric: str, title: str) -> Figure:
     if np.isfinite(published).any():
         axes.plot(published, rows, "x", label="published")
     axes.set_yticks(rows, [outcome.row.name for outcome in outcomes])
-    axes.set(xlabel=TITLES[metric], ylim=(len(outcomes) - 0.5, -0.5))
+    axes.set(xlabel=titles(outcomes[0].classes)[metric], ylim=(len(outcomes) - 0.5, -0.5))
     axes.spines[["top", "right"]].set_visible(False)
     figure.suptitle(title)
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
@@ -159,7 +173,7 @@ def _draw_curves(outcomes: list[Outcome], title: str) -> Figure:
     for number, outcome in enumerate(outcomes):
         curve, style = outcome.curves.mean(axis=0), ".-" if number < 10 else ".--"
         axes.plot(range(1, len(curve) + 1), curve, style, label=outcome.row.name)
-    axes.set(xlabel="Epoch", ylabel="Validation AUC")
+    axes.set(xlabel="Epoch", ylabel=f"{titles(outcomes[0].classes)['auc']}, on validation data")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.spines[["top", "right"]].set_visible(False)
     axes.set_title(title)

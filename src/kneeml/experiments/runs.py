@@ -92,7 +92,7 @@ def plan_runs(
     for train, val, scored in _divide(cohort, row.by_knee, fold_count):
         data, scored = replace(row.data, train=train, val=val), scored[scored["truth"] >= 0]
         if scored.empty or len(set(val["truth"]) - {-1}) < data.model.classes_needed("val"):
-            raise KneemlError("There are too few people for so many folds. Lower --folds.")
+            raise KneemlError("There are too few people or cases for so many folds. Lower --folds.")
         runs.append(Run(data, scored, recipe, folder))
     return runs
 

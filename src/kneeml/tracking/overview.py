@@ -7,13 +7,17 @@ from urllib.parse import unquote, urlparse
 from mlflow.entities.model_registry import ModelVersion
 
 from kneeml.errors import KneemlError
-from kneeml.evaluation.metrics import TITLES
+from kneeml.evaluation.metrics import titles
 from kneeml.params.base import NAME_PATTERN
+from kneeml.prediction.packages import settings_of
 from kneeml.tracking.history import PENDING, history
 from kneeml.tracking.lookup import SET_ASIDE, gate_results, is_cross_validated, validation_auc
 from kneeml.tracking.store import Store, aliases
+from kneeml.tracking.versions import package_of
 
 CHANGES_SHOWN = 5
+FIGURES = ["auc", "accuracy", "f1", "kappa", "auc_kl0_kl2", "auc_kl2_or_worse"]
+FIGURES += ["auc_positive", "sensitivity", "specificity"]
 
 
 def overview(store: Store, briefly: bool = False) -> list[str]:
@@ -32,7 +36,7 @@ def _describe(store: Store, name: str, briefly: bool) -> list[str]:
         lines = _champion(store, store.get_model_version(name, held["champion"]))
         if briefly and "challenger" not in held:
             return lines
-    lines += ["", f"  {'Version':<9}{'Alias':<12}{'Validation AUC':<39}Gate"]
+    lines += ["", f"  {'Version':<9}{'Alias':<12}{'Validation AUC (mean over classes)':<39}Gate"]
     for version in sorted(store.search_model_versions(f"name = '{name}'"), key=_number):
         alias = " ".join(alias for alias, number in held.items() if number == str(version.version))
         area = validation_auc(version.tags) or "not measured"
@@ -75,12 +79,20 @@ def _champion(store: Store, version: ModelVersion) -> list[str]:
     name, tags = version.name, version.tags
     data = ", trained and tested on PHANTOMS" if tags.get("phantom") == "true" else ""
     lines = [f"{name}: champion is version {version.version} ({tags.get('model_id')}){data}"]
+    if "model_id" not in tags:  # Another program's, in a shared registry.
+        return lines
+    try:
+        named = titles(settings_of(package_of(store, version)).classes)
+    except (KneemlError, FileNotFoundError) as error:
+        return [*lines, f"  {error}"]
     if area := validation_auc(tags):
-        lines.append(f"  Validation AUC, to choose on: {area}")
+        lines.append(f"  {named['auc']}, on validation data, to choose on: {area}")
     if "test.cases" in tags:
         held_out = "Cross-validation" if is_cross_validated(tags) else "Test split"
         lines.append(f"  {held_out}, {tags['test.cases']}, with 95% intervals:")
-        lines += [f"    {key:<18}{tags[f'test.{key}']}" for key in TITLES if f"test.{key}" in tags]
+        shown = {named[key]: tags[f"test.{key}"] for key in FIGURES if f"test.{key}" in tags}
+        width = max(map(len, shown), default=0) + 2
+        lines += [f"    {title:<{width}}{figure}" for title, figure in shown.items()]
         if "ensemble_of" not in tags:
             lines.append(f"  Report: {_report(store, version)}")
     return [

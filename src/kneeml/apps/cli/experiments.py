@@ -19,7 +19,7 @@ def ablate(
     model: Annotated[str | None, typer.Option(help="Whose data and classes to use.")] = None,
     seeds: Annotated[int, typer.Option(min=1, help="Trainings per row.")] = 3,
     folds: Annotated[
-        int | None, typer.Option(min=2, help="Cross-validate by person, and leave the test split.")
+        int | None, typer.Option(min=2, help="Cross-validate, and leave the test split.")
     ] = None,
     changes: Annotated[
         list[str] | None, typer.Option("--set", help="For all rows, such as train.epochs=4.")
@@ -45,7 +45,7 @@ def ablate(
         return
     overrides = (QUICK if quick else {}) | dict(map(_parse_change, changes or []))
     plan = plan_table(here(), table, model, 1 if quick else seeds, folds or 0, overrides)
-    print(plan.time_left(), flush=True)
+    print(*plan.notes, plan.time_left(), sep="\n", flush=True)
     if not estimate:
         name = f"{Path(table).stem}-quick" if quick else Path(table).stem
         print(plan.carry_out(output or Path("ablations", name)))
@@ -54,7 +54,9 @@ def ablate(
 @app.command()
 def crossval(
     model: Annotated[str, typer.Argument(help="A model in params.yaml.")],
-    folds: Annotated[int, typer.Option(min=2, max=20, help="Groups of people.")] = 5,
+    folds: Annotated[
+        int, typer.Option(min=2, max=20, help="Groups of cases. A person's cases stay together.")
+    ] = 5,
     register: Annotated[
         str | None, typer.Option(help="Register the folds' models as one ensemble of this name.")
     ] = None,
@@ -62,7 +64,7 @@ def crossval(
         Path | None, typer.Option("--output", "-o", help="By default, crossval/MODEL.")
     ] = None,
 ) -> None:
-    """Cross-validate a model's recipe by person, and leave the test split alone. It resumes."""
+    """Cross-validate a model's recipe, and leave the test split alone. It resumes."""
     from kneeml.experiments.crossval import crossval
     from kneeml.pipeline.training_data import load_training_data
 

@@ -4,6 +4,7 @@ import json
 import shutil
 
 from kneeml.data.cohort import is_phantom
+from kneeml.evaluation.metrics import titles
 from kneeml.params.recipe import BaseRecipe
 from kneeml.params.schema import Params
 from kneeml.pipeline.training_data import load_training_data
@@ -52,8 +53,9 @@ def train(workspace: Workspace, name: str) -> None:
     kept = f"epoch {record.best_epoch}"
     if not record.best_epoch:
         kept = f"the weights of {data.model.start_from}, which no epoch beat"
+    title = "Mean AUC over the labels" if data.model.also else titles(data.model.classes)["auc"]
     area = record.best_scores()["val_auc"]
-    print(f"Kept {kept}, with validation AUC {area:.3f}, on {fitted.hardware}.")
+    print(f"Kept {kept}, on {fitted.hardware}. {title}, on validation data: {area:.3f}.")
 
 
 def _describe_run(

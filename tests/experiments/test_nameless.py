@@ -1,0 +1,61 @@
+"""Five grades of knees that name no person, for a model that starts from the starter."""
+
+import json
+import shutil
+
+import pandas as pd
+import pytest
+
+from kneeml.data.phantoms.crops import write_phantoms
+from kneeml.pipeline.datasets import add
+from kneeml.pipeline.params_file import write_preset
+from kneeml.workspace import Workspace
+from tests.helpers import save, set_params
+from tests.stages import command, prepare_data
+
+NAMELESS = "cases name no person"
+GRADES = {f"KL-{grade}": [grade] for grade in range(5)}
+TABLE = "{task: xray, title: Ours, rows: {base: {}, plain: {network.shuffle: false}}}"
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    top = tmp_path_factory.mktemp("nameless")
+    write_phantoms(top / "drawn", seed=0, count=80)
+    for number, path in enumerate(sorted(top.glob("drawn/**/*.png"))):
+        (folder := top / "knees" / path.parent.name).mkdir(parents=True, exist_ok=True)
+        shutil.move(path, folder / f"knee {number}.png")
+    save(top / "knees/PHANTOMS.txt", "")
+    write_preset(workspace := Workspace(top / "lab"), "demo")
+    add(workspace, top / "knees")
+    model = {"task": "xray", "label": "grade", "datasets": ["knees"], "classes": GRADES}
+    models = {"started": model | {"start_from": "starter"}, "fresh": model}
+    set_params({"models": models, "xray.recipe.train.epochs": 1}, workspace.params_file)
+    prepare_data(workspace, "knees")
+    return workspace.root
+
+
+def test_a_table_says_where_it_begins_what_it_measures_and_that_it_knows_no_people(root):
+    printed = command(
+        root, "ablate", save(root / "own.yaml", TABLE), "--model", "started", "--quick"
+    )
+    folder = root / "ablations/own-quick"
+    caption = pd.read_csv(folder / "table.csv")["caption"][0]
+    for text in (printed, caption, (folder / "table.tex").read_text()):
+        assert NAMELESS in text
+        assert "people" not in text
+        assert "own backbone, and not from starter" in text
+        assert "Mean AUC over KL-0 to KL-4" in text
+    assert "Mean AUC over KL-0 to KL-4" in (folder / "curves.svg").read_text()
+    for row in json.loads((folder / "rows.json").read_text()).values():
+        assert (row["split"], row["recipe"]["network"]["backbone"]) == ("case", "test_vit")
+    assert "names a person" in command(root, "ablate", "split", "--quick", succeeds=False)
+
+
+def test_cross_validation_claims_no_people(root):
+    printed = command(root, "crossval", "fresh", "--folds", "2")
+    assert NAMELESS in printed
+    assert "intervals by case" in printed
+    assert "Mean AUC over KL-0 to KL-4" in printed
+    assert pd.read_csv(root / "crossval/fresh/predictions.csv")["person"].isna().all()
+    assert set(pd.read_csv(root / "crossval/fresh/folds.csv")["split"]) == {"case"}
