@@ -52,6 +52,7 @@ def test_two_ranks_match_one_process(tmp_path, launch):
     ("scale", "environment", "message"),
     [
         (Scale(devices=4), JOB | {"SLURM_STEP_NUM_TASKS": "2"}, "4 ranks, and srun started 2"),
+        (Scale(devices=2), JOB | {"SLURM_STEP_NUM_TASKS": "2", "SLURM_NNODES": "2"}, "--nodes=1"),
         (Scale(nodes=2), JOB, "Give each MASTER_ADDR"),
         (Scale(nodes=2), {}, "Give each MASTER_ADDR"),
     ],

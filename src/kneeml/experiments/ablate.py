@@ -115,9 +115,10 @@ def plan_table(
             "a person. Add the data with a column of people."
         )
     named, sampled = titles(model.classes), "cases" if nameless(used) else "people"
+    between = " against " if len(model.classes) == 2 else ", "
     caption = (
         f"{table.title}{', on phantoms' if is_phantom(workspace, model) else ''}: "
-        f"{(' against ' if len(model.classes) == 2 else ', ').join(model.classes)} on {' and '.join(model.sources)}, "
+        f"{between.join(model.classes)} on {' and '.join(model.sources)}, "
         f"{f'{folds}-fold cross-validation' if folds else 'test split'}, {params.preset} preset"
         f"{''.join(f', {key} {value}' for key, value in overrides.items())}. "
         f"Figures: {'; '.join(named[key] for key in shown_metrics(table, len(model.classes)))}. "

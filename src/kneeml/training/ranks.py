@@ -59,12 +59,14 @@ def cluster_for(scale: Scale) -> ClusterEnvironment | None:
     """
     is_slurm, ranks = SLURMEnvironment.detect(), scale.devices * scale.nodes
     started = int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) if is_slurm else 1
-    if started == ranks > 1:
-        return None
+    if started == ranks > 1 and int(os.environ.get("SLURM_NNODES", scale.nodes)) == scale.nodes:
+        # Lightning refuses a job that asked for `--ntasks` alone.
+        os.environ["SLURM_NTASKS_PER_NODE"] = str(scale.devices)
+        return SLURMEnvironment()
     if ranks > 1 and started not in (1, scale.nodes):
         raise KneemlError(
-            f"params.yaml: `scale` asks for {ranks} ranks, and srun started {started} tasks. Start "
-            "one task on each node, or one for each rank."
+            f"params.yaml: `scale` asks for {ranks} ranks, and srun started {started} tasks. Give "
+            f"it --nodes={scale.nodes}, and --ntasks-per-node=1 or {scale.devices}."
         )
     has_node_rank = started == 1 or "NODE_RANK" in os.environ
     if scale.nodes > 1 and not (

@@ -1,17 +1,19 @@
 """An epoch's scores on validation data, and the choice of the epoch to keep."""
 
+import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
-from torchmetrics.functional.classification import multiclass_auroc
+from torchmetrics.functional.classification import binary_auroc
 
 Scores = dict[str, float]
 
 
 def loss_and_auc(logits: Tensor, labels: Tensor) -> tuple[float, float]:
-    """Of the cases that have the label."""
+    """Of the cases that have the label. The AUC is the mean over the classes that they hold."""
     logits, labels = logits[labels >= 0], labels[labels >= 0]
-    aucs = multiclass_auroc(logits.double().softmax(dim=1), labels, logits.shape[1], "none")
-    return cross_entropy(logits, labels).item(), aucs[labels.unique()].mean().item()
+    probabilities = logits.double().softmax(dim=1)
+    aucs = [binary_auroc(probabilities[:, n], (labels == n).long()) for n in labels.unique()]
+    return cross_entropy(logits, labels).item(), torch.stack(aucs).mean().item()
 
 
 def quadratic_kappa(logits: Tensor, labels: Tensor, median: bool) -> float:
