@@ -41,8 +41,8 @@ def workspace(tmp_path):
 
 
 def pytest_collection_modifyitems(items):
-    """Long files go first, so that workers end together. The first two need no shared workspace."""
-    first = ("test_stranger", "test_promises")
+    """Long files go first, so that workers end together. These three need no shared workspace."""
+    first = ("test_stranger", "test_release1", "test_release2")
     items.sort(
         key=lambda item: (item.path.stem not in first, item.path.parent.name != "end_to_end")
     )

@@ -93,7 +93,8 @@ class Output:
         access = self._access or access_to(self._inputs, self.folder)
         if new:
             self.folder.mkdir(access, parents=True, exist_ok=True)
-            hide_from_git({self.folder / name.parts[0] for name in new}, self.folder)
+            tops = {self.folder / name.parts[0] for name in new}
+            hide_from_git([*sorted(tops), self.record.resolve()], self.folder)
         # The record comes first, so that a kill leaves no file of ours unknown.
         self._record({name: digest(path).hex() for name, path in new.items()})
         for name, path in new.items():

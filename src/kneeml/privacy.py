@@ -53,7 +53,7 @@ def hide_from_git(paths: Iterable[Path], near: Path) -> None:
     """Exclude them in whichever repository holds the folder `near`, unless it ignores them."""
     if not (top := next((p for p in (near, *near.parents) if (p / ".git").exists()), None)):
         return
-    names = ["/" + path.relative_to(top).as_posix() for path in paths]
+    names = ["/" + path.relative_to(top).as_posix() for path in paths if path.is_relative_to(top)]
     ignored = _git(top, "check-ignore", "--stdin", "-z", given="\0".join(f".{n}" for n in names))
     offered = [name for name in names if f".{name}" not in ignored.split("\0")]
     exclude_from_git(top, [re.sub(r"[\\*?\[ ]", r"\\\g<0>", name) for name in offered])

@@ -17,7 +17,7 @@ def faults(docs, changes):
     for row, change in changes.items():
         rows[row] |= change
     manifest = pd.DataFrame(rows)
-    table, checks = plan_checks(manifest, ALLOWED, {}, dict([default_model("d", None, [])]), 0.01)
+    table, checks = plan_checks(manifest, ALLOWED, {}, dict([default_model("d", None, {})]), 0.01)
     return run_checks("d", table, checks, manifest, docs)
 
 

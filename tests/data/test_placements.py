@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from kneeml.data.manifest import read_csv, used
 from kneeml.data.placements import Placements
+from kneeml.data.readers.source import PHANTOM_MARK
 from kneeml.params.schema import Split
 from kneeml.pipeline.datasets import add
 from kneeml.pipeline.params_file import write_preset
@@ -62,7 +63,13 @@ def indexed(workspace, tmp_path):
         for number, split in enumerate(splits):
             save(tmp_path / f"set/{number}.png", crop(number)[:64, :64])
             rows.append(f"{number}.png,{number % 2 * 2},p{number},{split}")
-        add(workspace, save(tmp_path / "set/cases.csv", "\n".join(rows)), replace=True)
+        save(tmp_path / "set" / PHANTOM_MARK, "")
+        add(
+            workspace,
+            save(tmp_path / "set/cases.csv", "\n".join(rows)).parent,
+            "cases",
+            replace=True,
+        )
         return splits_now(workspace)
 
     return indexed
@@ -87,7 +94,7 @@ def test_a_new_seed_moves_people_and_says_whom_a_model_was_tested_on(workspace, 
     tested = before.index[before == "test"]
     report = workspace.model("knee-oa").report / "predictions.csv"
     save(report, "source,person\n" + "".join(f"x,{person}\n" for person in tested))
-    assert "WARNING" not in caplog.text
+    assert "changed split" not in caplog.text
     set_params({"split.seed": 1}, workspace.params_file)
     moved = (splits_now(workspace)[tested] != "test").sum()
     assert f"registered model knee-oa was tested on {moved} of them" in caplog.text

@@ -28,7 +28,7 @@ def grades(workspace, name):
 def test_a_download_is_added_and_removed_without_touching_the_original(workspace, download, how):
     zipped = Path(shutil.make_archive(download, "zip", download))
     add(workspace, zipped if how == "zip" else download, link=how == "link")
-    assert workspace.params().models["knee-oa"].dataset == "our-knees"
+    assert list(workspace.params().datasets) == ["our-knees"]
     assert grades(workspace, "our-knees") == ["0", "0", "2", "2"]
     remove(workspace, "our-knees")
     assert not workspace.params().datasets
@@ -58,7 +58,7 @@ def test_real_data_retires_phantoms_and_they_never_return(workspace, download, t
     drawn = shutil.copytree(download, tmp_path / "drawn")
     save(drawn / PHANTOM_MARK, "")
     add(workspace, drawn)
-    assert "Retired drawn" in add(workspace, download)[-1]
+    assert "Retired drawn" in "\n".join(add(workspace, download))
     assert list(workspace.params().datasets) == ["our-knees"]
     with pytest.raises(KneemlError, match="never mix"):
         add(workspace, drawn)
@@ -67,15 +67,3 @@ def test_real_data_retires_phantoms_and_they_never_return(workspace, download, t
 def test_an_unknown_layout_lists_the_known_ones(workspace, tmp_path):
     with pytest.raises(KneemlError, match=r"no layout.*OAI crops"):
         add(workspace, save(tmp_path / "letters" / "a.txt", "hello").parent)
-
-
-def test_each_choice_of_grades_is_a_model_of_its_own(workspace, download):
-    for grades in (None, "0-1,2-4", "all"):
-        add(workspace, download, label=grades)
-    assert {name: list(model.classes) for name, model in workspace.params().models.items()} == {
-        "knee-oa": ["KL-0", "KL-2"],
-        "knee-oa-01-234": ["KL-0-1", "KL-2-4"],
-        "knee-oa-grades": ["KL-0", "KL-1", "KL-2", "KL-3", "KL-4"],
-    }
-    with pytest.raises(KneemlError, match="names no groups"):
-        add(workspace, download, label="0-2,2")

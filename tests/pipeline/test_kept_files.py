@@ -93,7 +93,8 @@ def test_init_among_dot_files_commits_and_changes_none_of_them(tmp_path):
     for name in (".env", ".ssh/key", ".gitignore"):
         save(tmp_path / name, "theirs")
     before = snapshot(tmp_path)
-    assert "/data" in create_workspace(tmp_path, "demo")[1]
+    create_workspace(tmp_path, "demo")
+    assert subprocess.run(["git", "check-ignore", "-q", "data/a.dcm"], cwd=tmp_path).returncode == 0
     tracked = subprocess.check_output(["git", "ls-files"], cwd=tmp_path, text=True).split()
     assert "dvc.yaml" in tracked
     assert not before.keys() & tracked
@@ -105,7 +106,7 @@ def test_init_leaves_another_dvc_project_and_a_workspaces_own_files(tmp_path):
     with pytest.raises(KneemlError, match="another DVC project"):
         create_workspace(tmp_path / "other", "demo")
     assert list(snapshot(tmp_path / "other")) == ["dvc.yaml"]
-    assert not create_workspace(tmp_path / "lab", "demo")
+    create_workspace(tmp_path / "lab", "demo")
     save(tmp_path / "lab/src/.gitignore", "theirs")
     create_workspace(tmp_path / "lab", "demo")
     assert (tmp_path / "lab/src/.gitignore").read_text() == "theirs"

@@ -72,7 +72,7 @@ def test_a_person_is_known_by_other_names(workspace, folder, header, whole_folde
 
 
 def test_a_bare_id_is_a_question_only_where_it_could_change_a_split(workspace, folder):
-    assert "4 rows name no person" in added(workspace, table(folder, "ID", "1234"))
+    assert "4 cases name no person" in added(workspace, table(folder, "ID", "1234"))
     add(workspace, table(folder, "ID", PEOPLE), "nobody", select=selection(["person="]))
     with pytest.raises(KneemlError, match='--column "person=ID"'):
         add(workspace, folder / "t.csv", "asked")
@@ -241,7 +241,7 @@ def test_a_stored_workbook_says_what_to_put_in_params(workspace, folder):
 
 
 def test_an_outside_set_is_read_in_the_same_way(folder):
-    path, (_, model) = table(folder, "MRN,Second", ["7,2"] * 4), default_model("new", None, [])
+    path, (_, model) = table(folder, "MRN,Second", ["7,2"] * 4), default_model("new", None, {})
     cases, source, _ = read_external(
         Workspace(path.parent), path, path, model, selection(["label=Second"])
     )

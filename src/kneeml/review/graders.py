@@ -73,8 +73,8 @@ class Grader:
             return self.predictor.refuse("", reason)
         return Answer("", "", "", False, None, "refused", reason)
 
-    def score(self, item: Item, _salt: str = "") -> tuple[Scored, Case | None]:
-        scored, case = Scored(item.stamp(), item.content(), "", []), None
+    def score(self, item: Item) -> tuple[Scored, Case | None]:
+        scored, case = Scored(item.stamp(), item.content(), []), None
         try:
             case = item.read()
             scored = replace(scored, answers=self.answer(case))

@@ -78,7 +78,6 @@ class Scored:
 
     stamp: str
     content: str
-    person: str
     answers: list[Answer]
     turn: Turn = field(default_factory=Turn)
     shape: tuple[int, ...] = ()
@@ -93,9 +92,7 @@ class Scored:
 
     def to_json(self) -> str:
         answers = [replace(answer, array=None, uids={}) for answer in self.answers]
-        values = asdict(replace(self, answers=answers))
-        del values["person"]
-        return json.dumps(values)
+        return json.dumps(asdict(replace(self, answers=answers)))
 
     @staticmethod
     def from_json(text: str) -> "Scored":
@@ -104,7 +101,7 @@ class Scored:
             its["also"] = {label: Finding(**found) for label, found in its["also"].items()}
             its["box"] = tuple(its["box"])
         answers = [Answer(**its) for its in values["answers"]]
-        return Scored(person="", **values | {"answers": answers, "turn": Turn(**values["turn"])})
+        return Scored(**values | {"answers": answers, "turn": Turn(**values["turn"])})
 
 
 @dataclass(frozen=True)

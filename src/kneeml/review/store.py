@@ -44,8 +44,6 @@ class Glance:
 
 
 class Store:
-    salt = ""
-
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
         self.uploads = self.folder / "uploads"

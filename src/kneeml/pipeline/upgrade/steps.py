@@ -2,12 +2,16 @@
 
 import shutil
 import sys
+from functools import partial
 
 from kneeml.data.manifest import read_csv, used
 from kneeml.data.placements import read_placements, record_placements
-from kneeml.data.tasks import TASKS
+from kneeml.data.readers.xray import boxes
+from kneeml.data.tasks import TASKS, task_named
 from kneeml.errors import KneemlError
 from kneeml.files import write_whole
+from kneeml.migrations.encodings import needs_cp1252, was_cp1252
+from kneeml.outputs import keep_as_backup
 from kneeml.params.schema import FORMAT
 from kneeml.pipeline.create import link_code
 from kneeml.pipeline.lists import real_data
@@ -53,6 +57,7 @@ def _upgrade(workspace: Workspace) -> None:
         read_placements(path, key).save(path)
     replace_pipeline(workspace.root)
     hide_patients_from_git(workspace.root)
+    _name_encodings(workspace)
     _replace_toys(workspace)
     name_adapted_cases(workspace)
     if (workspace.root / REVIEW_FOLDER / DATABASE).exists():
@@ -63,6 +68,26 @@ def _upgrade(workspace: Workspace) -> None:
     clean_registry(workspace, leaked=joined_people(workspace, earlier))
     write_values(workspace, {"format": FORMAT})
     shutil.rmtree(earlier, ignore_errors=True)
+
+
+def _name_encodings(workspace: Workspace) -> None:
+    """Text that is not UTF-8 is no longer taken for Windows-1252 unless params.yaml says so."""
+    params = workspace.params()
+    for section in ("datasets", "detectors"):
+        entries = getattr(params, section)
+        for name, entry in entries.items():
+            form = boxes.TABLE if section == "detectors" else task_named(entry.task).reader.TABLE
+            select = entry.select.model_copy(update={"encoding": "cp1252"})
+            read = partial(form.read, select=select)
+            if not entry.select.encoding and needs_cp1252(workspace.root / entry.path, read):
+                entries[name] = entry.model_copy(update={"select": select})
+                write_values(workspace, {section: entries})
+                print(
+                    f"The table of {name} is still read as Windows-1252, as params.yaml now says."
+                )
+    for name in params.datasets:
+        if was_cp1252(path := workspace.dataset(name).corrections):
+            write_whole(path, keep_as_backup(path).read_bytes().decode("cp1252"))
 
 
 def _replace_toys(workspace: Workspace) -> None:

@@ -8,6 +8,7 @@ from kneeml.data.manifest import read_csv, used
 from kneeml.data.phantoms.exams import draw_exam, write_phantoms
 from kneeml.data.phantoms.mri_anatomy import draw_knee
 from kneeml.data.readers.mri.sources import find_cases, read_source
+from kneeml.data.readers.source import PHANTOM_MARK
 from kneeml.errors import KneemlError
 from kneeml.params.schema import Selection
 from kneeml.pipeline.datasets import add
@@ -75,6 +76,7 @@ def test_unclear_labels_are_refused(mrnet, rows, message):
 
 
 def test_another_label_is_a_model_of_its_own(workspace, mrnet):
+    save(mrnet / PHANTOM_MARK, "")  # Or so few exams would get no model.
     zipped = Path(shutil.make_archive(mrnet, "zip", mrnet))
     add(workspace, zipped)
     add(workspace, zipped, label="meniscus")

@@ -20,6 +20,7 @@ from tests.helpers import save, snapshot
 from tests.stages import command
 
 pytestmark = pytest.mark.slow
+RELEASE = 1
 MODELS = ("knee-oa", "knee-acl")
 
 
