@@ -45,6 +45,9 @@ def test_five_grades_get_a_probability_each_and_are_explained(tmp_path, capsys, 
     kappa = cohen_kappa_score(rows["truth"], rows["prediction"], labels=grades, weights="quadratic")
     assert all(grade in (folder / "report/confusion.svg").read_text() for grade in grades)
     assert json.loads((folder / "metrics.json").read_text())["kappa"] == pytest.approx(kappa)
+    page = (folder / "report/report.html").read_text()
+    assert "highest validation mean AUC over KL-0 to KL-4" in page
+    assert "as a mean over 4 classes; the floor is" in page
 
     save(tmp_path / "new/a.png", film()[0])
     save(tmp_path / "new/b.png", b"hello")

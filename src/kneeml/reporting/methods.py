@@ -142,7 +142,8 @@ def network(section: Xray | Mri, record: RunRecord, parameters: int, seen: int) 
     if not (start := record.tags.get("start_from")):
         return f"{architecture(section)} {size}"
     # The recipe's own weights were never loaded.
-    recipe = section.recipe.changed({"network.weights": f"those of kneeml model {start}"})
+    begun = section.recipe.network.model_copy(update={"weights": f"those of kneeml model {start}"})
+    recipe = section.recipe.model_copy(update={"network": begun})
     return (
         f"{architecture(section.model_copy(update={'recipe': recipe}))} {size} Training began from "
         f"the model {record.params.get('model.start_from', start)}, which had learnt from labelled "
