@@ -5,7 +5,7 @@ import torch
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
-from kneeml.adaptation.near_copies import with_copies_joined
+from kneeml.adaptation.near_copies import COPIES, with_copies_joined
 from kneeml.adaptation.ways import HEAD_PRIOR, fit_head
 
 
@@ -32,4 +32,10 @@ def test_a_resaved_image_joins_its_twin_and_strangers_stay_apart():
     moved = Image.fromarray(np.roll(crops[3], (4, -2), (0, 1))).resize((160, 160))
     crops.append((255 * (np.array(moved.resize((224, 224))) / 255) ** 1.4).astype(np.uint8))
     people = [f"{number:02}" for number in range(41)]
-    assert with_copies_joined(pd.Series(people), crops) == [*people[:40], "03"]
+    group = f"{COPIES}1"
+    assert with_copies_joined(pd.Series(people), crops) == [
+        *people[:3],
+        group,
+        *people[4:40],
+        group,
+    ]

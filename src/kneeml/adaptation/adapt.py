@@ -27,6 +27,7 @@ from kneeml.outputs import Kind, writing_folder
 from kneeml.params.schema import Selection
 from kneeml.prediction.packages import settings_of, stated_id
 from kneeml.prediction.provenance import Reference, input_keys
+from kneeml.runtime.bundle import BUNDLE
 from kneeml.runtime.hashing import digest, hash_files
 from kneeml.runtime.settings import Settings
 from kneeml.tracking.card import tag_test_figures
@@ -45,6 +46,9 @@ ADAPTATION = Kind(
     needs_own_folder=True,
 )
 DEFAULT_NAMES = {"xray": "knee-oa-site", "mri": "knee-acl-site"}
+ONLY_CALIBRATION = (
+    "Only a calibration was tried. The other ways need one X-ray network, with its weights."
+)
 _CODE = [
     Path(__file__).parents[1] / name for name in ("adaptation", "training", "models", "runtime")
 ]
@@ -64,6 +68,8 @@ def adapt(
     logging.getLogger("mlflow").setLevel(logging.ERROR)
     start = find_package(workspace, model)
     settings = settings_of(start)
+    if (workspace.home.root / model / BUNDLE).is_dir():
+        model = start.resolve().name  # The new model names it, and must not hold a path.
     name = name or DEFAULT_NAMES[settings.task]
     require_free_name(workspace, name, "--name")
     folder, home = folder or workspace.root / "adaptations" / name, workspace.model(name).adapting
@@ -74,13 +80,21 @@ def adapt(
         scratch_beside(home / "work") as scratch,
     ):
         place, origin = _lasting_place(path, home), path.resolve().name
-        local = read_local(workspace, start, place, path, select, scratch / "arrays.npy", not point)
-        identity, curve = _identify(start, local), None
+        network, arrays = None if point else _network(start, settings), scratch / "arrays.npy"
+        # Only a network learns from labels that are not blind.
+        local = read_local(
+            workspace, start, place, path, select, arrays, not point, only_blind=network is None
+        )
+        identity, before, curve = _identify(start, local), _unflattered(start, local), None
         if point:
-            outcome = set_operating_point(settings, local, _unflattered(start, local), *point)
+            outcome = set_operating_point(settings, local, before, *point)
         else:
-            retraining = _retraining(start, settings, local, home / "folds" / identity)
-            outcome = try_ways(settings, local, retraining, fine_tune)
+            retraining = None
+            if network is None:
+                local.cautions.append(ONLY_CALIBRATION)
+            else:
+                retraining = Retraining(network, settings, local, home / "folds" / identity)
+            outcome = try_ways(settings, local, before, retraining, fine_tune)
             learn = _learner(settings, local, retraining)
             curve = label_curve(local, outcome.before, learn, settings.calibration.median)
         summary = Summary(model, origin, settings, local, outcome, curve)
@@ -90,7 +104,9 @@ def adapt(
         record = describe_run(
             workspace, name, (model, start), origin, identity, outcome, summary.figures()
         )
-        version, is_champion = submit(store, package, record, local.cases, "kneeml adapt")
+        version, is_champion = submit(
+            store, package, record, local.cases[local.blind], "kneeml adapt"
+        )
         summary.write(draft, version, is_champion)
         log_report(store, record, stated_id(package), draft, summary.figures())
         after = {key: row.after for key, row in summary.rows.items()}
@@ -123,7 +139,7 @@ def _lasting_place(path: Path, home: Path) -> Path:
 
 
 def _identify(start: Path, local: Local) -> str:
-    cases = local.cases.assign(key=input_keys(local.cases))[["key", "truth", "fold"]]
+    cases = local.cases[["truth", "fold"]].assign(key=input_keys(local.cases), blind=local.blind)
     described = f"{stated_id(start)} {hash_files(*_CODE)} {cases.to_csv()}"
     return hashlib.sha256(described.encode()).hexdigest()[:16]
 
@@ -134,14 +150,10 @@ def _unflattered(start: Path, local: Local) -> Floats:
     return np.array([stored.get(k, p) for k, p in zip(keys, local.probabilities, strict=True)])
 
 
-def _retraining(start: Path, settings: Settings, local: Local, work: Path) -> Retraining | None:
+def _network(start: Path, settings: Settings) -> Grading | None:
+    """None unless it can be trained further."""
     trained = Trained.find(start) if len(settings.networks) == 1 else None
-    if trained and isinstance(objective := trained.restore(), Grading):
-        return Retraining(objective, settings, local, work)
-    local.cautions.append(
-        "Only a calibration was tried. The other ways need one X-ray network, with its weights."
-    )
-    return None
+    return objective if trained and isinstance(objective := trained.restore(), Grading) else None
 
 
 def _learner(settings: Settings, local: Local, retraining: Retraining | None) -> Learner:

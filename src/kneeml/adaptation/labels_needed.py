@@ -28,21 +28,27 @@ class Curve:
 
 
 def label_curve(local: Local, before: Calls, learn: Learner, median: bool) -> Curve:
-    """Each point is a mean over random draws of people from the training folds."""
+    """Each point is a mean over random draws of people from the training folds.
+
+    All labels are learnt from, and the blind ones measure.
+    """
     figure = "kappa" if before.each.shape[1] > 2 else "auc"
-    knife, errors = Jackknife(local.people), []
+    blind = local.blind
+    truth, people = local.truth[blind], local.people[blind]
+    knife, errors = Jackknife(people), []
     decide = Calibration(1.0, [], None, median=median).decide
 
     def measured(each: Floats, called: NDArray[np.int64]) -> Statistic:
-        return figures(local.truth, scores_from(each), called, knife)[figure]
+        return figures(truth, scores_from(each), called, knife)[figure]
 
-    points = {0: measured(before.each, before.called).estimate()}
+    points = {0: measured(before.each[blind], before.called[blind]).estimate()}
     for share in SHARES:
-        draws = [_answers(local, learn, share, draw) for draw in range(DRAWS if share < 1 else 1)]
+        seeds = range(DRAWS if share < 1 else 1)
+        draws = [_answers(local, learn, share, seed)[blind] for seed in seeds]
         labels = round(share * len(local.truth) * (FOLDS - 1) / FOLDS)
         points[labels] = Statistic.over([measured(e, decide(e)) for e in draws]).estimate()
-        errors.append(np.mean([ranked_error(local.truth, each) for each in draws], axis=0))
-    return Curve(figure, points, is_clear_gain(errors[-2] - errors[-1], local.people))
+        errors.append(np.mean([ranked_error(truth, each) for each in draws], axis=0))
+    return Curve(figure, points, is_clear_gain(errors[-2] - errors[-1], people))
 
 
 def _answers(local: Local, learn: Learner, share: float, draw: int) -> Floats:

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from kneeml.adaptation.near_copies import with_copies_joined
+from kneeml.adaptation.near_copies import COPIES, with_copies_joined
 from kneeml.data.arrays import Arrays
 from kneeml.data.cohort import folds
 from kneeml.data.external import read_external
 from kneeml.data.manifest import used
+from kneeml.data.readings import NOT_BLIND, is_blind
 from kneeml.errors import KneemlError
 from kneeml.evaluation.intervals import Floats
 from kneeml.params.schema import Selection
@@ -49,6 +50,11 @@ class Local:
     def fold(self) -> NDArray[np.int64]:
         return self.cases["fold"].to_numpy()
 
+    @property
+    def blind(self) -> NDArray[np.bool_]:
+        """Only these labels count in a figure or a choice. The others are just learnt from."""
+        return is_blind(self.cases).to_numpy(bool)
+
 
 def read_local(
     workspace: Workspace,
@@ -58,11 +64,14 @@ def read_local(
     select: Selection,
     arrays: Path,
     will_learn: bool,
+    only_blind: bool,
 ) -> Local:
     """It is preprocessed by today's code, which the new version will carry."""
     bundle = open_bundle(package)
     predictor = Predictor(replace(bundle, settings=replace(bundle.settings, format=FORMAT)), 1)
-    manifest, source, cautions = read_external(workspace, place, shown, bundle.settings, select)
+    manifest, source, cautions = read_external(
+        workspace, place, shown, bundle.settings, select, only_blind
+    )
     cautions += unknown_people(workspace, package)
     cases = used(manifest)
     if len(cases) > MAX_CASES:
@@ -85,39 +94,58 @@ def read_local(
     np.save(arrays, crops := np.stack([a.array for a in answers if a.array is not None]))
     cases = cases.assign(row=cases.index)
     if bundle.settings.task == "xray":
-        people = cases["person"].nunique()
         cases["person"] = with_copies_joined(cases["person"], crops)
-        if joined := people - cases["person"].nunique():
-            cautions.append(
-                f"{joined} images look like copies of others. Each pair was kept in one fold, and "
-                "shares a `person` in predictions.csv."
-            )
-    cases["fold"] = folds(cases, FOLDS)
-    _require_folds(cases, shown)
-    if missing := [
-        c for n, c in enumerate(bundle.settings.classes) if n not in set(cases["truth"])
-    ]:
-        cautions.append(
-            f"No case is {' or '.join(missing)}, so nothing here shows how well that is found."
-        )
+    # Blind labels are dealt out first, so that each fold has its share of them.
+    cases["fold"] = folds(cases.assign(truth=cases["truth"] + 100 * is_blind(cases)), FOLDS)
+    _require_folds(cases[is_blind(cases)], shown)
+    cautions += _cautions(cases, list(bundle.settings.classes))
     probabilities = np.array([list(answer.probabilities.values()) for answer in answers])
     return Local(manifest, cases, Arrays(arrays), probabilities, source.reading, cautions)
 
 
-def _require_enough(cases: pd.DataFrame, manifest: pd.DataFrame, shown: Path) -> None:
-    if len(cases) < MIN_CASES:
-        reasons = manifest.loc[manifest["reason"] != "", "reason"].value_counts().head(3)
-        why = "".join(f" Left out, {reason}: {count}." for reason, count in reasons.items())
-        raise KneemlError(
-            f"{shown} has {len(cases)} labelled cases that can be used, and adapting needs "
-            f"{MIN_CASES}.{why} Label more."
+def _cautions(cases: pd.DataFrame, classes: list[str]) -> list[str]:
+    cautions, blind = [], cases[is_blind(cases)]
+    if joined := cases["person"].str.startswith(COPIES).sum():
+        cautions.append(
+            f"{joined} cases were grouped, since some of their images look like copies of one "
+            "another. Each group was kept in one fold, and has a number under `near_copies` in "
+            "predictions.csv."
         )
+    if len(blind) < len(cases):
+        cautions.append(
+            f"{len(cases) - len(blind)} cases were {NOT_BLIND}. A new head and fine-tuning learn "
+            f"from them, but all figures and choices rest on the {len(blind)} blind labels."
+        )
+    if missing := [name for n, name in enumerate(classes) if n not in set(blind["truth"])]:
+        cautions.append(
+            f"No case that counts is {' or '.join(missing)}, so nothing here shows how well that "
+            "is found."
+        )
+    return cautions
+
+
+def _require_enough(cases: pd.DataFrame, manifest: pd.DataFrame, shown: Path) -> None:
+    if (blind := is_blind(cases).sum()) >= MIN_CASES:
+        return
+    reasons = manifest.loc[~manifest["reason"].isin(["", NOT_BLIND]), "reason"].value_counts()
+    why = "".join(f" Left out, {reason}: {count}." for reason, count in reasons.head(3).items())
+    if not_blind := len(cases) - blind + (manifest["reason"] == NOT_BLIND).sum():
+        raise KneemlError(
+            f"{shown} has {blind} blind labels that can be used, and adapting needs {MIN_CASES}. "
+            f"Another {not_blind} cases were {NOT_BLIND}, so they cannot measure a model.{why} "
+            f"Grade {MIN_CASES - blind} or more new cases blind in `kneeml review`, and export "
+            "again."
+        )
+    raise KneemlError(
+        f"{shown} has {blind} labelled cases that can be used, and adapting needs {MIN_CASES}."
+        f"{why} Label more."
+    )
 
 
 def _require_folds(cases: pd.DataFrame, shown: Path) -> None:
     rests = [cases[cases["fold"] != number] for number in range(FOLDS)]
     if cases["person"].nunique() < 2 * FOLDS or min(r["truth"].nunique() for r in rests) < 2:
         raise KneemlError(
-            f"{shown} needs {2 * FOLDS} people or more, and two classes with several people "
-            "each. Label more."
+            f"{shown} needs blind labels of {2 * FOLDS} people or more, and of two classes with "
+            "several people each. Label more."
         )

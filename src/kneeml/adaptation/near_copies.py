@@ -10,16 +10,20 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 from scipy.sparse.csgraph import connected_components
 
+from kneeml.data.manifest import NAMELESS
+
 SIZE, SHIFT = 112, 3
 ROWS, COLUMNS = (33, 89), (14, 98)
 """The part around the joint, which every framing keeps."""
 LIKENESSES = (0.25, 0.35, 0.5, 0.75, 0.99)
 """Among 45,000 pairs of different OAI knees, about ten reach the first, and none the second."""
 LARGEST_GROUP = 0.1
+COPIES = f"{NAMELESS}copies-"
+"""With a number, it is the code of a group. It is nobody's id."""
 
 
 def with_copies_joined(people: "pd.Series[str]", crops: Iterable[NDArray[np.uint8]]) -> list[str]:
-    """An id for each crop, which is shared by a person's crops and by all near-copies of them.
+    """A key for each crop: its person's, or a code for all the people whom near-copies join.
 
     Joining two strangers costs little, so the bar is low. It rises if one group grows too large.
     """
@@ -29,7 +33,11 @@ def with_copies_joined(people: "pd.Series[str]", crops: Iterable[NDArray[np.uint
         _, group = connected_components((likeness >= bar) | (person == person[:, None]))
         if np.bincount(group).max() <= largest:
             break
-    return list(people.groupby(group).transform("min"))
+    is_joined = people.groupby(group).transform("nunique") > 1
+    numbers = pd.factorize(group[is_joined])[0] + 1
+    keys = people.copy()
+    keys[is_joined] = [f"{COPIES}{number}" for number in numbers]
+    return list(keys)
 
 
 def _likeness(crops: Iterable[NDArray[np.uint8]]) -> NDArray[np.float32]:

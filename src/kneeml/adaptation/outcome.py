@@ -12,11 +12,14 @@ from kneeml.adaptation.ways import CALIBRATION, FINE_TUNING, HEAD, NOTHING, Chos
 from kneeml.errors import KneemlError
 from kneeml.evaluation.calibration import Calibrated
 from kneeml.evaluation.choosing import choose, choose_for_each_fold, ranked_error, threshold_for
+from kneeml.evaluation.confidence import fit_confidence
 from kneeml.evaluation.intervals import Floats
+from kneeml.evaluation.metrics import first_positive
 from kneeml.models.objective import Objective
-from kneeml.runtime.answer import FIRST_DEFINITE_GRADE
 from kneeml.runtime.calibration import Calibration
+from kneeml.runtime.confidence import Confidence
 from kneeml.runtime.settings import Settings
+from kneeml.runtime.texture import texture_of
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,9 @@ class Calls:
 
     each: Floats
     called: NDArray[np.int64]
+
+    def of(self, cases: Chosen) -> "Calls":
+        return Calls(self.each[cases], self.called[cases])
 
 
 @dataclass(frozen=True)
@@ -38,12 +44,15 @@ class Outcome:
     """What is reported: no case had a part in choosing how it is called."""
     tried: dict[str, Calls]
     """Each way's held-out calls, on which the choice was made."""
+    confidence: Confidence | None
 
 
 def try_ways(
-    settings: Settings, local: Local, retraining: Retraining | None, fine_tune: bool
+    settings: Settings, local: Local, each: Floats, retraining: Retraining | None, fine_tune: bool
 ) -> Outcome:
-    truth, old = local.truth, settings.calibration
+    """`each` holds probabilities that the model gave without knowing these labels."""
+    blind, old = local.blind, settings.calibration
+    truth, people, fold = local.truth[blind], local.people[blind], local.fold[blind]
     logits = {CALIBRATION: logits_behind(local.probabilities, old)}
     if retraining:
         logits[HEAD] = held_out(local, lambda held, _: retraining.head_logits(~held)[held])
@@ -54,15 +63,16 @@ def try_ways(
             return retraining.fine_tuned_logits(number)
 
         logits[FINE_TUNING] = held_out(local, fine_tuned)
-    before = Calls(local.probabilities, old.decide(local.probabilities))
+    before = Calls(each, old.decide(each))
     tried = {NOTHING: before}
-    tried |= {way: _calibrated(local, found, old.median) for way, found in logits.items()}
+    tried |= {way: _calibrated(local, logits[way], old.median) for way in logits}
 
-    errors = {way: ranked_error(truth, calls.each) for way, calls in tried.items()}
-    way, ways = choose(errors, local.people), choose_for_each_fold(errors, local.people, local.fold)
+    errors = {way: ranked_error(truth, calls.each[blind]) for way, calls in tried.items()}
+    way = choose(errors, people)
+    by_fold = dict(zip(fold, choose_for_each_fold(errors, people, fold), strict=True))
     after = Calls(
-        np.array([tried[own].each[case] for case, own in enumerate(ways)]),
-        np.array([tried[own].called[case] for case, own in enumerate(ways)]),
+        held_out(local, lambda held, number: tried[by_fold[number]].each[held]),
+        held_out(local, lambda held, number: tried[by_fold[number]].called[held]),
     )
     objective = None
     if retraining and way == HEAD:
@@ -73,15 +83,16 @@ def try_ways(
     calibration = old
     if way != NOTHING:
         # A network is too sure of the cases that it learnt from, so held-out logits calibrate it.
-        calibration = Calibrated.fit(logits[way], truth, old.median).calibration
-    return Outcome(way, calibration, objective, before, after, tried)
+        calibration = Calibrated.fit(logits[way][blind], truth, old.median).calibration
+    confidence = _confidence(settings, local, after)
+    return Outcome(way, calibration, objective, before, after, tried, confidence)
 
 
 def set_operating_point(
     settings: Settings, local: Local, each: Floats, goal: str, at_least: float
 ) -> Outcome:
-    """`each` holds probabilities that the model gave without knowing these labels."""
-    old, cut = settings.calibration, first_positive(settings)
+    """`each` holds probabilities that the model gave without knowing these labels, all blind."""
+    old, cut = settings.calibration, first_positive(settings.classes)
     is_positive, scores = local.truth >= cut, each[:, cut:].sum(axis=1)
     if min(len(set(local.fold[is_positive])), len(set(local.fold[~is_positive]))) < 2:
         name = list(settings.classes)[cut]
@@ -97,12 +108,8 @@ def set_operating_point(
 
     after = Calls(each, held_out(local, lambda held, _: fitted_on(~held).decide(each[held])))
     way, calibration = f"{goal} {at_least:g}", fitted_on(np.ones(len(each), bool))
-    return Outcome(way, calibration, None, Calls(each, old.decide(each)), after, {way: after})
-
-
-def first_positive(settings: Settings) -> int:
-    """Of five grades, KL-2. Of other classes, the second."""
-    return FIRST_DEFINITE_GRADE if settings.gives_grades() else 1
+    before, confidence = Calls(each, old.decide(each)), _confidence(settings, local, after)
+    return Outcome(way, calibration, None, before, after, {way: after}, confidence)
 
 
 def logits_behind(probabilities: Floats, calibration: Calibration) -> Floats:
@@ -116,9 +123,22 @@ def held_out(local: Local, of_fold: Callable[[Chosen, int], NDArray[Any]]) -> ND
     return np.concatenate(parts)[np.argsort(np.argsort(local.fold, kind="stable"))]
 
 
+def _confidence(settings: Settings, local: Local, after: Calls) -> Confidence | None:
+    if settings.phantom:
+        return None
+    blind, calls = local.blind, after.of(local.blind)
+    textures = np.array([texture_of(local.arrays[row]) for row in local.cases["row"][blind]])
+    return fit_confidence(
+        calls.each, calls.called, local.truth[blind], local.people[blind], textures
+    )
+
+
 def _calibrated(local: Local, logits: Floats, median: bool) -> Calls:
-    """Each fold under a calibration that the other folds give."""
-    rests = [local.fold != number for number in range(FOLDS)]
+    """Each fold under a calibration that the other folds give.
+
+    Labels that followed the model's answer would make it too sure, so only blind ones count.
+    """
+    rests = [local.blind & (local.fold != number) for number in range(FOLDS)]
     fits = [Calibrated.fit(logits[rest], local.truth[rest], median) for rest in rests]
     each = held_out(local, lambda held, n: fits[n].calibration.probabilities(logits[held]))
     return Calls(each, held_out(local, lambda held, n: fits[n].calibration.decide(each[held])))

@@ -2,7 +2,8 @@
 
 import base64
 import json
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import metadata
 from pathlib import Path
@@ -10,18 +11,21 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 from mlflow.entities.model_registry import ModelVersion
+from numpy.typing import NDArray
 
 from kneeml.adaptation.labels_needed import Curve
 from kneeml.adaptation.local import FOLDS, Local
-from kneeml.adaptation.outcome import Calls, Outcome, first_positive
+from kneeml.adaptation.near_copies import COPIES
+from kneeml.adaptation.outcome import Calls, Outcome
 from kneeml.data.manifest import write_csv
-from kneeml.data.summary import left_out, left_out_lines
+from kneeml.data.summary import left_out, left_out_lines, nameless
 from kneeml.data.tasks import task_named
 from kneeml.evaluation.choosing import ranked_error
 from kneeml.evaluation.intervals import Estimate, Jackknife, Statistic
-from kneeml.evaluation.metrics import TITLES, figures, scores_from
+from kneeml.evaluation.metrics import figures, first_positive, positive_name, scores_from, titles
 from kneeml.reporting.plots import draw_counts, save_svg, titled
 from kneeml.reporting.templates import render
+from kneeml.runtime.confidence import ACCURACY
 from kneeml.runtime.settings import Settings
 from kneeml.tracking.lookup import gate_results
 
@@ -50,19 +54,42 @@ class Summary:
             for key in before
         }
 
+    @property
+    def truth(self) -> NDArray[np.int64]:
+        """The blind labels, on which every figure rests."""
+        return self.local.truth[self.local.blind]
+
+    @property
+    def titles(self) -> dict[str, str]:
+        return titles(self.settings.classes)
+
     def figures(self) -> dict[str, float]:
-        found = {"cases": float(len(self.local.truth))}
+        values = {"cases": float(len(self.truth)), "not_blind": float((~self.local.blind).sum())}
         for key, row in self.rows.items():
-            found |= {f"{key}_before": row.before.value} | row.after.named(key)
-        return found
+            values |= {f"{key}_before": row.before.value} | row.after.named(key)
+        return values
 
     def cases(self) -> str:
         unit = task_named(self.settings.task).conventions.UNIT
-        return f"{len(self.local.truth)} {unit} of {self.origin}"
+        return f"{len(self.truth)} {unit} of {self.origin}"
+
+    def confidence_note(self) -> str:
+        if self.settings.phantom or self.outcome.confidence:
+            return replace(self.settings, confidence=self.outcome.confidence).confidence_note()
+        return (
+            f"No answer of the new version is confident, since these {len(self.truth)} blind "
+            f"labels do not show that its surest calls are at least {ACCURACY:.0%} right. More "
+            "labels may show it."
+        )
 
     def advice(self) -> str:
         if not self.curve:
-            return "No weights and no probabilities were changed."
+            point, positive = self.outcome.calibration, positive_name(self.settings.classes)
+            threshold = point.cut_threshold if point.threshold is None else point.threshold
+            return (
+                f"It calls {positive} where the probability of that is {threshold:.3f} or more. "
+                "No weights and no probabilities were changed."
+            )
         if self.curve.more_would_help:
             return (
                 "More labels would still help: the second half clearly improved the probabilities."
@@ -72,24 +99,25 @@ class Summary:
     def lines(self) -> list[str]:
         reasons = self.local.manifest["reason"]
         refusals = reasons[reasons.str.startswith("refused")].value_counts().head(3)
+        width = max(len(self.titles[key]) for key in self.rows) + 2
         return [
             *self.local.reading,
             *left_out_lines(self.local.manifest),
             *(f"{count} {reason}" for reason, count in refusals.items()),
             *self.local.cautions,
             f"Chose {self.outcome.way}. On {self.cases()}, cross-validated, with 95% intervals:",
-            f"  {'':<17}{'Before':<26}{'After':<26}Change",
+            f"  {'':<{width}}{'Before':<26}{'After':<26}Change",
             *(
-                f"  {TITLES[k]:<17}{r.before!s:<26}{r.after!s:<26}{r.change}"
+                f"  {self.titles[k]:<{width}}{r.before!s:<26}{r.after!s:<26}{r.change}"
                 for k, r in self.rows.items()
             ),
             *(["The model was trained on PHANTOMS."] if self.settings.phantom else []),
+            self.confidence_note(),
             self.advice(),
         ]
 
     def write(self, folder: Path, version: ModelVersion, is_champion: bool) -> None:
-        classes, local, outcome = np.array(list(self.settings.classes)), self.local, self.outcome
-        plots = {}
+        local, outcome, plots = self.local, self.outcome, {}
         for name, figure in self._plots().items():
             save_svg(figure, folder / f"{name}.svg")
             plots[name] = base64.b64encode((folder / f"{name}.svg").read_bytes()).decode()
@@ -100,61 +128,73 @@ class Summary:
             is_champion=is_champion,
             checks=gate_results(version.tags),
             summary=self,
-            positive=classes[first_positive(self.settings)],
+            positive=positive_name(self.settings.classes),
             errors={
-                way: ranked_error(local.truth, c.each).mean() for way, c in outcome.tried.items()
+                way: ranked_error(self.truth, calls.each[local.blind]).mean()
+                for way, calls in outcome.tried.items()
             },
+            nameless=nameless(local.cases),
             left_out=left_out(local.manifest),
-            titles=TITLES,
+            titles=self.titles,
             folds=FOLDS,
             release=metadata.version("kneeml"),
             plots=plots,
         )
         (folder / "report.html").write_text(html, encoding="utf-8", errors="replace")
-        answers = local.cases[["case", "person", "fold"]].assign(
-            truth=classes[local.truth],
-            before=classes[outcome.before.called],
-            after=classes[outcome.after.called],
-            **{f"probability_{c}": outcome.after.each[:, n] for n, c in enumerate(classes)},
-        )
-        write_csv(answers, folder / "predictions.csv")
-        write_csv(local.manifest[["case", "person", "reason"]], folder / "manifest.csv")
+        self._write_tables(folder)
         stated = {"model_id": version.tags["model_id"], "phantom": self.settings.phantom}
         stated |= {"way": outcome.way, "champion": is_champion, **self.figures()}
         (folder / "metrics.json").write_text(json.dumps(stated, indent=2))
 
+    def _write_tables(self, folder: Path) -> None:
+        classes, outcome = np.array(list(self.settings.classes)), self.outcome
+        cases, manifest = self.local.cases, self.local.manifest
+        answers = cases[["case"]].assign(
+            person=cases["person_id"],
+            fold=cases["fold"],
+            truth=classes[self.local.truth],
+            before=classes[outcome.before.called],
+            after=classes[outcome.after.called],
+            **{f"probability_{c}": outcome.after.each[:, n] for n, c in enumerate(classes)},
+            blind=np.where(self.local.blind, "yes", "no"),
+            near_copies=cases["person"].str.extract(rf"^{re.escape(COPIES)}(\d+)$")[0].fillna(""),
+        )
+        write_csv(answers, folder / "predictions.csv")
+        listed = manifest.assign(person=manifest["person_id"])
+        write_csv(listed[["case", "person", "reason"]], folder / "manifest.csv")
+
     def _measured(self, calls: Calls) -> dict[str, Statistic]:
-        truth, knife = self.local.truth, Jackknife(self.local.people)
-        found = figures(truth, scores_from(calls.each), calls.called, knife)
-        cut = first_positive(self.settings)
-        if len(set(truth >= cut)) == 2:
-            halves = figures(
-                truth >= cut, calls.each[:, cut:].sum(axis=1), calls.called >= cut, knife
-            )
-            found |= {key: halves[key] for key in ("sensitivity", "specificity")}
-        order = ("kappa", "accuracy", "auc", "sensitivity", "specificity")
-        return {key: found[key] for key in order if key in found}
+        calls, knife = calls.of(self.local.blind), Jackknife(self.local.people[self.local.blind])
+        measured = figures(self.truth, scores_from(calls.each), calls.called, knife)
+        cut = first_positive(self.settings.classes)
+        if len(self.settings.classes) > 2 and len(set(self.truth >= cut)) == 2:
+            scores = calls.each[:, cut:].sum(axis=1)
+            halves = figures(self.truth >= cut, scores, calls.called >= cut, knife)
+            measured |= {key: halves[key] for key in ("sensitivity", "specificity")}
+            measured["auc_positive"] = halves["auc"]
+        order = ("kappa", "accuracy", "auc", "auc_positive", "sensitivity", "specificity")
+        return {key: measured[key] for key in order if key in measured}
 
     def _plots(self) -> dict[str, Figure]:
         classes, phantom = list(self.settings.classes), self.settings.phantom
         sides = {"before": self.outcome.before, "after": self.outcome.after}
         plots = {
             name: draw_counts(
-                self.local.truth, calls.called, classes, titled(name.title(), phantom)
+                self.truth, calls.called[self.local.blind], classes, titled(name.title(), phantom)
             )
             for name, calls in sides.items()
         }
         if self.curve:
-            plots["labels"] = _draw_curve(self.curve, phantom)
+            plots["labels"] = _draw_curve(self.curve, self.titles[self.curve.figure], phantom)
         return plots
 
 
-def _draw_curve(curve: Curve, phantom: bool) -> Figure:
+def _draw_curve(curve: Curve, title: str, phantom: bool) -> Figure:
     figure = Figure((5, 3.2), layout="constrained")
     axes, labels, found = figure.subplots(), list(curve.points), curve.points.values()
     axes.fill_between(labels, [e.low for e in found], [e.high for e in found], alpha=0.2)
     axes.plot(labels, [e.value for e in found], "o-")
-    axes.set(xlabel="Local labels", ylabel=TITLES[curve.figure], xticks=labels)
+    axes.set(xlabel="Local labels", ylabel=title, xticks=labels)
     axes.set_title(titled("What labels bring", phantom))
     axes.spines[["top", "right"]].set_visible(False)
     return figure

@@ -24,7 +24,7 @@ def write_adapted(start: Path, local: Local, outcome: Outcome, folder: Path, key
     """Write a package into the folder, with its torch weights beside it."""
     old, draft = open_bundle(start), folder / "bundle"
     settings = replace(
-        old.settings, calibration=outcome.calibration, confidence=None, format=FORMAT
+        old.settings, calibration=outcome.calibration, confidence=outcome.confidence, format=FORMAT
     )
     shutil.copytree(old.folder, draft)
     if outcome.objective:

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kneeml.evaluation.intervals import Floats, Jackknife
-from kneeml.runtime.calibration import Calibration
 from kneeml.runtime.confidence import ACCURACY, Confidence
 from kneeml.runtime.texture import Textures
 
@@ -24,7 +23,7 @@ SHRINKAGE = 0.002
 
 def fit_confidence(
     probabilities: Floats,
-    calibration: Calibration,
+    called: NDArray[np.int64],
     truth: NDArray[np.int64],
     people: NDArray[np.str_],
     textures: Floats,
@@ -32,7 +31,6 @@ def fit_confidence(
     """None if it is not shown. The labels must be blind, and the probabilities held out."""
     if not is_enough(people):
         return None
-    called = calibration.decide(probabilities)
     known, is_like = fit_textures(textures, people)
     stated = probabilities[np.arange(len(truth)), called][is_like]
     is_right = (called == truth)[is_like]

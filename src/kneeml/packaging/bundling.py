@@ -112,7 +112,7 @@ def _confidence(served: Calibrated, arrays: Arrays, cases: pd.DataFrame) -> Conf
     probabilities = served.calibration.probabilities(served.logits)
     held_out = cross_fit(probabilities, truth, person_folds(people))
     textures = np.array([texture_of(arrays[row]) for row in cases["row"]])
-    return fit_confidence(held_out, served.calibration, truth, people, textures)
+    return fit_confidence(held_out, served.calibration.decide(held_out), truth, people, textures)
 
 
 def finish_bundle(

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from mlflow.entities.model_registry import ModelVersion
 
-from kneeml.evaluation.metrics import TITLES
+from kneeml.evaluation.metrics import titles
 from kneeml.prediction.packages import settings_of
 from kneeml.prediction.provenance import images_trained_on
 from kneeml.tracking.lookup import gate_results, is_cross_validated, validation_auc
@@ -16,6 +16,8 @@ from kneeml.tracking.wording import architecture, blind_spot, purpose
 from kneeml.training.record import RunRecord
 
 MAX_DESCRIPTION = 5000
+FIGURES = ["kappa", "accuracy", "f1", "auc", "auc_kl0_kl2", "auc_kl2_or_worse", "auc_positive"]
+FIGURES += ["sensitivity", "specificity"]
 KEEP_CALIBRATION = ("nothing", "sensitivity", "specificity")
 """The ways of adapting that change no probability."""
 
@@ -27,6 +29,8 @@ def model_card(store: Store, version: ModelVersion) -> str:
         loader=loader, undefined=StrictUndefined, finalize=_plain, trim_blocks=True
     )
     settings, record = settings_of(package), RunRecord.load(package.with_name("run.json"))
+    named = titles(settings.classes)
+    tested = [key for key in FIGURES if f"test.{key}" in version.tags]
     return environment.get_template("card.md").render(
         version=version,
         settings=settings,
@@ -39,7 +43,9 @@ def model_card(store: Store, version: ModelVersion) -> str:
         keeps_calibration=record.params.get("adapt.way", "").startswith(KEEP_CALIBRATION),
         validation_auc=validation_auc(version.tags),
         outside=[text for key, text in sorted(version.tags.items()) if key.startswith("outside.")],
-        titles=TITLES,
+        titles=named,
+        figures={named[key]: version.tags[f"test.{key}"] for key in tested},
+        confidence_note=settings.confidence_note().replace("`", ""),
         checks=gate_results(version.tags),
     )
 

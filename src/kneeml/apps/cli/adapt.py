@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from kneeml.apps.cli import AnyModel, Labelled, here
+from kneeml.apps.cli.evaluate import OwnIds
 from kneeml.apps.cli.table_options import Columns, Encoding, Sheet, selection
 from kneeml.errors import KneemlError
 
@@ -34,6 +35,7 @@ def adapt(
     sheet: Sheet = None,
     encoding: Encoding = None,
     column: Columns = None,
+    own_ids: OwnIds = False,
 ) -> None:
     """Fit a model to your own labelled cases, and register the result. It resumes."""
     goals = {"sensitivity": sensitivity, "specificity": specificity}
@@ -42,5 +44,6 @@ def adapt(
         raise KneemlError("Give one of --sensitivity and --specificity, as a share such as 0.9.")
     from kneeml.adaptation.adapt import adapt
 
-    select, point = selection(column, sheet=sheet, encoding=encoding), next(iter(points), None)
+    select = selection(column, sheet=sheet, encoding=encoding, own_ids=own_ids)
+    point = next(iter(points), None)
     print(*adapt(here(), model, path, name, output, select, not quick, point), sep="\n")
