@@ -45,7 +45,7 @@ def test_experiments_run_in_a_copy_or_a_queue_and_move_no_alias(scratch_lab):
 def test_a_model_has_its_own_data_sets_recipe_and_start(scratch_lab, tmp_path):
     write_phantoms(tmp_path / "second", seed=1, count=40)
     save(tmp_path / "second" / PHANTOM_MARK, "")
-    command(scratch_lab, "data", "add", tmp_path / "second", "--grades", "0-1,2-4")
+    command(scratch_lab, "data", "add", tmp_path / "second", "--grades", "0-1,2-4", "--own-ids")
     own = {"datasets": ["drawn", "second"], "start_from": "knee-oa"}
     own["recipe"] = {"train": {"epochs": 1, "learning_rate": 1e-6}}
     model = {"task": "xray", "label": "grade", "classes": {"mild": [0, 1], "worse": [2, 3, 4]}}
@@ -59,10 +59,14 @@ def test_a_model_has_its_own_data_sets_recipe_and_start(scratch_lab, tmp_path):
     record = json.loads((new / "run.json").read_text())
     assert (len(record["history"]), record["params"]["model.dataset"]) == (1, "drawn + second")
     before, after = (load_file(folder / "weights.safetensors") for folder in (old, new))
-    assert 0 < max(abs(after[key] - before[key]).max() for key in before) < 1e-3
+    change = max(abs(after[key] - before[key]).max() for key in before)
+    assert change < 1e-3
+    # The start's weights stay as they are unless the epoch beats them.
+    is_beaten = record["history"][0]["val_auc"] > record["start"]["val_auc"]
+    assert (change > 0) == is_beaten == record["best_epoch"]
     # Both data sets number their people alike.
     people = set(read_csv(new / "report/predictions.csv")["person"])
-    assert {"drawn/1000004", "second/1000004"} <= people
+    assert {"1000004", "second/1000004"} <= people
     assert "site second" in (new / "report/report.html").read_text().lower()
 
     set_params({"models.knee-oa-01-234.leave_out": "second"}, scratch_lab / "params.yaml")
