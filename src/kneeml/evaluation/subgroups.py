@@ -19,7 +19,6 @@ BANDS = {"age": (40, 50, 60, 70, 80), "bmi": (25, 30, 35)}
 class Subgroup:
     name: str
     members: pd.Index
-    counts: list[int]
     auc: Estimate | None
     """None where a class has fewer than two cases. Classes that no group has do not count."""
     is_small: bool
@@ -36,7 +35,7 @@ def subgroups(cases: pd.DataFrame, scores: pd.Series, columns: Sequence[str]) ->
             if (fewest := int(counts[present].min())) > 1:
                 area = measure_auc(members["truth"], scores[members.index], members["person"])
             title = f"{name} {value:.40}"
-            found.append(Subgroup(title, members.index, counts.tolist(), area, fewest < ENOUGH))
+            found.append(Subgroup(title, members.index, area, fewest < ENOUGH))
     return found
 
 
