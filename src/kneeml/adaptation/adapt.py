@@ -133,9 +133,9 @@ def _alone(home: Path) -> Iterator[None]:
 def _lasting_place(path: Path, home: Path) -> Path:
     """A zip file stays unpacked, since `kneeml promote` reads the cases again."""
     if not path.is_file() or path.suffix.lower() != ".zip":
-        return unpacked(path, home).absolute()
+        return unpacked(path, home).resolve()
     shutil.rmtree(into := home / "unpacked" / digest(path).hex()[:16], ignore_errors=True)
-    return unpacked(path, into).absolute()
+    return unpacked(path, into).resolve()
 
 
 def _identify(start: Path, local: Local) -> str:

@@ -50,15 +50,19 @@ def lowest_threshold(
 ) -> float | None:
     """The lowest from which the calls' accuracy has a lower bound of `ACCURACY` or more.
 
-    This is Wiens's fallback procedure (2003). The thresholds share the risk, and one that passes
-    hands its share to the next. Which ones take part does not depend on the labels.
+    This is Wiens's fallback procedure (2003). The thresholds at which the model itself claims
+    that accuracy share the risk, and one that passes hands its share to the next. Nothing in that
+    plan depends on the labels.
     """
     # Of those that cover the same calls, nothing speaks for any but the highest.
     by_count = {int((stated >= threshold).sum()): threshold for threshold in reversed(THRESHOLDS)}
     tested = [by_count[count] for count in sorted(by_count) if count >= LEAST_CALLS]
+    claimed = [threshold for threshold in tested if stated[stated >= threshold].mean() >= ACCURACY]
     lowest, risk, jackknife = None, 0.0, Jackknife(people)
     for threshold in tested:
-        risk += RISK / len(tested)
+        risk += RISK / len(claimed) if threshold in claimed else 0
+        if not risk:
+            break
         accuracy = jackknife.share(is_right, stated >= threshold)
         if accuracy.estimate(1 - 2 * min(risk, MOST_RISK_EACH)).low >= ACCURACY:
             lowest = threshold

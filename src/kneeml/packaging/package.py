@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import mlflow.pyfunc
-from mlflow.models import ModelSignature
+from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema
 
 from kneeml.runtime.bundle import BUNDLE, Bundle
@@ -66,3 +66,13 @@ def write_package(bundle: Bundle, package: Path) -> None:
             # MLflow imported the copy, whose files are about to go.
             for name in [name for name in sys.modules if name.startswith(code.name)]:
                 del sys.modules[name]
+    _drop_scratch_paths(package / "MLmodel")
+
+
+def _drop_scratch_paths(file: Path) -> None:
+    """MLflow notes where it copied from, which can name a user. It loads without that."""
+    model = Model.load(file)
+    flavor = model.flavors["python_function"]
+    flavor["model_code_path"] = Path(flavor["model_code_path"]).name
+    flavor["artifacts"][BUNDLE.name]["uri"] = BUNDLE.as_posix()
+    model.save(str(file))
