@@ -93,11 +93,16 @@ class Model:
 
         return Explainer(self._name, self._package)
 
-    def evaluate(self, path: Place, output: Place, **table: Unpack[TableOptions]) -> dict[str, Any]:
-        """Write `kneeml evaluate`'s report on labelled cases, and give its `metrics.json`."""
+    def evaluate(
+        self, path: Place, output: Place, *, own_ids: bool = False, **table: Unpack[TableOptions]
+    ) -> dict[str, Any]:
+        """Write `kneeml evaluate`'s report on labelled cases, and give its `metrics.json`.
+
+        `own_ids` says that they number their patients apart from the model's own data.
+        """
         from kneeml.reporting.evaluate import evaluate  # It loads torch.
 
-        select = _selection(**table)
+        select = _selection(**table).model_copy(update={"own_ids": own_ids})
         evaluate(self._workspace, self._name, self._package, Path(path), Path(output), select)
         return dict(json.loads(Path(output, "metrics.json").read_text()))
 

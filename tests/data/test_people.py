@@ -1,5 +1,6 @@
 """Who is who, from a table's ids and DICOM headers."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -66,7 +67,7 @@ def test_ids_that_contradict_each_other_are_told_and_never_split_a_patient():
 def test_groups_are_the_connected_components(rows):
     links = [[any(x == y != "" for x, y in zip(a, b, strict=True)) for a in rows] for b in rows]
     group = connected(*(pd.Series(column) for column in zip(*rows, strict=True)))
-    assert list(pd.factorize(group)[0]) == list(connected_components(links)[1])
+    assert list(pd.factorize(group)[0]) == list(connected_components(np.array(links))[1])
 
 
 def manifest_of(folder):
@@ -74,13 +75,11 @@ def manifest_of(folder):
     return build_manifest(folder, source, sources.fingerprint, Split())
 
 
-def test_a_given_split_never_scores_a_patient_whom_the_header_puts_in_train(tmp_path):
+def test_a_given_split_never_scores_a_patient_whom_the_header_puts_in_another(tmp_path):
     write_export(tmp_path, [1])
-    rows = [
-        f"{patient_id(1)}{side}.dcm,0,{split}" for side, split in [("L", "train"), ("R", "test")]
-    ]
+    rows = [f"{patient_id(1)}{side}.dcm,0,{split}" for side, split in [("L", "val"), ("R", "test")]]
     save(tmp_path / "grades.csv", "\n".join(["path,label,split", *rows]))
-    assert list(manifest_of(tmp_path)[0]["reason"]) == ["", "the person is also in train"]
+    assert list(manifest_of(tmp_path)[0]["reason"]) == ["", "the person is also in val"]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """A user's table, from `data add` to what the index stage reads."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -176,14 +177,26 @@ def test_a_grade_with_a_qualifier_is_no_grade(workspace, folder, grade):
 
 
 @pytest.mark.parametrize("whole_folder", [False, True])
-def test_an_encoding_is_shown_and_can_be_named(workspace, folder, whole_folder):
+def test_an_encoding_is_never_guessed_and_can_be_named(workspace, folder, whole_folder):
     path = table(folder, "person,site", ["Żak,Łódź"] * 4, "cp1250")
     path = folder if whole_folder else path
-    said = added(workspace, path)
-    assert 'reads "£ódŸ". If that is wrong, give --encoding' in said
-    assert "¯ak" not in said
-    added(workspace, path, encoding="windows-1250", replace=True)
+    with pytest.raises(KneemlError, match=r"t.csv, line 2: .*--encoding"):
+        added(workspace, path)
+    added(workspace, path, encoding="windows-1250")
     assert set(stored(workspace).cases["extra_site"]) == {"Łódź"}
+
+
+def test_the_copy_of_a_table_keeps_odd_names_and_a_redcap_records_values(workspace, folder):
+    (folder / "a.png").rename(folder / os.fsdecode(b"caf\xe9.png"))
+    rows = [
+        "record_id,redcap_repeat_instrument,redcap_repeat_instance,MRN,path,label,note",
+        '1,,,07,,,"a\r=6+6"',
+        "1,xray,1,,caf\\udce9.png,2,",
+    ]
+    added(workspace, save(folder / "t.csv", "\n".join(rows)))
+    (case,) = stored(workspace).cases.to_dict("records")
+    assert (case["person"], case["extra_note"]) == ("07", "a\r=6+6")
+    assert Path(case["file_image"]).exists()
 
 
 def test_units_and_totals_are_passed_over_and_faulty_cases_are_not(workspace, folder):

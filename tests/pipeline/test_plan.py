@@ -76,7 +76,7 @@ def test_a_split_that_cannot_pass_the_gate_is_refused_at_once(workspace, tmp_pat
 
 
 def test_each_choice_of_grades_is_a_model_of_its_own(workspace, tmp_path):
-    folder = graded(tmp_path / "ours", [0, 1, 2, 3, 4] * 8)
+    folder = graded(tmp_path / "ours", [0, 1, 2, 3, 4] * 16)
     set_params(
         {"gate.min_cases": 2, "xray.recipe.network.backbone": "test_vit2"}, workspace.params_file
     )

@@ -91,3 +91,12 @@ def test_a_model_that_is_never_confident_says_once_how_to_earn_it(tmp_path):
         done = CliRunner().invoke(app, ["predict", "starter", "a.png", "a.png"])
     assert done.stderr.splitlines().count(settings_of(STARTER).confidence_note()) == 1
     assert [row.split(",")[0] for row in done.stdout.splitlines()] == ["source", "a.png", "a.png"]
+
+
+def test_explain_takes_the_table_options(tmp_path):
+    save(tmp_path / "é.png", crop())
+    save(tmp_path / "t.csv", "Bild,side\né.png,L\n".encode("cp1252"))
+    command(
+        tmp_path, "explain", "starter", "t.csv", "--encoding", "cp1252", "--column", "path=Bild"
+    )
+    assert "row 2: é.png L" in (tmp_path / "explanations/1.html").read_text()

@@ -4,6 +4,7 @@ The tests run in order on one copy: before `kneeml upgrade`, and after it.
 """
 
 import json
+import math
 import sys
 from pathlib import Path
 
@@ -32,6 +33,8 @@ def assert_holds(found, expected):
     elif isinstance(expected, list):
         for one, other in zip(found, expected, strict=True):
             assert_holds(one, other)
+    elif expected is None:
+        assert found is None or math.isnan(found)  # A missing number is now NaN.
     else:
         assert found == pytest.approx(expected, abs=1e-6)
 

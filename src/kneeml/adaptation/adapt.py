@@ -141,7 +141,7 @@ def _lasting_place(path: Path, home: Path) -> Path:
 def _identify(start: Path, local: Local) -> str:
     cases = local.cases[["truth", "fold"]].assign(key=input_keys(local.cases), blind=local.blind)
     described = f"{stated_id(start)} {hash_files(*_CODE)} {cases.to_csv()}"
-    return hashlib.sha256(described.encode()).hexdigest()[:16]
+    return hashlib.sha256(described.encode(errors="surrogateescape")).hexdigest()[:16]
 
 
 def _unflattered(start: Path, local: Local) -> Floats:

@@ -140,7 +140,7 @@ class Summary:
             release=metadata.version("kneeml"),
             plots=plots,
         )
-        (folder / "report.html").write_text(html, encoding="utf-8", errors="replace")
+        (folder / "report.html").write_text(html, encoding="utf-8", errors="backslashreplace")
         self._write_tables(folder)
         stated = {"model_id": version.tags["model_id"], "phantom": self.settings.phantom}
         stated |= {"way": outcome.way, "champion": is_champion, **self.figures()}

@@ -44,8 +44,9 @@ def read_external(
     model = Model(task=settings.task, dataset="new", label=settings.label, classes=settings.classes)
     sources = task_named(model.task).reader
     if (source := sources.read_source(place, select)) is None:
-        advice = table_advice(place, select) or " Check the path."
-        raise KneemlError(f"{shown} is none of these: {sources.LAYOUTS}.{advice}")
+        fault = f"{shown} is none of these: {sources.LAYOUTS}."
+        advice = table_advice(place, select).lstrip()
+        raise KneemlError(f"{advice} {fault}" if advice else f"{fault} Check the path.")
     source, _ = settled(source, sources, place, select)
     source = replace(source, cases=source.cases.assign(split="test"))
     cases, notes = describe_cases(source, sources.fingerprint)

@@ -84,7 +84,7 @@ def describe_cases(
     unlabelled = (cases[prefixed(cases, "label_")] == "").all(axis="columns")
     cases.loc[unlabelled & (cases["reason"] == ""), "reason"] = "no label"
     decoded = _fingerprints(used(cases), fingerprint) if fingerprint else _unread(used(cases))
-    visits = decoded.reindex(columns=VISIT_COLUMNS).fillna("").astype(str)
+    visits = decoded.reindex(columns=VISIT_COLUMNS, fill_value="").astype(str).fillna("")
     decoded = decoded.drop(columns=VISIT_COLUMNS, errors="ignore")
     cases.loc[decoded.index, decoded.columns] = decoded
     readable = used(cases := cases.fillna(""))

@@ -10,7 +10,7 @@ from PIL import Image
 
 from kneeml.data.readers.source import Reader
 from kneeml.data.sheets.page import Tile
-from kneeml.params.schema import Model
+from kneeml.params.schema import Model, Selection
 from kneeml.runtime.case import Case, Prepared
 from kneeml.runtime.settings import TaskName
 
@@ -21,10 +21,12 @@ class CaseFinder(Reader, Protocol):
     def fingerprint(self, case: Case) -> dict[str, str]:
         """Decode a case, and give its `digest` and any further columns, or refuse it."""
 
-    def find_cases(self, place: Path, inputs: Sequence[str]) -> pd.DataFrame:
-        """The cases to score in a file or a folder, labelled or not."""
+    def find_cases(self, place: Path, inputs: Sequence[str], select: Selection) -> pd.DataFrame:
+        """The cases to score in a file, a folder or a table, labelled or not."""
 
-    def arrivals(self, folder: Path, inputs: Sequence[str]) -> list[pd.DataFrame]:
+    def arrivals(
+        self, folder: Path, inputs: Sequence[str], select: Selection
+    ) -> list[pd.DataFrame]:
         """The cases in a folder that new ones are dropped into."""
 
 

@@ -34,7 +34,7 @@ def estimate_presets() -> Iterator[Finding]:
             each = seconds_per_operation[task] * operations / train.batch_size
             has_all_grades = preset == "starter" or section.recipe.learns_every_label()
             sizes = MRNET if task == "mri" else ALL_GRADES if has_all_grades else TWO_GRADES
-            times.append(f"{_in_words(each * work_in(*sizes, train.epochs))} for {images}")
+            times.append(f"{in_words(each * work_in(*sizes, train.epochs))} for {images}")
         search = ", without its search" if section.search.trials else ""
         yield Finding(f"  {preset}", " and ".join(times) + search)
 
@@ -48,7 +48,7 @@ def _operations(section: Xray | Mri) -> float:
     return float(counter.get_total_flops())
 
 
-def _in_words(seconds: float) -> str:
+def in_words(seconds: float) -> str:
     for unit, length in [("days", 86_400), ("hours", 3600), ("minutes", 60)]:
         if seconds >= 2 * length:
             return f"{seconds / length:.0f} {unit}"

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from kneeml.data.manifest import prefixed
+from kneeml.data.manifest import prefixed, to_plain_csv
 from kneeml.data.readers.archive import need_room
 from kneeml.data.readers.own_table import stored_form
 from kneeml.data.readers.source import PHANTOM_MARK, Reader, Source, list_files, named_files
@@ -150,7 +150,7 @@ def _plan_table(table: Table, source: Source, reader: Reader, scratch: Path) -> 
                 plan[place] = origin
     # Blank rows keep each row's number the same as in the user's own table.
     rows = stored_form(table, rows).reindex(range(2, rows.index.max() + 1))
-    rows.to_csv(scratch / "table.csv", index=False)
+    (scratch / "table.csv").write_bytes(to_plain_csv(rows).encode())
     return plan | {Path("table.csv"): scratch / "table.csv"}
 
 

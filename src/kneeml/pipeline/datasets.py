@@ -124,7 +124,7 @@ def _plan_training(workspace: Workspace, name: str, key: str, model: Model) -> l
     if model.datasets:
         return lists.enlist_model(workspace, key, model)
 
-    plan = plan_split(workspace, name, model)
+    plan = plan_split(workspace, name, key, model)
     if not plan.fault:
         lines = lists.enlist_model(workspace, key, model)
     lines = [*plan.notes, *lines, *lists.retire_phantoms(workspace, model.task)]
@@ -195,7 +195,8 @@ def _recognise(
         return None, boxes, source
     layouts = "; ".join([*(reader.LAYOUTS for reader in readers.values()), boxes.LAYOUTS])
     advice = table_advice(place, select)
-    raise KneemlError(f"{shown} is in no layout that kneeml reads. These are: {layouts}.{advice}")
+    fault = f"{advice} {shown} is in no layout that kneeml reads. These are: {layouts}."
+    raise KneemlError(fault.lstrip())
 
 
 def _name_after(path: Path) -> str:

@@ -39,12 +39,14 @@ class Plan:
         return int(self.needs.counts(self.cases["split"] == split, split != "train").sum())
 
 
-def plan_split(workspace: Workspace, name: str, model: Model) -> Plan:
+def plan_split(workspace: Workspace, name: str, key: str, model: Model) -> Plan:
     """It places people as the index will, and records nothing."""
-    select = workspace.params().datasets[name].select
+    params = workspace.params()
+    select = params.datasets[name].select
+    models = [its for its in (params.models | {key: model}).values() if its.sources == [name]]
 
     def planned(decode: bool) -> Plan:
-        indexed = index_dataset(workspace, name, [model], decode)
+        indexed = index_dataset(workspace, name, models, decode)
         (needs,) = needs_of(workspace, [model], select)(cases := used(indexed.manifest))
         notes = [note for note in indexed.notes if note not in indexed.source.notes]
         return Plan(cases, needs, notes if decode else [], decode)
@@ -55,7 +57,7 @@ def plan_split(workspace: Workspace, name: str, model: Model) -> Plan:
 
 
 def describe_plan(workspace: Workspace, name: str, plan: Plan) -> list[str]:
-    from kneeml.doctor.presets import _in_words as in_words  # It loads torch.
+    from kneeml.doctor.presets import in_words  # It loads torch.
 
     params = workspace.params()
     model, section = params.models[name], params.section_for(name)

@@ -9,6 +9,7 @@ from PIL import Image
 from kneeml.data.sheets.page import Tile, write_sheet
 from kneeml.errors import KneemlError, Refusal
 from kneeml.outputs import Kind, output_in, writing_folder
+from kneeml.params.schema import AS_IT_IS, Selection
 from kneeml.prediction.cases import find_cases
 from kneeml.progress import progress_bar
 from kneeml.reporting.explainer import Explainer
@@ -17,13 +18,18 @@ from kneeml.reporting.overlays import side_by_side
 EXPLANATIONS = Kind("explain", files=("1.html",), opening=rb".*<title>Explanations, page 1<")
 
 
-def explain(packages: Sequence[tuple[str, Path]], paths: Sequence[Path], folder: Path) -> Path:
+def explain(
+    packages: Sequence[tuple[str, Path]],
+    paths: Sequence[Path],
+    folder: Path,
+    select: Selection = AS_IT_IS,
+) -> Path:
     """Write a page, and each of its pictures as a PNG file."""
     explainers = [Explainer(name, package) for name, package in packages]
     models = [explainer.name for explainer in explainers]
     if len({explainer.settings.task for explainer in explainers}) > 1:
         raise KneemlError("These models read different kinds of image. Name those of one task.")
-    cases = find_cases(explainers[0].settings, paths)
+    cases = find_cases(explainers[0].settings, paths, select)
     method = "Grad-CAM" if explainers[0].settings.task == "xray" else "Gradient times input"
     guide = (
         f"{method} of {', '.join(models)}, from left to right. Yellow marks the most evidence for "

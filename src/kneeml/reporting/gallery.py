@@ -41,7 +41,7 @@ def write_gallery(
         refused=(answers["status"] != "ok").sum(),
         cards=cards,
     )
-    path.write_text(html, encoding="utf-8", errors="replace")
+    path.write_text(html, encoding="utf-8", errors="backslashreplace")
 
 
 def _film(case: Case, answers: list[Answer]) -> str | None:

@@ -95,4 +95,4 @@ def write_page(
         errors=[Tile(*error) for error in insight.errors] if insight else [],
         **context,
     )
-    (folder / "report.html").write_text(html, encoding="utf-8", errors="replace")
+    (folder / "report.html").write_text(html, encoding="utf-8", errors="backslashreplace")

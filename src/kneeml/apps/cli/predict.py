@@ -53,17 +53,21 @@ def predict(
 @app.command()
 def explain(
     model: AnyModel,
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")],
+    paths: Paths,
     beside: Annotated[
         list[str] | None, typer.Option(help="Another model; repeat for more.")
     ] = None,
     output: Annotated[Path, typer.Option("--output", "-o", help="A folder for the page.")] = Path(
         "explanations"
     ),
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    column: Columns = None,
 ) -> None:
     """Draw a heat map over each knee and its film, or over an exam's slices."""
     from kneeml.reporting import explain
     from kneeml.tracking.lookup import find_package
 
+    select = selection(column, sheet=sheet, encoding=encoding)
     packages = [(name, find_package(here(), name)) for name in [model, *(beside or [])]]
-    print(f"See {explain.explain(packages, paths, output)}")
+    print(f"See {explain.explain(packages, paths, output, select)}")

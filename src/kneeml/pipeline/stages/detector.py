@@ -14,6 +14,7 @@ from kneeml.runtime.xray.detection import SHIPPED
 from kneeml.tracking.lineage import flatten, git_tags
 from kneeml.tracking.runs import log_scores, start_run
 from kneeml.tracking.store import open_store
+from kneeml.training.hardware import gpu_count
 from kneeml.training.record import RunRecord
 from kneeml.workspace import Workspace
 
@@ -30,6 +31,7 @@ def detector(workspace: Workspace, name: str) -> None:
         raise KneemlError(f"{folder} needs {HELD_OUT} films or more with {LAYOUTS}. Add some.")
     boxes, as_shares = source.cases, source.layout == "YOLO boxes"
     held_out = boxes.groupby("file_image").ngroup() % HELD_OUT == 0
+    gpu_count()  # ultralytics picks a card itself, and this hides one that runs no kernel.
     with TemporaryDirectory() as scratch:
         parts = [read_examples(boxes[held_out == kept], as_shares) for kept in (False, True)]
         data = write_dataset(Path(scratch), parts[0], parts[1], recipe.size)

@@ -43,7 +43,8 @@ def report(workspace: Workspace, name: str) -> None:
     figures = results.figures()
     if outside:
         figures |= {f"outside_{key}": value for key, value in outside.figures().items()}
-    summary = {"model_id": results.model_id, "phantom": results.phantom, "split": "test", **figures}
+    summary = {"model_id": results.model_id, "phantom": results.phantom, "split": "test"}
+    summary |= {"people": None, **figures}
     # `dvc metrics diff` shows its files in any order, and this key sorts first in this one.
     summary["Validation AUC"] = json.loads(files.choose_on.read_text())["val_auc"]
     write_whole(files.metrics, json.dumps(summary, indent=2))
@@ -58,5 +59,5 @@ def report(workspace: Workspace, name: str) -> None:
             store, name, version, "left out", outside.summary(unit, f"{model.leave_out}")
         )
     tag_test_figures(store, name, version, results.estimates | words)
-    title = "Test AUC on phantoms" if results.phantom else "Test AUC"
-    print(f"{title} {results.estimates['auc']}. See {files.report / 'report.html'}")
+    where, page = ", on phantoms" * results.phantom, files.report / "report.html"
+    print(f"Test split{where}: {results.titles['auc']} {results.estimates['auc']}. See {page}")
