@@ -82,7 +82,8 @@ def package_of(store: Store, version: ModelVersion) -> Path:
     except (MlflowException, FileNotFoundError):
         raise KneemlError(
             f"The files of {version.name} version {version.version} are not at {version.source}. "
-            "Put them back there. If workspaces share this registry, set KNEEML_ARTIFACT_ROOT in each."
+            "Put them back there. If workspaces share this registry, set KNEEML_ARTIFACT_ROOT in "
+            "each."
         ) from None
 
 
