@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from kneeml.runtime.case import Case, Prepared
 from kneeml.runtime.errors import Refusal
 from kneeml.runtime.xray.prepare import DOUBTED_BOX, METAL, REPLACED, prepare
+from kneeml.runtime.xray.screening import distance
 from tests.helpers import crop, encode
 
 SCREENS = {"size": 224, "screens": True}
@@ -44,11 +46,25 @@ def test_a_users_box_is_graded_with_a_doubt():
     assert DOUBTED_BOX in row.warnings
 
 
+def variants(path):
+    """As it is, mirrored, cropped a little, and at other sizes."""
+    image = Image.open(path).convert("L")
+    for cut, scale in [(0, 1), (20, 0.7), (40, 1.3)]:
+        part = image.crop((cut, cut // 2, image.width - cut // 2, image.height - cut))
+        pixels = np.array(part.resize((round(part.width * scale), round(part.height * scale))))
+        yield from (encode(view, "BMP") for view in (pixels, pixels[:, ::-1]))
+
+
+def test_what_is_unlike_any_knee_lies_beyond_the_limit():
+    assert distance(crop()) < 0.9
+    assert distance(np.tile(crop()[::3, ::3], (3, 3))) > 1
+
+
 def test_other_joints_are_refused(real_data):
     others = sorted(real_data.parent.glob("cases/not-knees/*"))
     if not others:
         pytest.skip("there are no radiographs of other joints")
-    assert [path.name for path in others if graded(path.read_bytes())] == []
+    assert [path.name for path in others if any(map(graded, variants(path)))] == []
 
 
 @pytest.mark.slow

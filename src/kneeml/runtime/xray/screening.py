@@ -11,6 +11,9 @@ from ..sessions import small_session
 
 SIZE = 96
 NETWORK = Path(__file__).with_name("screening.onnx")
+LIKENESS = Path(__file__).with_name("likeness.onnx")
+LENIENCE = 0.02
+"""How much further from real knees a crop may lie, for each unit of log-odds that it is one."""
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,10 @@ PLAIN_KNEE = Screening(is_knee=True, is_replaced=False, has_metal=False)
 
 def screen(crop: NDArray[np.uint8]) -> Screening:
     """`crop` is square and windowed, with bone bright. It may be of either side."""
-    other, replaced, metal = (margins(crop) > 0).tolist()
-    if other:
+    odds = margins(crop)
+    other, replaced, metal = (odds > 0).tolist()
+    # A prosthesis is unlike any knee too, and has a reason of its own.
+    if other or (not replaced and distance(crop) + LENIENCE * odds[0] > 1):
         return Screening(is_knee=False, is_replaced=False, has_metal=False)
     return Screening(is_knee=True, is_replaced=replaced, has_metal=replaced or metal)
 
@@ -37,8 +42,21 @@ def screen(crop: NDArray[np.uint8]) -> Screening:
 def margins(crop: NDArray[np.uint8]) -> NDArray[np.float32]:
     """By how much the log-odds of no knee, a prosthesis and metal exceed their limits.
 
-    The limits are part of the network. A crop and its mirror get one account.
+    The limits are part of the network.
     """
+    return _with_mirror(NETWORK, crop)
+
+
+def distance(crop: NDArray[np.uint8]) -> float:
+    """How unlike real knees it is, with 1 as the limit.
+
+    The other network knows other joints only from drawings. This one needs no example of them.
+    """
+    return float(_with_mirror(LIKENESS, crop))
+
+
+def _with_mirror(network: Path, crop: NDArray[np.uint8]) -> NDArray[np.float32]:
+    """A crop and its mirror get one account."""
     small = resize(crop, SIZE, SIZE)
     views = np.stack([small, small[:, ::-1]])
-    return np.asarray(small_session(NETWORK).run(None, {"images": views})[0].mean(axis=0))
+    return np.asarray(small_session(network).run(None, {"images": views})[0].mean(axis=0))
