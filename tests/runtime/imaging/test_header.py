@@ -122,3 +122,51 @@ def test_what_changes_preprocessing_changes_the_header_alone(tags):
     ordinary, other = read(**usual).fingerprint(), read(**usual | tags).fingerprint()
     assert ordinary["header"] == "1 L" != other["header"]
     assert ordinary["digest"] == other["digest"]
+
+
+def modified(code, sequence="AnatomicRegion"):
+    modifier = {f"{sequence}ModifierSequence": item(CodeValue=code, CodeMeaning="lato")}
+    return {f"{sequence}Sequence": item(CodeValue="72696002", **modifier)}
+
+
+@pytest.mark.parametrize(
+    ("tags", "side"),
+    [
+        (modified("24028007"), "R"),
+        (modified("G-A101"), "L"),
+        (modified("7771000", "PrimaryAnatomicStructure"), "L"),
+        (modified("51440002") | {"StudyDescription": "KNEE RIGHT"}, ""),
+        ({"StudyDescription": "XR KNEE RIGHT"}, "R"),
+        ({"ProtocolName": "Knie li. ap"}, "L"),
+        ({"SeriesDescription": "Knie re-ap"}, "R"),
+        ({"SeriesDescription": "Rodilla derecha"}, "R"),
+        ({"SeriesDescription": "KNEE_LT_AP", "StudyDescription": "KNEE RIGHT"}, "L"),
+        ({"SeriesDescription": "Bilateral AP", "StudyDescription": "KNEE RIGHT"}, ""),
+        ({"StudyDescription": "KNEE LEFT AND RIGHT"}, ""),
+        ({"StudyDescription": "KNEE UPRIGHT, R/O FRACTURE, RE-DO"}, ""),
+    ],
+)
+def test_the_side_may_stand_in_a_code_or_in_words(tags, side):
+    film = read(**tags)
+    assert (film.side or film.described_side) == side
+    assert film.fingerprint()["digest"] == read().fingerprint()["digest"]
+
+
+@pytest.mark.parametrize(
+    ("tags", "millimetres"),
+    [
+        ({"ImagerPixelSpacing": [0.25, 0.25]}, 0.2),
+        ({"NominalScannedPixelSpacing": [0.25, 0.25]}, 0.2),
+        ({"PixelSpacing": [0.25, 0.25], "ImagerPixelSpacing": [0.25, 0.25]}, 0.2),
+        ({"PixelSpacing": [0.21, 0.21], "ImagerPixelSpacing": [0.25, 0.25]}, 0.21),
+        ({"PixelSpacing": [0.21, 0.21]}, 0.21),
+    ],
+)
+def test_magnification_is_taken_out_once(tags, millimetres):
+    film = read(EstimatedRadiographicMagnificationFactor=1.25, **tags)
+    assert film.spacing == pytest.approx((millimetres, millimetres))
+
+
+def test_a_scanned_films_spacing_counts_and_a_magnification_of_zero_does_not():
+    film = read(NominalScannedPixelSpacing=[0.2, 0.1], EstimatedRadiographicMagnificationFactor=0)
+    assert film.spacing == pytest.approx((0.2, 0.1))

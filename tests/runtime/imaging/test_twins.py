@@ -2,20 +2,21 @@
 
 import gzip
 import io
+import struct
 
 import numpy as np
 import openjpeg
 import pydicom
 import pytest
 from PIL import Image
-from pydicom import uid
+from pydicom import encaps, uid
 
 from kneeml.data.readers.xray.images import image_files
 from kneeml.errors import Refusal
 from kneeml.runtime.case import Case
 from kneeml.runtime.imaging.radiograph import read_radiograph
 from kneeml.runtime.xray.prepare import prepare
-from tests.films import HUNG, as_dicom, film, item, table
+from tests.films import HUNG, as_dicom, as_jpeg, film, item, table
 from tests.helpers import encode, save
 from tests.pictures import deep_png, deep_tiff
 
@@ -121,6 +122,11 @@ FORMS = {
     "deep big-endian TIFF": lambda: deep_tiff(DEEP, ">"),
     "deep deflated TIFF": lambda: deep_tiff(DEEP, ">", deflate=True),
     "deep planar TIFF": lambda: deep_tiff(DEEP, planar=True),
+    "TIFF with alpha": lambda: deep_tiff(DEEP, alpha=OPAQUE),
+    "big-endian TIFF with alpha": lambda: deep_tiff(DEEP, ">", alpha=OPAQUE),
+    "deflated TIFF with alpha": lambda: deep_tiff(DEEP, ">", deflate=True, alpha=OPAQUE),
+    "planar TIFF with alpha": lambda: deep_tiff(DEEP, planar=True, alpha=OPAQUE),
+    "deflated planar TIFF with alpha": lambda: deep_tiff(DEEP, ">", True, True, OPAQUE),
     "deep RGB JPEG 2000": lambda: openjpeg.encode(np.dstack([DEEP] * 3), 16, 1, codec_format=1),
     "deep PPM": lambda: b"P6\n520 400\n65535\n" + np.dstack([DEEP] * 3).astype(">u2").tobytes(),
     "white is zero": white_is_zero,
@@ -171,6 +177,35 @@ def test_what_lies_under_transparent_pixels_is_not_seen():
     clear[:, :3] = True
     pixels = np.dstack([np.where(clear, 255, PIXELS), np.where(clear, 0, 255)]).astype(np.uint8)
     assert (read_radiograph(encode(pixels)).stored == PIXELS).all()
+    tiff = deep_tiff(np.where(clear, 4095, DEEP), alpha=np.where(clear, 0, OPAQUE))
+    assert (read_radiograph(tiff).stored == DEEP).all()
+
+
+def with_offsets(data, offsets, frames=1, fragments=1, **tags):
+    dataset = pydicom.dcmread(io.BytesIO(data))
+    (frame,) = encaps.generate_frames(dataset.PixelData, number_of_frames=1)
+    items = encaps.encapsulate([frame] * frames, fragments, has_bot=False)[8:]
+    table = encaps.itemize_fragment(struct.pack(f"<{len(offsets)}I", *offsets))
+    dataset.update({"PixelData": table + items, **tags})
+    dataset.save_as(file := io.BytesIO())
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    "syntax", [uid.RLELossless, uid.JPEGLSLossless, uid.JPEG2000Lossless, uid.JPEGLosslessSV1]
+)
+def test_a_wrong_table_of_offsets_does_not_hide_a_whole_frame(syntax, tmp_path):
+    part = DEEP[:64, :64].copy()
+    if syntax == uid.JPEGLosslessSV1:
+        data, tables = as_jpeg(as_dicom(part, 12), tmp_path), []
+    else:
+        data, tables = as_dicom(part, 12, syntax=syntax), [[8], [2**31], [0, 0]]
+    extended = {"ExtendedOffsetTable": b"\x08" + bytes(7), "ExtendedOffsetTableLengths": bytes(8)}
+    files = [with_offsets(data, offsets) for offsets in tables]
+    files += [with_offsets(data, [0, 100, 200], fragments=3, **extended)]
+    assert all((read_radiograph(file).stored == part).all() for file in files)
+    with pytest.raises(Refusal, match="more pixels than its header"):
+        read_radiograph(with_offsets(data, [0], frames=2))
 
 
 def test_a_picture_with_few_grey_levels_is_pointed_out():

@@ -74,6 +74,62 @@ def test_the_side_comes_from_the_user_then_the_tag_then_the_image():
     assert sides(knees(as_dicom(single, Laterality="L"), side="R")) == ["R"]
 
 
+def test_each_answer_says_where_its_side_came_from():
+    def sources(data, **options):
+        return {knee.fields["side_source"] for knee in knees(data, **options)}
+
+    single = PIXELS[:, :260].copy()
+    assert sources(single) == {"image"}
+    assert sources(single, side="R") == sources(PIXELS, box="30 100 230 300", side="R") == {"given"}
+    assert sources(as_dicom(single, Laterality="R")) == {"header"}
+    assert sources(as_dicom(single, StudyDescription="Right knee")) == {"header"}
+    assert sources(PIXELS) == sources(as_dicom(PIXELS, Laterality="R"), side="L") == {"position"}
+    assert sources(as_dicom(PIXELS, PatientOrientation=["L", "F"])) == {"header"}
+
+
+@pytest.mark.parametrize(
+    ("tags", "given", "warning"),
+    [
+        ({"SeriesDescription": "KNEE LEFT PA"}, "", "looks like the other side"),
+        ({"Laterality": "L"}, "", "looks like the other side"),
+        ({"Laterality": "L"}, "R", "header names the other side"),
+        ({"Laterality": "R", "SeriesDescription": "KNEE LEFT"}, "", "contradicts itself"),
+    ],
+)
+def test_a_clash_of_sides_is_told_and_needs_a_reader(tags, given, warning):
+    (knee,) = knees(as_dicom(PIXELS[:, :260].copy(), **tags), side=given)
+    assert knee.needs_reader
+    assert warning in " ".join(knee.warnings)
+
+
+def test_a_studys_side_does_not_name_the_only_knee_found_of_two():
+    pixels = PIXELS.copy()
+    x1, y1, x2, y2 = map(round, FRAMES["R"])
+    pixels[y1 + 40 : y2, x1:x2] = 255
+    missed, left = knees(as_dicom(pixels, StudyDescription="KNEE RIGHT"))
+    assert isinstance(missed, Unusable)
+    assert (left.fields["side"], left.needs_reader) == ("L", False)
+
+
+@pytest.mark.parametrize(("above", "below"), [(800, 800), (1400, 900)])
+@pytest.mark.parametrize("shown", ["RL", "R"])
+def test_a_long_leg_film_gives_the_knees_of_its_middle(above, below, shown):
+    short = PIXELS[:, : 260 * len(shown)]
+    legs = np.pad(short, ((above, below), (0, 0)), "edge")
+    found = knees(as_dicom(legs, SeriesDescription="Hip to ankle AP"))
+    assert sides(found) == list(shown)
+    for knee, twin in zip(found, knees(short.copy()), strict=True):
+        assert box(knee).iou(box(twin).moved(0, above)) > 0.85
+
+
+def test_a_knee_needs_as_many_pixels_as_grading_does():
+    preview = encode(np.array(Image.fromarray(PIXELS).reduce(2)))
+    for options in ({}, {"box": "15 50 115 150"}):
+        with pytest.raises(Refusal, match="under 120 pixels across"):
+            prepare(Case({"image": preview}, options), {"size": 224})
+    assert sides(prepare(Case({"image": preview}), {"size": 64})) == ["R", "L"]
+
+
 def hung(pixels, orientation, **tags):
     return as_dicom(HUNG[orientation](pixels).copy(), PatientOrientation=orientation, **tags)
 

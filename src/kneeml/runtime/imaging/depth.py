@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from PIL import ImageFile, ImageOps
 from PIL.TiffImagePlugin import TiffImageFile
 
+from .grey_alpha import GreyAlphaTiff
 from .picture import decoding, open_picture
 from .pixels import luminance
 
@@ -18,6 +19,10 @@ _BITS, _PHOTOMETRIC = 258, 262  # TIFF tags.
 def in_full(data: bytes, grey: NDArray[np.float32]) -> NDArray[np.float32]:
     """`grey` is what `read_picture` gave. For most pictures, that very array is the answer."""
     image = open_picture(data)
+    if isinstance(image, GreyAlphaTiff):
+        with decoding():
+            hidden = (image.channels()[..., 1:] == 0).any(axis=2)
+        return _without(hidden, -grey if image.is_white_zero else grey)
     if (colours := _deep_colours(image, data)) is not None:
         grey = luminance(colours) if colours.shape[2] >= 3 else colours[..., 0].astype(np.float32)
     is_white_zero = isinstance(image, TiffImageFile) and image.tag_v2.get(_PHOTOMETRIC) == 0
@@ -27,9 +32,14 @@ def in_full(data: bytes, grey: NDArray[np.float32]) -> NDArray[np.float32]:
     if image.mode in ("RGBA", "LA"):
         with decoding():
             hidden = np.asarray(ImageOps.exif_transpose(image).getchannel("A")) == 0
-        # Viewers do not show what lies under a transparent pixel.
-        if hidden.any() and not hidden.all():
-            grey = np.where(hidden, grey[~hidden].min(), grey)
+        return _without(hidden, grey)
+    return grey
+
+
+def _without(hidden: NDArray[Any], grey: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Viewers do not show what lies under a transparent pixel."""
+    if hidden.any() and not hidden.all():
+        return np.where(hidden, grey[~hidden].min(), grey)
     return grey
 
 

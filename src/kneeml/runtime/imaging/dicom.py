@@ -19,7 +19,6 @@ import numpy as np
 import pydicom
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
-from pydicom.encaps import parse_basic_offsets
 from pydicom.filereader import read_dataset, read_preamble
 from pydicom.multival import MultiValue
 from pydicom.pixels import pixel_array
@@ -27,6 +26,8 @@ from pydicom.pixels.utils import get_expected_length
 
 from ..case import MAX_FILE_BYTES
 from ..errors import Refusal
+from .fragments import set_frames, split_frames
+from .gdcm_import import MISTAKEN
 from .picture import MAX_PIXELS
 
 # pydicom's complaints quote values, which can be a patient's details.
@@ -50,7 +51,9 @@ SYNTAXES = {*uid.UncompressedTransferSyntaxes, *DECODERS}
 _LOSSY_JPEG = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
 _CODED = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
 # pydicom keeps 12-bit lossy JPEG from GDCM, which decodes it under the name of any other JPEG.
-_GDCM_SCRIPT = """import io, pickle, sys, gdcm, numpy
+_GDCM_SCRIPT = f"""import io, pickle, sys
+sys.modules.update(dict.fromkeys({MISTAKEN}))
+import gdcm, numpy
 from pydicom import pixels, uid
 (datasets, options), file = pickle.load(sys.stdin.buffer), io.BytesIO()
 print("started", file=sys.stderr, flush=True)
@@ -216,6 +219,7 @@ def stored_pixels(
     for dataset in datasets:
         _fill_in(dataset)
         _refuse_unfit(dataset, frames)
+        _fit_to_header(dataset)
     options: dict[str, Any] = {} if frames else {"index": 0}
     if all_bits:
         options["correct_unused_bits"] = False
@@ -258,9 +262,16 @@ def _refuse_unfit(dataset: Dataset, takes_frames: bool) -> None:
         first, second = struct.unpack(">II", size[1]) if size[1] else struct.unpack(">HH", size[2])
         if first * second > 4 * pixels:
             raise Refusal(DAMAGED)
+
+
+def _fit_to_header(dataset: Dataset) -> None:
+    """Give compressed frames their true offsets, and refuse pixels that would go unseen."""
+    data, count = dataset.PixelData, max(number(dataset, "NumberOfFrames", 1), 1)
     with decoding():
         if _syntax(dataset).is_encapsulated:
-            has_surplus = len(parse_basic_offsets(data)) > frames
+            has_surplus = len(frames := split_frames(data)) > count
+            if len(frames) == count:
+                set_frames(dataset, frames)
         else:
             # Some scanners pad a little.
             has_surplus = len(data) > 1.05 * get_expected_length(dataset) + 1

@@ -6,7 +6,7 @@ from functools import cache
 from pydicom import Dataset, uid
 
 from ..errors import Irrelevant, Refusal
-from .dicom import first_item, numbers, text
+from .dicom import first_item, number, numbers, text
 from .turn import Turn
 
 
@@ -21,6 +21,9 @@ OTHER_PARTS = whole_words(
     "|[CTLS]{0,2}SPINE|SACRUM|SKULL|HEAD|NECK|JAW|ABDOMEN|BREAST|PELVIS|HIPS?|ANKLE|CALCANEUS|FOOT"
     "|FEET|TOES?|BRAIN|ORBITS?|HEART|LIVER|KIDNEY|PROSTATE"
 )
+_WHOLE_LEG = whole_words(
+    r"(LONG|FULL|WHOLE)\W?(LEGS?|LIMBS?)|LEG\W?LENGTH|(HIPS?|PELVIS)\W*(TO)?\W*(ANKLES?|FOOT|FEET)|HKA"
+)
 _FRONTAL = whole_words("AP|PA|FRONTAL|ANTERO.?POSTERIOR|POSTERO.?ANTERIOR")
 _LATERAL = whole_words("[LR]LD?|ML|LM|X?LAT|(MEDIO)?LATERAL|LATERO.?MEDIAL|SAGITTAL")
 _OBLIQUE = whole_words("OBL|OBLIQUES?|[LR][LAP]O|MLO|LMO")
@@ -30,6 +33,7 @@ _FROM_ABOVE = whole_words(
 )
 _OTHER_VIEWS = {"lateral", "angled"}
 _LIST = re.compile(r"[/,&+]|\b(AND|WITH|VIEWS|[2-9] ?V(IEW)?)\b")
+_SPACINGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")
 _DAYS = {"D": 1, "W": 7, "M": 30.44, "Y": 365.25, "": 365.25}
 _ADULT = 18
 MAKER = "kneeml"
@@ -42,7 +46,7 @@ def judge(dataset: Dataset) -> list[str]:
     if is_own_output(dataset):
         raise Irrelevant("a result that kneeml wrote, by its DICOM header")
     described, part = text(dataset, "SeriesDescription"), body_part(dataset)
-    if OTHER_PARTS.search(part) and "KNEE" not in part:
+    if OTHER_PARTS.search(part) and "KNEE" not in part and not _WHOLE_LEG.search(part):
         raise Irrelevant("not a knee, by its DICOM body part or description")
 
     stated = {_view(text(dataset, "ViewPosition")), _view(_meaning(dataset, "ViewCodeSequence"))}
@@ -90,21 +94,24 @@ def _view(words: str) -> str:
 
 
 def _meaning(dataset: Dataset, sequence: str) -> str:
+    return meaning(first_item(dataset, sequence))
+
+
+def meaning(item: Dataset) -> str:
     """The standard's words for a code, since a file's own can be in any language."""
-    item = first_item(dataset, sequence)
     code = text(item, "CodeValue")
     return (code and _standard_meanings().get(code)) or text(item, "CodeMeaning")
 
 
 @cache
 def _standard_meanings() -> dict[str, str]:
-    """For views, their eponyms and body parts, by SNOMED's present codes and its former ones."""
+    """For views, their eponyms, body parts and sides, by SNOMED's present and former codes."""
     # These tables are large, and most files need none.
     from pydicom.sr import Collection
     from pydicom.sr.coding import snomed_mapping
 
     meanings = {}
-    for group in ("CID4010", "CID4012", "CID4031"):
+    for group in ("CID4010", "CID4012", "CID4031", "CID244"):
         for code in Collection(group).concepts.values():
             former = snomed_mapping["SCT"].get(code.value, code.value)
             meanings[code.value] = meanings[former] = code.meaning.upper()
@@ -130,31 +137,36 @@ def _directions(dataset: Dataset) -> list[str]:
     return found if len(found) == 2 else []
 
 
-def read_turn(dataset: Dataset) -> Turn:
-    across, down = _directions(dataset) or ("L", "F")
+def read_turn(dataset: Dataset) -> Turn | None:
+    """None unless the header says where the patient's head and right side lie."""
+    across, down = _directions(dataset) or ("A", "A")
     transpose = across in "HF"
     if transpose:
         across, down = down, across
     if across in "LR" and down in "HF":
         return Turn(transpose, flip=down == "H", mirror=across == "R")
-    return Turn()
-
-
-def read_side(dataset: Dataset) -> str:
-    """L, R, B for both, or blank."""
-    stated = (text(dataset, tag) for tag in ("ImageLaterality", "Laterality", "FrameLaterality"))
-    side = next(filter(None, stated), "")
-    return side[0] if side in ("L", "R", "B", "LEFT", "RIGHT", "BOTH") else ""
+    return None
 
 
 def read_spacing(dataset: Dataset) -> tuple[float, float | None]:
     """A pixel's height over its width, and its width in millimetres if that is stated."""
-    for keyword in ("PixelSpacing", "ImagerPixelSpacing", "PixelAspectRatio"):
+    for keyword in (*_SPACINGS, "PixelAspectRatio"):
         height, width = numbers(dataset, keyword, 2) or (0, 0)
         if height > 0 and width > 0:
             if not height / 4 <= width <= 4 * height:
                 raise Refusal(
                     "the DICOM file states an impossible pixel shape; correct its spacing"
                 )
-            return height / width, None if keyword == "PixelAspectRatio" else width
+            is_length = keyword in _SPACINGS
+            return height / width, width / _magnification(dataset, keyword) if is_length else None
     return 1.0, None
+
+
+def _magnification(dataset: Dataset, keyword: str) -> float:
+    """By how much a spacing exceeds the one at the knee, since the beam widens on its way.
+
+    `PixelSpacing` is already corrected, unless it only repeats the detector's (PS3.3 10.7.1.1).
+    """
+    uncorrected = [numbers(dataset, other, 2) for other in _SPACINGS[1:]]
+    factor = number(dataset, "EstimatedRadiographicMagnificationFactor", 1)
+    return factor if numbers(dataset, keyword, 2) in uncorrected and 1 <= factor <= 3 else 1

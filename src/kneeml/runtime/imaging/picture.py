@@ -3,13 +3,14 @@
 import io
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from ..errors import Refusal
+from .grey_alpha import GreyAlphaTiff
 
 MAX_PIXELS = 80_000_000
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "JPEG2000", "WEBP", "GIF", "PPM", "AVIF")
@@ -51,10 +52,19 @@ def is_picture(start: bytes) -> bool:
 def open_picture(data: bytes) -> ImageFile.ImageFile:
     """Its header alone: the pixels are decoded when they are asked for."""
     with decoding():
-        image = Image.open(io.BytesIO(data), formats=FORMATS)
+        image = _open(data)
     if image.width * image.height > MAX_PIXELS:
         raise Refusal(_TOO_LARGE)
     return image
+
+
+def _open(data: bytes) -> ImageFile.ImageFile:
+    try:
+        return Image.open(io.BytesIO(data), formats=FORMATS)
+    except UnidentifiedImageError:
+        with suppress(SyntaxError):  # This is how Pillow says that a file is of another kind.
+            return GreyAlphaTiff(io.BytesIO(data))
+        raise
 
 
 def read_picture(data: bytes) -> NDArray[np.float32]:
@@ -64,6 +74,8 @@ def read_picture(data: bytes) -> NDArray[np.float32]:
     if image.format != "MPO" and _second_width(image, data) > image.width / 2:
         raise Refusal(f"the {image.format} file holds several images; export one to a file")
     with decoding():
+        if isinstance(image, GreyAlphaTiff):
+            return image.channels()[..., 0].astype(np.float32)
         upright = ImageOps.exif_transpose(image)
         # Converting deep grey to "L" would clip it to white.
         deep = upright.mode.startswith(("I", "F"))
@@ -76,6 +88,6 @@ def _second_width(image: Image.Image, data: bytes) -> int:
             return 0
         if image.format != "TIFF":
             return image.width
-        pages = Image.open(io.BytesIO(data), formats=["TIFF"])
+        pages = _open(data)
         pages.seek(1)
         return pages.width

@@ -12,10 +12,11 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi_lut
 from .archive import is_gzip, unpack
 from .depth import in_full
 from .dicom import decoding, is_dicom, numbers, open_dicom, read_uids, stored_pixels, text
-from .header import judge, read_side, read_spacing, read_turn
+from .header import judge, read_spacing, read_turn
 from .levels import find_padding, read_levels, stated_bits
 from .picture import read_picture
 from .pixels import digest, luminance, sample
+from .sides import described_side, tagged_side
 from .turn import Turn
 
 Grey = NDArray[np.float32]
@@ -32,6 +33,7 @@ class Radiograph:
     millimetres: float | None = None
     """A pixel's width."""
     side: str = ""
+    """By a tag or a code of its header."""
     has_both_knees: bool = False
     """By its header."""
     turn: Turn = field(default_factory=Turn)
@@ -41,6 +43,10 @@ class Radiograph:
     is_mended: bool = False
     """Whether its grey levels hang on something that `plain` does not show."""
     uids: dict[str, str] = field(default_factory=dict)
+    described_side: str = ""
+    """By its header's descriptions, which may be those of a whole study."""
+    is_oriented: bool = False
+    """Whether its header says where the patient's right side lies."""
 
     @property
     def spacing(self) -> tuple[float, float] | None:
@@ -65,7 +71,7 @@ class Radiograph:
         # Images that are plainly read as blank would all be copies of each other.
         if plain is None or plain.min() == plain.max():
             plain = self.to_grey(self.stored)
-        header = [f"{self.aspect:g}", self.side, *self.warnings]
+        header = [f"{self.aspect:g}", self.side or self.described_side, *self.warnings]
         header += [step for step, is_taken in vars(self.turn).items() if is_taken]
         if self.is_mended:
             header.append(digest(self.to_grey(self.stored)))
@@ -103,7 +109,7 @@ def _read_dicom(dataset: Dataset) -> Radiograph:
         return _as_pydicom_shows(_one_channel(stored_pixels([dataset])[0], dataset), dataset)
 
     aspect, millimetres = read_spacing(dataset)
-    side = read_side(dataset)
+    side, turn = tagged_side(dataset), read_turn(dataset)
     is_inverse = levels.inverted and text(dataset, "PhotometricInterpretation") != "MONOCHROME1"
     return Radiograph(
         stored,
@@ -112,11 +118,13 @@ def _read_dicom(dataset: Dataset) -> Radiograph:
         millimetres,
         side="" if side == "B" else side,
         has_both_knees=side == "B",
-        turn=read_turn(dataset),
+        turn=turn or Turn(),
         warnings=(*doubts, *of_bits, *of_levels),
         plain=plain,
         is_mended=stated is not raw or padding is not None or is_inverse,
         uids=read_uids(dataset),
+        described_side="" if side == "B" else described_side(dataset),
+        is_oriented=turn is not None,
     )
 
 

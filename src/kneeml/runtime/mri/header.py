@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from pydicom import DataElement, Dataset
 
 from ..imaging.dicom import number, numbers, text, value
-from ..imaging.header import OTHER_PARTS, body_part, read_side, whole_words
+from ..imaging.header import OTHER_PARTS, body_part
+from ..imaging.sides import side_in, tagged_side
 from . import sequence
 from .sequence import Sequence, echo_time, read_sequence
 
@@ -19,7 +20,7 @@ _OF_PIXELS = (
 TAGS = (
     *("Modality", "PatientID", "StudyDate", "StudyDescription", "SeriesDescription"),
     *("ProtocolName", "SeriesNumber", "EchoNumbers", "BodyPartExamined", "AnatomicRegionSequence"),
-    *("ImageLaterality", "Laterality", "FrameLaterality"),
+    *("ImageLaterality", "Laterality", "FrameLaterality", "PrimaryAnatomicStructureSequence"),
     *("ImageOrientationPatient", "PixelSpacing", "SpacingBetweenSlices"),
     *sequence.TAGS,
     *_OF_PIXELS,
@@ -27,10 +28,6 @@ TAGS = (
 OTHER_PART = "not a knee, by its DICOM body part or description"
 _LOCALISER = re.compile(r"LOCALI[SZ]ER|SCOUT|SURVEY|(?<![A-Z])LOC(?![A-Z])")
 _KNEE = re.compile("KNEE|KNIE|GENOU|RODILLA|GINOCCHIO|JOELHO")
-_SIDES = {
-    "L": whole_words(r"(?<!\d)L(?!\d)|LT|LEFT|LI|LINKS|GAUCHE"),
-    "R": whole_words(r"(?<!\d)R(?!\d)|RT|RIGHT|RE|RECHTS|DROITE?"),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +59,7 @@ class Header:
 
 def read_header(dataset: Dataset) -> Header:
     name = text(dataset, "SeriesDescription") or text(dataset, "ProtocolName")
-    kind, stated = read_sequence(dataset, name), read_side(dataset).strip("B")
+    kind, stated = read_sequence(dataset, name), tagged_side(dataset).strip("B")
     named = _side_in(name) or _side_in(text(dataset, "BodyPartExamined"))
     hints = (_side_in(text(dataset, keyword)) for keyword in ("ProtocolName", "StudyDescription"))
     is_other, is_disputed = _other_part(dataset)
@@ -101,8 +98,7 @@ def read_header(dataset: Dataset) -> Header:
 
 def _side_in(name: str) -> str:
     """A name with both sides, such as `R>L`, speaks of a direction."""
-    found = [side for side, pattern in _SIDES.items() if pattern.search(name)]
-    return found[0] if len(found) == 1 else ""
+    return side_in(name).strip("B")
 
 
 def _other_part(dataset: Dataset) -> tuple[bool, bool]:

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from ..imaging.radiograph import Radiograph
 from .cropping import share_inside, whole
-from .detection import Detection, detect
+from .detection import Detection
 from .geometry import Box
+from .long_films import detect_at_any_length
 
 SURE = 0.7
 ALREADY_FRAMED = 0.7
@@ -24,7 +25,7 @@ class Knee:
 
 def find_knees(film: Radiograph, detector: Path) -> list[Knee]:
     """None, one knee, or the right and then the left one."""
-    found = detect(film, detector)
+    found = detect_at_any_length(film, detector)
     if not found:
         return []
     pair = sorted(found[:2], key=lambda detection: detection.frame.centre)

@@ -25,7 +25,7 @@ def with_missed_knee(film: Radiograph, frame: Box, found: Prepared) -> list[Prep
     keeps_to_its_half = joint.x2 < middle * 1.05 if is_right else joint.x1 > middle * 0.95
     if film.side or not keeps_to_its_half:
         return [found]
-    if film.has_both_knees or _has_second_leg(film, frame, is_right):
+    if film.has_both_knees or has_second_leg(film, frame, is_right):
         missed = Unusable(MISSED, {"side": "L" if is_right else "R"})
         return [found, missed] if is_right else [missed, found]
     # A knee that was imaged alone lies in the middle third.
@@ -34,7 +34,7 @@ def with_missed_knee(film: Radiograph, frame: Box, found: Prepared) -> list[Prep
     return [found]
 
 
-def _has_second_leg(film: Radiograph, frame: Box, is_right: bool) -> bool:
+def has_second_leg(film: Radiograph, frame: Box, is_right: bool) -> bool:
     """A leg is a band from top to bottom, even where metal or a label hides its joint."""
     across = overview(film, 128).mean(axis=0)
     start, end = (round(x * len(across) / whole(film).width) for x in (frame.x1, frame.x2))
@@ -43,9 +43,10 @@ def _has_second_leg(film: Radiograph, frame: Box, is_right: bool) -> bool:
     mirrored = across[max(start, 0) : end][::-1]
     # The frames of two knees can overlap, and overrun the film.
     slack = len(mirrored) // 5
-    beyond = np.pad(across[end - slack :], (0, slack), "edge")
-    if not slack or len(beyond) < len(mirrored) or not mirrored.std():
+    beyond = across[end - slack :]
+    if not slack or len(beyond) + slack < len(mirrored) or not mirrored.std():
         return False
+    beyond = np.pad(beyond, (0, slack), "edge")
     return any(
         band.std() > mirrored.std() / 2 and np.corrcoef(band, mirrored)[0, 1] > ALIKE
         for band in sliding_window_view(beyond, len(mirrored))

@@ -8,10 +8,11 @@ from ..case import Case, Prepared, Unusable
 from ..errors import Refusal
 from ..imaging import dicom
 from ..imaging.radiograph import Radiograph, read_radiograph
-from .cropping import cut, whole
+from .cropping import cut
 from .detection import SHIPPED
 from .geometry import Box, parse_box
 from .knees import Knee, find_knees
+from .laterality import decide_side, refuse_other_knee
 from .missed import with_missed_knee
 from .orientation import read_orientation
 from .screening import PLAIN_KNEE, screen
@@ -19,8 +20,11 @@ from .screening import PLAIN_KNEE, screen
 OPTIONS = ("side", "box")
 REQUIREMENTS = ("pillow", *dicom.REQUIREMENTS)
 MIN_PIXELS_ACROSS = 32
+MIN_KNEE_PIXELS = 120
+"""On real films, the starter's grades hold down to a frame of 128 pixels, and not at 112."""
 NO_KNEE = "no upright frontal knee was found in the image"
 NOT_A_KNEE = "what was found on this side does not look like a frontal knee"
+TOO_SMALL = "the knee is under {} pixels across, too small to grade; give the full-size image"
 REPLACED = "the knee looks replaced by a prosthesis, and such a knee has no KL grade"
 METAL = "there seems to be metal in the knee, which may mislead the model"
 DOUBTED_BOX = "what the given box holds does not look like a frontal knee"
@@ -31,7 +35,7 @@ def inputs(settings: Mapping[str, Any]) -> list[str]:
 
 
 def fields(settings: Mapping[str, Any]) -> dict[str, str]:
-    return {"side": "string", **dict.fromkeys(Box._fields, "long")}
+    return {"side": "string", **dict.fromkeys(Box._fields, "long"), "side_source": "string"}
 
 
 def shape(settings: Mapping[str, Any]) -> tuple[int, ...]:
@@ -53,7 +57,7 @@ def prepare(case: Case, settings: Mapping[str, Any]) -> list[Prepared | Unusable
     film = stored.upright()
     if box := case.options.get("box"):
         frame = parse_box(box.replace(",", " ").split())
-        knees = [Knee(frame.turned(stored.turn, stored.stored.shape), given)]
+        knees = [Knee(frame.turned(stored.turn, stored.stored.shape))]
     else:
         own = settings.get("detector")
         detector = Path(settings["folder"], f"{own}.detector.onnx") if own else SHIPPED
@@ -91,6 +95,9 @@ def _prepare_knee(
     seen = read_orientation(crop)
     if seen.negative > 0:
         crop = 255 - crop
+    fewest = min(MIN_KNEE_PIXELS, settings["size"])
+    if (is_boxed or seen.is_knee) and min(knee.frame.width, knee.frame.height) < fewest:
+        return Unusable(TOO_SMALL.format(fewest), {"side": knee.side})
     # Training does not screen, since a label says that a reader could grade the knee.
     shown = screen(crop) if settings.get("screens") else PLAIN_KNEE
     if not (is_boxed or (seen.is_knee and shown.is_knee)):
@@ -98,30 +105,24 @@ def _prepare_knee(
     if shown.is_replaced:
         return Unusable(REPLACED, {"side": knee.side})
 
-    stated = given or knee.side or film.side
-    side, warnings = stated or seen.side, [*film.warnings, *knee.warnings]
-    # One knee's label must not land on the other when the detector has missed the first.
-    towards_left = knee.frame.centre[0] / whole(film).width - 0.5
-    if not knee.side and side != seen.side and towards_left * (1 if side == "R" else -1) > 0.1:
-        raise Refusal(f"only the {seen.side} knee was found, and the {side} one was named")
-
+    if not (is_boxed and given):
+        refuse_other_knee(film, knee, given, seen)
+    laterality = decide_side(film, knee, given, seen)
+    warnings = [*film.warnings, *knee.warnings]
     if seen.negative > 0:
         warnings.append("a photographic negative, which was inverted")
-    if side != seen.side and seen.side_is_clear:
-        warnings.append("it looks like the other side than was stated, or is already mirrored")
-    if not stated and not seen.side_is_clear:
-        warnings.append("the side is hard to read from the image")
+    warnings += laterality.warnings
     if shown.has_metal:
         warnings.append(METAL)
     if not shown.is_knee:
         warnings.append(DOUBTED_BOX)
     frame = knee.frame.turned(stored.turn.back(), film.stored.shape)
-    found: dict[str, str | int] = {key: round(edge) for key, edge in frame._asdict().items()}
+    box: dict[str, str | int] = {key: round(edge) for key, edge in frame._asdict().items()}
     return Prepared(
-        crop[:, ::-1].copy() if side == "L" else crop,
-        {"side": side, **found},
+        crop[:, ::-1].copy() if laterality.side == "L" else crop,
+        {"side": laterality.side, **box, "side_source": laterality.source},
         tuple(warnings),
         stored.spacing,
         stored.uids,
-        needs_reader=shown != PLAIN_KNEE,
+        needs_reader=shown != PLAIN_KNEE or laterality.is_disputed,
     )

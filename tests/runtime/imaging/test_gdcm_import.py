@@ -1,0 +1,25 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import kneeml.runtime
+from tests.films import as_dicom, as_jpeg
+from tests.helpers import crop, save
+
+PROGRAM = """import dl, copied.imaging, pydicom, gdcm, DLFCN, sys
+from copied.imaging.radiograph import read_radiograph
+assert sys.modules["dl"] is dl and gdcm.Reader
+print(read_radiograph(open("coded.dcm", "rb").read()).stored.shape)"""
+
+
+def test_a_copied_runtime_decodes_beside_modules_that_gdcm_mistakes(tmp_path):
+    shutil.copytree(Path(kneeml.runtime.__file__).parent, tmp_path / "copied")
+    (tmp_path / "dl").mkdir()
+    save(tmp_path / "DLFCN.py", "")
+    as_jpeg(as_dicom(crop()), tmp_path)
+    # The process that decodes lossless JPEG inherits this path.
+    variables = os.environ | {"PYTHONPATH": str(tmp_path)}
+    command = [sys.executable, "-c", PROGRAM]
+    assert subprocess.check_output(command, cwd=tmp_path, env=variables) == b"(224, 224)\n"
