@@ -1,0 +1,60 @@
+import numpy as np
+import pandas as pd
+from PIL import Image, ImageOps
+from pydicom import uid
+
+from kneeml.data.readers.xray.exposures import find_repeats, mark_repeats
+from tests.films import as_dicom, film
+from tests.helpers import encode, save
+
+PIXELS, OTHER = film()[0], film(seed=1)[0]
+IMAGE = Image.fromarray(PIXELS)
+
+
+def repeats(folder, files):
+    paths = [save(folder / name, data) for name, data in files.items()]
+    return {path.name: best.name for path, best in find_repeats(paths).items()}
+
+
+def test_a_film_goes_before_its_pictures(tmp_path):
+    previews = {
+        "full.png": IMAGE,
+        "small.jpg": IMAGE.resize((256, 197)),
+        "darker.jpg": IMAGE.resize((390, 300)).point(lambda level: 255 * (level / 255) ** 1.5),
+        "square.jpg": ImageOps.pad(IMAGE, (256, 256)),
+    }
+    files = {
+        name: encode(np.array(image), "PNG" if "png" in name else "JPEG")
+        for name, image in previews.items()
+    }
+    files |= {"IM1": as_dicom(PIXELS), "other.png": encode(OTHER), "broken.png": b"hello"}
+    assert repeats(tmp_path, files) == dict.fromkeys(previews, "IM1")
+
+
+def test_a_picture_goes_before_its_preview_and_its_other_format(tmp_path):
+    files = {"thumb.png": encode(np.array(IMAGE.reduce(2))), "a.jpg": encode(PIXELS, "JPEG")}
+    files |= {"a.png": encode(PIXELS), "another patient.png": encode(PIXELS)}
+    assert repeats(tmp_path, files) == {"thumb.png": "a.png", "a.jpg": "a.png"}
+
+
+def test_dicom_files_are_one_exposure_only_for_one_patient_and_image(tmp_path):
+    one = {"SOPInstanceUID": "1.2.3", "StudyInstanceUID": "1.2", "PatientID": "7"}
+    files = {
+        "raw": as_dicom(
+            PIXELS, StudyInstanceUID="1.2", PatientID="7", PresentationIntentType="FOR PROCESSING"
+        ),
+        "film": as_dicom(PIXELS, **one),
+        "again": as_dicom(PIXELS, **one),
+        "compressed": as_dicom(PIXELS, syntax=uid.RLELossless, **one),
+        "corrected": as_dicom(PIXELS, **one | {"PatientID": "8"}),
+        "same UID": as_dicom(OTHER, **one),
+    }
+    assert repeats(tmp_path, files) == dict.fromkeys(["raw", "again", "compressed"], "film")
+
+
+def test_a_repeat_keeps_its_row_and_names_what_counts(tmp_path):
+    best = str(save(tmp_path / "a", as_dicom(PIXELS)))
+    files = [str(save(tmp_path / "b.png", PIXELS)), best, encode(PIXELS)]
+    first, *others = mark_repeats(pd.DataFrame({"file_image": files}))["refusal"]
+    assert first.startswith(f"the same exposure as {best}")
+    assert others == ["", ""]
