@@ -108,8 +108,8 @@ def _cautions(cases: pd.DataFrame, classes: list[str]) -> list[str]:
     if joined := cases["person"].str.startswith(COPIES).sum():
         cautions.append(
             f"{joined} cases were grouped, since some of their images look like copies of one "
-            "another. Each group was kept in one fold, and has a number under `near_copies` in "
-            "predictions.csv."
+            "another. Each group was kept in one fold, and has a number in the near_copies column "
+            "of predictions.csv."
         )
     if len(blind) < len(cases):
         cautions.append(

@@ -78,8 +78,8 @@ class Summary:
             return replace(self.settings, confidence=self.outcome.confidence).confidence_note()
         return (
             f"No answer of the new version is confident, since these {len(self.truth)} blind "
-            f"labels do not show that its surest calls are at least {ACCURACY:.0%} right. More "
-            "labels may show it."
+            f"labels do not show that its surest calls are at least {ACCURACY:.0%} right. That "
+            "often takes several hundred."
         )
 
     def advice(self) -> str:
