@@ -1,4 +1,4 @@
-format: 1                           # version of this file's format
+format: 2                           # version of this file's format
 preset: demo                        # where these values began; see `kneeml preset`
 datasets: {}                        # kept by `kneeml data`
 models: {}                          # by registered name
@@ -10,6 +10,7 @@ split:                              # for people whose split is not given
 checks:                             # what stops the pipeline before training
   max_unreadable: 0.01              # share of the cases
 gate:                               # what a model needs to become champion
+  min_cases: 30                     # to judge on, with a third as many outside the largest class
   min_auc: 0.8                      # floor on validation data
   margin: 0.02                      # AUC loss against the champion that must be ruled out
   max_refused: 0.02                 # share of the validation cases
@@ -50,11 +51,18 @@ xray:                               # SSPE-ViT on radiographs
       epsilon: 0.2                  # label smoothing of mixed sequences
       alpha: 0.3                    # weight of mixed sequences
       beta: null                    # weight of full ones; null is 1 - alpha
+      spread: 0.0                   # deviation, in classes, of a label over its neighbours; above 0, the median class is called
     augment:
       rotation: 4.0                 # degrees
       shift: 0.02                   # share of the image
       zoom: 0.04                    # share of the image
       intensity: 0.25               # brightness, contrast and gamma
+      mirror: 0.0                   # chance of swapping left and right
+      aspect: 0.0                   # largest log of a stretch in height
+      strips: 0.0                   # chance of losing the top and the bottom
+      sharpness: 0.0                # blurring and sharpening
+      tone: 0.0                     # bends of the grey scale, and shading
+      noise: 0.0                    # largest deviation, as a share of white
     train:
       epochs: 12                    # the best one on validation data is kept
       epoch_share: 1.0              # of the cases that an epoch draws
@@ -93,11 +101,13 @@ mri:                                # multi-view fusion on MRI
     views: [axial, coronal, sagittal] # all of the data's, or a subset
     slices: 12                      # each view is resampled to this many
     size: 40                        # pixels along each side of a slice
-    field: 0.6                      # central share of each slice to keep
+    field_mm: 90.0                  # side of the square around the knee to keep
+    field: 1.0                      # or else the central share of each slice
   recipe:
     network:
       encoder: resnet10_3d          # or vgg16_3d, or a 2D timm model over slices
       weights: null                 # of a timm model: a Hugging Face repository or a folder
+      pooling: max                  # or attention, of a timm model's features over the slices
       width: 8                      # a 3D encoder gives 8 times this
       norm: batch                   # or group, for small batches
       fusion: weighted_concat       # or concat, weighted_mean, mean, max, logistic

@@ -56,7 +56,8 @@ class TrainedOn:
     def parse(stored: dict[str, Any]) -> "TrainedOn":
         values = {k: v for k, v in upgrade_trained_on(stored).items() if k != "format"}
         values["people"] = {dataset: set(codes) for dataset, codes in values["people"].items()}
-        return TrainedOn(**{k: set(v) if isinstance(v, list) else v for k, v in values.items()})
+        values |= {k: set(v) for k, v in values.items() if isinstance(v, list)}
+        return TrainedOn(**values)
 
     def save(self, bundle: Path) -> None:
         assert self.key != PLAIN

@@ -59,7 +59,7 @@ def join_records(table: Table, case_roles: Collection[str], roles: Collection[st
             f"The table is a REDCap export. {count} of its rows are no cases: they hold a record's "
             "own values, or another form."
         )
-    if filled := [table.headers[n] for n in cells if any(joined[n] != cells[n][is_case])]:
+    if filled := [table.headers[n] for n in cells.columns if any(joined[n] != cells[n][is_case])]:
         notes.append(f"Each case takes its REDCap record's {', '.join(filled)}.")
     return replace(table, cells=joined, notes=notes)
 
