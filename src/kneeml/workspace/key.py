@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from pathlib import Path
 
 from filelock import FileLock
 
@@ -21,12 +22,17 @@ def find_key(workspace: Workspace) -> Key | None:
     return Key(secret)
 
 
+def names_a_key(record: Path) -> bool:
+    """Of a record of splits. Version 1 had ids as they are."""
+    return not re.search(rb'"format": 1\b', record.read_bytes())
+
+
 def require_key(workspace: Workspace) -> Key:
     """A workspace that has not needed one yet gets it now."""
     if key := find_key(workspace):
         return key
     records = sorted(workspace.root.glob("splits/*.json"))
-    if keyed := [path for path in records if b'"key":' in path.read_bytes()]:
+    if keyed := [path for path in records if names_a_key(path)]:
         raise KneemlError(
             f"{workspace.key_file} is missing, and {keyed[0]} cannot be read without it. "
             f"{FETCH_IT} If it is lost, move splits/ away, and the splits are drawn again."

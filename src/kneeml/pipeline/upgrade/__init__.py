@@ -6,6 +6,7 @@ from kneeml.errors import KneemlError
 from kneeml.params.load import read_values
 from kneeml.params.schema import FORMAT
 from kneeml.workspace import Workspace
+from kneeml.workspace.key import names_a_key
 
 OUTDATED = "An older kneeml made this workspace. Run `kneeml upgrade`, which keeps its models."
 UPGRADING = "KNEEML_UPGRADING"
@@ -13,8 +14,9 @@ UPGRADING = "KNEEML_UPGRADING"
 
 
 def is_current(workspace: Workspace) -> bool:
-    """The format of params.yaml is the last thing that an upgrade changes."""
-    return bool(read_values(workspace.params_file).get("format", FORMAT) != 1)
+    """In a clone of kneeml, `git pull` brings a new params.yaml, and leaves the old splits."""
+    is_keyed = all(map(names_a_key, workspace.root.glob("splits/*.json")))
+    return is_keyed and read_values(workspace.params_file).get("format", FORMAT) != 1
 
 
 def require_current(workspace: Workspace) -> None:

@@ -47,6 +47,7 @@ def _upgrade(workspace: Workspace) -> None:
                 f"{entry.path} is missing, and the upgrade reads it. Fetch it with `dvc pull`, or "
                 f"take {name} out of params.yaml."
             )
+    write_values(workspace, {"format": 1})  # It marks the upgrade as unfinished.
     key = require_key(workspace)
     for name in params.datasets:
         record_placements(workspace, name, params.split)
