@@ -102,3 +102,14 @@ def test_nothing_is_claimed_by_person_where_nobody_is_named(tmp_path):
     assert "No case named its patient" in page
     assert "person" not in page
     assert "people" not in page
+
+
+def test_an_operating_point_states_its_threshold_and_endpoint(tmp_path):
+    local = local_cases(tmp_path, noise=0.6)
+    outcome = set_operating_point(SETTINGS, local, local.probabilities, "sensitivity", 0.9)
+    summary = Summary("starter", "graded", SETTINGS, local, outcome, None)
+    stated = (
+        f"KL-2 or worse where the probability of that is {outcome.calibration.cut_threshold:.3f}"
+    )
+    assert stated in summary.lines()[-1]
+    assert stated in written(summary, tmp_path)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -19,7 +20,7 @@ from kneeml.evaluation.confidence import fit_textures
 from kneeml.prediction.packages import STARTER, settings_of
 from kneeml.runtime.bundle import Bundle
 from kneeml.runtime.calibration import Calibration
-from kneeml.runtime.case import Case
+from kneeml.runtime.case import Case, Prepared
 from kneeml.runtime.confidence import Confidence
 from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.settings import Settings
@@ -87,6 +88,14 @@ def test_confident_needs_evidence_a_high_probability_and_a_like_input(tmp_path):
     assert is_confident(shown.recalibrated(shown.settings.calibration, tmp_path / "new")) is False
     higher = replace(shown.settings, confidence=replace(shown.settings.confidence, threshold=0.999))
     assert is_confident(Bundle.seal(shown.folder, higher)) is False
+
+
+def test_what_may_mislead_the_network_is_never_confident(tmp_path):
+    predictor = Predictor(earned(bundle(tmp_path / "b", 0.03), 0.9))
+    array = predictor.predict(CASE)[0].array
+    parts = [Prepared(array), Prepared(array, needs_reader=True)]
+    predictor.preprocessor = SimpleNamespace(prepare=lambda *_: parts)
+    assert [answer.confident for answer in predictor.predict(CASE)] == [True, False]
 
 
 def test_the_starter_is_never_confident_and_says_how_to_earn_it():
