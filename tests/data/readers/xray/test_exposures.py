@@ -3,7 +3,7 @@ import pandas as pd
 from PIL import Image, ImageOps
 from pydicom import uid
 
-from kneeml.data.readers.xray.exposures import find_repeats, mark_repeats
+from kneeml.data.readers.xray.exposures import find_repeats, mark_repeats, without_repeats
 from tests.films import as_dicom, film
 from tests.helpers import encode, save
 
@@ -58,3 +58,11 @@ def test_a_repeat_keeps_its_row_and_names_what_counts(tmp_path):
     first, *others = mark_repeats(pd.DataFrame({"file_image": files}))["refusal"]
     assert first.startswith(f"the same exposure as {best}")
     assert others == ["", ""]
+
+
+def test_a_data_set_keeps_one_form_of_each_knee_and_none_whose_labels_differ(tmp_path):
+    files = [save(tmp_path / "a", as_dicom(PIXELS)), save(tmp_path / "b.png", PIXELS)]
+    cases = pd.DataFrame({"file_image": np.repeat(files, 2), "case": list("wxyz")}, dtype=str)
+    cases = cases.assign(side=list("RLRL"), label_grade=list("0102"), reason="")
+    clash = "copies with different labels: x, z"
+    assert list(without_repeats(cases)["reason"]) == ["", clash, "duplicate: of w", clash]

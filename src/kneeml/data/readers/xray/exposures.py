@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from kneeml.data.manifest import prefixed, used
 from kneeml.errors import Refusal
 from kneeml.progress import progress_bar
 from kneeml.runtime.case import read_input
@@ -68,6 +69,23 @@ def mark_repeats(cases: pd.DataFrame) -> pd.DataFrame:
         for path, best in repeats.items()
     }
     return cases.assign(refusal=[reasons.get(file, "") for file in files])
+
+
+def without_repeats(cases: pd.DataFrame) -> pd.DataFrame:
+    """Of a manifest: a lesser form gets a `reason`, and so does its best if their labels differ."""
+    if "file_image" not in cases:
+        return cases
+    rows, reasons = used(cases), cases["reason"].copy()
+    files, sides = rows["file_image"].map(Path), rows.get("side", pd.Series("", rows.index))
+    for path, best in find_repeats(files).items():
+        for side in set(sides[files == path]) & set(sides[files == best]):
+            lesser, kept = (rows[(files == file) & (sides == side)] for file in (path, best))
+            both = pd.concat([kept, lesser])
+            if len(both[prefixed(cases, "label_")].drop_duplicates()) > 1:
+                reasons.loc[both.index] = f"copies with different labels: {', '.join(both['case'])}"
+            else:
+                reasons.loc[lesser.index] = f"duplicate: of {kept['case'].iloc[0]}"
+    return cases.assign(reason=reasons)
 
 
 def find_repeats(paths: Iterable[Path]) -> dict[Path, Path]:
