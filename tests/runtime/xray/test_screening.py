@@ -67,6 +67,11 @@ def test_other_joints_are_refused(real_data):
     assert [path.name for path in others if any(map(graded, variants(path)))] == []
 
 
+def test_a_real_knee_full_of_staples_is_graded_with_a_warning(real_data):
+    (knee,) = rows((real_data / "kneeKL224/train/2/9857800L.png").read_bytes())
+    assert METAL in knee.warnings
+
+
 @pytest.mark.slow
 def test_under_one_real_knee_in_200_is_lost_to_screening(real_data):
     patterns = "kneeKL224/test/*/*", "other-hospital/*/*", "films/images/*"

@@ -12,6 +12,8 @@ from ..sessions import small_session
 SIZE = 96
 NETWORK = Path(__file__).with_name("screening.onnx")
 LIKENESS = Path(__file__).with_name("likeness.onnx")
+PLAIN_METAL = 2
+"""The margin from which metal is beyond doubt. Dense bone of another joint can pass 0."""
 LENIENCE = 0.02
 """How much further from real knees a crop may lie, for each unit of log-odds that it is one."""
 
@@ -33,8 +35,9 @@ def screen(crop: NDArray[np.uint8]) -> Screening:
     """`crop` is square and windowed, with bone bright. It may be of either side."""
     odds = margins(crop)
     other, replaced, metal = (odds > 0).tolist()
-    # A prosthesis is unlike any knee too, and has a reason of its own.
-    if other or (not replaced and distance(crop) + LENIENCE * odds[0] > 1):
+    # Implants make a knee unlike the others too, and have their own reason or warning.
+    has_implant = replaced or odds[2] > PLAIN_METAL
+    if other or (not has_implant and distance(crop) + LENIENCE * odds[0] > 1):
         return Screening(is_knee=False, is_replaced=False, has_metal=False)
     return Screening(is_knee=True, is_replaced=replaced, has_metal=replaced or metal)
 
