@@ -2,7 +2,10 @@ import re
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
+from kneeml.apps.cli.main import app
+from tests.stages import command
 from tools.write_reference import PAGE, reference
 
 ROOT = Path(__file__).parents[1]
@@ -20,3 +23,9 @@ def test_links_lead_somewhere(page):
         assert target.exists()
         titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
         assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
+
+
+def test_the_help_shows_every_command_by_job(tmp_path):
+    shown = re.findall(r"^│ (\w+)  ", command(tmp_path, "--help"), re.MULTILINE)
+    assert shown[:3] == ["predict", "review", "evaluate"]
+    assert sorted(shown) == sorted(get_command(app).commands)

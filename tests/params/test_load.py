@@ -1,10 +1,11 @@
 import re
+from pathlib import Path
 
 import pytest
 
 from kneeml.errors import KneemlError
-from kneeml.params.load import load_params, read_values
-from kneeml.params.presets import PRESETS
+from kneeml.params.load import check_values, load_params, read_values
+from kneeml.params.presets import PRESETS, preset_values
 from kneeml.pipeline.params_file import write_preset
 from tests.helpers import damaged, save, set_params
 
@@ -39,6 +40,12 @@ def test_presets_keep_the_lists(workspace, preset):
     set_params({"datasets": {"a": {"task": "xray", "path": "data/a"}}}, workspace.params_file)
     write_preset(workspace, preset)
     assert (workspace.params().preset, list(workspace.params().datasets)) == (preset, ["a"])
+    # The file leaves out keys that hold their defaults, and nothing else.
+    whole = check_values(preset_values(preset))
+    assert (workspace.params().xray, workspace.params().mri) == (whole.xray, whole.mri)
+    stages = str(read_values(Path(__file__).parents[2] / "dvc.yaml"))
+    for key in set(re.findall(r"\$\{item.task\}\.(\w+)", stages)):
+        assert all(key in read_values(workspace.params_file)[task] for task in ("xray", "mri"))
 
 
 @pytest.mark.parametrize(

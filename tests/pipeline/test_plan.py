@@ -11,8 +11,11 @@ import pytest
 from kneeml.data.manifest import read_csv, used
 from kneeml.data.readers.source import PHANTOM_MARK
 from kneeml.errors import KneemlError
+from kneeml.params.presets import preset_values
+from kneeml.params.schema import Params
 from kneeml.pipeline.datasets import add
 from kneeml.pipeline.lock import changing, require_no_change
+from kneeml.pipeline.params_file import add_section
 from kneeml.pipeline.stages.index import index
 from tests.end_to_end.shell import run
 from tests.helpers import save, set_params
@@ -58,6 +61,10 @@ def test_real_data_gets_the_starter_its_own_grades_the_real_gate_and_a_split_tha
     assert f"{train} knees to train, {val} to validate and {test} to test, by person" in said
     assert "from starter" in said
     assert "Time     roughly" in said
+
+    assert "\nmri:" not in workspace.params_file.read_text()
+    add_section(workspace, "mri")
+    assert workspace.params().mri == Params(**preset_values("demo")).mri
 
     assert "toy networks are for phantoms" in command(
         workspace.root, "preset", "demo", succeeds=False

@@ -1,6 +1,7 @@
 """A stage that imports code which dvc.yaml does not list would keep a stale result."""
 
 import re
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import grimp
@@ -50,3 +51,9 @@ def test_a_stage_lists_the_code_that_it_imports_and_no_other(name):
     # Who is who reaches the later stages through the manifest.
     through_data = THROUGH_DATA[name] | {"core"} if name != "index" else set()
     assert folders_imported_by(module) - through_data == listed
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Not even for their types, or inside a function. Only the top names its API for typing."""
+    imports = {name: GRAPH.find_modules_directly_imported_by(name) for name in GRAPH.modules}
+    TopologicalSorter(imports | {"kneeml": set()}).prepare()

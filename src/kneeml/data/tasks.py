@@ -8,7 +8,7 @@ from typing import Any, Protocol, get_args
 import pandas as pd
 from PIL import Image
 
-from kneeml.data.readers.source import Reader
+from kneeml.data.readers.protocol import Reader
 from kneeml.data.sheets.page import Tile
 from kneeml.params.schema import Model, Selection
 from kneeml.runtime.case import Case, Prepared

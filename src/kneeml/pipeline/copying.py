@@ -11,7 +11,8 @@ from pathlib import Path
 from kneeml.data.manifest import prefixed, to_plain_csv
 from kneeml.data.readers.archive import need_room
 from kneeml.data.readers.own_table import stored_form
-from kneeml.data.readers.source import PHANTOM_MARK, Reader, Source, list_files, named_files
+from kneeml.data.readers.protocol import Reader
+from kneeml.data.readers.source import PHANTOM_MARK, Source, list_files, named_files
 from kneeml.data.readers.tables import Table
 from kneeml.errors import KneemlError
 from kneeml.files import scratch_beside, write_whole

@@ -10,14 +10,8 @@ from kneeml.data.manifest import used
 from kneeml.data.readers.archive import unzip
 from kneeml.data.readers.new_source import settled, table_advice
 from kneeml.data.readers.own_table import table_files
-from kneeml.data.readers.source import (
-    PHANTOM_MARK,
-    Reader,
-    Source,
-    named_files,
-    note_unused,
-    unused_files,
-)
+from kneeml.data.readers.protocol import Reader
+from kneeml.data.readers.source import PHANTOM_MARK, Source, named_files, note_unused, unused_files
 from kneeml.data.readers.tables import Table
 from kneeml.data.readers.xray import boxes
 from kneeml.data.selection import limit_people
@@ -28,7 +22,7 @@ from kneeml.params.base import NAME_PATTERN
 from kneeml.params.schema import AS_IT_IS, Dataset, Model, Params, Selection
 from kneeml.pipeline import copying, lists
 from kneeml.pipeline.indexing import index_dataset
-from kneeml.pipeline.params_file import write_values
+from kneeml.pipeline.params_file import drop_idle_sections, write_values
 from kneeml.pipeline.plan import describe_plan, plan_split
 from kneeml.pipeline.recipes import has_toy_network, real_recipe, with_start
 from kneeml.privacy import EVERYONE, OWNER, access_to, restrict
@@ -109,6 +103,7 @@ def add(
     lines += wrong + lists.match_views(workspace, task, source)
     if is_drawn:
         return lines + lists.enlist_model(workspace, *model)
+    drop_idle_sections(workspace)
     return lines + _plan_training(workspace, name, *model)
 
 

@@ -22,6 +22,7 @@ from kneeml.prediction.cases import passed_over
 from kneeml.prediction.drift import WINDOW, judge_drift
 from kneeml.prediction.packages import STARTER, load_predictor, settings_of, stated_id
 from kneeml.prediction.scoring import answer, require_no_error
+from kneeml.privacy import access_to, restrict
 from kneeml.review import REVIEW_FOLDER
 from kneeml.review.store import DATABASE, Store
 from kneeml.runtime.hashing import digest
@@ -69,6 +70,8 @@ def score_new(
                 f"{folder} holds nothing that {title} reads. Check the folder and the model."
             ]
     else:
+        ledger.mkdir(parents=True, exist_ok=True)
+        restrict(ledger, access_to([folder], ledger))
         answers = _score(package, new, file := ledger / f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.csv")
         past = pd.concat([past, answers.assign(run=file.stem)], ignore_index=True)
         refused, counts = (answers["status"] != "ok").sum(), Counter(answers["prediction"].dropna())

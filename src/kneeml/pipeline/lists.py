@@ -12,7 +12,7 @@ from kneeml.errors import KneemlError
 from kneeml.files import write_whole
 from kneeml.params.schema import Boxes, Dataset, Model, Selection
 from kneeml.pipeline.copying import delete_copy
-from kneeml.pipeline.params_file import DETECTOR, VIEWS, write_values
+from kneeml.pipeline.params_file import DETECTOR, VIEWS, add_section, write_values
 from kneeml.runtime.settings import TaskName
 from kneeml.workspace import DATA, LINKED, Workspace
 
@@ -58,6 +58,7 @@ def default_model(
 
 
 def enlist(workspace: Workspace, name: str, dataset: Dataset) -> None:
+    add_section(workspace, dataset.task)
     write_values(workspace, {"datasets": workspace.params().datasets | {name: dataset}})
     if not os.path.lexists(corrections := workspace.dataset(name).corrections):
         write_whole(corrections, task_named(dataset.task).conventions.CORRECTIONS + "\n")
@@ -100,6 +101,7 @@ def match_views(workspace: Workspace, task: TaskName, source: Source) -> list[st
 def enlist_boxes(
     workspace: Workspace, name: str, folder: Path, source: Source, select: Selection
 ) -> list[str]:
+    add_section(workspace, "xray")
     detectors = workspace.params().detectors | {name: Boxes(path=folder.as_posix(), select=select)}
     write_values(workspace, {"detectors": detectors, DETECTOR: name})
     knees, films = (source.cases["box"] != "").sum(), source.cases["file_image"].nunique()

@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 from kneeml.apps.cli import AnyModel, Labelled, here
-from kneeml.apps.cli.evaluate import OwnIds
-from kneeml.apps.cli.table_options import Columns, Encoding, Sheet, selection
+from kneeml.apps.cli.table_options import Columns, Encoding, OwnIds, Sheet, selection
 from kneeml.errors import KneemlError
 
 app = typer.Typer()

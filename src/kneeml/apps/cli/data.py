@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from kneeml.apps.cli import here, to_change
-from kneeml.apps.cli.table_options import Columns, Encoding, Sheet, selection
+from kneeml.apps.cli.table_options import Columns, Encoding, OwnIds, Sheet, selection
 from kneeml.errors import KneemlError
 
 app = typer.Typer(help="Add, list and remove the workspace's data.", no_args_is_help=True)
@@ -36,9 +36,7 @@ def add(
         int | None,
         typer.Option(min=1, help="OAI films: whose readings. By default 15, and 37 after 48m."),
     ] = None,
-    own_ids: Annotated[
-        bool, typer.Option("--own-ids", help="It numbers its patients apart from the other sets.")
-    ] = False,
+    own_ids: OwnIds = False,
     sheet: Sheet = None,
     encoding: Encoding = None,
     column: Columns = None,

@@ -6,13 +6,9 @@ from typing import Annotated
 import typer
 
 from kneeml.apps.cli import AnyModel, Labelled, here
-from kneeml.apps.cli.table_options import Columns, Encoding, Sheet, selection
+from kneeml.apps.cli.table_options import Columns, Encoding, OwnIds, Sheet, selection
 
 app = typer.Typer()
-OwnIds = Annotated[
-    bool,
-    typer.Option("--own-ids", help="These cases number their patients apart from a model's data."),
-]
 
 
 @app.command()

@@ -5,9 +5,10 @@ import signal
 import sys
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 import kneeml
 from kneeml.apps.cli import here, to_change
@@ -20,7 +21,28 @@ from kneeml.apps.cli.reading import app as reading_app
 from kneeml.apps.cli.registry import app as registry_app
 from kneeml.pipeline.exits import VERBOSE, collect_garbage_seldom, without_traceback
 
+PANELS = {
+    "Try these first": ("predict", "review", "evaluate"),
+    "Use a model at your hospital": ("adapt", "compare", "explain", "listen"),
+    "Train your own, with `dvc repro`": ("init", "data", "preset", "ui"),
+    "Manage the registry": ("models", "promote", "rollback", "export"),
+    "Experiment": ("crossval", "ablate", "search"),
+    "Maintain": ("doctor", "upgrade"),
+}
+
+
+class ByJob(TyperGroup):
+    """Shows the commands in `PANELS`."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        for panel, names in PANELS.items():
+            for name in names:
+                self.commands[name].rich_help_panel = panel  # type: ignore[attr-defined]
+        return [name for names in PANELS.values() for name in names]
+
+
 app = typer.Typer(
+    cls=ByJob,
     help=kneeml.__doc__,
     no_args_is_help=True,
     add_completion=False,

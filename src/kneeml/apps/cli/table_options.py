@@ -21,6 +21,9 @@ Columns = Annotated[
         help="A column's role, such as person=MRN, or person= for none. It can be repeated.",
     ),
 ]
+OwnIds = Annotated[
+    bool, typer.Option("--own-ids", help="Its patients are numbered apart from all other data's.")
+]
 
 
 def selection(columns: list[str] | None, **others: Any) -> "Selection":

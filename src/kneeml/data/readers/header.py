@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from string import ascii_uppercase
 
 Aliases = Mapping[str, Sequence[str]]
 DISPLACED = "unused_"
@@ -15,10 +14,9 @@ def plain(header: str) -> str:
 
 def by_letter(position: int) -> str:
     """`column A` for 0. It names a column whose header is blank, or is also another's."""
-    letters = ""
-    while position >= 0:
-        letters, position = ascii_uppercase[position % 26] + letters, position // 26 - 1
-    return f"column {letters}"
+    from openpyxl.utils import get_column_letter  # It is slow to load, and seldom needed.
+
+    return f"column {get_column_letter(position + 1)}"
 
 
 def name_columns(row: list[str], aliases: Aliases, chosen: Mapping[str, str]) -> list[str]:

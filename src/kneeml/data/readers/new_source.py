@@ -12,9 +12,10 @@ from kneeml.data.manifest import prefixed
 from kneeml.data.readers.delimited import OpenQuote
 from kneeml.data.readers.grids import read_grids, wrong_encoding
 from kneeml.data.readers.own_table import TableForm, table_files
+from kneeml.data.readers.protocol import Reader
 from kneeml.data.readers.reading import describe_table
 from kneeml.data.readers.recognising import settle
-from kneeml.data.readers.source import Reader, Source, named_files
+from kneeml.data.readers.source import Source, named_files
 from kneeml.data.readers.tables import HEADER_WITHIN, Table
 from kneeml.errors import LOG, KneemlError
 from kneeml.params.schema import AS_IT_IS, Selection

@@ -5,17 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
 
 import pandas as pd
 
 from kneeml.data.manifest import prefixed
 from kneeml.data.readers.tables import Table
 from kneeml.errors import KneemlError
-from kneeml.params.schema import Selection
-
-if TYPE_CHECKING:
-    from kneeml.data.readers.own_table import TableForm
 
 PHANTOM_MARK = "PHANTOMS.txt"
 _SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
@@ -43,22 +38,6 @@ class Source:
     """How the tables were read. Unlike the notes, it is no warning, and stays out of reports."""
 
 
-class Reader(Protocol):
-    """Reads one kind of data, in any of its layouts."""
-
-    LAYOUTS: str
-
-    @property
-    def TABLE(self) -> "TableForm":
-        """The form of a user's own table."""
-
-    def read_source(self, place: Path, select: Selection) -> Source | None:
-        """None if the place holds none of its layouts."""
-
-    def table_column(self, manifest_column: str) -> str:
-        """What a user's table calls a column of the manifest."""
-
-
 def named_files(cases: pd.DataFrame) -> set[Path]:
     named = cases[prefixed(cases, "file_")].fillna("").to_numpy().flat
     return {Path(path) for path in named if path}
@@ -66,12 +45,17 @@ def named_files(cases: pd.DataFrame) -> set[Path]:
 
 def unused_files(folder: Path, cases: pd.DataFrame, tables: Sequence[Path] = ()) -> list[Path]:
     """The folder's files that are neither a case's nor a table in use, as paths within it."""
-    known = {*named_files(cases), *tables, folder / PHANTOM_MARK}
+    # A table's paths have lost any `..` that the folder's still has.
+    known = {_tidy(path) for path in (*named_files(cases), *tables, folder / PHANTOM_MARK)}
     return [
         path.relative_to(folder)
         for path in (list_files(folder) if folder.is_dir() else [])
-        if path not in known and known.isdisjoint(path.parents)
+        if (tidy := _tidy(path)) not in known and known.isdisjoint(tidy.parents)
     ]
+
+
+def _tidy(path: Path) -> Path:
+    return Path(os.path.abspath(path))  # noqa: PTH100 (keeps links)
 
 
 def note_unused(files: Sequence[Path]) -> list[str]:
