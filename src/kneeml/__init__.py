@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from kneeml.errors import KneemlError
+from kneeml.runtime import imaging as imaging  # Guards every later import of pydicom.
 
 if TYPE_CHECKING:
     from kneeml.api import Model, load_model

@@ -29,7 +29,7 @@ def site(tmp_path_factory):
 def adapted(lab, site, tmp_path_factory):
     """The workspace, and what a run said that came after a killed one."""
     here = shutil.copytree(lab, tmp_path_factory.mktemp("adapt") / "lab", symlinks=True)
-    for folder in ("data", "artifacts/datasets"):
+    for folder in ("data/drawn", "artifacts/datasets"):
         shutil.rmtree(here / folder)
     words = ["adapt", "knee-oa", site / "labelled"]
     with started(here, "kneeml", *words) as process:

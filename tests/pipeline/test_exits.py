@@ -30,5 +30,5 @@ def test_an_internal_error_is_logged_without_its_values_and_told_apart(workspace
 
 def test_a_folder_named_dl_does_no_harm(tmp_path):
     (tmp_path / "dl").mkdir()
-    code = "import kneeml.runtime.imaging.dicom, gdcm, dl; print(dl.__name__, gdcm.Reader.__name__)"
+    code = "import kneeml, pydicom, gdcm, dl; print(dl.__name__, gdcm.Reader.__name__)"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path) == b"dl Reader\n"

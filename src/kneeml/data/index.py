@@ -27,6 +27,7 @@ from kneeml.data.readers.source import (
     is_system_file,
     unused_files,
 )
+from kneeml.data.readers.xray.exposures import without_repeats
 from kneeml.data.readings import NOT_BLIND, combine_readings, is_blind
 from kneeml.data.splits import Needs
 from kneeml.data.summary import cautions
@@ -92,6 +93,7 @@ def describe_cases(
     people = people if any(people[OTHER_ID]) else people[["person"]]
     cases.loc[people.index, people.columns] = people
     cases, of_readings = combine_readings(cases.fillna(""))
+    cases = without_repeats(cases) if fingerprint else cases
     return cases, [*source.notes, *of_people, *of_readings]
 
 

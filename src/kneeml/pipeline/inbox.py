@@ -14,6 +14,7 @@ import pandas as pd
 
 from kneeml.data.manifest import prefixed, read_csv, write_csv
 from kneeml.data.readers.source import visible_files
+from kneeml.data.readers.xray.exposures import SAME_EXPOSURE, mark_repeats
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
 from kneeml.evaluation.drift import MIN_CASES, image_statistics
@@ -97,7 +98,7 @@ def score_new(
 
 
 def _score(package: Path, cases: pd.DataFrame, file: Path) -> pd.DataFrame:
-    answers = pd.DataFrame(_answers(load_predictor(package), cases), dtype=object)
+    answers = pd.DataFrame(_answers(load_predictor(package), mark_repeats(cases)), dtype=object)
     # A case on which the model itself failed is not recorded, so the next run tries it again.
     if len(recorded := answers[answers["status"] != "error"]):
         write_csv(recorded, file)
@@ -119,6 +120,7 @@ def _many_refused(past: pd.DataFrame, present: set[str]) -> list[str]:
     for rows in (_last_run(past), _latest(past)):
         is_present = rows["stamp"].isin(present) | rows["content"].isin(present)
         reasons = rows.loc[(rows["status"] != "ok") & is_present, "reason"]
+        reasons = reasons[~reasons.astype(str).str.startswith(SAME_EXPOSURE)]
         limit = min(len(rows), max(MANY_REFUSED[0], MANY_REFUSED[1] * len(rows)))
         if len(reasons) and len(reasons) >= limit:
             return [

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from kneeml.data.readers.xray.exposures import mark_repeats
 from kneeml.errors import LOG
 from kneeml.evaluation.drift import MIN_CASES, drifted, image_statistics
 from kneeml.prediction.provenance import Reference
@@ -26,7 +27,7 @@ def score_batch(
         statistics.extend(image_statistics(a.array) for a in answers if a.array is not None)
         return without_arrays(answers), draw(case, answers) if draw else ""
 
-    kept = answer_all(predictor, cases, keep)
+    kept = answer_all(predictor, mark_repeats(cases), keep)
     if len(statistics) >= MIN_CASES:
         _warn_if_unlike(package, pd.DataFrame(statistics))
     table = as_table(predictor, cases, [answers for answers, _ in kept])

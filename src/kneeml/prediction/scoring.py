@@ -21,6 +21,8 @@ T = TypeVar("T")
 def read_and_answer(predictor: Predictor, row: Mapping[Any, str]) -> tuple[Case, list[Answer]]:
     """For a row that names a case's files."""
     try:
+        if reason := row.get("refusal"):
+            raise Refusal(reason)
         case = CaseReader().read(row)
     except Refusal as refusal:
         return Case({}, source=row["case"]), [predictor.refuse(row["case"], str(refusal))]

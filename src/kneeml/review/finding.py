@@ -12,6 +12,7 @@ from kneeml.data.manifest import NAMELESS, files_of, located, options_of, read_c
 from kneeml.data.readers.mri import sources as exams
 from kneeml.data.readers.mri.exam_table import SUFFIXES
 from kneeml.data.readers.source import is_system_file, note_unused, unused_files, visible_files
+from kneeml.data.readers.xray.exposures import find_repeats
 from kneeml.data.readers.xray.images import image_files
 from kneeml.errors import KneemlError, Refusal
 from kneeml.review.records import Item
@@ -39,11 +40,15 @@ def find_items(
         found += _exams(place, [*views, STUDY], modalities)
     cases = pd.concat(found, ignore_index=True).fillna("")
     items = [_item(row, place) for row in cases.to_dict("records")]
+    repeats = {str(path) for path in find_repeats(films)}
+    items = [item for item in items if item.files.get("image") not in repeats]
+    notes = [f"{len(repeats)} files repeat another file's exposure, and are not listed."]
     unused = [place / path for path in unused_files(place, cases)]
     if without and not place.is_relative_to(without := without.resolve()):
         items = [i for i in items if not any(without in Path(f).parents for f in i.files.values())]
         unused = [path for path in unused if without not in path.parents]
-    return items, note_unused([path.relative_to(place) for path in unused])
+    others = note_unused([path.relative_to(place) for path in unused])
+    return items, [*notes, *others] if repeats else others
 
 
 def _modality(path: Path) -> str:
