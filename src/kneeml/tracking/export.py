@@ -5,13 +5,12 @@ from pathlib import Path
 
 from kneeml.core.key import Key
 from kneeml.data.trained_on import TrainedOn
+from kneeml.migrations.packages import hash_package
 from kneeml.migrations.trained_on import PLAIN
 from kneeml.outputs import Kind, writing_folder
 from kneeml.packaging.package import write_package
-from kneeml.prediction.packages import CARD_FILE, STARTER, open_bundle, settings_of
-from kneeml.prediction.release1 import hash_release_1
+from kneeml.prediction.packages import CARD_FILE, STARTER, open_bundle
 from kneeml.runtime.bundle import BUNDLE, ID_FILE
-from kneeml.runtime.hashing import hash_files
 from kneeml.tracking.card import model_card
 from kneeml.tracking.lookup import is_starter
 from kneeml.tracking.versions import find_version, package_of
@@ -47,9 +46,6 @@ def _without_plain_hashes(package: Path, key: Key | None) -> str | None:
     """The package's new id, if it listed people in a way that anyone can reverse."""
     if (seen := TrainedOn.load(package)).key != PLAIN:
         return None
-    seen.keyed(key).save(bundle := package / BUNDLE)
-    model_id = hash_files(bundle, without=ID_FILE)
-    if settings_of(package).format == 1:
-        model_id = hash_release_1(package, bundle)
-    (bundle / ID_FILE).write_text(model_id)
+    seen.keyed(key).save(package / BUNDLE)
+    (package / BUNDLE / ID_FILE).write_text(model_id := hash_package(package))
     return model_id
