@@ -28,7 +28,7 @@ stages:
       desc: List every case with its person, split and label, or the reason for leaving it out.
       cmd: ${run} index ${key}
       params: ["datasets.${key}", split]
-      deps: ["artifacts/tasks/${item.task}/checked", "${item.path}",
+      deps: ["artifacts/tasks/${item.task}/checked", "${item.path}", data/secret.key,
              "${code}/core", "${code}/data", "${code}/runtime"]
       outs: ["${sets}/${key}/manifest.csv", "${sets}/${key}/inputs.csv", "${sets}/${key}/about.json"]
 

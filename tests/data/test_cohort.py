@@ -8,7 +8,7 @@ from kneeml.core.key import Key
 from kneeml.data.arrays import Arrays
 from kneeml.data.cohort import OUTSIDE, hash_training_data, part, read_cohort
 from kneeml.data.manifest import write_csv
-from kneeml.data.trained_on import MARKS, marks_of
+from kneeml.data.trained_on import MARKS, TrainedOn, marks_of
 from kneeml.errors import KneemlError
 from kneeml.params.load import check_values
 from kneeml.params.schema import Model
@@ -91,3 +91,28 @@ def test_a_site_that_is_left_out_is_a_split_of_its_own(tmp_path):
     assert set(cohort.loc[cohort["split"] != OUTSIDE, "dataset"]) == {"x"}
     with pytest.raises(KneemlError, match="It has: x, y"):
         cohort_of(tmp_path, leave_out="z")
+
+
+@pytest.mark.parametrize(
+    ("learnt", "asked", "is_seen"),
+    [
+        (("a", ""), ("", ""), True),
+        (("a", ""), ("b", ""), True),
+        (("a", ""), ("b", "yes"), False),
+        (("a", ""), ("", "yes"), False),
+        (("a", "yes"), ("b", ""), False),
+        # Whoever needed --own-ids for a first visit gives it for the second too.
+        (("a", "yes"), ("", "yes"), True),
+        (("", "yes"), ("", "yes"), True),
+        (("", "yes"), ("", ""), True),
+    ],
+)
+def test_another_image_of_the_same_id(learnt, asked, is_seen):
+    def case(dataset, own_ids, digest):
+        shown = f"{dataset}/1" if dataset and own_ids else "1"
+        cells = {"person": "1", "person_id": shown, "dataset": dataset, "own_ids": own_ids}
+        return pd.DataFrame([cells | {"digest": digest}])
+
+    first, second = case(*learnt, "10"), case(*asked, "20")
+    second[MARKS] = marks_of(second, KEY, first[: int(not learnt[1])])
+    assert TrainedOn().extended(KEY, first, first[:0]).in_training(second)[0] == is_seen

@@ -82,6 +82,16 @@ def test_a_split_that_cannot_pass_the_gate_is_refused_at_once(workspace, tmp_pat
     assert (list(workspace.params().datasets), workspace.params().models) == (["few"], {})
 
 
+def test_a_refusal_names_a_person_in_two_splits_and_what_is_left_out(workspace, tmp_path):
+    header, *rows = (graded(tmp_path / "ours", [0, 2] * 3) / "t.csv").read_text().splitlines()
+    rows = [f"{row},{split}" for row, split in zip(rows, ["val", "test"] * 3, strict=True)]
+    save(tmp_path / "ours/t.csv", "\n".join([f"{header},split", *rows]))
+    save(tmp_path / "ours/0.png", b"damaged")
+    said = command(workspace.root, "data", "add", tmp_path / "ours", succeeds=False)
+    assert "the data puts 2 people in several splits" in said
+    assert "Left out, unreadable: 1" in said
+
+
 def test_each_choice_of_grades_is_a_model_of_its_own(workspace, tmp_path):
     folder = graded(tmp_path / "ours", [0, 1, 2, 3, 4] * 16)
     set_params(

@@ -16,6 +16,8 @@ from kneeml.runtime.bundle import BUNDLE
 FORMAT, FILE = 2, "trained_on.json"
 MARKS = "marks"
 """The column with all that a model may know a case's person by, with spaces between."""
+OUTSIDE = "(outside)"
+"""Stands for the data set of cases with their own ids that are in none of the workspace's."""
 
 
 def marks_of(cases: pd.DataFrame, key: Key | None, known: pd.DataFrame) -> "pd.Series[str]":
@@ -26,11 +28,10 @@ def marks_of(cases: pd.DataFrame, key: Key | None, known: pd.DataFrame) -> "pd.S
     """
     elsewhere = _ids(known).join(known["digest"]).groupby("id")["digest"].agg(set).to_dict()
     marks = cases.groupby("person")["digest"].agg(set).to_dict()
-    for person, person_id in set(
-        _ids(cases).join(cases["person"])[["person", "id"]].itertuples(False)
-    ):
-        marks[person] |= {plain_hash(person_id), *elsewhere.get(person_id, ())}
-        marks[person] |= {key.code(person_id)} if key else set()
+    ids = _ids(cases).join(cases["person"]).join(_column(cases, "own_ids").rename("own_ids"))
+    for person_id, person, own_ids in set(ids.itertuples(False)):
+        marks[person] |= {plain_hash(person_id), key.code(person_id) if key else ""}
+        marks[person] |= set() if own_ids else elsewhere.get(person_id, set())
     return cases["person"].map({p: " ".join(sorted(its - {""})) for p, its in marks.items()})
 
 
@@ -82,7 +83,7 @@ class TrainedOn:
     def extended(self, key: Key, train: pd.DataFrame, val: pd.DataFrame) -> "TrainedOn":
         old = self.keyed(key)
         people = dict(old.people)
-        for dataset, cases in train.groupby(_column(train, "dataset")):
+        for dataset, cases in train.groupby(_datasets(train)):
             people[str(dataset)] = people.get(str(dataset), set()) | _codes(cases, key)
         return replace(
             old,
@@ -90,23 +91,28 @@ class TrainedOn:
             images=old.images.union(train["digest"]),
             validation_people=old.validation_people | _codes(val, key),
             validation_images=old.validation_images.union(val["digest"]),
-            own_ids=old.own_ids | _with_own_ids(train),
+            own_ids=old.own_ids | _with_own_ids(train) | _with_own_ids(val),
         )
 
     def in_training(self, cases: pd.DataFrame) -> "pd.Series[bool]":
         """For each case, whether the model learnt from its image or from its person."""
-        datasets, seen = _column(cases, "dataset"), _has_any(cases, self.images)
-        shares_ids, apart = _column(cases, "own_ids") == "", self.own_ids | _with_own_ids(cases)
+        seen, apart = _has_any(cases, self.images), self.own_ids | _with_own_ids(cases)
+        datasets, has_own_ids = _datasets(cases), _column(cases, "own_ids") != ""
         for dataset, codes in self.people.items():
-            # Cases from outside the workspace may be any data set's people.
-            may_be_theirs = shares_ids & ((datasets == "") | (dataset not in apart))
-            is_theirs = (datasets == dataset) & (dataset != "")
-            seen |= (may_be_theirs | is_theirs) & _has_any(cases, codes)
+            # Cases from outside the workspace may be later visits of any set that is numbered so.
+            if dataset == OUTSIDE:
+                may_be_theirs = has_own_ids | (datasets == "")
+            elif dataset in apart:
+                may_be_theirs = datasets.isin([dataset, OUTSIDE, ""])
+            else:
+                may_be_theirs = ~has_own_ids
+            seen |= may_be_theirs & _has_any(cases, codes)
         return seen
 
     def in_validation(self, cases: pd.DataFrame, images: Iterable[str]) -> "pd.Series[bool]":
         """`images` are further ones that chose the model's epoch or calibration."""
-        by_id = _has_any(cases, self.validation_people) & (_column(cases, "own_ids") == "")
+        may_be_theirs = (_column(cases, "own_ids") == "") | bool(self.own_ids)
+        by_id = may_be_theirs & _has_any(cases, self.validation_people)
         return by_id | _has_any(cases, self.validation_images.union(images))
 
 
@@ -127,8 +133,13 @@ def _codes(cases: pd.DataFrame, key: Key) -> set[str]:
     return set(map(key.code, _ids(cases)["id"]))
 
 
+def _datasets(cases: pd.DataFrame) -> "pd.Series[str]":
+    names = _column(cases, "dataset")
+    return names.mask((names == "") & (_column(cases, "own_ids") != ""), OUTSIDE)
+
+
 def _with_own_ids(cases: pd.DataFrame) -> set[str]:
-    return set(_column(cases, "dataset")[_column(cases, "own_ids") != ""]) - {""}
+    return set(_datasets(cases)[_column(cases, "own_ids") != ""])
 
 
 def _has_any(cases: pd.DataFrame, marks: set[str]) -> "pd.Series[bool]":

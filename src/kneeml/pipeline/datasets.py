@@ -30,7 +30,7 @@ from kneeml.runtime.settings import TaskName
 from kneeml.workspace import CORRECTIONS, DATA, LINKED, Workspace
 from kneeml.workspace.key import require_key
 
-TRAINING_SHARE = 0.75
+TRAINING_SHARE = 0.7
 
 
 class Untrainable(str):

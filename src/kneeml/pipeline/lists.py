@@ -23,7 +23,7 @@ def holds_phantoms(workspace: Workspace, dataset: Dataset) -> bool:
     return (workspace.root / dataset.path / PHANTOM_MARK).exists()
 
 
-def real_data(workspace: Workspace, task: str) -> list[str]:
+def real_data(workspace: Workspace, task: TaskName) -> list[str]:
     return [
         name
         for name, dataset in workspace.params().datasets.items()

@@ -6,7 +6,7 @@ import pandas as pd
 
 from kneeml.data.manifest import SPLITS, used
 from kneeml.data.splits import Needs
-from kneeml.data.summary import nameless
+from kneeml.data.summary import left_out_lines, nameless
 from kneeml.data.tasks import task_named
 from kneeml.params.mri import Mri
 from kneeml.params.schema import Model
@@ -33,7 +33,14 @@ class Plan:
 
     @property
     def fault(self) -> str | None:
-        return self.needs.fault(self.cases["split"])
+        splits = self.cases.groupby("person")["split"].nunique()
+        if count := (splits > 1).sum():
+            return f"the data puts {count} people in several splits"
+        if (fault := self.needs.fault(self.cases["split"])) and (
+            count := (~self.needs.can_judge).sum()
+        ):
+            fault += f"; {count} cases cannot judge it, being not blind or known to its start"
+        return fault
 
     def count(self, split: str) -> int:
         return int(self.needs.counts(self.cases["split"] == split, split != "train").sum())
@@ -49,6 +56,8 @@ def plan_split(workspace: Workspace, name: str, key: str, model: Model) -> Plan:
         indexed = index_dataset(workspace, name, models, decode)
         (needs,) = needs_of(workspace, [model], select)(cases := used(indexed.manifest))
         notes = [note for note in indexed.notes if note not in indexed.source.notes]
+        known = indexed.source.cases.get("reason", pd.Series("", indexed.source.cases.index))
+        notes += left_out_lines(indexed.manifest[: len(known)][known.to_numpy() == ""])
         return Plan(cases, needs, notes if decode else [], decode)
 
     rough = planned(decode=False)

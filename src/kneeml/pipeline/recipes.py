@@ -7,7 +7,6 @@ from kneeml.params.load import read_values
 from kneeml.params.presets import preset_values
 from kneeml.params.recipe import dotted
 from kneeml.params.schema import Model, Params
-from kneeml.pipeline.lists import real_data
 from kneeml.pipeline.params_file import write_preset, write_values
 from kneeml.runtime.settings import TaskName
 from kneeml.workspace import Workspace
@@ -39,15 +38,10 @@ def real_recipe(workspace: Workspace, task: TaskName, training_cases: int) -> di
         fewest, most = EPOCHS[device]
         epochs = round(KNEES_SEEN[device] / max(training_cases, 1))
         real["xray.recipe.train.epochs"] = min(max(epochs, fewest), most)
-    # Another share for validation would move the people who have been placed.
-    is_placed = any(
-        workspace.dataset(name).splits.exists() for t in _TOYS for name in real_data(workspace, t)
-    )
-    sections = (task, "gate") if is_placed else (task, "gate", "split")
     changes = {
         key: value
         for key, value in real.items()
-        if key.partition(".")[0] in sections and now.get(key) == toy[key] != value
+        if key.partition(".")[0] in (task, "gate") and now.get(key) == toy[key] != value
     }
     return changes | ({"preset": FINE_TUNE} if params.preset == DEMO else {})
 

@@ -11,6 +11,7 @@ def without_patients(html: str) -> str:
     private = page.select('[data-patient], img:not([src^="data:image/svg"])')
     for element in private:
         element.decompose()
-    if private:
-        (page.body or page).append(page.new_tag("p", string=NOTICE))
+    if not private:
+        return html
+    (page.body or page).append(page.new_tag("p", string=NOTICE))
     return str(page)

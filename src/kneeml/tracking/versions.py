@@ -41,17 +41,13 @@ def register(store: Store, name: str, package: Path, record: RunRecord) -> Model
     ):
         if file.exists():
             store.log_artifact(run_id, file, model_id)
-    log_splits(store, run_id, model_id, store.workspace.root / "splits")
+    for path in store.workspace.root.glob("splits/*.json"):
+        # One that has not been upgraded holds ids.
+        keyed = read_placements(path, require_key(store.workspace)).to_json()
+        store.log_text(run_id, keyed, f"{model_id}/splits/{path.name}")
     source = f"{store.get_run(run_id).info.artifact_uri}/{model_id}/model"
     tags = {"model_id": model_id, "phantom": json.dumps(settings_of(package).phantom)}
     return store.create_model_version(name, source, run_id, tags)
-
-
-def log_splits(store: Store, run_id: str, model_id: str, folder: Path) -> None:
-    """In today's format, which holds no ids."""
-    for path in folder.glob("*.json"):
-        record = read_placements(path, require_key(store.workspace))
-        store.log_text(run_id, record.to_json(), f"{model_id}/splits/{path.name}")
 
 
 def require_free_name(workspace: Workspace, name: str, option: str) -> None:

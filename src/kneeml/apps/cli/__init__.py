@@ -27,8 +27,9 @@ def here() -> "Workspace":
 def to_change() -> Iterator["Workspace"]:
     """The same, once it is this command's turn to change it."""
     from kneeml.pipeline.lock import changing
-    from kneeml.pipeline.upgrade import require_current
+    from kneeml.pipeline.upgrade import UNFINISHED, require_current
 
     with changing(workspace := here()):
-        require_current(workspace)
+        if not (workspace.store / UNFINISHED).exists():  # An upgrade may stop at faulty data.
+            require_current(workspace)
         yield workspace

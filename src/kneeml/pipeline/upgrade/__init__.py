@@ -11,6 +11,8 @@ from kneeml.workspace.key import names_a_key
 OUTDATED = "An older kneeml made this workspace. Run `kneeml upgrade`, which keeps its models."
 UPGRADING = "KNEEML_UPGRADING"
 """Set for the stages that an upgrade runs."""
+UNFINISHED = "upgrade"
+"""The folder in store/ that an upgrade has until it ends."""
 
 
 def is_current(workspace: Workspace) -> bool:

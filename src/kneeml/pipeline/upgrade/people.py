@@ -8,8 +8,10 @@ import pandas as pd
 
 from kneeml.data.manifest import CaseReader, read_csv, used, write_csv
 from kneeml.data.people import OTHER_ID, real_ids
+from kneeml.data.trained_on import MARKS
 from kneeml.data.visits import visit_of
 from kneeml.errors import Refusal
+from kneeml.privacy import OWNER, restrict
 from kneeml.workspace import Workspace
 
 
@@ -56,8 +58,9 @@ def _tell(where: str, cases: pd.DataFrame, why: str) -> None:
 def name_adapted_cases(workspace: Workspace) -> None:
     """An adapted model knows its images. With their headers' ids, the workspace knows whose."""
     for path in workspace.gated_cases():
-        if OTHER_ID in (cases := read_csv(path)):
+        if OTHER_ID in (cases := read_csv(path)) or MARKS in cases:
             continue
+        restrict(path.parent, OWNER)
         ids = [_header_id(row) for row in cases.to_dict("records")]
         given = real_ids(cases["person_id" if "person_id" in cases else "person"])
         write_csv(cases.assign(person_id=given, **{OTHER_ID: ids}), path)

@@ -1,51 +1,74 @@
 """What older releases logged to MLflow: ids in the record of splits, and pixels in reports."""
 
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from mlflow.entities.model_registry import ModelVersion
 
+from kneeml.data.placements import read_placements
 from kneeml.files import write_whole
 from kneeml.tracking.card import refresh_card
 from kneeml.tracking.redaction import without_patients
-from kneeml.tracking.store import Store, open_store, store_uri
-from kneeml.tracking.versions import log_splits
+from kneeml.tracking.store import Store, open_store
 from kneeml.workspace import Workspace
+from kneeml.workspace.key import names_a_key, require_key
 
 _NAMED_CASE = re.compile(r", such as that of .*?(?=\. Each counts as a person)")
 _FLATTERED = "; the figures may be too high, as "
 
 
-def clean_registry(workspace: Workspace, leaked: Mapping[str, int]) -> None:
+def mark_flattered_tests(workspace: Workspace, leaked: Mapping[str, int]) -> None:
     """`leaked` counts, by model, the people of its test split who were in another split too."""
-    if store_uri(workspace).startswith("sqlite") and not workspace.database.exists():
-        return
-    store = open_store(workspace)
-    for name in [*workspace.params().models, *(p.parent.name for p in workspace.gated_cases())]:
-        for version in store.search_model_versions(f"name = '{name}'"):
-            _clean_artifacts(store, version)
-            tested = version.tags.get("test.cases", _FLATTERED)
-            if leaked.get(name) and _FLATTERED not in tested:
-                tested += f"{_FLATTERED}{leaked[name]} of its people were in another split too"
-                store.set_model_version_tag(name, version.version, "test.cases", tested)
-                refresh_card(store, name, version.version)
-    print("MLflow's copies of splits and reports now hold no ids or pictures.")
-    print(f"The whole reports are in {workspace.store / 'reports'}.")
+    for store, version in _versions(workspace):
+        tested = version.tags.get("test.cases", _FLATTERED)
+        if (count := leaked.get(version.name)) and _FLATTERED not in tested:
+            tested += f"{_FLATTERED}{count} of its people were in another split too"
+            store.set_model_version_tag(version.name, version.version, "test.cases", tested)
+            refresh_card(store, version.name, version.version)
 
 
-def _clean_artifacts(store: Store, version: ModelVersion) -> None:
-    run, top = version.run_id, version.tags.get("model_id", "")
+def clean_registry(workspace: Workspace) -> None:
+    kept = workspace.store / "replaced/mlflow"
+    if sum(_clean(store, version, kept) for store, version in _versions(workspace)):
+        print(
+            f"MLflow's splits and reports now hold no ids or pictures. The old ones are in {kept}."
+        )
+
+
+def _versions(workspace: Workspace) -> Iterator[tuple[Store, ModelVersion]]:
+    """All of its own registry's. Of a shared one's, those of its own names."""
+    is_shared = bool(os.environ.get("MLFLOW_TRACKING_URI"))
+    if is_shared or workspace.database.exists():
+        store = open_store(workspace)
+        names = {*workspace.params().models, *(p.parent.name for p in workspace.gated_cases())}
+        for version in store.search_model_versions(max_results=10_000):
+            if "model_id" in version.tags and (version.name in names or not is_shared):
+                yield store, version
+
+
+def _clean(store: Store, version: ModelVersion, kept: Path) -> bool:
+    """Says whether anything had to change."""
+    run, top, changes = version.run_id, version.tags["model_id"], {}
     present = {Path(entry.path).name for entry in store.list_artifacts(run, top)}
     with TemporaryDirectory() as scratch:
         if "splits" in present:
-            logged = Path(store.download_artifacts(run, f"{top}/splits", scratch))
-            log_splits(store, run, top, logged)
+            for path in Path(store.download_artifacts(run, f"{top}/splits", scratch)).glob(
+                "*.json"
+            ):
+                if not names_a_key(path):
+                    keyed = read_placements(path, require_key(store.workspace)).to_json()
+                    changes[f"{top}/splits/{path.name}"] = path.read_bytes(), keyed
         if "report" in present:
-            page = Path(store.download_artifacts(run, f"{top}/report/report.html", scratch))
-            if not (whole := store.workspace.store / "reports" / f"{top}.html").exists():
-                whole.parent.mkdir(0o700, exist_ok=True)
-                write_whole(whole, page.read_bytes())
-            html = without_patients(_NAMED_CASE.sub("", page.read_text(encoding="utf-8")))
-            store.log_text(run, html, f"{top}/report/report.html")
+            name = f"{top}/report/report.html"
+            page = Path(store.download_artifacts(run, name, scratch)).read_bytes()
+            if (html := without_patients(_NAMED_CASE.sub("", page.decode()))) != page.decode():
+                changes[name] = page, html
+    for name, (old, new) in changes.items():
+        kept.mkdir(0o700, parents=True, exist_ok=True)
+        if not (kept / name).exists():
+            write_whole(kept / name, old)
+        store.log_text(run, new, name)
+    return bool(changes)

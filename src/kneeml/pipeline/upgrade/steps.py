@@ -19,10 +19,10 @@ from kneeml.pipeline.lock import changing
 from kneeml.pipeline.params_file import write_values
 from kneeml.pipeline.recipes import has_toy_network, real_recipe, with_start
 from kneeml.pipeline.repro import run_briefly
-from kneeml.pipeline.upgrade import UPGRADING, is_current
+from kneeml.pipeline.upgrade import UNFINISHED, UPGRADING, is_current
 from kneeml.pipeline.upgrade.carry_over import carry_detectors, carry_trainings
 from kneeml.pipeline.upgrade.people import joined_people, name_adapted_cases
-from kneeml.pipeline.upgrade.registry import clean_registry
+from kneeml.pipeline.upgrade.registry import clean_registry, mark_flattered_tests
 from kneeml.pipeline.upgrade.template import hide_patients_from_git, replace_pipeline
 from kneeml.review import REVIEW_FOLDER
 from kneeml.review.store import DATABASE, Store
@@ -34,13 +34,18 @@ def upgrade(workspace: Workspace) -> None:
     with changing(workspace):
         workspace.params()
         link_code(workspace)
+        # These are not in Git, so someone who pulls an upgraded workspace needs them too.
+        name_adapted_cases(workspace)
+        if (workspace.root / REVIEW_FOLDER / DATABASE).exists():
+            Store(workspace.root / REVIEW_FOLDER)
         if not is_current(workspace):
             _upgrade(workspace)
+        clean_registry(workspace)
     print("This workspace is up to date.")
 
 
 def _upgrade(workspace: Workspace) -> None:
-    params, earlier = workspace.params(), workspace.store / "upgrade"
+    params, earlier = workspace.params(), workspace.store / UNFINISHED
     for name, entry in (params.datasets | params.detectors).items():
         if not (workspace.root / entry.path).is_dir():
             raise KneemlError(
@@ -48,6 +53,7 @@ def _upgrade(workspace: Workspace) -> None:
                 f"take {name} out of params.yaml."
             )
     write_values(workspace, {"format": 1})  # It marks the upgrade as unfinished.
+    earlier.mkdir(0o700, exist_ok=True)
     key = require_key(workspace)
     for name in params.datasets:
         record_placements(workspace, name, params.split)
@@ -60,13 +66,12 @@ def _upgrade(workspace: Workspace) -> None:
     hide_patients_from_git(workspace.root)
     _name_encodings(workspace)
     _replace_toys(workspace)
-    name_adapted_cases(workspace)
-    if (workspace.root / REVIEW_FOLDER / DATABASE).exists():
-        Store(workspace.root / REVIEW_FOLDER)
 
     if (workspace.root / "dvc.lock").exists():
-        _carry_results_over(workspace)
-    clean_registry(workspace, leaked=joined_people(workspace, earlier))
+        carry_detectors(workspace, workspace.params())
+        _run(workspace, "index")
+        mark_flattered_tests(workspace, joined_people(workspace, earlier))
+        _carry_trainings_over(workspace)
     write_values(workspace, {"format": FORMAT})
     shutil.rmtree(earlier, ignore_errors=True)
 
@@ -108,14 +113,19 @@ def _replace_toys(workspace: Workspace) -> None:
         print(f"Real {task} data was training the demo's toy network. It now has a real recipe.")
 
 
-def _carry_results_over(workspace: Workspace) -> None:
-    params = workspace.params()
-    carry_detectors(workspace, params)
-    if params.datasets:
-        print("Reading the data again, to see whether it is what the models learnt from.")
-        sys.stdout.flush()
-        if not run_briefly(workspace, ["cohort" if params.models else "index"], {UPGRADING: "1"}):
-            raise KneemlError("The upgrade is not finished. Mend that, and run it again.")
+def _run(workspace: Workspace, stage: str) -> None:
+    sys.stdout.flush()
+    if workspace.params().datasets and not run_briefly(workspace, [stage], {UPGRADING: "1"}):
+        raise KneemlError(
+            "The upgrade is not finished. Mend that, in params.yaml or with `kneeml data`, and "
+            "run it again."
+        )
+
+
+def _carry_trainings_over(workspace: Workspace) -> None:
+    if (params := workspace.params()).models:
+        print("Preparing the data again, to see whether it is what the models learnt from.")
+        _run(workspace, "cohort")
     kept = carry_trainings(workspace, params)
     for name in params.models:
         outcome = "keeps its training" if name in kept else "will be trained, as it is out of date"
