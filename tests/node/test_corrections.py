@@ -25,7 +25,7 @@ def test_a_film_with_its_patient_corrected_is_answered_for_that_patient(tmp_path
     for patient in "1212":
         assert node.film(crop(), PatientID=patient)
         results += node.results()
-        assert len(node.store.own_items()) == 1
+        assert len(node.store.stored_items()) == 1
         node.worker.expire(0 if is_deleted else 60)
     assert "".join(result.PatientID for result in results) == "11221122"
     assert distinct(results) == 8
@@ -50,7 +50,7 @@ def test_two_knees_that_wait_under_the_same_uids_are_both_answered(tmp_path):
     for seed, laterality in enumerate("RL"):
         node.film(crop(seed), ImageLaterality=laterality)
     results = node.results()
-    assert (distinct(results), len(node.store.own_items())) == (4, 2)
+    assert (distinct(results), len(node.store.stored_items())) == (4, 2)
     assert list(map(side, results[::2])) == ["Right", "Left"]
     assert SAME_UIDS in results[2].to_json()
 

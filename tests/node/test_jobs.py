@@ -5,7 +5,7 @@ import pytest
 from pydicom import uid
 
 import kneeml
-from kneeml.apps.review.serve import open_desk
+from kneeml.apps.review.serve import open_review
 from kneeml.errors import KneemlError
 from kneeml.node.peers import check_network
 from kneeml.node.spool import Spool
@@ -66,7 +66,7 @@ def test_a_resent_image_makes_no_second_result_even_once_it_is_deleted(tmp_path)
     node.worker.expire(60)
     assert list(tmp_path.rglob("*.dcm"))
     node.worker.expire(0)
-    assert not node.store.own_items()
+    assert not node.store.stored_items()
     assert not [p for p in tmp_path.rglob("*") if p.is_file() and b"Secret" in p.read_bytes()]
     assert not Node(tmp_path).film(crop())
     assert not node.results()
@@ -125,18 +125,18 @@ def test_answers_reach_the_review_page_and_the_drift_check(tmp_path):
     for seed in range(20):
         node.film(crop(seed), str(seed))
     node.results()
-    desk = open_desk(Workspace(tmp_path), [], [], tmp_path)
-    entries = desk.worklist("one")
+    session = open_review(Workspace(tmp_path), [], [], tmp_path)
+    entries = session.worklist("one")
     assert (len(entries), {entry.state for entry in entries} & {"waiting", "refused"}) == (
         20,
         set(),
     )
-    desk.decide(1, desk.scored(1), "R", "one", label=2)
+    session.decide(1, session.scored(1), "R", "one", label=2)
     node.worker.expire(0)
-    assert list(desk.items()) == [1]
-    assert "Exported 1 knees" in export_labels(desk.workspace, desk.store, grader, "one")[1]
+    assert list(session.items()) == [1]
+    assert "Exported 1 knees" in export_labels(session.workspace, session.store, grader, "one")[1]
     # Phantoms are unlike the real knees that the starter learnt from.
-    assert judge_drift(grader.package, desk.store.arrivals(grader.model_id, WINDOW))
+    assert judge_drift(grader.package, session.store.arrivals(grader.model_id, WINDOW))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from starlette.testclient import TestClient
 
 from kneeml.apps.review.routes import create_app
-from kneeml.apps.review.serve import open_desk
+from kneeml.apps.review.serve import open_review
 from kneeml.workspace import Workspace
 from tests.films import as_dicom, film
 from tests.helpers import crop, save
@@ -19,9 +19,9 @@ TOKEN = "5eed" * 12
 class Page:
     """What the page's script asks of the server. Blind is off unless a call says otherwise."""
 
-    def __init__(self, desk, reader):
-        self.desk = desk
-        self.client = TestClient(create_app(desk, reader, TOKEN), "http://127.0.0.1:8642")
+    def __init__(self, session, reader):
+        self.session = session
+        self.client = TestClient(create_app(session, reader, TOKEN), "http://127.0.0.1:8642")
         assert self.client.get("/", params={"token": TOKEN}).is_success
         self.client.params = {"blind": False}
 
@@ -74,6 +74,8 @@ def films(tmp_path):
 def review(tmp_path):
     def start(*paths, models=(), reader="one", workspace=None, folder="kept"):
         workspace, models = workspace or Workspace(tmp_path), list(map(str, models))
-        return Page(open_desk(workspace, list(map(Path, paths)), models, tmp_path / folder), reader)
+        return Page(
+            open_review(workspace, list(map(Path, paths)), models, tmp_path / folder), reader
+        )
 
     return start

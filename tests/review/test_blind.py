@@ -23,17 +23,17 @@ def test_a_reader_who_chooses_nothing_is_told_nothing_until_they_have_answered(r
     page.get(f"cases/{page.number('both 1.dcm')}/heat", 404, knee="R")
     assert page.get("summary").json()[0]["agreements"] == []
 
-    for number in page.desk.items():
-        scored = page.desk.scored(number)
+    for number in page.session.items():
+        scored = page.session.scored(number)
         sure = [replace(answer, confident=True, warnings=()) for answer in scored.answers]
-        page.desk.store.save_scored(number, replace(scored, answers=sure))
+        page.session.store.save_scored(number, replace(scored, answers=sure))
     assert "confident" in {entry["state"] for entry in page.get("worklist", blind=False).json()}
     listed = page.get("worklist").json()
     assert [entry["id"] for entry in listed] == [entry["id"] for entry in waiting]
     assert {(e["state"], e["turn"]) for e in listed} == {("scored", None), ("refused", None)}
 
-    assert page.decide("both 1.dcm", "R", blind=True, label=0)["said"]
-    assert page.case("both 1.dcm")["knees"][1]["said"] is None
+    assert page.decide("both 1.dcm", "R", blind=True, label=0)["answer"]
+    assert page.case("both 1.dcm")["knees"][1]["answer"] is None
     page.decide("both 1.dcm", "L", blind=True, label=1)
     assert labels(page) == [["R", "0", "yes", ""], ["L", "1", "yes", ""]]
 
@@ -90,7 +90,7 @@ def test_a_grade_can_be_changed_blind_while_the_model_has_shown_nothing(review, 
 def test_an_answer_for_a_box_that_was_moved_onto_the_other_knee_counts_as_seen(review, films):
     page = review(films)
     left = page.case("both 1.dcm", blind=True)["knees"][1]
-    assert page.decide("both 1.dcm", "R", blind=True, label=0, box=left["box"])["said"]
+    assert page.decide("both 1.dcm", "R", blind=True, label=0, box=left["box"])["answer"]
     page.decide("both 1.dcm", "R", blind=True, box=[])
     page.decide("both 1.dcm", "L", blind=True, label=1)
     assert labels(page) == [["R", "0", "yes", ""], ["L", "1", "no", ""]]
@@ -99,7 +99,7 @@ def test_an_answer_for_a_box_that_was_moved_onto_the_other_knee_counts_as_seen(r
 def test_a_knee_that_was_seen_under_the_other_side_counts_as_seen(review, tmp_path):
     page = review(path := save(tmp_path / "a.png", crop()))
     assert page.case("a.png")["knees"][0]["knee"] == "R"
-    page.desk.open([Item("xray", "b", {"image": str(path)}, options={"side": "L"})])
+    page.session.open([Item("xray", "b", {"image": str(path)}, options={"side": "L"})])
     page.decide("b L", "L", blind=True, label=2)
     assert labels(page) == [["L", "2", "no", ""]]
 
@@ -116,8 +116,8 @@ def test_a_page_is_one_readers_alone(review, films):
     review(films, reader="ann").decide("crop.png", "R", label=4)
     page = review(films, reader="bob")
     (knee,) = page.case("crop.png", blind=True, reader="ann")["knees"]
-    assert (knee["label"], knee["said"]) == (None, None)
+    assert (knee["label"], knee["answer"]) == (None, None)
     assert "The reader is now bob" in page.get("worklist", 400, shown_as="ann").text
     page.decide("crop.png", "R", blind=True, label=1)
     assert labels(page) == [["R", "1", "yes", ""]]
-    assert page.desk.store.reader_named("ANN") == "ann"
+    assert page.session.store.reader_named("ANN") == "ann"

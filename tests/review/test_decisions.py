@@ -29,7 +29,9 @@ def test_the_answers_are_those_of_predict_with_the_refused_and_least_sure_first(
     assert {entry["state"] for entry in page.get("worklist").json()} == {"waiting"}
     for path, its in rows[rows["status"] == "ok"].groupby("source"):
         knees = page.case(path.rpartition("/")[2])["knees"]
-        assert [k["said"]["probabilities"]["KL-2"] for k in knees] == list(its["probability_KL-2"])
+        assert [k["answer"]["probabilities"]["KL-2"] for k in knees] == list(
+            its["probability_KL-2"]
+        )
     assert page.case("text.png")["knees"][0]["reason"] == rows["reason"].iloc[-1]
     lowest = rows["probability"].astype(float).fillna(0).groupby(rows["source"]).min()
     listed = [str(films / entry["name"]) for entry in page.get("worklist").json()]
@@ -52,16 +54,16 @@ def test_the_export_gives_the_very_knee_that_the_reader_boxed(review, tmp_path, 
     box = [edge + 9 for edge in before["box"]]
     after = page.decide("a.dcm", "R", box=box, side="L", label=3)
     assert (after["box"], after["side"], after["corrected"]) == (box, "L", True)
-    assert after["said"]["probabilities"] != before["said"]["probabilities"]
+    assert after["answer"]["probabilities"] != before["answer"]["probabilities"]
     table, predictor = (
         save(tmp_path / "t.csv", page.get("export").content),
-        page.desk.grader(1).predictor,
+        page.session.grader(1).predictor,
     )
-    cases, *_ = read_external(page.desk.workspace, table, table, predictor.settings)
+    cases, *_ = read_external(page.session.workspace, table, table, predictor.settings)
     (row,) = score(predictor, cases).to_dict("records")
     assert (list(cases["truth"]), row["side"]) == ([3], "L")
-    assert row["probability_KL-1"] == after["said"]["probabilities"]["KL-1"]
-    assert page.decide("a.dcm", "R", box=[], side="R")["said"] == before["said"]
+    assert row["probability_KL-1"] == after["answer"]["probabilities"]["KL-1"]
+    assert page.decide("a.dcm", "R", box=[], side="R")["answer"] == before["answer"]
 
 
 def test_the_export_accounts_for_each_decision_and_joins_a_persons_knees(review, films, tmp_path):
@@ -106,8 +108,10 @@ def test_a_person_is_the_same_from_any_review_folder(review, tmp_path, in_header
     path = save(tmp_path / "a.dcm", as_dicom(crop(), PatientID=in_header))
     for folder in ("one", "two"):
         page = review(folder=folder)
-        page.desk.open([Item("xray", "listed", {"image": str(path)}, dataset="d", person=in_table)])
-        page.desk.scored(1)
+        page.session.open(
+            [Item("xray", "listed", {"image": str(path)}, dataset="d", person=in_table)]
+        )
+        page.session.scored(1)
         page = review(path, folder=folder)
         page.decide("a.dcm", "R", label=1)
         assert list(page.exported()["person"]) == [person]
@@ -129,14 +133,14 @@ def test_any_file_name_goes_from_the_worklist_to_evaluate(review, tmp_path):
         save(tmp_path / "in" / name, crop(seed))
     page = review(tmp_path / "in")
     for label, name in enumerate(names):
-        assert page.decide(name, "R", blind=True, label=label)["said"]
+        assert page.decide(name, "R", blind=True, label=label)["answer"]
         page.decide(name, "R", label=4)
         assert page.planes(name)
     command(tmp_path, "review", "--folder", "kept", "--export", "t.csv", "--reader", "one")
     table = tmp_path / "t.csv"
     assert table.read_bytes() == page.get("export").content
-    predictor = page.desk.grader(1).predictor
-    cases, *_ = read_external(page.desk.workspace, table, table, predictor.settings)
+    predictor = page.session.grader(1).predictor
+    cases, *_ = read_external(page.session.workspace, table, table, predictor.settings)
     assert list(cases["file_image"]) == [str(tmp_path / "in" / name) for name in names]
     assert list(cases["truth"]) == [0, 1]
 
@@ -171,15 +175,15 @@ def test_a_reader_boxes_both_knees_of_a_refused_film_and_no_label_changes_knee(r
 def test_a_knee_that_an_earlier_model_refused_is_not_asked_for_again(review, films):
     page = review(films)
     case = page.case("crop.png")
-    page.desk.store.decide(Decision(case["content"], "grade", "", "one", label=3, side="R"))
+    page.session.store.decide(Decision(case["content"], "grade", "", "one", label=3, side="R"))
     (knee,) = page.case("crop.png")["knees"]
-    assert (knee["label"], knee["said"]) == (3, case["knees"][0]["said"])
+    assert (knee["label"], knee["answer"]) == (3, case["knees"][0]["answer"])
     assert [entry["name"] for entry in page.get("worklist").json() if entry["done"]] == ["crop.png"]
 
 
 def test_kappa_is_scikit_learns(review):
     grader, (own, said) = (
-        review().desk.graders["xray"],
+        review().session.graders["xray"],
         np.random.default_rng(0).integers(5, size=(2, 40)),
     )
     history = [
@@ -197,7 +201,7 @@ def test_suggestions_take_the_models_grades_in_turn(review, tmp_path):
     for seed in range(12):
         save(tmp_path / f"in/{seed}.png", crop(seed, grade=4 * (seed < 3)))
     page = review(tmp_path / "in")
-    said = {f"{n}.png": page.case(f"{n}.png")["knees"][0]["said"]["label"] for n in range(12)}
+    said = {f"{n}.png": page.case(f"{n}.png")["knees"][0]["answer"]["label"] for n in range(12)}
     ranked = [said[e["name"]] for e in sorted(page.get("worklist").json(), key=lambda e: e["turn"])]
     assert len(kinds := set(ranked)) > 1
     assert set(ranked[: len(kinds)]) == kinds

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kneeml.data.external import read_external
-from kneeml.review.finding import find_items
+from kneeml.review.discovery import find_items
 from kneeml.review.images import heat_over
 from tests.films import as_dicom, film
 from tests.helpers import crop, save, snapshot
@@ -53,12 +53,12 @@ def test_each_knee_of_a_study_has_its_slices_its_heat_and_its_label(review, tmp_
     page.decide("study", "R", label=0)
     table = save(tmp_path / "t.csv", page.get("export", task="mri").content)
     cases, *_ = read_external(
-        page.desk.workspace, table, table, page.desk.grader(1).predictor.settings
+        page.session.workspace, table, table, page.session.grader(1).predictor.settings
     )
     assert cases[["side", "truth"]].to_numpy().tolist() == [["L", 1], ["R", 0]]
 
     # With the network's own input as the heat, it must cover the same anatomy.
-    case, grader = page.desk.case(1), page.desk.grader(1)
+    case, grader = page.session.case(1), page.session.grader(1)
     answer = grader.answer(case)[0]
     heats = heat_over(case, grader, answer, answer.array.astype(np.float32), ())
     for heat, image in zip(heats, images[:3], strict=True):

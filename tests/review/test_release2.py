@@ -78,7 +78,9 @@ def test_it_opens_whole_and_private_with_real_ids_and_no_claim(review, films, tm
     assert after[same].equals(before[same])
 
     # What release 2 showed has been seen, on whichever side, and nothing else has.
-    page.desk.open([Item("xray", "b", {"image": str(films / "crop.png")}, options={"side": "L"})])
+    page.session.open(
+        [Item("xray", "b", {"image": str(films / "crop.png")}, options={"side": "L"})]
+    )
     assert page.case("b L", blind=True)["knees"][0]["seen"]
     assert [knee["seen"] for knee in page.case("both 2.dcm", blind=True)["knees"]] == [False, True]
 

@@ -69,8 +69,8 @@ class Preprocessing:
         # Plain writes report a full disk, where writes to a mapping would kill the process.
         with self.draft.open("r+b") as file:
             for row in rows:
-                case, prepared, found = self._prepare_one(self.cases.iloc[row].to_dict(), reader)
-                findings.append({"refusal": "", "warnings": ""} | found)
+                case, prepared, cells = self._prepare_one(self.cases.iloc[row].to_dict(), reader)
+                findings.append({"refusal": "", "warnings": ""} | cells)
                 if prepared:
                     assert prepared.array.shape == arrays.shape[1:]
                     file.seek(arrays.offset + row * arrays.strides[0])
@@ -117,5 +117,5 @@ class Preprocessing:
             assert isinstance(prepared, Prepared)  # A case with nothing usable is refused whole.
         except Refusal as refusal:
             return case, None, {"refusal": str(refusal)}
-        found = {f"found_{key}": value for key, value in prepared.fields.items()}
-        return case, prepared, {"warnings": "; ".join(prepared.warnings), **found}
+        cells = {f"found_{key}": value for key, value in prepared.fields.items()}
+        return case, prepared, {"warnings": "; ".join(prepared.warnings), **cells}

@@ -39,10 +39,10 @@ def check_network(
     host: str, port: int, send_to: str, allow: Sequence[str], *tls: Path | None
 ) -> Network:
     """`tls` are the certificate, its key and the authority, or none of them."""
-    found = re.fullmatch(rf"{_AE_TITLE}@\[?([\w.:-]+?)\]?:(\d{{1,5}})", send_to)
-    if not found or not 0 < int(found[3]) < 2**16:
+    match = re.fullmatch(rf"{_AE_TITLE}@\[?([\w.:-]+?)\]?:(\d{{1,5}})", send_to)
+    if not match or not 0 < int(match[3]) < 2**16:
         raise KneemlError(f"--send-to {send_to}: give AET@HOST:PORT, as in PACS@10.0.0.5:104.")
-    archive, callers = Archive(found[1], found[2], int(found[3])), frozenset(map(_caller, allow))
+    archive, callers = Archive(match[1], match[2], int(match[3])), frozenset(map(_caller, allow))
     host = "127.0.0.1" if host == "localhost" else host
     if not _address(host, "--host").is_loopback and not callers:
         raise KneemlError(
@@ -56,9 +56,9 @@ def check_network(
 
 
 def _caller(text: str) -> tuple[str, Address]:
-    if not (found := re.fullmatch(rf"{_AE_TITLE}@([^@]+)", text)):
+    if not (match := re.fullmatch(rf"{_AE_TITLE}@([^@]+)", text)):
         raise KneemlError(f"--allow {text}: give AET@ADDRESS, as in PACS@10.0.0.5.")
-    return found[1].strip(), _address(found[2], "--allow")
+    return match[1].strip(), _address(match[2], "--allow")
 
 
 def _address(text: str, option: str) -> Address:

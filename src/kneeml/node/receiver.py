@@ -17,7 +17,7 @@ from kneeml.node.spool import Spool
 from kneeml.node.subject import patient_in
 from kneeml.runtime.case import MAX_FILE_BYTES
 from kneeml.runtime.imaging.dicom import SYNTAXES, open_dicom, text
-from kneeml.runtime.imaging.header import RADIOGRAPHS, is_own_output
+from kneeml.runtime.imaging.header import RADIOGRAPHS, is_kneeml_result
 
 SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0, 0xA700, 0xC000
 MAX_CALLERS, MAX_CONNECTIONS = 10, 200
@@ -99,7 +99,7 @@ class Receiver:
 
     def _keep(self, data: bytes, instance: str) -> None:
         header = open_dicom(data, pixels=False)
-        if is_own_output(header):
+        if is_kneeml_result(header):
             return
         if "Rows" not in header:
             LOG.warning("Passed over an object that holds no image.")

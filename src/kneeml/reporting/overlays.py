@@ -38,18 +38,18 @@ def _over_views(
 ) -> Image.Image:
     """A row for each view: its title, then the clean slice beside the same one under the heat."""
     sheet = Image.new("RGB", (2 * HEIGHT + 2, len(views) * (TITLE + HEIGHT)), "white")
-    for row, (view, voxels, its) in enumerate(zip(views, array, heat, strict=True)):
-        shown = its.max(axis=(1, 2)).argmax() if its.any() else len(its) // 2
+    for row, (view, voxels, view_heat) in enumerate(zip(views, array, heat, strict=True)):
+        shown = view_heat.max(axis=(1, 2)).argmax() if view_heat.any() else len(view_heat) // 2
         top = row * (TITLE + HEIGHT)
         title = f"{view}, resampled slice {shown + 1} of {len(voxels)}"
-        if own := numbers.get(view):
-            title = f"{view}, slice {own[shown]} of the original"
+        if originals := numbers.get(view):
+            title = f"{view}, slice {originals[shown]} of the original"
         if f"weight_{view}" in weights:
             title += f", weight {weights[f'weight_{view}']:.2f}"
         title = title if voxels.any() else f"{view} is missing"
         ImageDraw.Draw(sheet).text((2, top + 4), title, "black", font_size=15)
         # The views share one scale.
-        pair = [_tinted(voxels[shown], its[shown] * on, heat.max()) for on in (0, 1)]
+        pair = [_tinted(voxels[shown], view_heat[shown] * on, heat.max()) for on in (0, 1)]
         sheet.paste(side_by_side(pair), (0, top + TITLE))
     return sheet
 

@@ -37,14 +37,14 @@ class Corrections:
             raise KneemlError(f"{self._path} is missing. Restore it, or run `dvc repro check`.")
         inputs = read_csv(workspace.dataset(item.dataset).inputs)
         self._knees = inputs[inputs["name"] == item.name]
-        own = [
+        rows = [
             row
             for row, cells in zip(self._knees.index, self._knees.to_dict("records"), strict=True)
             if options_of(cells) == item.options
         ]
-        if not own:
+        if not rows:
             raise KneemlError(f"{item.dataset} has changed. Start `kneeml review` again.")
-        self._row = own[0]
+        self._row = rows[0]
 
     def read(self) -> Correction:
         return self._all(self._lines(self._path)).get(self._row, Correction())
@@ -60,7 +60,7 @@ class Corrections:
         # A line with no side can stand for both knees, so the whole film's are written again.
         notes = cells.loc[[line.row for line in lines]].drop(columns=self._header.split(","))
         kept = {name: "; ".join(filter(None, notes[name])) for name in notes}
-        new = [self._cells(row, its) | kept for row, its in wanted.items() if its != Correction()]
+        new = [self._cells(row, fix) | kept for row, fix in wanted.items() if fix != Correction()]
         table = pd.concat([cells.drop(notes.index), pd.DataFrame(new)])[cells.columns]
         output = output_in(self._path.parent, Kind(self._path.name))
         with scratch_beside(self._path) as folder:

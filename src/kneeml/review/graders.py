@@ -93,18 +93,18 @@ class Grader:
 
 def load_graders(workspace: Workspace, names: Sequence[str]) -> dict[TaskName, Grader]:
     """The starter reads radiographs unless another model is named for them."""
-    found: dict[TaskName, Grader] = {}
+    graders: dict[TaskName, Grader] = {}
     for name in names:
         grader = _load(workspace, name)
-        if grader.task in found:
+        if grader.task in graders:
             raise KneemlError(
-                f"{found[grader.task].name} and {name} read the same kind of image. Give --model "
+                f"{graders[grader.task].name} and {name} read the same kind of image. Give --model "
                 "once for radiographs, and once for MRI."
             )
-        found[grader.task] = grader
-    if "xray" not in found:
-        found["xray"] = _load(workspace, "starter")
-    return {"xray": found["xray"], "mri": found.get("mri", Grader("mri"))}
+        graders[grader.task] = grader
+    if "xray" not in graders:
+        graders["xray"] = _load(workspace, "starter")
+    return {"xray": graders["xray"], "mri": graders.get("mri", Grader("mri"))}
 
 
 def _load(workspace: Workspace, name: str) -> Grader:

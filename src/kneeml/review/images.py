@@ -64,16 +64,16 @@ def heat_over(
         upright = levels[None, :, :: -1 if answer.side == "L" else 1]
         return [Planes(FILM, upright, {"box": box, "slices": [0]})]
     assert grader.predictor
-    found = []
+    planes = []
     for (side, view), volume in _volumes(case, grader).items():
         if side in (answer.side, ""):
             cut = cut_view(volume, view, grader.predictor.settings.preprocess)
             gaps = np.abs(np.arange(len(volume.voxels))[:, None] - cut.slices)
             is_read = gaps.min(axis=1) <= max(np.diff(cut.slices).max(initial=0) / 2, 0.5)
             slices = np.where(is_read, gaps.argmin(axis=1), -1).tolist()
-            own = levels[grader.views.index(view)]
-            found.append(Planes(view, own, {"box": cut.box, "slices": slices}))
-    return found
+            view_heat = levels[grader.views.index(view)]
+            planes.append(Planes(view, view_heat, {"box": cut.box, "slices": slices}))
+    return planes
 
 
 def _volumes(case: Case, grader: Grader) -> dict[tuple[str, str], Volume]:

@@ -50,7 +50,7 @@ class Item:
     def stamp(self) -> str:
         """It changes when a file does, and saves reading them."""
         try:
-            states = [(its.st_size, its.st_mtime_ns) for its in map(Path.stat, self._each_file())]
+            states = [(s.st_size, s.st_mtime_ns) for s in map(Path.stat, self._each_file())]
         except OSError:
             return ""
         return hashlib.sha256(ascii(states).encode()).hexdigest()[:24]
@@ -97,10 +97,12 @@ class Scored:
     @staticmethod
     def from_json(text: str) -> "Scored":
         values = json.loads(text)
-        for its in values["answers"]:
-            its["also"] = {label: Finding(**found) for label, found in its["also"].items()}
-            its["box"] = tuple(its["box"])
-        answers = [Answer(**its) for its in values["answers"]]
+        for answer in values["answers"]:
+            answer["also"] = {
+                label: Finding(**finding) for label, finding in answer["also"].items()
+            }
+            answer["box"] = tuple(answer["box"])
+        answers = [Answer(**answer) for answer in values["answers"]]
         return Scored(**values | {"answers": answers, "turn": Turn(**values["turn"])})
 
 

@@ -74,7 +74,7 @@ class Store:
             for row in self._db.run("DELETE FROM items WHERE key = ? RETURNING id", [key]):
                 self._db.run("DELETE FROM answers WHERE item = ?", row)
 
-    def own_items(self) -> dict[int, Item]:
+    def stored_items(self) -> dict[int, Item]:
         """Those whose files lie in this folder."""
         rows = self._db.run("SELECT id, item FROM items WHERE origin != 'opened'")
         return {number: self._item(item) for number, item in rows}

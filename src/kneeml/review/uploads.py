@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from kneeml.errors import KneemlError
-from kneeml.review.finding import find_items
+from kneeml.review.discovery import find_items
 from kneeml.review.private import close_tree
 from kneeml.review.records import Item
 

@@ -36,8 +36,8 @@ class Calibration:
         if not self.cut:
             return self._pick(probabilities)
         is_positive = probabilities[..., self.cut :].sum(axis=-1) >= self.cut_threshold
-        on_its_side = (np.arange(probabilities.shape[-1]) >= self.cut) == is_positive[..., None]
-        return self._pick(probabilities * on_its_side)
+        on_called_side = (np.arange(probabilities.shape[-1]) >= self.cut) == is_positive[..., None]
+        return self._pick(probabilities * on_called_side)
 
     def _pick(self, weights: Floats) -> NDArray[np.int64]:
         if not self.median:

@@ -74,8 +74,8 @@ class Predictor:
             raise Refusal("the network gave no finite score")
         logits = outputs.pop("logits")
         also = {
-            label: _finding(label, its, outputs.pop(f"logits_{label}"))
-            for label, its in self.settings.also.items()
+            label: _finding(label, fitted, outputs.pop(f"logits_{label}"))
+            for label, fitted in self.settings.also.items()
         }
         probabilities, blank = calibration.probabilities(logits), self._blank(source)
         called = int(calibration.decide(probabilities))
@@ -128,8 +128,6 @@ def answer_columns(settings: Settings, preprocessor: Preprocessor) -> dict[str, 
     if len(settings.classes) > 2:
         columns |= {f"probability_{name}": "double" for name in settings.classes}
     columns |= preprocessor.fields(settings.preprocess)
-    if settings.format == 1:
-        return columns  # As its own server gives them.
     if settings.gives_grades():
         columns |= {"expected_grade": "double", "kl2_or_worse": "double"}
     for label in settings.also:

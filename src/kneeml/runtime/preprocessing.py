@@ -8,7 +8,7 @@ from .settings import TaskName
 
 
 class Preprocessor(Protocol):
-    """`settings` is the task's `preprocess` section, with the `folder` of any own detector."""
+    """`settings` is the task's `preprocess` section, with the `folder` of any trained detector."""
 
     @property
     def OPTIONS(self) -> Sequence[str]:

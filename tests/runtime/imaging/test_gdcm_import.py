@@ -23,3 +23,8 @@ def test_a_copied_runtime_decodes_beside_modules_that_gdcm_mistakes(tmp_path):
     variables = os.environ | {"PYTHONPATH": str(tmp_path)}
     command = [sys.executable, "-c", PROGRAM]
     assert subprocess.check_output(command, cwd=tmp_path, env=variables) == b"(224, 224)\n"
+
+
+def test_compressing_after_an_early_import_of_gdcm_does_not_abort():
+    program = "import kneeml, gdcm, zlib; zlib.compress(bytes(9999))"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -41,9 +41,9 @@ def review(
 
         print(write_labels(here(), folder, model or [], reader, export))
         return
-    from kneeml.apps.review.serve import open_desk, serve
+    from kneeml.apps.review.serve import open_review, serve
 
-    serve(open_desk(here(), paths or [], model or [], folder), reader, port)
+    serve(open_review(here(), paths or [], model or [], folder), reader, port)
 
 
 @app.command()

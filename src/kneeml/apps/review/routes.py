@@ -12,14 +12,14 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from kneeml.apps.review.access import RequireToken
 from kneeml.apps.review.guard import Guard
-from kneeml.apps.review.shown import case_shown, summary_shown
+from kneeml.apps.review.responses import case_response, summary_response
 from kneeml.errors import KneemlError
 from kneeml.files import replacing
-from kneeml.review.desk import Desk, NotListed
 from kneeml.review.export import export_labels
 from kneeml.review.heat import CAN_EXPLAIN, Heat
 from kneeml.review.images import Planes, as_bytes, heat_over, images_of
 from kneeml.review.records import Scored
+from kneeml.review.session import NotListed, Session
 from kneeml.review.uploads import upload_place, uploaded_items
 from kneeml.runtime.settings import TaskName
 from kneeml.runtime.xray.geometry import parse_box
@@ -43,7 +43,7 @@ class Text(JSONResponse):
         return json.dumps(content).encode()  # A file's name need not be valid Unicode.
 
 
-def create_app(desk: Desk, reader: str, token: str) -> FastAPI:
+def create_app(session: Session, reader: str, token: str) -> FastAPI:
     """It serves one reader, so no other's grades can be seen or overwritten."""
 
     def check_reader(shown_as: str = reader) -> None:
@@ -73,39 +73,43 @@ def create_app(desk: Desk, reader: str, token: str) -> FastAPI:
 
     @app.get("/api/worklist")
     def worklist(blind: bool = True) -> Response:
-        return Text([vars(entry) for entry in desk.worklist(reader, blind)])
+        return Text([vars(entry) for entry in session.worklist(reader, blind)])
 
     @app.get("/api/summary")
     def summary() -> Response:
-        return Text(summary_shown(desk, reader))
+        return Text(summary_response(session, reader))
 
     @app.get("/api/cases/{number}")
     def case(number: int, blind: bool = True) -> Response:
-        return Text(case_shown(desk, number, reader, blind))
+        return Text(case_response(session, number, reader, blind))
 
     @app.post("/api/cases/{number}")
     def decide(number: int, change: Change, blind: bool = True) -> Response:
-        scored = desk.scored(number)
-        desk.decide(number, scored, change.knee, reader, **_checked(desk, number, scored, change))
-        return Text(case_shown(desk, number, reader, blind))
+        scored = session.scored(number)
+        session.decide(
+            number, scored, change.knee, reader, **_checked(session, number, scored, change)
+        )
+        return Text(case_response(session, number, reader, blind))
 
     @app.get("/api/cases/{number}/images")
     def images(number: int) -> Response:
-        return _pixels(images_of(desk.case(number), desk.grader(number)))
+        return _pixels(images_of(session.case(number), session.grader(number)))
 
     @app.get("/api/cases/{number}/heat")
     def heat_map(number: int, knee: str = "", blind: bool = True) -> Response:
-        scored, grader = desk.scored(number), desk.grader(number)
-        asked = desk.knees(number, scored, reader).get(knee)
-        answer = desk.answer(number, asked, with_array=True) if asked else None
-        if not (asked and answer and desk.reveal(asked, answer, blind)):
+        scored, grader = session.scored(number), session.grader(number)
+        asked = session.knees(number, scored, reader).get(knee)
+        answer = session.answer(number, asked, with_array=True) if asked else None
+        if not (asked and answer and session.reveal(asked, answer, blind)):
             raise NotListed("A heat map comes only with the model's answer.")
         box = scored.upright(asked.decision.box)
-        return _pixels(heat_over(desk.case(number), grader, answer, heat.of(grader, answer), box))
+        return _pixels(
+            heat_over(session.case(number), grader, answer, heat.of(grader, answer), box)
+        )
 
     @app.put("/api/uploads/{batch}")
     async def upload(batch: str, name: str, request: Request) -> None:
-        place = upload_place(desk.store.uploads, batch, name)
+        place = upload_place(session.store.uploads, batch, name)
         with replacing(place) as draft, draft.open("wb") as file:
             draft.chmod(0o600)
             async for chunk in request.stream():
@@ -113,23 +117,23 @@ def create_app(desk: Desk, reader: str, token: str) -> FastAPI:
 
     @app.post("/api/uploads/{batch}")
     def add_uploads(batch: str) -> Response:
-        items, notes = uploaded_items(desk.store.uploads, batch, desk.graders["mri"].views)
-        return Text({"added": desk.open(items), "notes": notes})
+        items, notes = uploaded_items(session.store.uploads, batch, session.graders["mri"].views)
+        return Text({"added": session.open(items), "notes": notes})
 
     @app.get("/api/export")
     def export(task: TaskName = "xray") -> Response:
-        table, note = export_labels(desk.workspace, desk.store, desk.graders[task], reader)
+        table, note = export_labels(session.workspace, session.store, session.graders[task], reader)
         return Response(table, media_type="text/csv", headers={"X-Note": note})
 
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("page"), html=True))
     return app
 
 
-def _checked(desk: Desk, number: int, scored: Scored, change: Change) -> dict[str, Any]:
+def _checked(session: Session, number: int, scored: Scored, change: Change) -> dict[str, Any]:
     changes = change.model_dump(exclude_unset=True, exclude={"content", "knee"})
     if change.content != scored.content:
         raise KneemlError("This case's file has changed since it was shown. Open it again.")
-    if (change.label or 0) >= len(choices := desk.grader(number).choices):
+    if (change.label or 0) >= len(choices := session.grader(number).choices):
         raise KneemlError(f"The labels go from 0 to {len(choices) - 1}.")
     if changes.keys() & {"side", "box"} and not scored.shape:
         raise KneemlError("Only a film that can be shown has a side or a box to correct.")

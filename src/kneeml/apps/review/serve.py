@@ -11,24 +11,24 @@ import uvicorn
 
 from kneeml.apps.review.routes import create_app
 from kneeml.errors import LOG, KneemlError
-from kneeml.review.desk import Desk
-from kneeml.review.finding import dataset_items, dataset_named, find_items
+from kneeml.review.discovery import dataset_items, dataset_named, find_items
 from kneeml.review.graders import load_graders
 from kneeml.review.records import Item
+from kneeml.review.session import Session
 from kneeml.review.store import Store
 from kneeml.workspace import Workspace
 
 HOST = "127.0.0.1"
 
 
-def open_desk(
+def open_review(
     workspace: Workspace, paths: Sequence[Path], models: Sequence[str], folder: Path
-) -> Desk:
+) -> Session:
     graders = load_graders(workspace, models)
     items = [i for path in paths for i in _items(workspace, path, graders["mri"].views, folder)]
-    desk = Desk(workspace, Store(folder), graders)
-    desk.open(items)
-    return desk
+    session = Session(workspace, Store(folder), graders)
+    session.open(items)
+    return session
 
 
 def _items(workspace: Workspace, path: Path, views: list[str], folder: Path) -> list[Item]:
@@ -43,20 +43,22 @@ def _items(workspace: Workspace, path: Path, views: list[str], folder: Path) -> 
     return items
 
 
-def serve(desk: Desk, reader: str, port: int) -> None:
+def serve(session: Session, reader: str, port: int) -> None:
     try:
         listener = socket.create_server((HOST, port))
     except OSError:
         raise KneemlError(f"Port {port} is taken. Give another with --port.") from None
-    reader, token = desk.store.reader_named(reader), secrets.token_hex(24)
+    reader, token = session.store.reader_named(reader), secrets.token_hex(24)
     # The access log would hold the token, and name the files that are uploaded.
     config = uvicorn.Config(
-        create_app(desk, reader, token), log_level="error", access_log=False, lifespan="off"
+        create_app(session, reader, token), log_level="error", access_log=False, lifespan="off"
     )
     stop = Event()
-    scoring = Thread(target=desk.score_all, args=[stop])
+    scoring = Thread(target=session.score_all, args=[stop])
     scoring.start()
-    print(f"{len(desk.items())} cases, read by {reader}. Decisions go to {desk.store.folder}.")
+    print(
+        f"{len(session.items())} cases, read by {reader}. Decisions go to {session.store.folder}."
+    )
     print("Open this link in a browser, and keep it to yourself. Ctrl+C stops the page.")
     print(f"http://{HOST}:{port}/?token={token}", flush=True)
     try:

@@ -49,7 +49,7 @@ def _only_dicom(tar: bytes) -> bytes:
     if len(members) > _MAX_MEMBERS:
         raise Refusal(f"the archive holds over {_MAX_MEMBERS} files; unpack it")
     members = [m for m in members if m.isfile() and not m.issparse()]
-    found = list(filter(is_dicom, (tar[m.offset_data : m.offset_data + m.size] for m in members)))
-    if len(found) != 1:
-        raise Refusal(f"the archive holds {len(found)} DICOM files, not one; unpack it")
-    return found[0]
+    dicoms = list(filter(is_dicom, (tar[m.offset_data : m.offset_data + m.size] for m in members)))
+    if len(dicoms) != 1:
+        raise Refusal(f"the archive holds {len(dicoms)} DICOM files, not one; unpack it")
+    return dicoms[0]

@@ -51,7 +51,8 @@ SYNTAXES = {*uid.UncompressedTransferSyntaxes, *DECODERS}
 _LOSSY_JPEG = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
 _CODED = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
 # pydicom keeps 12-bit lossy JPEG from GDCM, which decodes it under the name of any other JPEG.
-_GDCM_SCRIPT = f"""import io, pickle, sys
+# The script imports GDCM with the care that gdcm_import.py explains.
+_GDCM_SCRIPT = f"""import io, pickle, sys, zlib
 sys.modules.update(dict.fromkeys({MISTAKEN}))
 import gdcm, numpy
 from pydicom import pixels, uid
@@ -145,14 +146,14 @@ def _parsed(dataset: Dataset, keyword: str) -> Any:
 
 
 def items(dataset: Dataset, keyword: str) -> list[Dataset]:
-    found = _parsed(dataset, keyword)
-    return list(found) if isinstance(found, pydicom.Sequence) else []
+    parsed = _parsed(dataset, keyword)
+    return list(parsed) if isinstance(parsed, pydicom.Sequence) else []
 
 
 def first_item(dataset: Dataset, keyword: str) -> Dataset:
     """A sequence's first item, or an empty one."""
-    found = value(dataset, keyword)
-    return found[0] if isinstance(found, pydicom.Sequence) and found else Dataset()
+    parsed = value(dataset, keyword)
+    return parsed[0] if isinstance(parsed, pydicom.Sequence) and parsed else Dataset()
 
 
 def text(dataset: Dataset, keyword: str) -> str:
@@ -162,22 +163,22 @@ def text(dataset: Dataset, keyword: str) -> str:
 
 def texts(dataset: Dataset, keyword: str) -> list[str]:
     """The same, of each of a tag's values."""
-    found = value(dataset, keyword) or []
+    parsed = value(dataset, keyword) or []
     return [
         str(part).strip().upper()
-        for part in (found if isinstance(found, MultiValue | list) else [found])
+        for part in (parsed if isinstance(parsed, MultiValue | list) else [parsed])
     ]
 
 
 def read_uids(dataset: Dataset) -> dict[str, str]:
     keywords = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID")
-    return {keyword: found for keyword in keywords if (found := text(dataset, keyword))}
+    return {keyword: stated for keyword in keywords if (stated := text(dataset, keyword))}
 
 
 def all_numbers(dataset: Dataset, keyword: str) -> list[float]:
     """A tag's numbers; none if any is malformed."""
-    found = value(dataset, keyword)
-    return as_numbers(found if isinstance(found, list | MultiValue) else [found])
+    parsed = value(dataset, keyword)
+    return as_numbers(parsed if isinstance(parsed, list | MultiValue) else [parsed])
 
 
 def as_numbers(parts: Iterable[Any]) -> list[float]:
@@ -191,8 +192,8 @@ def as_numbers(parts: Iterable[Any]) -> list[float]:
 
 def numbers(dataset: Dataset, keyword: str, count: int) -> list[float] | None:
     """A tag's numbers, or None unless it holds exactly `count`."""
-    found = all_numbers(dataset, keyword)
-    return found if len(found) == count else None
+    stated = all_numbers(dataset, keyword)
+    return stated if len(stated) == count else None
 
 
 def number(dataset: Dataset, keyword: str, default: float) -> float:

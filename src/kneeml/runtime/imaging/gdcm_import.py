@@ -1,9 +1,12 @@
-"""Importing GDCM, which pydicom does, beside a user's folder or module named `dl` or `DLFCN`.
+"""Importing GDCM safely, whether pydicom does it or a user's program.
 
-GDCM takes either for the module of Python 2, and fails. They are hidden while it loads.
+GDCM takes a user's folder or module named `dl` or `DLFCN` for that of Python 2, and fails. They are
+hidden while it loads. And if GDCM is the first to load the system's zlib, that gets mixed with
+GDCM's copy, and the next compression aborts the process. So zlib is loaded here.
 """
 
 import sys
+import zlib  # noqa: F401
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
@@ -36,5 +39,5 @@ class _Finder:
 
 
 def guard_gdcm() -> None:
-    """This loads nothing, so a command that reads no image starts no later for it."""
+    """This does not load it, so a command that reads no image starts no later for it."""
     sys.meta_path.insert(0, _Finder())

@@ -43,7 +43,7 @@ def judge(dataset: Dataset) -> list[str]:
     """Refuse what is no frontal knee radiograph, and give the doubts about one that is."""
     if text(dataset, "Modality") not in RADIOGRAPHS:
         raise Irrelevant("not a radiograph, by its DICOM modality")
-    if is_own_output(dataset):
+    if is_kneeml_result(dataset):
         raise Irrelevant("a result that kneeml wrote, by its DICOM header")
     described, part = text(dataset, "SeriesDescription"), body_part(dataset)
     if OTHER_PARTS.search(part) and "KNEE" not in part and not _WHOLE_LEG.search(part):
@@ -68,7 +68,7 @@ def judge(dataset: Dataset) -> list[str]:
     return [doubt for doubt, holds in doubts.items() if holds]
 
 
-def is_own_output(dataset: Dataset) -> bool:
+def is_kneeml_result(dataset: Dataset) -> bool:
     """Anonymisers often remove one of these tags, and seldom all."""
     tags = ("Manufacturer", "SeriesDescription", "SecondaryCaptureDeviceManufacturer")
     return any(text(dataset, tag).startswith(MAKER.upper()) for tag in tags)
@@ -133,8 +133,8 @@ def _directions(dataset: Dataset) -> list[str]:
 
     A direction's first letter is its main one.
     """
-    found = re.findall(r"\b([LRHFAP])[LRHFAP]{0,2}\b", text(dataset, "PatientOrientation"))
-    return found if len(found) == 2 else []
+    letters = re.findall(r"\b([LRHFAP])[LRHFAP]{0,2}\b", text(dataset, "PatientOrientation"))
+    return letters if len(letters) == 2 else []
 
 
 def read_turn(dataset: Dataset) -> Turn | None:

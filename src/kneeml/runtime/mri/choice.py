@@ -26,19 +26,19 @@ def candidates(stacks: Sequence[Stack], view: str, trained: Collection[str] = ()
 
 def doubts(ranked: Sequence[Stack], view: str, trained: Collection[str] = ()) -> list[str]:
     """About taking the first."""
-    kind, found = ranked[0].header.sequence, []
+    kind, remarks = ranked[0].header.sequence, []
     if kind.product and not _wanted(view):
-        found.append(f"it is {kind.product}")
+        remarks.append(f"it is {kind.product}")
     if trained and kind.kind and kind.kind not in trained:
-        found.append(f"it is {kind.kind}, and the model learnt from {' and '.join(trained)}")
+        remarks.append(f"it is {kind.kind}, and the model learnt from {' and '.join(trained)}")
     elif not trained and kind.weighting == "T1" and not _wanted(view):
-        found.append("it is T1, for want of a sequence that shows fluid")
+        remarks.append("it is T1, for want of a sequence that shows fluid")
     faults = [(_faults(stack, ranked, trained), stack.header.echo) for stack in ranked]
     if (rivals := faults.count(faults[0])) > 1:
-        found.append(f"{rivals} stacks of one kind fit, and one was chosen")
+        remarks.append(f"{rivals} stacks of one kind fit, and one was chosen")
     elif not kind.kind and len(ranked) > 1:
-        found.append(f"nothing says what sequence it is, and {len(ranked) - 1} more fit")
-    return found
+        remarks.append(f"nothing says what sequence it is, and {len(ranked) - 1} more fit")
+    return remarks
 
 
 def _wanted(view: str) -> set[str]:

@@ -82,7 +82,7 @@ def read_exams(case: Case, names: Sequence[str], trained: Trained | None = None)
                 sources[name] = choice.candidates(stacks, name, trained.get(name, ()))
             elif is_study(case.content(name)):
                 studies[name] = study_in(case, name)
-                sources[name] = _own_stacks(studies[name].stacks, name, trained.get(name, ()))
+                sources[name] = _named_stacks(studies[name].stacks, name, trained.get(name, ()))
             else:
                 data = case.files[name]
                 sources[name] = (read_npy if data.startswith(b"\x93NUMPY") else read_nifti)(data)
@@ -97,7 +97,7 @@ def read_exams(case: Case, names: Sequence[str], trained: Trained | None = None)
     return exams
 
 
-def _own_stacks(stacks: list[Stack], name: str, trained: Sequence[str]) -> list[Stack]:
+def _named_stacks(stacks: list[Stack], name: str, trained: Sequence[str]) -> list[Stack]:
     """The user has named these as this view, so one of them is taken whatever it is."""
     in_plane = choice.candidates(stacks, plane_of(name) or "", trained)
     return choice.candidates(stacks, name, trained) or in_plane or stacks
@@ -111,13 +111,13 @@ def _exam(
     trained: Trained,
 ) -> Exam:
     sides = {side} if is_one_of_two else {side, ""}
-    own: dict[str, Volume | list[Stack]] = {}
+    of_side: dict[str, Volume | list[Stack]] = {}
     for name, source in sources.items():
         if isinstance(source, Volume):
-            own[name] = source
+            of_side[name] = source
         elif fitting := [stack for stack in source if stack.side in sides]:
-            own[name] = fitting
-    ranked = [source for source in own.values() if isinstance(source, list)]
+            of_side[name] = fitting
+    ranked = [source for source in of_side.values() if isinstance(source, list)]
     unused = [rejected for study in studies for rejected in study.rejected]
     for stack in (stack for study in studies for stack in study.stacks):
         if any(stack is fitting[0] for fitting in ranked):
@@ -131,7 +131,7 @@ def _exam(
         }
         reason = next(text for text, holds in reasons.items() if holds)
         unused.append(Rejected(series_name(stack.header), len(stack.frames), reason, is_unplaced))
-    return Exam(side, own, unused, trained)
+    return Exam(side, of_side, unused, trained)
 
 
 def _displayed(volume: Volume, name: str) -> Volume:

@@ -102,6 +102,6 @@ def _find_knee(image: Floats, extents: NDArray[np.float64], plane: str | None) -
         level = np.median(coarse[distance <= max(_KNEE_RADIUS / 2, distance.min())])
         tissue = np.interp(coarse, [0.4 * level, 0.7 * level], [0, 1]) * (distance < _KNEE_RADIUS)
         if level > 0 and tissue.any():
-            found = np.average(places.reshape(-1, 2), axis=0, weights=tissue.ravel())
-            centre = np.array([found[0] if plane == "axial" else centre[0], found[1]])
+            centroid = np.average(places.reshape(-1, 2), axis=0, weights=tissue.ravel())
+            centre = np.array([centroid[0] if plane == "axial" else centre[0], centroid[1]])
     return [*centre]

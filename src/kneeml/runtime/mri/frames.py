@@ -21,7 +21,13 @@ from .header import Header, read_header
 ACQUISITIONS = ("AcquisitionNumber", "TemporalPositionIdentifier", "TemporalPositionIndex")
 """Tags that tell repeats of one scan apart."""
 _SHARED, _PER_FRAME = "SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"
-_OWN = ("InstanceNumber", "StudyInstanceUID", "RescaleSlope", "RescaleIntercept", *ACQUISITIONS)
+_PER_FRAME = (
+    "InstanceNumber",
+    "StudyInstanceUID",
+    "RescaleSlope",
+    "RescaleIntercept",
+    *ACQUISITIONS,
+)
 _OF_SERIES = [keyword_dict[keyword] for keyword in header.TAGS]
 ByTag = dict[int, Any]
 
@@ -32,7 +38,7 @@ class Frame:
     index: int | None
     """Its place in an enhanced file."""
     header: Header
-    own: ByTag
+    per_frame: ByTag
     position: list[float] | None
     """Of its first pixel, in millimetres to the left, posterior and superior."""
     series_uid: bytes
@@ -40,7 +46,7 @@ class Frame:
     @cached_property
     def tags(self) -> Dataset:
         """Those that can differ within a series."""
-        return _dataset(self.own, (keyword_dict[keyword] for keyword in _OWN))
+        return _dataset(self.per_frame, (keyword_dict[keyword] for keyword in _PER_FRAME))
 
     @property
     def number(self) -> int:
@@ -73,10 +79,12 @@ class FrameReader:
         place = _stored(by_tag, keyword_dict["ImagePositionPatient"]).decode("latin-1")
         position = dicom.as_numbers(place.strip("\0").split("\\"))
         series = _stored(by_tag, keyword_dict["SeriesInstanceUID"])
-        own = {tag: by_tag[tag] for tag in map(keyword_dict.__getitem__, _OWN) if tag in by_tag}
+        per_frame = {
+            tag: by_tag[tag] for tag in map(keyword_dict.__getitem__, _PER_FRAME) if tag in by_tag
+        }
         is_placed = len(position) == 3
         return Frame(
-            elements, index, self._known[key], own, position if is_placed else None, series
+            elements, index, self._known[key], per_frame, position if is_placed else None, series
         )
 
 
@@ -125,7 +133,7 @@ def read_pixels(frames: Sequence[Frame]) -> NDArray[np.float32]:
     """Slices of one size, rescaled, with more signal brighter."""
     refuse_unfit(shape := (len(frames), *frames[0].header.shape), np.dtype(np.float32))
     files = {frame.elements: frame.header for frame in frames}
-    datasets = [file.with_pixels(its.pixel_elements) for file, its in files.items()]
+    datasets = [file.with_pixels(header.pixel_elements) for file, header in files.items()]
     decoded = dict(zip(files, dicom.stored_pixels(datasets, frames=True), strict=True))
     voxels = np.empty(shape, np.float32)
     for plane, frame in zip(voxels, frames, strict=True):

@@ -23,7 +23,7 @@ def words(name: str) -> set[str]:
 
 def plane_of(name: str) -> str | None:
     """The plane in a name such as `sagittal` or `cor_t1`."""
-    return next((plane for plane, its in PLANE_WORDS.items() if words(name) & set(its)), None)
+    return next((plane for plane, terms in PLANE_WORDS.items() if words(name) & set(terms)), None)
 
 
 def may_hold_both(width: float, plane: str | None) -> bool:

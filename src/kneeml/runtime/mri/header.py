@@ -103,13 +103,13 @@ def _side_in(name: str) -> str:
 
 def _other_part(dataset: Dataset) -> tuple[bool, bool]:
     """Whether the image shows another body part, and whether the header leaves that in doubt."""
-    own, study = body_part(dataset), text(dataset, "StudyDescription")
-    (own_knee, own_other), (study_knee, study_other) = (
-        (bool(_KNEE.search(words)), bool(OTHER_PARTS.search(words))) for words in (own, study)
+    series, study = body_part(dataset), text(dataset, "StudyDescription")
+    (series_knee, series_other), (study_knee, study_other) = (
+        (bool(_KNEE.search(words)), bool(OTHER_PARTS.search(words))) for words in (series, study)
     )
-    if own_knee:
-        return False, own_other or (study_other and not study_knee)
+    if series_knee:
+        return False, series_other or (study_other and not study_knee)
     if study_knee:
         # In a study of a knee and an ankle, each series' own tags decide.
-        return own_other and study_other, own_other or study_other
-    return own_other or study_other, False
+        return series_other and study_other, series_other or study_other
+    return series_other or study_other, False

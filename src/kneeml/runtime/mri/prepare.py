@@ -55,7 +55,7 @@ def prepare(case: Case, settings: Mapping[str, Any]) -> list[Prepared | Unusable
 def _prepare(exam: Exam, side: str, settings: Mapping[str, Any]) -> Prepared:
     """A missing view stays all zeros, which is how the network knows."""
     array, warnings, formats = np.zeros(shape(settings), np.uint8), [], set()
-    found: dict[str, str | int] = {"side": side} if side else {}
+    cells: dict[str, str | int] = {"side": side} if side else {}
     numbers: dict[str, tuple[int, ...]] = {}
     uids: dict[str, str] = {}
     for index, name in enumerate(settings["views"]):
@@ -71,17 +71,17 @@ def _prepare(exam: Exam, side: str, settings: Mapping[str, Any]) -> Prepared:
         if familiar and not familiar.knows(array[index]):
             doubts.append(UNFAMILIAR)
         warnings += [f"{name}: {doubt}" for doubt in doubts]
-        found[f"used_{name}"] = view.used
-        found |= {f"sequence_{name}": view.sequence} if view.sequence else {}
+        cells[f"used_{name}"] = view.used
+        cells |= {f"sequence_{name}": view.sequence} if view.sequence else {}
         uids |= {"StudyInstanceUID": view.study_uid} if view.study_uid else {}
         numbers[name] = tuple(view.volume.number_of(place) for place in cut.slices)
         formats.add(view.volume.format)
     if exam.unused:
-        found["not_used"] = "; ".join(map(str, exam.unused))
+        cells["not_used"] = "; ".join(map(str, exam.unused))
     warnings += [f"left out {rejected}" for rejected in exam.unused if rejected.matters][:5]
     warnings += _format_warnings(formats, settings.get("trained_formats", ()))
     is_odd = any(warning.endswith(UNFAMILIAR) for warning in warnings)
-    return Prepared(array, found, tuple(warnings), uids=uids, needs_reader=is_odd, slices=numbers)
+    return Prepared(array, cells, tuple(warnings), uids=uids, needs_reader=is_odd, slices=numbers)
 
 
 def cut_view(volume: Volume, name: str, settings: Mapping[str, Any]) -> Cut:

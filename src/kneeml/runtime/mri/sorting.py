@@ -43,18 +43,18 @@ class Study:
 
 
 def sort_study(content: Content) -> Study:
-    frames, reader, found = [], FrameReader(), list[Stack | Rejected]()
+    frames, reader, parts = [], FrameReader(), list[Stack | Rejected]()
     for file in list_study(content):
         try:
-            frames += (its := reader.read(file))
-            found += [] if its else [Rejected("files", 1, "not DICOM")]
+            frames += (in_file := reader.read(file))
+            parts += [] if in_file else [Rejected("files", 1, "not DICOM")]
         except Refusal as refusal:
-            found.append(Rejected("files", 1, str(refusal).partition(";")[0], True))
+            parts.append(Rejected("files", 1, str(refusal).partition(";")[0], True))
         if len(frames) > MAX_IMAGES:
             raise Refusal(f"the study holds over {MAX_IMAGES:,} images; leave out some series")
-    found += [part for group in _groups(frames) for part in _sort_group(group)]
-    stacks, counts = [part for part in found if isinstance(part, Stack)], Counter[Rejected]()
-    for part in found:
+    parts += [part for group in _groups(frames) for part in _sort_group(group)]
+    stacks, counts = [part for part in parts if isinstance(part, Stack)], Counter[Rejected]()
+    for part in parts:
         if isinstance(part, Rejected):
             counts[replace(part, images=0)] += part.images
     rejected = [replace(part, images=count) for part, count in counts.items()]
@@ -136,12 +136,12 @@ def _by_place(frames: list[Frame]) -> list[list[Frame]]:
 
 def _unstack(frames: list[Frame]) -> list[Stack | Rejected]:
     """Of images that differ in nothing that their headers describe."""
-    found: list[Stack | Rejected] = []
+    parts: list[Stack | Rejected] = []
     if shared := [frame for place in _by_place(frames) if len(place) > 1 for frame in place]:
         content = dict(zip(shared, map(digest, read_pixels(shared)), strict=True))
         twins = [same for place in _by_place(shared) for same in _split(place, content.get)]
         if copies := [copy for same in twins for copy in same[1:]]:
-            found.append(_rejected(copies, "copies of other images"))
+            parts.append(_rejected(copies, "copies of other images"))
             dropped = set(copies)
             frames = [frame for frame in frames if frame not in dropped]
     for scan in _scans(frames):
@@ -149,12 +149,12 @@ def _unstack(frames: list[Frame]) -> list[Stack | Rejected]:
         repeats = [frame for place in places for frame in place[1:]]
         if 2 * len(repeats) >= len(places):
             reason = "several images share each position, and nothing tells them apart"
-            found.append(_rejected(scan, reason, True))
+            parts.append(_rejected(scan, reason, True))
             continue
         if repeats:
-            found.append(_rejected(repeats, "other images at the same positions", True))
-        found += map(_as_stack, _slabs([place[0] for place in places]))
-    return found
+            parts.append(_rejected(repeats, "other images at the same positions", True))
+        parts += map(_as_stack, _slabs([place[0] for place in places]))
+    return parts
 
 
 def _scans(frames: list[Frame]) -> list[list[Frame]]:

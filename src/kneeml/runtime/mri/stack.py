@@ -67,7 +67,7 @@ class Stack:
 
     def doubts(self) -> list[str]:
         header, step, named = self.header, np.median(self.gaps), words(self.header.name)
-        planes = {plane for plane, its in PLANE_WORDS.items() if named & set(its)}
+        planes = {plane for plane, terms in PLANE_WORDS.items() if named & set(terms)}
         in_plane = (self._positions - self._positions[0]) @ header.cosines.T
         doubts = {
             "slices are missing": self.gaps.max() > 1.5 * step,

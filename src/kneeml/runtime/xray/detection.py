@@ -51,12 +51,12 @@ def detect(film: Radiograph, detector: Path = SHIPPED) -> list[Detection]:
     rows = rows[rows[:, 4] > MIN_CONFIDENCE / 2]
     down, across = np.divide(film.stored.shape, small.shape).tolist()
 
-    found = []
+    detections = []
     while len(rows) and (best := rows[rows[:, 4].argmax()])[4] >= MIN_CONFIDENCE:
         ious = np.array([Box.around(*best[:4]).iou(Box.around(*row[:4])) for row in rows])
         # The mean of the boxes that agree is steadier than the best one.
         joint = np.average(rows[ious > 0.6, :4], axis=0, weights=rows[ious > 0.6, 4]).tolist()
         frame = frame_of(Box.around(*joint)).moved(-left, -top).scaled(across, down)
-        found.append(Detection(frame, float(best[4])))
+        detections.append(Detection(frame, float(best[4])))
         rows = rows[ious < 0.1]
-    return found
+    return detections

@@ -25,24 +25,28 @@ class Knee:
 
 def find_knees(film: Radiograph, detector: Path) -> list[Knee]:
     """None, one knee, or the right and then the left one."""
-    found = detect_at_any_length(film, detector)
-    if not found:
+    detections = detect_at_any_length(film, detector)
+    if not detections:
         return []
-    pair = sorted(found[:2], key=lambda detection: detection.frame.centre)
+    pair = sorted(detections[:2], key=lambda detection: detection.frame.centre)
     apart = pair[-1].frame.centre[0] - pair[0].frame.centre[0]
-    kept = dict(zip("RL", pair, strict=True)) if apart > pair[0].frame.width / 2 else {"": found[0]}
-    surplus = ["further knees were found, and ignored"] if len(found) > len(kept) else []
+    kept = (
+        dict(zip("RL", pair, strict=True))
+        if apart > pair[0].frame.width / 2
+        else {"": detections[0]}
+    )
+    surplus = ["further knees were found, and ignored"] if len(detections) > len(kept) else []
     return [_knee(film, detection, side, surplus) for side, detection in kept.items()]
 
 
-def _knee(film: Radiograph, found: Detection, side: str, warnings: list[str]) -> Knee:
-    image, frame = whole(film), Box(*map(round, found.frame))
+def _knee(film: Radiograph, detection: Detection, side: str, warnings: list[str]) -> Knee:
+    image, frame = whole(film), Box(*map(round, detection.frame))
     is_square = 0.9 < image.height * film.aspect / image.width < 1.1
     if is_square and frame.iou(image) >= ALREADY_FRAMED:
         return Knee(image)
     shortest, longest = USUAL_MILLIMETRES
     doubts = {
-        "the detector is unsure of this knee": found.confidence < SURE,
+        "the detector is unsure of this knee": detection.confidence < SURE,
         "the image ends inside the box, so the model sees less bone than it is used to": (
             share_inside(film, frame) < 0.85
         ),

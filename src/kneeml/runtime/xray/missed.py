@@ -17,21 +17,21 @@ ALIKE = 0.7
 """How well the brightness across a second leg must correlate with that across the first."""
 
 
-def with_missed_knee(film: Radiograph, frame: Box, found: Prepared) -> list[Prepared | Unusable]:
+def with_missed_knee(film: Radiograph, frame: Box, knee: Prepared) -> list[Prepared | Unusable]:
     """The rows of an upright film whose only found knee lies in `frame`."""
     joint, middle = joint_of(frame), whole(film).width / 2
-    is_right = found.fields["side"] == "R"
+    is_right = knee.fields["side"] == "R"
     # Of two knees, the right one is on the image's left.
     keeps_to_its_half = joint.x2 < middle * 1.05 if is_right else joint.x1 > middle * 0.95
     if film.side or not keeps_to_its_half:
-        return [found]
+        return [knee]
     if film.has_both_knees or has_second_leg(film, frame, is_right):
         missed = Unusable(MISSED, {"side": "L" if is_right else "R"})
-        return [found, missed] if is_right else [missed, found]
+        return [knee, missed] if is_right else [missed, knee]
     # A knee that was imaged alone lies in the middle third.
     if abs(joint.centre[0] - middle) > middle / 3:
-        return [replace(found, warnings=(*found.warnings, ROOM))]
-    return [found]
+        return [replace(knee, warnings=(*knee.warnings, ROOM))]
+    return [knee]
 
 
 def has_second_leg(film: Radiograph, frame: Box, is_right: bool) -> bool:

@@ -59,8 +59,8 @@ def prepare(case: Case, settings: Mapping[str, Any]) -> list[Prepared | Unusable
         frame = parse_box(box.replace(",", " ").split())
         knees = [Knee(frame.turned(stored.turn, stored.stored.shape))]
     else:
-        own = settings.get("detector")
-        detector = Path(settings["folder"], f"{own}.detector.onnx") if own else SHIPPED
+        name = settings.get("detector")
+        detector = Path(settings["folder"], f"{name}.detector.onnx") if name else SHIPPED
         knees = case.once("knees", lambda: find_knees(film, detector))
 
     rows = [

@@ -9,12 +9,12 @@ export function card(study, knee, isCurrent, press) {
   // The second half of a double click would land on the next knee.
   const button = (text, key, pressed, disabled = false) =>
     make("button", { ariaPressed: pressed === undefined ? null : String(pressed), disabled, onclick: (event) => event.detail > 1 || press(key) }, text);
-  const isFilm = study.task === "xray", canAccept = knee.said?.label != null && knee.label === null && !knee.dropped;
+  const isFilm = study.task === "xray", canAccept = knee.answer?.label != null && knee.label === null && !knee.dropped;
   return make(
     "article",
     { ariaCurrent: String(isCurrent), onclick: (event) => event.target.tagName === "BUTTON" || press() },
     make("h3", {}, kneeName(knee.side)),
-    answer(study, knee),
+    modelAnswer(study, knee),
     knee.reason && line("refused", `Refused: ${knee.reason}.`),
     knee.reason && isFilm && !knee.box.length &&
       line("note", "If it is a frontal knee, add a box around it. Without one, no model can learn from your grade."),
@@ -34,23 +34,23 @@ export function card(study, knee, isCurrent, press) {
   );
 }
 
-function answer(study, { said, hidden, seen }) {
-  if (!said) return hidden && line("note", `The model's answer is hidden${seen ? ", but you have seen it, so a new grade is not blind" : " until you give yours"}.`);
-  const bars = Object.entries(said.probabilities).map(([name, chance]) => {
+function modelAnswer(study, { answer, hidden, seen }) {
+  if (!answer) return hidden && line("note", `The model's answer is hidden${seen ? ", but you have seen it, so a new grade is not blind" : " until you give yours"}.`);
+  const bars = Object.entries(answer.probabilities).map(([name, chance]) => {
     const bar = make("i");
     bar.style.width = percent(chance);
     return [make("span", {}, name), bar, make("span", {}, percent(chance))];
   });
-  const [, positive] = Object.keys(said.probabilities);
-  const weights = Object.entries(said.outputs).filter(([key]) => key.startsWith("weight_"));
+  const [, positive] = Object.keys(answer.probabilities);
+  const weights = Object.entries(answer.outputs).filter(([key]) => key.startsWith("weight_"));
   return [
-    make("p", {}, study.task === "mri" ? `Model, ${study.model.label}: ` : "Model: ", make("strong", {}, said.prediction),
-      said.confident && ", confident"),
+    make("p", {}, study.task === "mri" ? `Model, ${study.model.label}: ` : "Model: ", make("strong", {}, answer.prediction),
+      answer.confident && ", confident"),
     make("div", { className: "bars" }, bars),
-    said.threshold !== null && line("note", `It calls ${positive} once the probability of ${positive} is ${percent(said.threshold)}.`),
-    said.threshold === null && said.probabilities[said.prediction] < Math.max(...Object.values(said.probabilities)) &&
+    answer.threshold !== null && line("note", `It calls ${positive} once the probability of ${positive} is ${percent(answer.threshold)}.`),
+    answer.threshold === null && answer.probabilities[answer.prediction] < Math.max(...Object.values(answer.probabilities)) &&
       line("note", "It gives the median grade, which is not always the longest bar."),
-    Object.entries(said.also).map(([label, { prediction, positive, probability, threshold }]) =>
+    Object.entries(answer.also).map(([label, { prediction, positive, probability, threshold }]) =>
       line("", sentence(`${label}: ${prediction}. The probability of ${positive} is ${percent(probability)}, against a threshold of ${percent(threshold)}`))),
     weights.length > 1 && line("note", `Weights: ${weights.map(([key, share]) => `${key.slice(7)} ${percent(share)}`).join(", ")}.`),
   ];

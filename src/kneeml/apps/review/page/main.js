@@ -12,7 +12,7 @@ let study, knee, images, queue = Promise.resolve(), moves = 0, pending = 0, lost
 const undos = [];
 const worklist = new Worklist((id) => move(() => open(id)));
 const stage = new Stage({ boxed: (box) => decide(() => ({ box })), picked: (name) => show(name) });
-const isSettled = (its) => its.dropped || its.label !== null;
+const isSettled = (one) => one.dropped || one.label !== null;
 
 // Saving and moving on happen one after another, and a failure is always said.
 function inTurn(work) {
@@ -32,7 +32,7 @@ function move(work) {
   });
 }
 
-async function open(id, pick = (knees) => knees.find((its) => !isSettled(its)) ?? knees[0]) {
+async function open(id, pick = (knees) => knees.find((one) => !isSettled(one)) ?? knees[0]) {
   const next = await get(`cases/${id}`);
   [study, images] = [next, await imagesOf(next)];
   show(pick(study.knees).knee);
@@ -44,9 +44,9 @@ async function open(id, pick = (knees) => knees.find((its) => !isSettled(its)) ?
 }
 
 function show(name = knee.knee) {
-  knee = study.knees.find((its) => its.knee === name) ?? study.knees[0];
+  knee = study.knees.find((one) => one.knee === name) ?? study.knees[0];
   $("name").textContent = study.name;
-  $("knees").replaceChildren(...study.knees.map((its) => card(study, its, its === knee, (key) => (show(its.knee), press(key)))));
+  $("knees").replaceChildren(...study.knees.map((one) => card(study, one, one === knee, (key) => (show(one.knee), press(key)))));
   $("model").textContent = [
     `The reader is ${sitting.reader}.`,
     study.model.id && `Model ${study.model.name}, id ${study.model.id}.`,
@@ -69,7 +69,7 @@ function decide(changeOf) {
   lost = "";
   const name = knee.knee;
   inTurn(async () => {
-    const { id, content } = study, before = study.knees.find((its) => its.knee === name), change = changeOf(before);
+    const { id, content } = study, before = study.knees.find((one) => one.knee === name), change = changeOf(before);
     await save(id, { content, knee: name, ...change }, "Saved");
     // An empty box stands for the model's.
     const earlier = { ...before, box: before.corrected ? before.box : [] };
@@ -82,8 +82,8 @@ async function save(id, change, verb) {
     show();
     throw error;
   });
-  const its = study.knees.find((one) => one.knee === change.knee), held = its.dropped ? "dropped" : (study.choices[its.label] ?? "no label yet");
-  say(`${verb} ${study.name}, ${kneeName(its.side).toLowerCase()}: ${held}. ${isSettled(its) ? "Enter goes on." : ""} ${lost}`.trim(), Boolean(lost));
+  const saved = study.knees.find((one) => one.knee === change.knee), held = saved.dropped ? "dropped" : (study.choices[saved.label] ?? "no label yet");
+  say(`${verb} ${study.name}, ${kneeName(saved.side).toLowerCase()}: ${held}. ${isSettled(saved) ? "Enter goes on." : ""} ${lost}`.trim(), Boolean(lost));
   show();
 }
 
@@ -97,7 +97,7 @@ async function undo() {
 
 async function goOn() {
   if (!isSettled(knee)) return say("Give this knee a grade with a number key first, or pass over it with →.");
-  const unread = study.knees.find((its) => !isSettled(its)), entry = worklist.nextUnread();
+  const unread = study.knees.find((one) => !isSettled(one)), entry = worklist.nextUnread();
   if (unread) show(unread.knee);
   else if (entry) await open(entry.id);
   else say("All are done.");
@@ -110,13 +110,13 @@ async function step(by) {
 }
 
 function accept() {
-  const label = knee.said?.label;
+  const label = knee.answer?.label;
   if (pending) tooEarly(); // The model may be about to answer again.
   else if (label == null) say(`${knee.hidden ? "The model's answer is hidden" : "There is no single answer to accept"}. Give your own with a number key.`);
   else grade(label);
 }
 
-const grade = (label) => decide((its) => ({ label, ...(its.dropped && { dropped: false }) }));
+const grade = (label) => decide((one) => ({ label, ...(one.dropped && { dropped: false }) }));
 
 // Each edge moves by a fiftieth of the box's size, times its step.
 function nudge(...steps) {
@@ -158,7 +158,7 @@ const DECISIONS = {
   m: accept,
   l: () => decide(() => ({ side: "L" })),
   r: () => decide(() => ({ side: "R" })),
-  x: () => decide((its) => ({ dropped: !its.dropped })),
+  x: () => decide((one) => ({ dropped: !one.dropped })),
   a: addKnee,
   b: resetBox,
   ...[0, 1, 2, 3, 4].map((label) => () => grade(label)),

@@ -10,15 +10,15 @@ const fetched = new Map(), prompt = $("empty");
 
 // A case's images, or why there are none. The last few are kept.
 export function imagesOf({ id, content }) {
-  const key = `${id} ${content}`, found = fetched.get(key) ?? planes(`cases/${id}/images`).then(prepared, failed);
+  const key = `${id} ${content}`, loading = fetched.get(key) ?? planes(`cases/${id}/images`).then(prepared, failed);
   function failed(error) {
     fetched.delete(key);
     return sentence(error.message);
   }
   fetched.delete(key);
-  fetched.set(key, found);
+  fetched.set(key, loading);
   if (fetched.size > KEPT) fetched.delete(fetched.keys().next().value);
-  return found;
+  return loading;
 }
 
 function prepared(images) {
@@ -41,17 +41,17 @@ export class Stage {
     const key = [study.id, study.content, knee.knee, typeof images].join(), isNew = key !== this.key;
     Object.assign(this, { key, knee });
     if (isNew) {
-      const own = typeof images === "string" ? [] : images.filter((one) => !one.knee || !knee.knee || one.knee === knee.knee);
+      const views = typeof images === "string" ? [] : images.filter((one) => !one.knee || !knee.knee || one.knee === knee.knee);
       if (study.id !== this.id) this.window(-this.look.brightness, -this.look.contrast, false);
       this.id = study.id;
-      this.viewers = own.map((image) => new Viewer(image, this.look, this.on));
-      prompt.textContent = own.length ? "" : typeof images === "string" ? images : "There is no image of this knee.";
-      $("views").replaceChildren(...(own.length ? this.viewers.map((viewer) => viewer.element) : [prompt]));
+      this.viewers = views.map((image) => new Viewer(image, this.look, this.on));
+      prompt.textContent = views.length ? "" : typeof images === "string" ? images : "There is no image of this knee.";
+      $("views").replaceChildren(...(views.length ? this.viewers.map((viewer) => viewer.element) : [prompt]));
       this.activate(this.viewers[0]);
     }
     for (const viewer of this.viewers) {
-      viewer.boxes = study.knees.filter((its) => its.box.length)
-        .map((its) => ({ knee: its.knee, box: [...its.box], text: its.side, active: its === knee }));
+      viewer.boxes = study.knees.filter((one) => one.box.length)
+        .map((one) => ({ knee: one.knee, box: [...one.box], text: one.side, active: one === knee }));
     }
     this.askForHeat(study, knee);
     if (isNew) this.fit();
@@ -60,12 +60,12 @@ export class Stage {
 
   // It waits a little, so that a reader who pages on does not queue work.
   askForHeat(study, knee) {
-    const key = [this.key, knee.side, knee.box, Boolean(knee.said), this.look.heat].join();
+    const key = [this.key, knee.side, knee.box, Boolean(knee.answer), this.look.heat].join();
     if (key === this.heatKey) return;
     this.heatKey = key;
     for (const viewer of this.viewers) viewer.heat = null;
     delete $("views").dataset.heat;
-    if (!knee.said || !this.look.heat) return;
+    if (!knee.answer || !this.look.heat) return;
     setTimeout(async () => {
       if (key !== this.heatKey) return;
       const maps = await planes(`cases/${study.id}/heat`, { knee: knee.knee }).catch((error) => key === this.heatKey && say(error.message, true));

@@ -21,7 +21,7 @@ function section({ task, model, classes, labelled, blind, left_out, agreements, 
     make("button", { onclick: exported, disabled: !labelled }, "Export the labels"),
     outcome,
     drift.map((warning) => make("p", { className: "warning" }, `Among received images: ${warning}`)),
-    agreements.map((its) => agreement(its, classes)),
+    agreements.map((one) => agreement(one, classes)),
     agreements.length > 0 && make("p", { className: "note" },
       "Kappa is agreement beyond chance, from 0 to 1, in which a far miss counts more than a near one. Seeing the model's answer raises " +
       "agreement, so only blind readings count. For a figure to publish, with its interval, give the export to kneeml evaluate."),
@@ -33,7 +33,7 @@ function agreement({ blind, knees, same, kappa, counts }, classes) {
   return [
     make("h3", {}, blind ? "Read blind" : "Read with the model's answer in view"),
     make("p", {}, `You agree on ${same} of ${knees} (${percent(same / knees)}).${kappa === null ? "" : ` Kappa is ${kappa.toFixed(2)}.`}`),
-    make("table", {}, row("The model said", classes, "th"), counts.map((cells, own) => row(`You said ${classes[own]}`, cells, "td"))),
+    make("table", {}, row("The model said", classes, "th"), counts.map((cells, label) => row(`You said ${classes[label]}`, cells, "td"))),
   ];
 }
 

@@ -6,8 +6,8 @@ import { say } from "./dom.js";
 export const chosen = (input) => [...input.files].map((file) => [file.webkitRelativePath || file.name, file]);
 
 export async function dropped({ items }) {
-  const found = [...items].map((item) => [item.webkitGetAsEntry(), item.getAsFile()]);
-  const each = found.map(([entry, file]) => (entry ? filesIn(entry) : file ? [[file.name, file]] : []));
+  const entries = [...items].map((item) => [item.webkitGetAsEntry(), item.getAsFile()]);
+  const each = entries.map(([entry, file]) => (entry ? filesIn(entry) : file ? [[file.name, file]] : []));
   return (await Promise.all(each)).flat();
 }
 

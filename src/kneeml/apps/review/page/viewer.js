@@ -120,11 +120,11 @@ export class Viewer {
   // What a drag from this point does as it moves, and when it ends.
   gesture({ offsetX, offsetY, button }) {
     if (button === 2) return [(x, y) => this.on.windowed((-y * this.scale) / 300, (x * this.scale) / 200)];
-    for (const its of this.boxes) {
-      const [x, y, width, height] = this.toScreen(its.box), { box } = its;
+    for (const outline of this.boxes) {
+      const [x, y, width, height] = this.toScreen(outline.box), { box } = outline;
       const isInside = offsetX > x && offsetX < x + width && offsetY > y && offsetY < y + height;
       const save = (travelled) => travelled && this.on.boxed(box);
-      if (its.active && Math.hypot(offsetX - x - width, offsetY - y - height) < 1.5 * HANDLE) {
+      if (outline.active && Math.hypot(offsetX - x - width, offsetY - y - height) < 1.5 * HANDLE) {
         const shape = (box[3] - box[1]) / (box[2] - box[0]);
         const resize = (across, down) => {
           box[2] = Math.max(box[2] + (across + down / shape) / 2, box[0] + 2 * MIN_BOX);
@@ -133,10 +133,10 @@ export class Viewer {
         return [resize, save];
       }
       // Inside a box that overfills the screen, a drag has to pan.
-      if (its.active && isInside && width < this.canvas.clientWidth && height < this.canvas.clientHeight) {
+      if (outline.active && isInside && width < this.canvas.clientWidth && height < this.canvas.clientHeight) {
         return [(...steps) => box.forEach((_, edge) => (box[edge] += steps[edge % 2])), save];
       }
-      if (!its.active && isInside) return [this.pan, (travelled) => travelled || this.on.picked(its.knee)];
+      if (!outline.active && isInside) return [this.pan, (travelled) => travelled || this.on.picked(outline.knee)];
     }
     return [this.pan];
   }

@@ -5,17 +5,17 @@ from typing import Any
 
 from kneeml.prediction.drift import WINDOW, judge_drift
 from kneeml.review.agreement import agreements
-from kneeml.review.desk import Desk, Knee
 from kneeml.review.graders import Grader
 from kneeml.review.readings import blind_readings, readings_of
 from kneeml.review.records import Scored
+from kneeml.review.session import Knee, Session
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.settings import MRI_CLASSES
 
 
-def case_shown(desk: Desk, number: int, reader: str, blind: bool) -> dict[str, Any]:
-    item, grader, scored = desk.item(number), desk.grader(number), desk.scored(number)
-    knees = desk.knees(number, scored, reader).values()
+def case_response(session: Session, number: int, reader: str, blind: bool) -> dict[str, Any]:
+    item, grader, scored = session.item(number), session.grader(number), session.scored(number)
+    knees = session.knees(number, scored, reader).values()
     return {
         "id": number,
         "name": item.title(),
@@ -26,14 +26,14 @@ def case_shown(desk: Desk, number: int, reader: str, blind: bool) -> dict[str, A
         "confidence_note": grader.confidence_note,
         "choices": grader.choices,
         "can_add": bool(scored.shape) and len(knees) == 1 and not (item.options or item.dataset),
-        "knees": [_knee(desk, number, scored, knee, blind) for knee in knees],
+        "knees": [_knee(session, number, scored, knee, blind) for knee in knees],
     }
 
 
-def _knee(desk: Desk, number: int, scored: Scored, knee: Knee, blind: bool) -> dict[str, Any]:
-    grader, decision, answer = desk.grader(number), knee.decision, desk.answer(number, knee)
-    is_revealed = desk.reveal(knee, answer, blind)
-    history = desk.store.history(decision.reader, grader.question, decision.content)
+def _knee(session: Session, number: int, scored: Scored, knee: Knee, blind: bool) -> dict[str, Any]:
+    grader, decision, answer = session.grader(number), knee.decision, session.answer(number, knee)
+    is_revealed = session.reveal(knee, answer, blind)
+    history = session.store.history(decision.reader, grader.question, decision.content)
     blind_reading = blind_readings(history).get((decision.content, decision.knee))
     return {
         "knee": decision.knee,
@@ -42,18 +42,18 @@ def _knee(desk: Desk, number: int, scored: Scored, knee: Knee, blind: bool) -> d
         "corrected": knee.is_corrected,
         "label": decision.label,
         "blind_label": blind_reading.label if blind_reading else None,
-        "seen": desk.store.was_shown(decision),
+        "seen": session.store.was_shown(decision),
         "dropped": bool(decision.dropped),
         "time": decision.time,
         "reason": answer.reason,
         "warnings": answer.warnings,
         "details": answer.details,
         "hidden": bool(answer.prediction) and not is_revealed,
-        "said": _said(grader, answer) if is_revealed else None,
+        "answer": _answer(grader, answer) if is_revealed else None,
     }
 
 
-def _said(grader: Grader, answer: Answer) -> dict[str, Any]:
+def _answer(grader: Grader, answer: Answer) -> dict[str, Any]:
     labels = grader.classes[answer.prediction or ""]
     return {
         "prediction": answer.prediction,
@@ -69,13 +69,13 @@ def _said(grader: Grader, answer: Answer) -> dict[str, Any]:
     }
 
 
-def summary_shown(desk: Desk, reader: str) -> list[dict[str, Any]]:
+def summary_response(session: Session, reader: str) -> list[dict[str, Any]]:
     """For each kind of image that is listed or was labelled."""
-    summaries, listed = [], {item.task for item in desk.items().values()}
-    for task, grader in desk.graders.items():
-        readings, left_out = readings_of(desk.workspace, desk.store, grader.question, reader)
+    summaries, listed = [], {item.task for item in session.items().values()}
+    for task, grader in session.graders.items():
+        readings, left_out = readings_of(session.workspace, session.store, grader.question, reader)
         decisions = [reading.decision for reading in readings]
-        arrivals = desk.store.arrivals(grader.model_id, WINDOW)
+        arrivals = session.store.arrivals(grader.model_id, WINDOW)
         if readings or left_out or task in listed:
             summaries.append(
                 {

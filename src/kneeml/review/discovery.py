@@ -35,10 +35,10 @@ def find_items(
     images = image_files(place) if place.is_dir() else [] if is_volume else [place]
     modalities = {path: _modality(path) for path in images}
     films = [path for path in images if modalities[path] != "MR"]
-    found = [pd.DataFrame({"case": films, "file_image": films}, dtype=str)]
+    tables = [pd.DataFrame({"case": films, "file_image": films}, dtype=str)]
     if len(films) < len(images) or _holds_volumes(place):
-        found += _exams(place, [*views, STUDY], modalities)
-    cases = pd.concat(found, ignore_index=True).fillna("")
+        tables += _exams(place, [*views, STUDY], modalities)
+    cases = pd.concat(tables, ignore_index=True).fillna("")
     items = [_item(row, place) for row in cases.to_dict("records")]
     repeats = {str(path) for path in find_repeats(films)}
     items = [item for item in items if item.files.get("image") not in repeats]
@@ -66,11 +66,11 @@ def _holds_volumes(place: Path) -> bool:
 def _exams(place: Path, inputs: list[str], modalities: dict[Path, str]) -> list[pd.DataFrame]:
     """The MRI reader would take a folder of films for a study, so it is given none."""
     slices = [path for path, modality in modalities.items() if modality == "MR"]
-    with_slices, with_own_slices = _above(slices), {path.parent for path in slices}
+    with_slices, slice_folders = _above(slices), {path.parent for path in slices}
     with_films = _above(path for path, modality in modalities.items() if modality in _RADIOGRAPHS)
 
     def within(path: Path) -> list[pd.DataFrame]:
-        if path not in with_films or path in with_own_slices:
+        if path not in with_films or path in slice_folders:
             return [exams.find_cases(path, inputs)]
         inside = [p for p in sorted(path.iterdir()) if not is_system_file(Path(p.name))]
         return [f for p in inside if p.is_dir() or p.suffix.lower() == ".zip" for f in within(p)]
@@ -98,8 +98,8 @@ def dataset_named(workspace: Workspace, path: Path) -> str | None:
     if not workspace.params_file.exists():
         return None
     for name, dataset in workspace.params().datasets.items():
-        is_its_folder = path.resolve() == (workspace.root / dataset.path).resolve()
-        if is_its_folder or (str(path) == name and not path.exists()):
+        is_dataset_folder = path.resolve() == (workspace.root / dataset.path).resolve()
+        if is_dataset_folder or (str(path) == name and not path.exists()):
             return name
     return None
 

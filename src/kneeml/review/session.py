@@ -32,23 +32,26 @@ class NotListed(KneemlError):
 
 @dataclass(frozen=True)
 class Knee:
-    found: Answer
+    original: Answer
     """The model's answer before any correction."""
     decision: Decision
     """The reader's latest, or else a blank one with the model's side and box."""
 
     @property
     def is_corrected(self) -> bool:
-        return (self.decision.side, self.decision.box) != (self.found.side or "", self.found.box)
+        return (self.decision.side, self.decision.box) != (
+            self.original.side or "",
+            self.original.box,
+        )
 
 
-class Desk:
+class Session:
     def __init__(
         self, workspace: Workspace, store: Store, graders: Mapping[TaskName, Grader]
     ) -> None:
         self.workspace, self.store, self.graders = workspace, store, graders
         self._opened: dict[int, Item] = {}
-        self._items = store.own_items()
+        self._items = store.stored_items()
         self._deciding = Lock()
         # Decoded films are large, and the page asks for the same few again.
         self._read = lru_cache(4)(lambda number, _stamp: self.item(number).read())
@@ -62,7 +65,7 @@ class Desk:
 
     def items(self) -> dict[int, Item]:
         """A DICOM node may have added or deleted some."""
-        self._items = self._opened | self.store.own_items()
+        self._items = self._opened | self.store.stored_items()
         return self._items
 
     def item(self, number: int) -> Item:
@@ -104,8 +107,10 @@ class Desk:
         glances: dict[int, Glance] = {}
         settled, items = set(), self.items()
         for task, grader in self.graders.items():
-            its = self.store.glances(grader.model_id)
-            glances |= {n: its[n] for n, item in items.items() if item.task == task and n in its}
+            by_item = self.store.glances(grader.model_id)
+            glances |= {
+                n: by_item[n] for n, item in items.items() if item.task == task and n in by_item
+            }
             decisions = latest(self.store.history(reader, grader.question))
             settled |= {knee for knee, decision in decisions.items() if decision.is_settled}
         return arrange(items, glances, settled, blind)
@@ -113,30 +118,34 @@ class Desk:
     def knees(self, number: int, scored: Scored, reader: str) -> dict[str, Knee]:
         """By the side on which they were found."""
         item, grader = self.item(number), self.grader(number)
-        found = {answer.side or "": answer for answer in scored.answers}
+        answers = {answer.side or "": answer for answer in scored.answers}
         history = self.store.history(reader, grader.question, scored.content)
         decided = {decision.knee: decision for decision in history}
         if not item.options:
-            found = _matched(found, decided, grader.refuse("the model found no knee here"))
+            answers = _matched(answers, decided, grader.refuse("the model found no knee here"))
         standing = Corrections(self.workspace, item).read() if item.dataset else None
         knees = {}
-        for knee, answer in found.items():
-            its = decided.get(knee) or Decision(scored.content, grader.question, knee, reader)
-            decision = replace(its, side=its.side or answer.side or "", box=its.box or answer.box)
+        for knee, answer in answers.items():
+            last = decided.get(knee) or Decision(scored.content, grader.question, knee, reader)
+            decision = replace(
+                last, side=last.side or answer.side or "", box=last.box or answer.box
+            )
             if standing:
                 # The file decides, since it can be edited by hand too.
-                own = standing if len(found) == 1 or standing.side in (knee, "") else Correction()
-                side, box = own.side or knee, own.box or answer.box
-                decision = replace(decision, side=side, box=box, dropped=own.dropped)
+                correction = (
+                    standing if len(answers) == 1 or standing.side in (knee, "") else Correction()
+                )
+                side, box = correction.side or knee, correction.box or answer.box
+                decision = replace(decision, side=side, box=box, dropped=correction.dropped)
             knees[knee] = Knee(answer, decision)
         return knees
 
     def answer(self, number: int, knee: Knee, with_array: bool = False) -> Answer:
         """The model's, for the knee as the reader has corrected it."""
-        its = knee.decision
+        decision = knee.decision
         if knee.is_corrected or with_array:
-            return self._answer(number, its.content, its.side, its.box)
-        return knee.found
+            return self._answer(number, decision.content, decision.side, decision.box)
+        return knee.original
 
     def reveal(self, knee: Knee, answer: Answer, blind: bool) -> bool:
         """Whether the reader may be sent this answer. If so, no later label of theirs is blind."""
@@ -155,8 +164,11 @@ class Desk:
         with self._deciding:
             before = self._to_change(number, scored, knee, reader, changes)
             decision = replace(before.decision, **changes)
-            side, box = decision.side or before.found.side or "", decision.box or before.found.box
-            after = Knee(before.found, replace(decision, side=side, box=box))
+            side, box = (
+                decision.side or before.original.side or "",
+                decision.box or before.original.box,
+            )
+            after = Knee(before.original, replace(decision, side=side, box=box))
             if "label" in changes:
                 is_blind = not self.store.was_shown(after.decision)
                 after = replace(after, decision=replace(after.decision, blind=is_blind))
@@ -200,21 +212,21 @@ class Desk:
 
 
 def _matched(
-    found: dict[str, Answer], decided: dict[str, Decision], missing: Answer
+    answers: dict[str, Answer], decided: dict[str, Decision], missing: Answer
 ) -> dict[str, Answer]:
     """Under the names of the decisions, which may have been made beside another model."""
-    names = {knee: knee for knee in found}
+    names = {knee: knee for knee in answers}
     # A knee that the reader added is a second one, so it is never the model's only one.
-    for knee in sorted(decided.keys() - found - ({ADDED} if len(found) == 1 else set())):
+    for knee in sorted(decided.keys() - answers - ({ADDED} if len(answers) == 1 else set())):
         free = [side for side, name in names.items() if name not in decided]
-        is_the_only = len(found) == len(decided) == 1
+        is_the_only = len(answers) == len(decided) == 1
         if fitting := [side for side in free if side == decided[knee].side or is_the_only]:
             names[fitting[0]] = knee
-    matched = {names[side]: answer for side, answer in found.items()}
+    matched = {names[side]: answer for side, answer in answers.items()}
     return matched | {knee: missing for knee in decided if knee not in matched}
 
 
 def _as_correction(knee: Knee) -> Correction:
-    its = knee.decision
-    box = its.box if its.box != knee.found.box else ()
-    return Correction(its.side if knee.is_corrected else "", box, its.dropped)
+    decision = knee.decision
+    box = decision.box if decision.box != knee.original.box else ()
+    return Correction(decision.side if knee.is_corrected else "", box, decision.dropped)
