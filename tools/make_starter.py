@@ -17,7 +17,7 @@ from kneeml.core.key import plain_hash
 from kneeml.data.cohort import load_arrays, load_cohort, prepared_part
 from kneeml.data.trained_on import FILE
 from kneeml.models.create import create_objective
-from kneeml.packaging.bundling import begin_bundle, write_bundle
+from kneeml.packaging.bundling import begin_bundle, make_bundle
 from kneeml.packaging.compact import round_to_half, share_weights
 from kneeml.prediction.packages import STARTER
 from kneeml.runtime.bundle import BUNDLE, Bundle
@@ -49,7 +49,7 @@ def make_starter(workspace, folder):
     }
     seen = {"people": {model.dataset: people["train"]}, "images": sorted(set(train["digest"]))}
     (folder / FILE).write_text(json.dumps(seen | {"validation_people": people["val"]}))
-    settings = write_bundle(folder, objective, settings, arrays, train, val)[0].settings
+    settings = make_bundle(folder, settings, [objective], arrays, train, val)[0].settings
     share_weights(objective, folder / NETWORK_FILE)
     # The other tags describe the workspace that it was trained in.
     kept = {key: record.tags[key] for key in ("kneeml", "phantom", "hardware", "data_hash")}

@@ -15,7 +15,7 @@ from kneeml.adaptation.labels_needed import Learner, label_curve
 from kneeml.adaptation.local import Local, read_local
 from kneeml.adaptation.outcome import logits_behind, set_operating_point, try_ways
 from kneeml.adaptation.summary import Summary
-from kneeml.adaptation.version import describe_run, write_adapted
+from kneeml.adaptation.version import run_record, write_adapted
 from kneeml.adaptation.ways import Chosen, Retraining
 from kneeml.data.external import unpacked
 from kneeml.errors import KneemlError
@@ -101,7 +101,7 @@ def adapt(
 
         package = write_adapted(start, local, outcome, scratch, require_key(workspace))
         store = open_store(workspace)
-        record = describe_run(
+        record = run_record(
             workspace, name, (model, start), origin, identity, outcome, summary.figures()
         )
         version, is_champion = submit(

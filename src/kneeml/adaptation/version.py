@@ -5,15 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from kneeml.adaptation.local import Local
-from kneeml.adaptation.outcome import Outcome, logits_behind
+from kneeml.adaptation.outcome import Outcome
 from kneeml.core.key import Key
-from kneeml.evaluation.calibration import Calibrated
-from kneeml.packaging.bundling import describe, network_logits, write_network
+from kneeml.packaging.bundling import make_bundle
 from kneeml.packaging.package import write_package
 from kneeml.prediction.packages import open_bundle, stated_id
 from kneeml.prediction.provenance import input_keys, save_trained_on
-from kneeml.runtime.bundle import Bundle
-from kneeml.runtime.settings import FORMAT, NETWORK_FILE, int8_file
+from kneeml.runtime.settings import int8_file
 from kneeml.tracking.lineage import origin_tags
 from kneeml.training.record import RunRecord
 from kneeml.training.weights import RECORD_FILE, WEIGHTS_FILE, Trained, save_weights
@@ -22,39 +20,34 @@ from kneeml.workspace import Workspace
 
 def write_adapted(start: Path, local: Local, outcome: Outcome, folder: Path, key: Key) -> Path:
     """Write a package into the folder, with its torch weights beside it."""
-    old, draft = open_bundle(start), folder / "bundle"
-    settings = replace(
-        old.settings, calibration=outcome.calibration, confidence=outcome.confidence, format=FORMAT
-    )
+    old, draft, cases = open_bundle(start), folder / "bundle", local.cases
     shutil.copytree(old.folder, draft)
     if outcome.objective:
-        for name in (
-            WEIGHTS_FILE,
-            RECORD_FILE,
-            *settings.networks,
-            *map(int8_file, settings.networks),
-        ):
+        networks = old.settings.networks
+        for name in (WEIGHTS_FILE, RECORD_FILE, *networks, *map(int8_file, networks)):
             (draft / name).unlink(missing_ok=True)
-        settings = replace(settings, precision="fp32", networks=[NETWORK_FILE])
-        write_network(draft / NETWORK_FILE, outcome.objective, local.arrays, local.cases)
-        save_trained_on(local.cases, draft, key, start)
+        save_trained_on(cases, draft, key, start)
         save_weights(outcome.objective, folder / WEIGHTS_FILE)
-        logits = network_logits(Bundle.seal(draft, settings), local.arrays, local.cases)
     else:
-        logits = logits_behind(local.probabilities, old.settings.calibration)
-        save_trained_on(local.cases[:0], draft, key, start, local.cases)
+        save_trained_on(cases[:0], draft, key, start, cases)
         if trained := Trained.find(start):
             shutil.copy(trained.folder / WEIGHTS_FILE, folder)
-
-    seen = describe(local.arrays, local.cases, local.cases, Calibrated(logits, outcome.calibration))
-    held = outcome.tried[outcome.way].each.tolist()
-    own = dict(zip(input_keys(local.cases), held, strict=True))
-    replace(seen, held_out=own).save(draft)
-    write_package(Bundle.seal(draft, settings), folder / "package")
+    held_out = outcome.tried[outcome.way].each.tolist()
+    bundle, _ = make_bundle(
+        draft,
+        replace(old.settings, calibration=outcome.calibration, confidence=outcome.confidence),
+        [outcome.objective] if outcome.objective else None,
+        local.arrays,
+        cases,
+        cases,
+        try_int8=bool(outcome.objective) and old.settings.precision == "int8",
+        held_out=dict(zip(input_keys(cases), held_out, strict=True)),
+    )
+    write_package(bundle, folder / "package")
     return folder / "package"
 
 
-def describe_run(
+def run_record(
     workspace: Workspace,
     name: str,
     start: tuple[str, Path],

@@ -15,13 +15,7 @@ from kneeml.evaluation.calibration import Calibrated
 from kneeml.evaluation.intervals import Estimate
 from kneeml.evaluation.metrics import every_class
 from kneeml.experiments.runs import Arrays, Run, pooled
-from kneeml.packaging.bundling import (
-    begin_bundle,
-    describe,
-    finish_bundle,
-    network_logits,
-    write_network,
-)
+from kneeml.packaging.bundling import begin_bundle, make_bundle
 from kneeml.packaging.package import write_package
 from kneeml.prediction.provenance import input_keys, save_trained_on
 from kneeml.runtime.bundle import Bundle
@@ -41,16 +35,16 @@ def register_ensemble(
     workspace: Workspace, name: str, model: str, runs: list[Run], figures: Mapping[str, Estimate]
 ) -> str:
     logging.getLogger("mlflow").setLevel(logging.ERROR)
-    store, (cases, found) = open_store(workspace), pooled(runs)
+    store, (cases, results) = open_store(workspace), pooled(runs)
     people = cases["person"].drop_duplicates()[:: len(cases) // MOST_GATED + 1]
     gated = cases[cases["person"].isin(people)]
     with TemporaryDirectory() as scratch:
-        bundle = _write_bundle(workspace, runs, cases, found, gated, Path(scratch, "bundle"))
+        bundle = _write_bundle(workspace, runs, cases, results, gated, Path(scratch, "bundle"))
         write_package(bundle, package := Path(scratch, "package"))
-        record = _describe_run(workspace, name, model, runs, figures)
+        record = _run_record(workspace, name, model, runs, figures)
         version, is_champion = submit(store, package, record, gated, "kneeml crossval")
-    own = runs[0].data.model
-    counted = f"{len(cases)} {task_named(own.task).conventions.UNIT} of {' and '.join(own.sources)}"
+    task, sources = task_named(runs[0].data.model.task), runs[0].data.model.sources
+    counted = f"{len(cases)} {task.conventions.UNIT} of {' and '.join(sources)}"
     tag_test_figures(store, name, version.version, {**figures, "cases": counted})
     return standing(version, is_champion)
 
@@ -59,7 +53,7 @@ def _write_bundle(
     workspace: Workspace,
     runs: list[Run],
     cases: pd.DataFrame,
-    found: Arrays,
+    results: Arrays,
     gated: pd.DataFrame,
     folder: Path,
 ) -> Bundle:
@@ -67,27 +61,20 @@ def _write_bundle(
     learnt = pd.concat([cases, *(run.data.train for run in runs)]).drop_duplicates("row")
     learnt = learnt if data.section.recipe.learns_every_label() else cases
     folder.mkdir()
+    settings = begin_bundle(folder, workspace, data.model, data.section, learnt)
     # The ensemble has learnt from every case, so the folds' held-out logits calibrate it.
-    truth, median = cases["truth"].to_numpy(), data.section.recipe.is_ordinal()
-    calibration = Calibrated.fit(found["logits"], truth, median).calibration
-    settings = replace(
-        begin_bundle(folder, workspace, data.model, data.section, learnt),
-        calibration=calibration,
-        networks=[f"network-{number + 1}.onnx" for number in range(len(runs))],
-    )
-    for run, file in zip(runs, settings.networks, strict=True):
-        write_network(folder / file, run.restore(), data.arrays, cases)
+    truth, median = cases["truth"].to_numpy(), settings.calibration.median
+    calibration = Calibrated.fit(results["logits"], truth, median).calibration
+    files = [f"network-{number + 1}.onnx" for number in range(len(runs))]
+    settings = replace(settings, calibration=calibration, networks=files)
     start = data.start.package if data.start else None
     save_trained_on(learnt, folder, require_key(workspace), start)
-
-    logits = network_logits(Bundle.seal(folder, settings), data.arrays, gated)
-    held_out = dict(zip(input_keys(cases), every_class(found["scores"]).tolist(), strict=True))
-    seen = describe(data.arrays, cases, gated, Calibrated(logits, calibration))
-    replace(seen, held_out=held_out).save(folder)
-    return finish_bundle(folder, settings, data.arrays, cases, gated)
+    held_out = dict(zip(input_keys(cases), every_class(results["scores"]).tolist(), strict=True))
+    networks = (run.restore() for run in runs)
+    return make_bundle(folder, settings, networks, data.arrays, cases, gated, held_out=held_out)[0]
 
 
-def _describe_run(
+def _run_record(
     workspace: Workspace, name: str, model: str, runs: list[Run], figures: Mapping[str, Estimate]
 ) -> RunRecord:
     data = runs[0].data
@@ -104,7 +91,7 @@ def _describe_run(
         flatten(data.section.recipe.model_dump()) | {"model.dataset": sources},
         tags,
         run_id=identity,
-        history=[{f"val_{key}": found.value for key, found in figures.items()}],
+        history=[{f"val_{key}": estimate.value for key, estimate in figures.items()}],
         best_epoch=1,
         section=data.section.model_dump(include={"preprocess", "recipe"}),
     )

@@ -1,6 +1,7 @@
-"""From a trained network to a bundle: ONNX, int8 where it keeps the answers, and a calibration."""
+"""The one maker of bundles: ONNX, a calibration, and int8 where it keeps the answers."""
 
 import shutil
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,13 +27,12 @@ from kneeml.params.schema import Model
 from kneeml.params.xray import Xray
 from kneeml.prediction.provenance import Reference, input_keys
 from kneeml.runtime.bundle import Bundle
-from kneeml.runtime.calibration import Calibration
+from kneeml.runtime.calibration import Calibration, Floats
 from kneeml.runtime.confidence import Confidence
 from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.sessions import open_session
-from kneeml.runtime.settings import NETWORK_FILE, Settings, int8_file
+from kneeml.runtime.settings import Settings, int8_file
 from kneeml.runtime.texture import texture_of
-from kneeml.runtime.views import run_views
 from kneeml.workspace import Workspace
 
 CASES_COMPARED, CASES_RANGED, CASES_DESCRIBED = 5, 32, 300
@@ -56,52 +56,82 @@ def begin_bundle(
     return replace(settings, also=dict.fromkeys(model.also, unfitted))
 
 
-def write_bundle(
+def make_bundle(
     folder: Path,
-    objective: Objective,
     settings: Settings,
+    objectives: Iterable[Objective] | None,
     arrays: Arrays,
     train: pd.DataFrame,
     val: pd.DataFrame,
+    *,
+    try_int8: bool = False,
     is_unseen: "pd.Series[bool] | None" = None,
+    held_out: dict[str, list[float]] | None = None,
 ) -> tuple[Bundle, Calibrated]:
-    """The bundle, and its answers for `val`.
+    """The bundle, and its answers for `val`. Without objectives, the folder's networks stay.
 
-    The calibration in `settings` is replaced, and its precision is only tried. `is_unseen` marks
-    the user's own cases in `val` that the weights never learnt from. Only they earn `confident`.
+    `val` calibrates it. `is_unseen` marks the user's own cases there that the weights never learnt
+    from, which alone earn `confident`. A cross-validated model gives its `held_out` probabilities
+    instead, and keeps the calibration and the confidence in `settings`.
     """
-    exact, quick = folder / NETWORK_FILE, folder / int8_file(NETWORK_FILE)
-    write_network(exact, objective, arrays, val)
+    if objectives is not None:
+        _export_networks([folder / name for name in settings.networks], objectives, arrays, val)
+        settings = replace(settings, precision="fp32")
+        if settings.task == "mri":
+            exams = (_sample(arrays, cases, CASES_DESCRIBED) for cases in (train, val))
+            save_familiar(folder, settings.preprocess["views"], *exams)
+    outputs = _predict(folder, settings, arrays, val)
+    if held_out is None:
+        settings = _calibrate(settings, outputs, val)
+    served = Calibrated(outputs["logits"], settings.calibration)
 
-    def outputs_of(network: Path) -> list[NDArray[np.float64]]:
-        session, views = open_session(network), settings.test_views
-        each = [run_views(session, arrays[row], views) for row in val["row"]]
-        return [np.array(output) for output in zip(*each, strict=True)]
-
-    truth, (logits, *further) = val["truth"].to_numpy(), outputs_of(exact)
-    precision, served = "fp32", Calibrated.fit(logits, truth, settings.calibration.median)
-    also = {}
-    for label, its in zip(settings.also, further, strict=False):
-        own = np.asarray(truth_of(val, label), np.int64)
-        also[label] = Calibrated.fit(its[own >= 0], own[own >= 0]).calibration
-    if settings.precision == "int8" and len(val) >= int8.MIN_CASES:
-        int8.quantise(exact, quick, (arrays[row] for row in _spread(train, CASES_RANGED)))
-        mixed = int8.as_served(served, outputs_of(quick)[0])
-        keeps, figures = int8.judge(truth, served, mixed)
+    if try_int8 and len(val) >= int8.MIN_CASES:
+        quick = replace(settings, networks=list(map(int8_file, settings.networks)))
+        for source, target in zip(settings.networks, quick.networks, strict=True):
+            int8.quantise(folder / source, folder / target, _sample(arrays, train, CASES_RANGED))
+        mixed = int8.as_served(served, _predict(folder, quick, arrays, val)["logits"])
+        keeps, figures = int8.judge(val["truth"].to_numpy(), served, mixed)
         if keeps:
-            precision, served = "int8", mixed
+            settings, served = replace(settings, precision="int8"), mixed
         else:
-            quick.unlink()
-        print(f"{figures}. So {precision} is served.")
+            for name in quick.networks:
+                (folder / name).unlink()
+        print(f"{figures}. So {settings.precision} is served.")
 
-    describe(arrays, train, val, served).save(folder)
-    confidence = None
     if is_unseen is not None and not settings.phantom:
         counts = (is_unseen & is_blind(val)).to_numpy(bool)
         confidence = _confidence(served.applied_to(served.logits[counts]), arrays, val[counts])
-    settings = replace(settings, calibration=served.calibration, confidence=confidence)
-    settings = replace(settings, precision=precision, also=also)
-    return finish_bundle(folder, settings, arrays, train, val), served
+        settings = replace(settings, confidence=confidence)
+    replace(_reference(arrays, train, val, served), held_out=held_out or {}).save(folder)
+    return Bundle.seal(folder, settings), served
+
+
+def _export_networks(
+    files: list[Path], objectives: Iterable[Objective], arrays: Arrays, cases: pd.DataFrame
+) -> None:
+    rows = np.resize(cases["row"], CASES_COMPARED)
+    inputs = torch.tensor(np.stack([arrays[row] for row in rows]))
+    for objective, file in zip(objectives, files, strict=True):
+        export_onnx(objective, inputs[:2], objective.outputs, file)
+        check_agreement(objective, open_session(file), inputs)
+
+
+def _predict(
+    folder: Path, settings: Settings, arrays: Arrays, cases: pd.DataFrame
+) -> dict[str, Floats]:
+    """The networks' outputs by name, with a row for each case."""
+    predictor = Predictor(Bundle(folder, settings, id=""))
+    each = [predictor.run(arrays[row]) for row in cases["row"]]
+    return {name: np.array([outputs[name] for outputs in each]) for name in each[0]}
+
+
+def _calibrate(settings: Settings, outputs: dict[str, Floats], val: pd.DataFrame) -> Settings:
+    also = {}
+    for label in settings.also:
+        logits, truth = outputs[f"logits_{label}"], np.asarray(truth_of(val, label), np.int64)
+        also[label] = Calibrated.fit(logits[truth >= 0], truth[truth >= 0]).calibration
+    fitted = Calibrated.fit(outputs["logits"], val["truth"].to_numpy(), settings.calibration.median)
+    return replace(settings, calibration=fitted.calibration, also=also)
 
 
 def _confidence(served: Calibrated, arrays: Arrays, cases: pd.DataFrame) -> Confidence | None:
@@ -115,42 +145,19 @@ def _confidence(served: Calibrated, arrays: Arrays, cases: pd.DataFrame) -> Conf
     return fit_confidence(held_out, served.calibration.decide(held_out), truth, people, textures)
 
 
-def finish_bundle(
-    folder: Path, settings: Settings, arrays: Arrays, train: pd.DataFrame, val: pd.DataFrame
-) -> Bundle:
-    """Seal it. An MRI model first learns what the views of these cases look like."""
-    if settings.task == "mri":
-        some = ((arrays[row] for row in _spread(cases, CASES_DESCRIBED)) for cases in (train, val))
-        save_familiar(folder, settings.preprocess["views"], *some)
-    return Bundle.seal(folder, settings)
-
-
-def write_network(file: Path, objective: Objective, arrays: Arrays, cases: pd.DataFrame) -> None:
-    rows = np.resize(cases["row"], CASES_COMPARED)
-    sample = torch.tensor(np.stack([arrays[row] for row in rows]))
-    export_onnx(objective, sample[:2], objective.outputs, file)
-    check_agreement(objective, open_session(file), sample)
-
-
-def network_logits(bundle: Bundle, arrays: Arrays, cases: pd.DataFrame) -> NDArray[np.float64]:
-    predictor = Predictor(bundle)
-    return np.array([predictor.run(arrays[row])["logits"] for row in cases["row"]])
-
-
-def describe(
+def _reference(
     arrays: Arrays, train: pd.DataFrame, val: pd.DataFrame, served: Calibrated
 ) -> Reference:
-    """`served` holds the network's logits of `val`."""
     stated = served.scores
     if stated.ndim == 2:
         stated = stated[np.arange(len(val)), served.called]
-    seen = [image_statistics(arrays[row]) for row in _spread(train, CASES_DESCRIBED)]
+    traits = list(map(image_statistics, _sample(arrays, train, CASES_DESCRIBED)))
     return Reference(
         dict(zip(input_keys(val), stated.round(4).tolist(), strict=True)),
-        {key: [case[key] for case in seen] for key in seen[0]},
+        {key: [case[key] for case in traits] for key in traits[0]},
     )
 
 
-def _spread(cases: pd.DataFrame, count: int) -> "pd.Series[int]":
-    """The rows of about so many cases, evenly spaced."""
-    return cases["row"][:: len(cases) // count + 1]
+def _sample(arrays: Arrays, cases: pd.DataFrame, count: int) -> Iterator[NDArray[np.uint8]]:
+    """The arrays of about so many cases, evenly spaced."""
+    return (arrays[row] for row in cases["row"][:: len(cases) // count + 1])

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from kneeml.data.cohort import learnable, load_arrays, load_cohort, prepared_part
 from kneeml.files import replacing
 from kneeml.models.create import create_objective
-from kneeml.packaging.bundling import begin_bundle, write_bundle
+from kneeml.packaging.bundling import begin_bundle, make_bundle
 from kneeml.packaging.choosing import write_for_choosing
 from kneeml.packaging.package import write_package
 from kneeml.prediction.packages import settings_of, stated_id
@@ -36,16 +36,20 @@ def package(workspace: Workspace, name: str) -> None:
     train = (learnable if trained.recipe.learns_every_label() else prepared_part)(cohort, "train")
     arrays, val = load_arrays(workspace, model), prepared_part(cohort, "val")
     with TemporaryDirectory() as scratch, replacing(files.package) as draft:
-        settings = replace(
-            begin_bundle(folder := Path(scratch), workspace, model, trained, train),
-            test_views=serving.test_views,
-            # int8 is judged on one label alone.
-            precision="int8" if serving.int8 and not model.also else "fp32",
-        )
+        settings = begin_bundle(folder := Path(scratch), workspace, model, trained, train)
         start = find_package(workspace, model.start_from) if model.start_from else None
         save_trained_on(train, folder, require_key(workspace), start, val)
         is_unseen = ~was_trained_on(start, val) if start else pd.Series(True, val.index)
-        bundle, served = write_bundle(folder, objective, settings, arrays, train, val, is_unseen)
+        bundle, served = make_bundle(
+            folder,
+            replace(settings, test_views=serving.test_views),
+            [objective],
+            arrays,
+            train,
+            val,
+            try_int8=serving.int8 and not model.also,  # It is judged on one label alone.
+            is_unseen=is_unseen,
+        )
         write_package(bundle, draft)
     write_for_choosing(files, record, val, served)
     print(f"Packaged {stated_id(files.package)}, in {settings_of(files.package).precision}.")
