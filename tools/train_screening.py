@@ -14,7 +14,7 @@ import torch
 from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from kneeml.models.sspe.augment import vary
+from kneeml.models.sspe.augment import augment_films
 from kneeml.packaging.onnx_export import export_onnx
 from kneeml.params.xray import FilmAugment
 from kneeml.runtime.imaging.picture import read_picture
@@ -78,7 +78,7 @@ def draw(examples, kinds):
 def changed(images):
     """Half of the images get another scanner's tone, sharpness and noise."""
     half = len(images) // 2
-    return torch.cat([vary(images[:half, None], CHANGES)[:, 0], images[half:].float()])
+    return torch.cat([augment_films(images[:half, None], CHANGES)[:, 0], images[half:].float()])
 
 
 def train(images, cells, kinds):

@@ -16,7 +16,7 @@ from kneeml.training.batches import Cases
 from kneeml.training.fit import fit
 from kneeml.training.record import RunRecord
 from kneeml.training.scores import best_epoch, quadratic_kappa
-from kneeml.training.weights import Trained, take_over
+from kneeml.training.weights import Trained, load_pretrained
 from tests.training.test_fit import SECTION
 
 LABELS = np.arange(60) % 3
@@ -99,5 +99,5 @@ def test_kappa_is_the_one_that_the_package_gets(median):
 def test_only_a_start_with_its_classifier_is_a_trained_model(classes, is_whole):
     start = Trained.require(STARTER)
     objective = create_objective(start.section(), [[n] for n in range(classes)], pretrained=False)
-    take_over(objective, start)
+    load_pretrained(objective, start)
     assert objective.begins_trained == is_whole

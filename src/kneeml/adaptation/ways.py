@@ -16,7 +16,7 @@ from kneeml.adaptation.local import Local
 from kneeml.evaluation.intervals import Floats
 from kneeml.files import write_whole
 from kneeml.models.objective import Objective
-from kneeml.models.sspe.loss import targets
+from kneeml.models.sspe.loss import ordinal_targets
 from kneeml.models.sspe.objective import Grading
 from kneeml.runtime.settings import Settings
 from kneeml.runtime.views import views_of
@@ -71,7 +71,7 @@ class Retraining:
         """Of one fold's cases, after learning from the others. They are kept, for resuming."""
         if not (kept := self.work / f"fold-{fold}.safetensors").exists():
             held = self.local.fold == fold
-            logits = self._pass(self._fine_tune(~held), np.flatnonzero(held))[0]
+            logits = self._logits_and_features(self._fine_tune(~held), np.flatnonzero(held))[0]
             write_whole(kept, save({"logits": torch.tensor(logits)}))
         return load_file(kept)["logits"].numpy()
 
@@ -80,9 +80,11 @@ class Retraining:
 
     @cached_property
     def _features(self) -> Floats:
-        return self._pass(self.start, np.arange(len(self.labels)))[1]
+        return self._logits_and_features(self.start, np.arange(len(self.labels)))[1]
 
-    def _pass(self, objective: Objective, rows: NDArray[np.int64]) -> tuple[Floats, Floats]:
+    def _logits_and_features(
+        self, objective: Objective, rows: NDArray[np.int64]
+    ) -> tuple[Floats, Floats]:
         """The logits of these cases, and the features that the classifier read."""
         logits, features = [], []
         hook = objective.taps()[1].register_forward_pre_hook(
@@ -97,8 +99,9 @@ class Retraining:
     def _fit_head(self, learn: Chosen) -> tuple[Floats, Floats]:
         old = self.start.taps()[1]
         assert isinstance(old, nn.Linear)
-        wanted = targets(torch.tensor(self.labels[learn]), old.out_features, self.start.recipe.loss)
-        soft = wanted.numpy() if wanted.ndim == 2 else np.eye(old.out_features)[wanted]
+        labels = torch.tensor(self.labels[learn])
+        targets = ordinal_targets(labels, old.out_features, self.start.recipe.loss)
+        soft = targets.numpy() if targets.ndim == 2 else np.eye(old.out_features)[targets]
         weight, bias = (part.detach().double().numpy() for part in (old.weight, old.bias))
         return fit_head(self._features[learn], soft, weight, bias)
 
@@ -121,7 +124,7 @@ class Retraining:
 
 
 def fit_head(
-    features: Floats, wanted: Floats, weight: Floats, bias: Floats
+    features: Floats, targets: Floats, weight: Floats, bias: Floats
 ) -> tuple[Floats, Floats]:
     """Logistic regression, drawn towards the old head so that few cases change it little."""
     mean = features.mean(axis=0)
@@ -132,8 +135,8 @@ def fit_head(
     def loss(point: Floats) -> tuple[float, Floats]:
         change = point.reshape(len(bias), -1)
         logs = log_softmax(old + inputs @ change.T, axis=1)
-        gradient = (np.exp(logs) - wanted).T @ inputs + change / HEAD_PRIOR**2
-        return -(wanted * logs).sum() + (point**2).sum() / HEAD_PRIOR**2 / 2, gradient.ravel()
+        gradient = (np.exp(logs) - targets).T @ inputs + change / HEAD_PRIOR**2
+        return -(targets * logs).sum() + (point**2).sum() / HEAD_PRIOR**2 / 2, gradient.ravel()
 
     start = np.zeros(len(bias) * inputs.shape[1])
     change = minimize(loss, start, jac=True, method="L-BFGS-B").x.reshape(len(bias), -1)

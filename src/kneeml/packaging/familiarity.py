@@ -33,5 +33,5 @@ def fit_familiar(train: Floats, val: Floats) -> Familiar:
     _, singular, axes = np.linalg.svd(train - mean, full_matrices=False)
     variances = singular**2 / len(train)
     rest = max(variances[count:].sum() / (train.shape[1] - count), 1e-12)
-    found = Familiar(mean, axes[:count], np.append(variances[:count].clip(rest), rest))
-    return replace(found, limit=MARGIN * float(np.quantile(found.distance(val), 0.9)))
+    familiar = Familiar(mean, axes[:count], np.append(variances[:count].clip(rest), rest))
+    return replace(familiar, limit=MARGIN * float(np.quantile(familiar.distance(val), 0.9)))

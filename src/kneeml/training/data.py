@@ -25,7 +25,7 @@ from kneeml.runtime.hashing import hash_files
 from kneeml.training.batches import Cases
 from kneeml.training.fit import ONE_DEVICE, Fitted, fit
 from kneeml.training.module import OnEpoch
-from kneeml.training.weights import Trained, take_over
+from kneeml.training.weights import Trained, load_pretrained
 
 _CODE = [Path(__file__).parents[1] / name for name in ("training", "models")]
 
@@ -50,7 +50,7 @@ class TrainingData:
             section, groups, pretrained and not self.start, self.model.also
         )
         if self.start:
-            take_over(objective, self.start)
+            load_pretrained(objective, self.start)
         return objective
 
     def cases(self, rows: pd.DataFrame, every_label: bool = False) -> Cases:

@@ -59,12 +59,12 @@ class Module(lightning.LightningModule):
         whole = EpochSampler(labels, params.oversample, params.seed, params.epoch_share, chances)
         # A loader's workers draw their first batches before Lightning sets the epoch.
         whole.set_epoch(len(self.history))
-        own = whole if ranks == 1 else RankSampler(whole, size, self.global_rank, ranks)
-        return batches_on(self.device, self.train_cases, size, own)
+        sampler = whole if ranks == 1 else RankSampler(whole, size, self.global_rank, ranks)
+        return batches_on(self.device, self.train_cases, size, sampler)
 
     def val_dataloader(self) -> Iterable[Sequence[Tensor]]:
-        own = range(self.global_rank, len(self.val_cases), self.trainer.world_size)
-        return batches_on(self.device, self.val_cases, self.params.batch_size, own)
+        indices = range(self.global_rank, len(self.val_cases), self.trainer.world_size)
+        return batches_on(self.device, self.val_cases, self.params.batch_size, indices)
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         optimiser = create_optimiser(self.objective, self.params)

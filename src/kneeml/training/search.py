@@ -110,8 +110,8 @@ def importances(study: optuna.Study) -> dict[str, float]:
     if len({trial.value for trial in study.get_trials(states=[TrialState.COMPLETE])}) < 3:
         return {}
     evaluator = optuna.importance.FanovaImportanceEvaluator(seed=0)
-    found = optuna.importance.get_param_importances(study, evaluator=evaluator)
-    return {key: float(value) for key, value in found.items()}
+    shares = optuna.importance.get_param_importances(study, evaluator=evaluator)
+    return {key: float(value) for key, value in shares.items()}
 
 
 def _left(job: Job, study: optuna.Study) -> int:

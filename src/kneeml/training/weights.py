@@ -66,15 +66,15 @@ def save_weights(objective: Objective, file: Path) -> None:
     write_whole(file, save({key: value.contiguous() for key, value in state.items()}))
 
 
-def take_over(objective: Objective, start: Trained) -> None:
+def load_pretrained(objective: Objective, start: Trained) -> None:
     """Load another model's weights. A classifier for another number of classes starts afresh."""
-    own, theirs = objective.state_dict(), start.weights()
-    unfit = {key for key in own if key not in theirs or theirs[key].shape != own[key].shape}
+    state, saved = objective.state_dict(), start.weights()
+    unfit = {key for key in state if key not in saved or saved[key].shape != state[key].shape}
     if any(objective.depth(key) > 0 for key in unfit):
         raise KneemlError(
             "params.yaml: the network does not fit the weights of `start_from`. Leave its "
             "architecture out of the model's `recipe` and of the search."
         )
-    taken = {key: value for key, value in theirs.items() if key in own or ".scaling." in key}
-    objective.load_state_dict(taken | {key: own[key] for key in unfit})
+    loaded = {key: value for key, value in saved.items() if key in state or ".scaling." in key}
+    objective.load_state_dict(loaded | {key: state[key] for key in unfit})
     objective.begins_trained = not unfit

@@ -12,7 +12,7 @@ from kneeml.errors import KneemlError
 from kneeml.models.sspe.backbone import create_vit
 from kneeml.models.sspe.blocks import run_blocks
 from kneeml.models.sspe.network import SspeVit
-from kneeml.models.sspe.regions import spread_evenly, token_regions
+from kneeml.models.sspe.regions import evenly_spaced_tokens, token_regions
 from kneeml.params.xray import Network
 
 SIZE, GRID = 112, 7
@@ -61,7 +61,7 @@ def test_a_token_belongs_to_the_region_that_holds_its_centre(grid, rows, columns
 
 
 def test_thinned_context_reaches_every_side():
-    picked = spread_evenly(torch.arange(256), 12, grid=16)
+    picked = evenly_spaced_tokens(torch.arange(256), 12, grid=16)
     assert len(set(picked.tolist())) == 12
     assert len({(t // 16 // 8, t % 16 // 8) for t in picked.tolist()}) == 4
 

@@ -56,10 +56,10 @@ class MultiView(Objective):
         features = self._encode_present(inputs, present)
         heads: list[Any] = [self.head, *self.also.values()]
         losses = []
-        for head, own in zip(heads, labels.reshape(len(inputs), -1).T, strict=True):
-            losses.append(_where_given(head(features, present)[0], own))
+        for head, targets in zip(heads, labels.reshape(len(inputs), -1).T, strict=True):
+            losses.append(_where_given(head(features, present)[0], targets))
             if head.kind == "logistic":
-                by_view = torch.where(present, own[:, None], -1).flatten()
+                by_view = torch.where(present, targets[:, None], -1).flatten()
                 of_all = _where_given(head.classifier(features).flatten(0, 1), by_view)
                 losses.append(of_all / present.float().mean())
         return torch.stack(losses).sum() / len(heads)
@@ -68,8 +68,8 @@ class MultiView(Objective):
         """All views in one batch, and no blank one: batch norm must see what evaluation sees."""
 
         def encode(volumes: Tensor) -> Tensor:
-            found: Tensor = self.encoder(standardise(augment(volumes, self.recipe.augment)))
-            return found
+            features: Tensor = self.encoder(standardise(augment(volumes, self.recipe.augment)))
+            return features
 
         if not self.fixed_shapes:
             encoded = encode(inputs[present])

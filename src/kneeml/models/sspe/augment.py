@@ -13,7 +13,7 @@ STRIP_TOP, STRIP_BOTTOM = 0.3, 0.15
 """The largest shares of a crop that a strip lacks. The joint is never cut."""
 
 
-def vary(images: Tensor, params: FilmAugment, exchanges: bool = False) -> Tensor:
+def augment_films(images: Tensor, params: FilmAugment, exchanges: bool = False) -> Tensor:
     """Change crops of shape (batch, 1, size, size), from 0 to 255.
 
     A batch whose knees will exchange regions is mirrored as a whole or not at all. Otherwise one
@@ -22,48 +22,48 @@ def vary(images: Tensor, params: FilmAugment, exchanges: bool = False) -> Tensor
     images = images.float()
     with full_precision(images):
         if params.mirror:
-            mirrored = _chosen(images[:1] if exchanges else images, params.mirror)
+            mirrored = _bernoulli(images[:1] if exchanges else images, params.mirror)
             images = torch.where(mirrored, images.flip(3), images)
         if params.aspect or params.strips:
-            images = _reframe(images, params.aspect, params.strips)
+            images = _random_aspect_and_strip(images, params.aspect, params.strips)
         if params.sharpness:
-            images = _blur_or_sharpen(images, params.sharpness)
+            images = _random_sharpness(images, params.sharpness)
         if params.tone:
-            images = _retone(images, params.tone)
+            images = _random_tone(images, params.tone)
         if params.noise:
-            level = 255 * params.noise * _per_image(images) ** 2
+            level = 255 * params.noise * _rand_per_image(images) ** 2
             images = images + level * torch.randn_like(images)
     return images.clamp(0, 255)
 
 
-def _per_image(images: Tensor) -> Tensor:
+def _rand_per_image(images: Tensor) -> Tensor:
     return torch.rand(len(images), 1, 1, 1, device=images.device)
 
 
-def _chosen(images: Tensor, chance: float) -> Tensor:
-    return _per_image(images) < chance
+def _bernoulli(images: Tensor, chance: float) -> Tensor:
+    return _rand_per_image(images) < chance
 
 
-def _reframe(images: Tensor, aspect: float, strips: float) -> Tensor:
+def _random_aspect_and_strip(images: Tensor, aspect: float, strips: float) -> Tensor:
     """Stretch or squash about the joint line, and draw out a strip's edges as cropping does."""
     identity = torch.eye(2, 3, device=images.device).expand(len(images), 2, 3)
     across, down = affine_grid(identity, list(images.shape), align_corners=False).unbind(3)
     joint = 2 * JOINT_LINE - 1
-    stretch = (aspect * (_per_image(images) - _per_image(images))).exp()[:, 0]
-    is_strip = _chosen(images, strips)
-    top = -1 + 2 * STRIP_TOP * _per_image(images) * is_strip
-    bottom = 1 - 2 * STRIP_BOTTOM * _per_image(images) * is_strip
+    stretch = (aspect * (_rand_per_image(images) - _rand_per_image(images))).exp()[:, 0]
+    is_strip = _bernoulli(images, strips)
+    top = -1 + 2 * STRIP_TOP * _rand_per_image(images) * is_strip
+    bottom = 1 - 2 * STRIP_BOTTOM * _rand_per_image(images) * is_strip
     down = (joint + (down - joint) * stretch).clamp(top[:, 0], bottom[:, 0])
     grid = torch.stack([across, down], dim=3)
     return grid_sample(images, grid, padding_mode="border", align_corners=False)
 
 
-def _blur_or_sharpen(images: Tensor, amount: float) -> Tensor:
+def _random_sharpness(images: Tensor, amount: float) -> Tensor:
     """Unsharp masking with a random radius. A negative strength blurs."""
     offsets = torch.arange(-BLUR_RADIUS, BLUR_RADIUS + 1, device=images.device)
     signed = uniform(amount, len(images), 1, 1, 1, device=images.device)
     widest = torch.where(signed < 0, 1.0, 2.5)
-    kernels = (-((offsets / (0.5 + widest * _per_image(images))) ** 2) / 2).exp()
+    kernels = (-((offsets / (0.5 + widest * _rand_per_image(images))) ** 2) / 2).exp()
     kernels = kernels / kernels.sum(dim=3, keepdim=True)
     blurred = pad(images.transpose(0, 1), [BLUR_RADIUS] * 4, mode="replicate")
     for kernel in (kernels, kernels.mT):
@@ -72,7 +72,7 @@ def _blur_or_sharpen(images: Tensor, amount: float) -> Tensor:
     return images + strength * (images - blurred.transpose(0, 1))
 
 
-def _retone(images: Tensor, amount: float) -> Tensor:
+def _random_tone(images: Tensor, amount: float) -> Tensor:
     """A random rising curve of grey levels, then smooth shading across the image."""
     batch, device = len(images), images.device
     rises = uniform(amount, batch, TONE_KNOTS, device=device).exp()

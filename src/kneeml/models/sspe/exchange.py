@@ -75,10 +75,10 @@ def draw_sequences(labels: Tensor, params: Exchange) -> Sequences:
     # Rounding up gave a few slots too many.
     eligible &= torch.rand(slots, 1, device=device) < params.share * batch / slots
     ranked = (torch.rand(slots, batch, device=device) + eligible).topk(count).indices
-    is_found = eligible.gather(1, ranked)
+    is_eligible = eligible.gather(1, ranked)
     # A target with no candidate exchanges with itself, which leaves it as it is.
-    candidate = torch.where(is_found, ranked, target)[..., None]
-    share = (is_found | ~is_found.any(dim=1, keepdim=True)).float()
+    candidate = torch.where(is_eligible, ranked, target)[..., None]
+    share = (is_eligible | ~is_eligible.any(dim=1, keepdim=True)).float()
     share = share / share.sum(dim=1, keepdim=True) / params.sequences
 
     # Bit 0 of a variant takes the first key region from the candidate, bit 1 the second.
@@ -89,8 +89,8 @@ def draw_sequences(labels: Tensor, params: Exchange) -> Sequences:
     else:
         variants = torch.rand(slots, count, 4, device=device).argsort()[..., : params.sequences]
         alone, alone_weight = order[slots:], ones[slots:]
-    own = target[..., None].expand_as(variants)
-    regions = [torch.where(variants & bit > 0, candidate, own) for bit in (1, 2)]
-    context, first, second = (torch.cat([part.flatten(), alone]) for part in (own, *regions))
+    unchanged = target[..., None].expand_as(variants)
+    regions = [torch.where(variants & bit > 0, candidate, unchanged) for bit in (1, 2)]
+    context, first, second = (torch.cat([part.flatten(), alone]) for part in (unchanged, *regions))
     weight = torch.cat([share[..., None].expand_as(variants).flatten(), alone_weight])
     return Sequences(context, first, second, weight)

@@ -11,7 +11,7 @@ from kneeml.params.xray import Loss
 def hybrid_loss(batch: Exchanged, params: Loss) -> Tensor:
     """A mixed sequence's loss is smoothed and times alpha. Any other's is plain and times beta."""
     logits, labels, mixed, weight = batch
-    labels = targets(labels, logits.shape[1], params)
+    labels = ordinal_targets(labels, logits.shape[1], params)
     losses = cross_entropy(logits, labels, reduction="none")
     if params.hybrid:
         smoothed = cross_entropy(logits, labels, reduction="none", label_smoothing=params.epsilon)
@@ -19,7 +19,7 @@ def hybrid_loss(batch: Exchanged, params: Loss) -> Tensor:
     return (losses * weight).sum()
 
 
-def targets(labels: Tensor, classes: int, params: Loss) -> Tensor:
+def ordinal_targets(labels: Tensor, classes: int, params: Loss) -> Tensor:
     """Grades are ordered, and readers confuse neighbours. So a label can spread over those."""
     if not params.spread:
         return labels

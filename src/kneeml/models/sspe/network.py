@@ -12,7 +12,7 @@ from kneeml.models.layers import standardise
 from kneeml.models.pretrained import InputScaling
 from kneeml.models.sspe.blocks import run_blocks
 from kneeml.models.sspe.positions import RelativeBias, fixed_table
-from kneeml.models.sspe.regions import spread_evenly, token_regions
+from kneeml.models.sspe.regions import evenly_spaced_tokens, token_regions
 from kneeml.params.xray import Network
 
 
@@ -46,7 +46,7 @@ class SspeVit(nn.Module):
             "key": tokens[is_key],
             "key_region": regions[is_key],
             "context": tokens[~is_key],
-            "fixed_context": spread_evenly(tokens[~is_key], kept, grid),
+            "fixed_context": evenly_spaced_tokens(tokens[~is_key], kept, grid),
             "fixed_positions": fixed_table(params.positions, prefix, grid, vit.embed_dim),
         }.items():
             self.register_buffer(name, value, persistent=False)

@@ -9,11 +9,11 @@ from torch.nn.functional import cross_entropy
 from kneeml.models.augment import augment
 from kneeml.models.image_encoder import ImageEncoder
 from kneeml.models.objective import Groups, Objective
-from kneeml.models.sspe.augment import vary
+from kneeml.models.sspe.augment import augment_films
 from kneeml.models.sspe.backbone import create_vit
 from kneeml.models.sspe.baselines import Cnn, Siamese
 from kneeml.models.sspe.exchange import pass_exchanged
-from kneeml.models.sspe.loss import hybrid_loss, targets
+from kneeml.models.sspe.loss import hybrid_loss, ordinal_targets
 from kneeml.models.sspe.network import SspeVit
 from kneeml.models.sspe.regions import region_slices
 from kneeml.params.xray import GRADES, Recipe, Xray
@@ -34,11 +34,11 @@ class Grading(Objective):
         return torch.stack([logits[:, group].logsumexp(dim=1) for group in self.groups], 1)
 
     def loss(self, inputs: Tensor, labels: Tensor) -> Tensor:
-        varied = vary(inputs[:, None], self.recipe.augment, self.recipe.exchange.candidates > 0)
-        images = augment(varied, self.recipe.augment)[:, 0]
+        params, exchanges = self.recipe.augment, self.recipe.exchange.candidates > 0
+        images = augment(augment_films(inputs[:, None], params, exchanges), params)[:, 0]
         if not isinstance(self.network, SspeVit):
             logits = self.network(images)
-            return cross_entropy(logits, targets(labels, logits.shape[1], self.recipe.loss))
+            return cross_entropy(logits, ordinal_targets(labels, logits.shape[1], self.recipe.loss))
         batch = pass_exchanged(
             self.network, images, labels, self.recipe.exchange, self.fixed_shapes
         )

@@ -16,7 +16,7 @@ def token_regions(grid: int, row_cuts: Sequence[float], column_cuts: Sequence[fl
     return (3 * rows[:, None] + columns[None, :] + 1).flatten()
 
 
-def spread_evenly(tokens: Tensor, count: int, grid: int) -> Tensor:
+def evenly_spaced_tokens(tokens: Tensor, count: int, grid: int) -> Tensor:
     """`count` of the tokens that cover the same area, in reading order.
 
     Each pick is the token that brings all the others nearest to a picked one. A plain stride
