@@ -13,7 +13,8 @@ import torch
 from benchmarks.speed.training import stepper
 from kneeml.data.cohort import learnable, load_arrays, load_cohort
 from kneeml.doctor.samples import section_of
-from kneeml.evaluation.metrics import auc, auc_difference
+from kneeml.evaluation.intervals import Jackknife
+from kneeml.evaluation.metrics import auc, auc_statistic
 from kneeml.training.batches import EpochSampler, loader
 from kneeml.training.data import TrainingData
 from kneeml.training.hardware import fastest_precision
@@ -65,4 +66,5 @@ if __name__ == "__main__":
     data = TrainingData(model, params, load_arrays(workspace, model), train, val)
     ours = train_for(seconds, data, params.recipe, fastest_precision())
     literal = train_for(seconds, data, params.recipe.changed(LITERAL), "32-true")
-    print("The preset leads by", auc_difference(val["truth"], ours, literal, val["person"], 0.95))
+    a, b = (auc_statistic(val["truth"], s, Jackknife(val["person"])) for s in (ours, literal))
+    print("The preset leads by", a.minus(b))

@@ -14,7 +14,8 @@ import pydicom
 from PIL import Image
 
 from kneeml.errors import Refusal
-from kneeml.evaluation.metrics import auc, auc_difference
+from kneeml.evaluation.intervals import Jackknife
+from kneeml.evaluation.metrics import auc, auc_statistic
 from kneeml.runtime.bundle import BUNDLE
 from kneeml.runtime.case import Case
 from kneeml.runtime.sessions import open_session
@@ -64,7 +65,8 @@ def framing(root, network, random):
         memory.append(psutil.Process().memory_info().rss >> 20)
     truth, from_films, from_crops, people = zip(*rows, strict=True)
     areas = [auc(truth, s, np.ones((1, len(rows))))[0].round(4) for s in (from_films, from_crops)]
-    change = auc_difference(truth, from_films, from_crops, people, 0.95)
+    a, b = (auc_statistic(truth, s, Jackknife(people)) for s in (from_films, from_crops))
+    change = a.minus(b)
     print(f"{len(rows)} of {len(paths)} knees; AUC from films, crops: {areas}; change {change}")
     print(f"Memory: {max(memory[:50])} MiB by film 50, {max(memory)} MiB by film {len(memory)}")
 

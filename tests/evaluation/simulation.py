@@ -5,6 +5,8 @@ import pandas as pd
 from scipy.special import expit, ndtri, softmax
 
 from kneeml.evaluation.gate_rules import judge_pairs
+from kneeml.evaluation.metrics import every_class
+from kneeml.evaluation.predictions import Predictions
 from kneeml.params.schema import Gate
 
 GRADE_CUTS = [-0.3, 0.2, 0.9, 1.6]
@@ -18,6 +20,15 @@ def alike(random, count, correlation=0.6):
 
 def people(count):
     return np.arange(count) // 2
+
+
+def predictions(truth, scores, called=None, person=None, **columns):
+    """By default the likeliest class is called, and each case is another person's."""
+    y_prob = every_class(scores)
+    person = np.arange(len(truth)) if person is None else person
+    cases = pd.DataFrame({"truth": truth, "person": np.asarray(person, str), **columns})
+    y_pred = y_prob.argmax(axis=1) if called is None else np.asarray(called, int)
+    return Predictions(cases, [f"KL-{n}" for n in range(y_prob.shape[1])], y_prob, y_pred)
 
 
 def two_classes(random, count):
@@ -46,9 +57,9 @@ def pass_rate(count, lead, samples):
     for _ in range(samples):
         truth, noise = two_classes(random, count), alike(random, count, 0.4)
         own = 0.9 * noise + np.sqrt(1 - 0.9**2) * alike(random, count, 0.4)
-        cases = pd.DataFrame({"truth": truth, "person": people(count)}).assign(
-            champion=np.sqrt(2) * ndtri(0.92) * truth + noise,
-            challenger=np.sqrt(2) * ndtri(0.92 + lead) * truth + own,
+        challenger, champion = (
+            predictions(truth, np.sqrt(2) * ndtri(auc) * truth + error, person=people(count))
+            for auc, error in [(0.92 + lead, own), (0.92, noise)]
         )
-        passed += judge_pairs(cases, Gate()).passed
+        passed += judge_pairs(challenger, champion, Gate()).passed
     return passed / samples

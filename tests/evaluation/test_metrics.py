@@ -8,7 +8,8 @@ from sklearn.metrics import roc_auc_score
 
 from kneeml.evaluation.calibration import Calibrated, calibration_error, fit_calibration
 from kneeml.evaluation.intervals import Jackknife
-from kneeml.evaluation.metrics import TITLES, auc, auc_difference, measure, titles
+from kneeml.evaluation.metrics import TITLES, auc, titles
+from tests.evaluation.simulation import predictions
 
 
 def sample(seed, count=200):
@@ -21,7 +22,9 @@ def sample(seed, count=200):
 def test_figures_match_scikit_learn(seed):
     truth, scores, people = sample(seed, 30)
     called = scores >= 0.4
-    found = {name: e.value for name, e in measure(truth, scores, called, people).items()}
+    found = {
+        name: e.value for name, e in predictions(truth, scores, called, people).estimates.items()
+    }
     assert found == pytest.approx(
         {
             "auc": metrics.roc_auc_score(truth, scores),
@@ -43,9 +46,9 @@ def test_the_jackknife_leaves_out_whole_people():
 
 def test_more_knees_of_the_same_people_do_not_narrow_an_interval():
     truth, scores, people = sample(0)
-    once = measure(truth, scores, scores > 0.5, people)["accuracy"]
+    once = predictions(truth, scores, scores > 0.5, people).estimates["accuracy"]
     truth4, scores4, people4 = (np.repeat(part, 4) for part in (truth, scores, people))
-    often = measure(truth4, scores4, scores4 > 0.5, people4)["accuracy"]
+    often = predictions(truth4, scores4, scores4 > 0.5, people4).estimates["accuracy"]
     assert often.high - often.low == pytest.approx(once.high - once.low, rel=0.03)
     binomial = 2 * 1.96 * np.sqrt(once.value * (1 - once.value) / len(truth))
     assert once.high - once.low == pytest.approx(binomial, rel=0.1)
@@ -53,10 +56,17 @@ def test_more_knees_of_the_same_people_do_not_narrow_an_interval():
 
 def test_differences_are_paired():
     truth, scores, people = sample(0)
-    same = auc_difference(truth, scores, scores**2, people, 0.9)
+    same = predictions(truth, scores, person=people).auc.minus(
+        predictions(truth, scores**2, person=people).auc, 0.9
+    )
     assert same.value == 0
     assert -0.005 < same.low == -same.high
-    assert auc_difference(truth, scores + 0.2 * truth, scores, people, 0.9).low > 0
+    assert (
+        predictions(truth, scores + 0.2 * truth, person=people)
+        .auc.minus(predictions(truth, scores, person=people).auc, 0.9)
+        .low
+        > 0
+    )
 
 
 def test_calibration_undoes_a_known_distortion():
@@ -93,7 +103,10 @@ def test_figures_of_five_grades_match_scikit_learn(seed):
     truth = np.arange(40) % 5
     scores = np.random.default_rng(seed).dirichlet(np.ones(5), 40) * 0.7 + np.eye(5)[truth] * 0.3
     called = scores.argmax(axis=1)
-    found = {name: e.value for name, e in measure(truth, scores, called, np.arange(40)).items()}
+    found = {
+        name: e.value
+        for name, e in predictions(truth, scores, called, np.arange(40)).estimates.items()
+    }
     assert found == pytest.approx(
         {
             "auc": metrics.roc_auc_score(truth, scores, multi_class="ovr"),

@@ -4,6 +4,7 @@ from scipy.stats import ks_2samp
 
 from kneeml.evaluation.drift import drift_warnings, drifted
 from kneeml.evaluation.threshold import refit_threshold
+from tests.evaluation.simulation import predictions
 
 
 def best_cut(truth, scores):
@@ -17,7 +18,7 @@ def best_cut(truth, scores):
 def test_the_refitted_threshold_is_judged_on_other_cases():
     truth, fold = np.arange(61) % 2, np.arange(61) % 5
     scores = truth + np.random.default_rng(0).normal(size=61)
-    refit = refit_threshold(truth, scores, np.arange(61), fold)
+    refit = refit_threshold(predictions(truth, scores), fold)
     called = [
         scores[i] >= best_cut(truth[fold != fold[i]], scores[fold != fold[i]]) for i in range(61)
     ]

@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 from kneeml.data.manifest import read_csv
 from kneeml.reporting import insight
 from kneeml.reporting.outside import TRAINED_ON, _why_no_figures
+from tests.films import film
 from tests.helpers import crop, save
 from tests.stages import command
 
@@ -91,6 +92,25 @@ def test_a_comparison_gives_each_endpoint_by_itself(here):
     assert "Give a PATH" in command(
         here, "compare", "starter", "starter", "--own-ids", succeeds=False
     )
+
+
+def test_two_knees_with_one_label_count_in_no_figure_until_the_side_is_given(tmp_path, monkeypatch):
+    monkeypatch.setattr(insight, "FEWEST", 3)
+    monkeypatch.setattr(insight, "ERRORS_SHOWN", 0)
+    rows = ["path,label,side", "both.png,4,", "sided.png,0,R"]
+    for number, name in enumerate(["both.png", "sided.png"]):
+        save(tmp_path / "set" / name, film(seed=number)[0])
+    for grade in (0, 4):
+        save(tmp_path / f"set/{grade}.png", crop(grade, grade))
+        rows.append(f"{grade}.png,{grade},")
+    labels = save(tmp_path / "set/labels.csv", "\n".join(rows))
+    for words in (["evaluate", "starter"], ["compare", "starter", "starter"]):
+        screen = command(tmp_path, *words, labels)
+        assert "3 knees" in screen
+        assert "two knees and one label that could be either's: 1. To use them" in screen
+    answers = read_csv(tmp_path / "evaluation/predictions.csv")
+    refused = answers.loc[answers["status"] == "refused", ["prediction", "expected_grade", "side"]]
+    assert refused.to_numpy().tolist() == [["", "", ""]]
 
 
 def test_labels_that_are_not_blind_are_named_as_the_cause(here):

@@ -1,6 +1,7 @@
 """A hospital's labelled cases, as a model sees them."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from kneeml.evaluation.intervals import Floats
 from kneeml.params.schema import Selection
 from kneeml.prediction.packages import open_bundle
 from kneeml.prediction.provenance import can_be_judged, unknown_people, was_trained_on
-from kneeml.prediction.scoring import answer_all, as_table, one_per_case
+from kneeml.prediction.scoring import answer_all, as_table, one_per_case, two_knee_notes
 from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.settings import FORMAT
 from kneeml.workspace import Workspace
@@ -85,9 +86,10 @@ def read_local(
     _require_enough(cases, manifest, shown)
     each = answer_all(predictor, cases, lambda _, answers: answers)
     table = one_per_case(as_table(predictor, cases, each))
+    cautions += two_knee_notes(table)
     refused = table["status"] != "ok"
     manifest.loc[refused.index[refused], "reason"] = "refused: " + table["reason"][refused]
-    answers = [its[0] for its, is_refused in zip(each, refused, strict=True) if not is_refused]
+    answers = [knees[0] for knees in compress(each, ~refused)]
 
     cases = used(manifest).reset_index(drop=True)
     _require_enough(cases, manifest, shown)

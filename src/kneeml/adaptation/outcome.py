@@ -11,10 +11,16 @@ from kneeml.adaptation.local import FOLDS, Local
 from kneeml.adaptation.ways import CALIBRATION, FINE_TUNING, HEAD, NOTHING, Chosen, Retraining
 from kneeml.errors import KneemlError
 from kneeml.evaluation.calibration import Calibrated
-from kneeml.evaluation.choosing import choose, choose_for_each_fold, ranked_error, threshold_for
 from kneeml.evaluation.confidence import fit_confidence
 from kneeml.evaluation.intervals import Floats
 from kneeml.evaluation.metrics import first_positive
+from kneeml.evaluation.predictions import Predictions
+from kneeml.evaluation.selection import (
+    choose,
+    choose_for_each_fold,
+    ranked_probability_score,
+    threshold_for,
+)
 from kneeml.models.objective import Objective
 from kneeml.runtime.calibration import Calibration
 from kneeml.runtime.confidence import Confidence
@@ -23,34 +29,23 @@ from kneeml.runtime.texture import texture_of
 
 
 @dataclass(frozen=True)
-class Calls:
-    """Each case's probabilities, and the number of the class that is called."""
-
-    each: Floats
-    called: NDArray[np.int64]
-
-    def of(self, cases: Chosen) -> "Calls":
-        return Calls(self.each[cases], self.called[cases])
-
-
-@dataclass(frozen=True)
 class Outcome:
     way: str
     calibration: Calibration
     objective: Objective | None
     """None if the weights stay as they are."""
-    before: Calls
-    after: Calls
+    before: Predictions
+    after: Predictions
     """What is reported: no case had a part in choosing how it is called."""
-    tried: dict[str, Calls]
+    tried: dict[str, Predictions]
     """Each way's held-out calls, on which the choice was made."""
     confidence: Confidence | None
 
 
 def try_ways(
-    settings: Settings, local: Local, each: Floats, retraining: Retraining | None, fine_tune: bool
+    settings: Settings, local: Local, y_prob: Floats, retraining: Retraining | None, fine_tune: bool
 ) -> Outcome:
-    """`each` holds probabilities that the model gave without knowing these labels."""
+    """`y_prob` holds probabilities that the model gave without knowing these labels."""
     blind, old = local.blind, settings.calibration
     truth, people, fold = local.truth[blind], local.people[blind], local.fold[blind]
     logits = {CALIBRATION: logits_behind(local.probabilities, old)}
@@ -63,16 +58,17 @@ def try_ways(
             return retraining.fine_tuned_logits(number)
 
         logits[FINE_TUNING] = held_out(local, fine_tuned)
-    before = Calls(each, old.decide(each))
+    before = Predictions.decided(local.cases, list(settings.classes), y_prob, old)
     tried = {NOTHING: before}
-    tried |= {way: _calibrated(local, logits[way], old.median) for way in logits}
+    tried |= {way: _calibrated(local, before, logits[way], old.median) for way in logits}
 
-    errors = {way: ranked_error(truth, calls.each[blind]) for way, calls in tried.items()}
+    errors = {way: ranked_probability_score(truth, tried[way].y_prob[blind]) for way in tried}
     way = choose(errors, people)
     by_fold = dict(zip(fold, choose_for_each_fold(errors, people, fold), strict=True))
-    after = Calls(
-        held_out(local, lambda held, number: tried[by_fold[number]].each[held]),
-        held_out(local, lambda held, number: tried[by_fold[number]].called[held]),
+    after = replace(
+        before,
+        y_prob=held_out(local, lambda held, number: tried[by_fold[number]].y_prob[held]),
+        y_pred=held_out(local, lambda held, number: tried[by_fold[number]].y_pred[held]),
     )
     objective = None
     if retraining and way == HEAD:
@@ -89,11 +85,12 @@ def try_ways(
 
 
 def set_operating_point(
-    settings: Settings, local: Local, each: Floats, goal: str, at_least: float
+    settings: Settings, local: Local, y_prob: Floats, goal: str, at_least: float
 ) -> Outcome:
-    """`each` holds probabilities that the model gave without knowing these labels, all blind."""
+    """`y_prob` holds probabilities that the model gave without knowing these labels, all blind."""
     old, cut = settings.calibration, first_positive(settings.classes)
-    is_positive, scores = local.truth >= cut, each[:, cut:].sum(axis=1)
+    before = Predictions.decided(local.cases, list(settings.classes), y_prob, old)
+    is_positive, scores = before.binary.y_true == 1, before.binary.y_score
     if min(len(set(local.fold[is_positive])), len(set(local.fold[~is_positive]))) < 2:
         name = list(settings.classes)[cut]
         raise KneemlError(
@@ -106,9 +103,10 @@ def set_operating_point(
             return replace(old, cut=cut, cut_threshold=threshold)
         return replace(old, threshold=threshold)
 
-    after = Calls(each, held_out(local, lambda held, _: fitted_on(~held).decide(each[held])))
-    way, calibration = f"{goal} {at_least:g}", fitted_on(np.ones(len(each), bool))
-    before, confidence = Calls(each, old.decide(each)), _confidence(settings, local, after)
+    y_pred = held_out(local, lambda held, _: fitted_on(~held).decide(y_prob[held]))
+    after = replace(before, y_pred=y_pred)
+    way, calibration = f"{goal} {at_least:g}", fitted_on(np.ones(len(y_prob), bool))
+    confidence = _confidence(settings, local, after)
     return Outcome(way, calibration, None, before, after, {way: after}, confidence)
 
 
@@ -123,22 +121,22 @@ def held_out(local: Local, of_fold: Callable[[Chosen, int], NDArray[Any]]) -> ND
     return np.concatenate(parts)[np.argsort(np.argsort(local.fold, kind="stable"))]
 
 
-def _confidence(settings: Settings, local: Local, after: Calls) -> Confidence | None:
+def _confidence(settings: Settings, local: Local, after: Predictions) -> Confidence | None:
     if settings.phantom:
         return None
-    blind, calls = local.blind, after.of(local.blind)
-    textures = np.array([texture_of(local.arrays[row]) for row in local.cases["row"][blind]])
-    return fit_confidence(
-        calls.each, calls.called, local.truth[blind], local.people[blind], textures
-    )
+    blind = after.subset(local.blind)
+    textures = np.array([texture_of(local.arrays[row]) for row in blind.cases["row"]])
+    people = local.people[local.blind]
+    return fit_confidence(blind.y_prob, blind.y_pred, blind.y_true, people, textures)
 
 
-def _calibrated(local: Local, logits: Floats, median: bool) -> Calls:
+def _calibrated(local: Local, before: Predictions, logits: Floats, median: bool) -> Predictions:
     """Each fold under a calibration that the other folds give.
 
     Labels that followed the model's answer would make it too sure, so only blind ones count.
     """
     rests = [local.blind & (local.fold != number) for number in range(FOLDS)]
     fits = [Calibrated.fit(logits[rest], local.truth[rest], median) for rest in rests]
-    each = held_out(local, lambda held, n: fits[n].calibration.probabilities(logits[held]))
-    return Calls(each, held_out(local, lambda held, n: fits[n].calibration.decide(each[held])))
+    y_prob = held_out(local, lambda held, n: fits[n].calibration.probabilities(logits[held]))
+    y_pred = held_out(local, lambda held, n: fits[n].calibration.decide(y_prob[held]))
+    return replace(before, y_prob=y_prob, y_pred=y_pred)

@@ -16,18 +16,20 @@ from numpy.typing import NDArray
 from kneeml.adaptation.labels_needed import Curve
 from kneeml.adaptation.local import FOLDS, Local
 from kneeml.adaptation.near_copies import COPIES
-from kneeml.adaptation.outcome import Calls, Outcome
+from kneeml.adaptation.outcome import Outcome
 from kneeml.data.manifest import write_csv
 from kneeml.data.summary import left_out, left_out_lines, nameless
 from kneeml.data.tasks import task_named
-from kneeml.evaluation.choosing import ranked_error
-from kneeml.evaluation.intervals import Estimate, Jackknife, Statistic
-from kneeml.evaluation.metrics import figures, first_positive, positive_name, scores_from, titles
-from kneeml.reporting.plots import draw_counts, save_svg, titled
+from kneeml.evaluation.intervals import Estimate
+from kneeml.evaluation.metrics import positive_name, titles
+from kneeml.evaluation.selection import ranked_probability_score
+from kneeml.reporting.plots import draw_confusion, save_svg, titled
 from kneeml.reporting.templates import render
 from kneeml.runtime.confidence import ACCURACY
 from kneeml.runtime.settings import Settings
 from kneeml.tracking.lookup import gate_results
+
+SHOWN = ("kappa", "accuracy", "auc", "auc_positive", "sensitivity", "specificity")
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,13 @@ class Summary:
 
     @cached_property
     def rows(self) -> dict[str, Row]:
-        before, after = self._measured(self.outcome.before), self._measured(self.outcome.after)
-        return {
-            key: Row(before[key].estimate(), after[key].estimate(), after[key].minus(before[key]))
-            for key in before
+        outcome, blind = self.outcome, self.local.blind
+        rows = {
+            key: Row(before, after, change)
+            for endpoint in outcome.after.subset(blind).compare(outcome.before.subset(blind))
+            for key, (after, before, change) in endpoint.items()
         }
+        return {key: rows[key] for key in SHOWN if key in rows}
 
     @property
     def truth(self) -> NDArray[np.int64]:
@@ -130,8 +134,8 @@ class Summary:
             summary=self,
             positive=positive_name(self.settings.classes),
             errors={
-                way: ranked_error(self.truth, calls.each[local.blind]).mean()
-                for way, calls in outcome.tried.items()
+                way: ranked_probability_score(self.truth, predictions.y_prob[local.blind]).mean()
+                for way, predictions in outcome.tried.items()
             },
             nameless=nameless(local.cases),
             left_out=left_out(local.manifest),
@@ -153,9 +157,9 @@ class Summary:
             person=cases["person_id"],
             fold=cases["fold"],
             truth=classes[self.local.truth],
-            before=classes[outcome.before.called],
-            after=classes[outcome.after.called],
-            **{f"probability_{c}": outcome.after.each[:, n] for n, c in enumerate(classes)},
+            before=classes[outcome.before.y_pred],
+            after=classes[outcome.after.y_pred],
+            **{f"probability_{c}": outcome.after.y_prob[:, n] for n, c in enumerate(classes)},
             blind=np.where(self.local.blind, "yes", "no"),
             near_copies=cases["person"].str.extract(rf"^{re.escape(COPIES)}(\d+)$")[0].fillna(""),
         )
@@ -163,26 +167,12 @@ class Summary:
         listed = manifest.assign(person=manifest["person_id"])
         write_csv(listed[["case", "person", "reason"]], folder / "manifest.csv")
 
-    def _measured(self, calls: Calls) -> dict[str, Statistic]:
-        calls, knife = calls.of(self.local.blind), Jackknife(self.local.people[self.local.blind])
-        measured = figures(self.truth, scores_from(calls.each), calls.called, knife)
-        cut = first_positive(self.settings.classes)
-        if len(self.settings.classes) > 2 and len(set(self.truth >= cut)) == 2:
-            scores = calls.each[:, cut:].sum(axis=1)
-            halves = figures(self.truth >= cut, scores, calls.called >= cut, knife)
-            measured |= {key: halves[key] for key in ("sensitivity", "specificity")}
-            measured["auc_positive"] = halves["auc"]
-        order = ("kappa", "accuracy", "auc", "auc_positive", "sensitivity", "specificity")
-        return {key: measured[key] for key in order if key in measured}
-
     def _plots(self) -> dict[str, Figure]:
-        classes, phantom = list(self.settings.classes), self.settings.phantom
+        blind, phantom = self.local.blind, self.settings.phantom
         sides = {"before": self.outcome.before, "after": self.outcome.after}
         plots = {
-            name: draw_counts(
-                self.truth, calls.called[self.local.blind], classes, titled(name.title(), phantom)
-            )
-            for name, calls in sides.items()
+            name: draw_confusion(side.subset(blind), titled(name.title(), phantom))
+            for name, side in sides.items()
         }
         if self.curve:
             plots["labels"] = _draw_curve(self.curve, self.titles[self.curve.figure], phantom)
@@ -191,9 +181,9 @@ class Summary:
 
 def _draw_curve(curve: Curve, title: str, phantom: bool) -> Figure:
     figure = Figure((5, 3.2), layout="constrained")
-    axes, labels, found = figure.subplots(), list(curve.points), curve.points.values()
-    axes.fill_between(labels, [e.low for e in found], [e.high for e in found], alpha=0.2)
-    axes.plot(labels, [e.value for e in found], "o-")
+    axes, labels, points = figure.subplots(), list(curve.points), curve.points.values()
+    axes.fill_between(labels, [e.low for e in points], [e.high for e in points], alpha=0.2)
+    axes.plot(labels, [e.value for e in points], "o-")
     axes.set(xlabel="Local labels", ylabel=title, xticks=labels)
     axes.set_title(titled("What labels bring", phantom))
     axes.spines[["top", "right"]].set_visible(False)

@@ -17,5 +17,5 @@ def labelled(cases: pd.DataFrame, label: str) -> pd.DataFrame:
 
 def answers_on(answers: pd.DataFrame, label: str) -> pd.DataFrame:
     """The answers as a model of that label alone would give them."""
-    own = {key: answers[f"{label}_{key}"] for key in ("prediction", "probability", "threshold")}
-    return answers.drop(columns="confident").assign(**own)
+    columns = {key: answers[f"{label}_{key}"] for key in ("prediction", "probability", "threshold")}
+    return answers.drop(columns="confident").assign(**columns)

@@ -22,9 +22,9 @@ class Calibrated:
     calibration: Calibration
 
     @staticmethod
-    def fit(logits: Floats, truth: NDArray[np.int64], median: bool = False) -> "Calibrated":
-        threshold = fit_threshold(truth) if logits.shape[1] == 2 else None
-        scale, biases = fit_calibration(logits, truth)
+    def fit(logits: Floats, y_true: NDArray[np.int64], median: bool = False) -> "Calibrated":
+        threshold = fit_threshold(y_true) if logits.shape[1] == 2 else None
+        scale, biases = fit_calibration(logits, y_true)
         return Calibrated(logits, Calibration(scale, biases, threshold, median=median))
 
     def applied_to(self, logits: Floats) -> "Calibrated":
@@ -33,32 +33,32 @@ class Calibrated:
     @property
     def scores(self) -> Floats:
         """The positive class's probabilities, or a column per class for more than two."""
-        each = self.calibration.probabilities(self.logits)
-        return each if self.calibration.threshold is None else each[:, 1]
+        y_prob = self.calibration.probabilities(self.logits)
+        return y_prob if self.calibration.threshold is None else y_prob[:, 1]
 
     @property
     def called(self) -> NDArray[np.int64]:
         return self.calibration.decide(self.calibration.probabilities(self.logits))
 
 
-def fit_calibration(logits: Floats, truth: NDArray[np.int64]) -> tuple[float, list[float]]:
+def fit_calibration(logits: Floats, y_true: NDArray[np.int64]) -> tuple[float, list[float]]:
     """The scale and biases for `softmax(scale * logits + biases)`: Platt's method, for two classes.
 
     His softened targets keep the fit finite when validation data is separated perfectly. The
     scale stays positive, so calibration never turns a model's ranking round.
     """
-    classes, (present, ranks) = logits.shape[1], np.unique(truth, return_inverse=True)
+    classes, (present, ranks) = logits.shape[1], np.unique(y_true, return_inverse=True)
     if 1 < len(present) < classes:
         # A class that these cases happen to lack would never be called. It gets the mean bias.
-        scale, found = fit_calibration(logits[:, present], ranks)
-        biases = np.full(classes, np.mean(found))
-        biases[present] = found
+        scale, fitted = fit_calibration(logits[:, present], ranks)
+        biases = np.full(classes, np.mean(fitted))
+        biases[present] = fitted
         return scale, biases.tolist()
-    size = np.bincount(truth, minlength=classes)[truth, None]
+    size = np.bincount(y_true, minlength=classes)[y_true, None]
     # Only the neighbours get the doubt. Far classes' low logits would make the whole fit timid.
-    beside = np.abs(np.arange(classes) - truth[:, None]) == 1
+    beside = np.abs(np.arange(classes) - y_true[:, None]) == 1
     doubt = beside / beside.sum(axis=1, keepdims=True)
-    targets = (np.eye(classes)[truth] * (size + 1) + doubt) / (size + 2)
+    targets = (np.eye(classes)[y_true] * (size + 1) + doubt) / (size + 2)
     spread = float((logits - logits.mean(axis=0)).std()) or 1.0
 
     def loss(point: Floats) -> tuple[float, Floats]:
@@ -72,44 +72,44 @@ def fit_calibration(logits: Floats, truth: NDArray[np.int64]) -> tuple[float, li
     return float(best[0] / spread), [0.0, *map(float, best[1:])]
 
 
-def fit_threshold(truth: NDArray[np.int64]) -> float:
+def fit_threshold(y_true: NDArray[np.int64]) -> float:
     """The share of positives, where calibrated probabilities maximise Youden's index.
 
     Searching the ROC curve aims at the same point, and lands far from it on a few hundred cases.
     """
-    return float(np.mean(truth))
+    return float(np.mean(y_true))
 
 
-def reliability(truth: ArrayLike, probability: ArrayLike) -> tuple[Floats, Floats, Floats]:
+def reliability(y_true: ArrayLike, y_prob: ArrayLike) -> tuple[Floats, Floats, Floats]:
     """For bins of equal size: the mean probability, the share of positives and the weight."""
-    order = np.argsort(np.asarray(probability), kind="stable")
+    order = np.argsort(np.asarray(y_prob), kind="stable")
     bins = np.array_split(order, min(BINS, len(order)))
-    said, seen = (np.array([np.asarray(v)[b].mean() for b in bins]) for v in (probability, truth))
-    return said, seen, np.array([len(members) for members in bins]) / len(order)
+    stated, observed = (np.array([np.asarray(v)[b].mean() for b in bins]) for v in (y_prob, y_true))
+    return stated, observed, np.array([len(members) for members in bins]) / len(order)
 
 
-def calibration_error(truth: ArrayLike, probability: ArrayLike) -> float:
-    said, seen, weight = reliability(truth, probability)
-    return float(np.abs(said - seen) @ weight)
+def calibration_error(y_true: ArrayLike, y_prob: ArrayLike) -> float:
+    stated, observed, weight = reliability(y_true, y_prob)
+    return float(np.abs(stated - observed) @ weight)
 
 
-def claims(truth: NDArray[np.int64], each: Floats) -> tuple[NDArray[np.bool_], Floats]:
+def claims(y_true: NDArray[np.int64], y_prob: Floats) -> tuple[NDArray[np.bool_], Floats]:
     """What came true, and its stated probability: the positive class, or else the likeliest."""
-    if each.shape[1] == 2:
-        return truth == 1, each[:, 1]
-    return each.argmax(axis=1) == truth, each.max(axis=1)
+    if y_prob.shape[1] == 2:
+        return y_true == 1, y_prob[:, 1]
+    return y_prob.argmax(axis=1) == y_true, y_prob.max(axis=1)
 
 
-def cross_fit(each: Floats, truth: NDArray[np.int64], fold: NDArray[Any]) -> Floats:
+def cross_fit(y_prob: Floats, y_true: NDArray[np.int64], fold: NDArray[Any]) -> Floats:
     """Each case's probabilities under a calibration that was fitted without its fold."""
-    logits, refitted = np.log(each.clip(1e-12)), np.empty_like(each)
+    logits, refitted = np.log(y_prob.clip(1e-12)), np.empty_like(y_prob)
     for held in (fold == number for number in np.unique(fold)):
-        scale, biases = fit_calibration(logits[~held], truth[~held])
+        scale, biases = fit_calibration(logits[~held], y_true[~held])
         refitted[held] = softmax(scale * logits[held] + biases, axis=1)
     return refitted
 
 
-def error_by_chance(probability: Floats, quantile: float = 0.99) -> float:
+def error_by_chance(y_prob: Floats, quantile: float = 0.99) -> float:
     """That quantile of the calibration error that true probabilities give on such samples."""
-    draws = np.random.default_rng(0).random((500, len(probability))) < probability
-    return float(np.quantile([calibration_error(draw, probability) for draw in draws], quantile))
+    draws = np.random.default_rng(0).random((500, len(y_prob))) < y_prob
+    return float(np.quantile([calibration_error(draw, y_prob) for draw in draws], quantile))

@@ -1,4 +1,4 @@
-"""The gate's rules. Each judges validation cases that carry the model's answers."""
+"""The gate's rules. Each judges a model's answers on validation cases."""
 
 import math
 from dataclasses import dataclass
@@ -7,7 +7,8 @@ import pandas as pd
 
 from kneeml.data.cohort import folds
 from kneeml.evaluation.calibration import calibration_error, claims, cross_fit, error_by_chance
-from kneeml.evaluation.metrics import auc_difference, every_class, measure_auc
+from kneeml.evaluation.intervals import Estimate
+from kneeml.evaluation.predictions import Predictions
 from kneeml.evaluation.subgroups import ENOUGH, subgroups
 from kneeml.params.schema import Gate
 
@@ -24,20 +25,21 @@ class Verdict:
     final: bool = True
     """False when a failure can be the machine's fault, and is tried again."""
     warns: bool = False
+    auc: Estimate | None = None
+    """The validation AUC, in the floor's verdict."""
+
+    @property
+    def outcome(self) -> str:
+        return "failed" if not self.passed else "warning" if self.warns else "passed"
 
     def __str__(self) -> str:
-        word = "failed" if not self.passed else "warning" if self.warns else "passed"
-        return f"{word}: {self.detail}"
+        return f"{self.outcome}: {self.detail}"
 
 
-def lacks_a_class(cases: pd.DataFrame) -> bool:
-    return cases["truth"].nunique() < 2
-
-
-def _endpoint(cases: pd.DataFrame) -> str:
+def _endpoint(predictions: Predictions) -> str:
     """Which AUC it is. Two classes have only one."""
-    is_mean = every_class(cases["challenger"]).shape[1] > 2
-    return f", as a mean over {cases['truth'].nunique()} classes" if is_mean else ""
+    present = len(set(predictions.y_true))
+    return f", as a mean over {present} classes" if predictions.classes[2:] else ""
 
 
 def judge_refusals(cases: pd.DataFrame, refused: "pd.Series[bool]", params: Gate) -> Verdict:
@@ -50,41 +52,40 @@ def judge_refusals(cases: pd.DataFrame, refused: "pd.Series[bool]", params: Gate
     )
 
 
-def judge_sample(cases: pd.DataFrame, params: Gate) -> Verdict:
-    fewer = len(cases) - max(cases["truth"].value_counts(), default=0)
-    least = math.ceil(params.min_cases / 3)
+def judge_sample(predictions: Predictions, params: Gate) -> Verdict:
+    count, least = len(predictions), math.ceil(params.min_cases / 3)
+    fewer = count - max(predictions.cases["truth"].value_counts(), default=0)
     return Verdict(
-        len(cases) >= params.min_cases and fewer >= least,
-        f"{len(cases)} cases, with {fewer} outside the largest class; it needs "
+        count >= params.min_cases and fewer >= least,
+        f"{count} cases, with {fewer} outside the largest class; it needs "
         f"{params.min_cases} and {least}",
     )
 
 
-def judge_floor(cases: pd.DataFrame, params: Gate) -> Verdict:
-    if lacks_a_class(cases):
+def judge_floor(predictions: Predictions, params: Gate) -> Verdict:
+    if not predictions.has_two_classes:
         return Verdict(False, "the AUC is undefined: it answered for no case of a class")
-    found = measure_auc(cases["truth"], cases["challenger"], cases["person"])
-    detail = f"validation AUC {found}{_endpoint(cases)}; the floor is {params.min_auc}"
-    return Verdict(found.value >= params.min_auc, detail)
+    auc = predictions.auc.estimate()
+    detail = f"validation AUC {auc}{_endpoint(predictions)}; the floor is {params.min_auc}"
+    return Verdict(auc.value >= params.min_auc, detail, auc=auc)
 
 
-def judge_pairs(cases: pd.DataFrame, params: Gate) -> Verdict:
-    """`cases` has both models' probabilities, as `challenger` and `champion`."""
-    if lacks_a_class(cases):
+def judge_pairs(challenger: Predictions, champion: Predictions, params: Gate) -> Verdict:
+    """On the champion's cases, which are some of the challenger's."""
+    if not champion.has_two_classes:
         return Verdict(
             False,
             "no fair comparison: the champion trained on, or refused, every validation case of "
             "a class. Register this model under another name",
         )
-    if not (sample := judge_sample(cases, params)).passed:
+    if not (sample := judge_sample(champion, params)).passed:
         return Verdict(False, f"too few cases that neither model trained on: {sample.detail}")
-    difference = auc_difference(
-        cases["truth"], cases["challenger"], cases["champion"], cases["person"], CONFIDENCE
-    )
+    paired = challenger.subset(challenger.cases.index.isin(champion.cases.index))
+    difference = paired.auc.minus(champion.auc, CONFIDENCE)
     return Verdict(
         difference.low > -params.margin,
-        f"AUC {difference.value:+.4f} against the champion on {len(cases)} cases"
-        f"{_endpoint(cases)}, with a one-sided 95% bound of {difference.low:+.4f} "
+        f"AUC {difference.value:+.4f} against the champion on {len(paired)} cases"
+        f"{_endpoint(paired)}, with a one-sided 95% bound of {difference.low:+.4f} "
         f"(it needs over {-params.margin})",
     )
 
@@ -102,21 +103,21 @@ def judge_preprocessing(from_files: "pd.Series[float]", from_arrays: "pd.Series[
     )
 
 
-def judge_calibration(cases: pd.DataFrame, params: Gate) -> Verdict:
+def judge_calibration(predictions: Predictions, params: Gate) -> Verdict:
     """The package was calibrated on these very cases, which flatters it. Cross-fitting does not."""
-    truth, each = cases["truth"].to_numpy(), every_class(cases["challenger"])
-    refitted = cross_fit(each, truth, folds(cases, 5).to_numpy())
-    served, crossed = (calibration_error(*claims(truth, p)) for p in (each, refitted))
-    limit = max(params.max_calibration_error, error_by_chance(claims(truth, refitted)[1]))
-    of = " in the likeliest class's probability" if each.shape[1] > 2 else ""
+    y_true, y_prob = predictions.y_true, predictions.y_prob
+    refitted = cross_fit(y_prob, y_true, folds(predictions.cases, 5).to_numpy())
+    served, crossed = (calibration_error(*claims(y_true, p)) for p in (y_prob, refitted))
+    limit = max(params.max_calibration_error, error_by_chance(claims(y_true, refitted)[1]))
+    of = " in the likeliest class's probability" if predictions.classes[2:] else ""
     detail = (
         f"error {crossed:.3f} cross-fitted and {served:.3f} as served{of}; the limit is {limit:.3f}"
     )
     return Verdict(max(served, crossed) <= limit, detail)
 
 
-def judge_subgroups(cases: pd.DataFrame, params: Gate) -> Verdict:
-    groups = subgroups(cases, cases["challenger"], params.subgroups)
+def judge_subgroups(predictions: Predictions, params: Gate) -> Verdict:
+    groups = subgroups(predictions, params.subgroups)
     if not groups:
         return Verdict(True, "the data gives none")
     low = [g for g in groups if g.auc and g.auc.value < params.min_subgroup_auc]
@@ -125,7 +126,8 @@ def judge_subgroups(cases: pd.DataFrame, params: Gate) -> Verdict:
     for group in shown:
         area = f"{group.auc.value:.3f}" if group.auc else "none"
         parts.append(f"{group.name}: {area}*" if group.is_small else f"{group.name}: {area}")
-    detail = f"AUC of {', '.join(parts)}{_endpoint(cases)}; the floor is {params.min_subgroup_auc}"
+    detail = f"AUC of {', '.join(parts)}{_endpoint(predictions)}"
+    detail += f"; the floor is {params.min_subgroup_auc}"
     if small := any(group.is_small for group in groups):
         detail += f". *Under {ENOUGH} cases a class, too few to judge"
     return Verdict(all(group.is_small for group in low), detail, warns=small)

@@ -100,8 +100,8 @@ class Jackknife:
 
 
 def ratio(above: NDArray[Any], below: NDArray[Any]) -> Floats:
-    found: Floats = np.divide(above, below, out=np.full(above.shape, np.nan), where=below > 0)
-    return found
+    ratios: Floats = np.divide(above, below, out=np.full(above.shape, np.nan), where=below > 0)
+    return ratios
 
 
 def _variance(values: Floats) -> tuple[float, float]:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kneeml.evaluation.intervals import Estimate, Floats, Jackknife, Statistic, ratio
+from kneeml.evaluation.kappa import disagreement_by_chance, quadratic_kappa
 
 TITLES = {"auc": "AUC", "accuracy": "Accuracy", "f1": "F1", "kappa": "Quadratic kappa"}
 TITLES |= {"sensitivity": "Sensitivity", "specificity": "Specificity"}
@@ -65,18 +66,18 @@ def titles(classes: Iterable[str]) -> dict[str, str]:
     }
 
 
-def auc(truth: ArrayLike, scores: ArrayLike, weights: NDArray[Any]) -> Floats:
+def auc(y_true: ArrayLike, y_score: ArrayLike, weights: NDArray[Any]) -> Floats:
     """The area under the ROC curve for each row of weights; NaN where a class has none.
 
     For more than two classes, it is the mean, over those present, of one against the rest.
     """
-    truth, scores = np.asarray(truth), np.array(np.asarray(scores).tolist())
-    if scores.ndim == 2:
-        each = [auc(truth == number, scores[:, number], weights) for number in np.unique(truth)]
+    y_true, y_score = np.asarray(y_true), np.array(np.asarray(y_score).tolist())
+    if y_score.ndim == 2:
+        each = [auc(y_true == number, y_score[:, number], weights) for number in np.unique(y_true)]
         return np.asarray(np.mean(each, axis=0))
-    order = np.argsort(scores, kind="stable")
-    _, ties = np.unique(scores[order], return_index=True)
-    positive = truth.astype(bool)[order]
+    order = np.argsort(y_score, kind="stable")
+    _, ties = np.unique(y_score[order], return_index=True)
+    positive = y_true.astype(bool)[order]
     positives, negatives = (
         np.add.reduceat(weights[:, order] * member, ties, axis=1).astype(float)
         for member in (positive, ~positive)
@@ -85,77 +86,57 @@ def auc(truth: ArrayLike, scores: ArrayLike, weights: NDArray[Any]) -> Floats:
     return ratio(pairs_won, positives.sum(axis=1) * negatives.sum(axis=1))
 
 
-def auc_statistic(truth: ArrayLike, scores: ArrayLike, knife: Jackknife) -> Statistic:
-    sizes = np.unique(np.asarray(truth), return_counts=True)[1]
+def auc_statistic(y_true: ArrayLike, y_score: ArrayLike, jackknife: Jackknife) -> Statistic:
+    sizes = np.unique(np.asarray(y_true), return_counts=True)[1]
     # What Hanley and McNeil's variance is worth near an AUC of 1, for each class against the rest.
     each = (4 * sizes * (1 - sizes / sizes.sum())).clip(1)
     worth = (len(sizes) - 1 or 1) / (1 / each).mean()
-    return knife.statistic(auc(truth, scores, knife.weights), True, worth)
+    return jackknife.statistic(auc(y_true, y_score, jackknife.weights), True, worth)
 
 
 def figures(
-    truth: ArrayLike, scores: Floats, called: ArrayLike, knife: Jackknife
+    y_true: ArrayLike, y_score: Floats, y_pred: ArrayLike, jackknife: Jackknife
 ) -> dict[str, Statistic]:
     """With more than two classes, F1 is their mean."""
-    count = 2 if scores.ndim == 1 else scores.shape[1]
-    truth, called = np.asarray(truth, dtype=int), np.asarray(called, dtype=int)
-    is_right, cell = truth == called, truth * count + called
-    confusion = (knife.weights @ np.eye(count**2)[cell]).reshape(-1, count, count)
-    hits, true, said = confusion.diagonal(0, 1, 2), confusion.sum(axis=2), confusion.sum(axis=1)
-    f1 = ratio(2 * hits, true + said)
-    found = {"auc": auc_statistic(truth, scores, knife), "accuracy": knife.share(is_right)}
+    count = 2 if y_score.ndim == 1 else y_score.shape[1]
+    y_true, y_pred = np.asarray(y_true, dtype=int), np.asarray(y_pred, dtype=int)
+    is_right, cell = y_true == y_pred, y_true * count + y_pred
+    confusion = (jackknife.weights @ np.eye(count**2)[cell]).reshape(-1, count, count)
+    hits, actual, predicted = (
+        confusion.diagonal(0, 1, 2),
+        confusion.sum(axis=2),
+        confusion.sum(axis=1),
+    )
+    f1 = ratio(2 * hits, actual + predicted)
+    statistics = {
+        "auc": auc_statistic(y_true, y_score, jackknife),
+        "accuracy": jackknife.share(is_right),
+    }
     if count == 2:
-        return found | {
-            "f1": knife.statistic(f1[:, 1], (truth | called) == 1, (true + said)[0, 1]),
-            "sensitivity": knife.share(is_right, truth == 1),
-            "specificity": knife.share(is_right, truth == 0),
+        return statistics | {
+            "f1": jackknife.statistic(f1[:, 1], (y_true | y_pred) == 1, (actual + predicted)[0, 1]),
+            "sensitivity": jackknife.share(is_right, y_true == 1),
+            "specificity": jackknife.share(is_right, y_true == 0),
         }
-    cost = np.subtract.outer(np.arange(count), np.arange(count)) ** 2
-    by_chance = ratio(np.einsum("ri,ij,rj->r", true, cost, said), true.sum(axis=1))
-    kappa = 1 - ratio((confusion * cost).sum(axis=(1, 2)), by_chance)
-    return found | {
-        "f1": knife.statistic(np.nan_to_num(f1[:, true[0] > 0]).mean(axis=1), True, len(truth)),
-        "kappa": replace(knife.statistic(kappa, True, by_chance[0]), lowest=-1),
+    kappa = jackknife.statistic(
+        quadratic_kappa(confusion), True, disagreement_by_chance(confusion)[0]
+    )
+    return statistics | {
+        "f1": jackknife.statistic(
+            np.nan_to_num(f1[:, actual[0] > 0]).mean(axis=1), True, len(y_true)
+        ),
+        "kappa": replace(kappa, lowest=-1),
     }
 
 
-def every_class(scores: ArrayLike) -> Floats:
+def every_class(y_score: ArrayLike) -> Floats:
     """A column per class, for two classes too."""
-    found = np.array(np.asarray(scores).tolist(), dtype=float)
-    return found if found.ndim == 2 else np.c_[1 - found, found]
-
-
-def scores_from(each: Floats) -> Floats:
-    """The reverse of `every_class`."""
-    return each[:, 1] if each.shape[1] == 2 else each
+    y_prob = np.array(np.asarray(y_score).tolist(), dtype=float)
+    return y_prob if y_prob.ndim == 2 else np.c_[1 - y_prob, y_prob]
 
 
 def measure(
-    truth: ArrayLike, scores: Floats, called: ArrayLike, people: ArrayLike
+    y_true: ArrayLike, y_score: Floats, y_pred: ArrayLike, people: ArrayLike
 ) -> dict[str, Estimate]:
-    found = figures(truth, scores, called, Jackknife(people))
-    return {name: statistic.estimate() for name, statistic in found.items()}
-
-
-def measure_auc(truth: ArrayLike, scores: ArrayLike, people: ArrayLike) -> Estimate:
-    return auc_statistic(truth, scores, Jackknife(people)).estimate()
-
-
-def grade_contrasts(
-    truth: NDArray[np.int64], each: Floats, people: ArrayLike
-) -> dict[str, Estimate]:
-    """Of five KL grades, the two yes-or-no questions that papers report."""
-    definite, found = each[:, 2:].sum(axis=1), {}
-    questions = {"auc_kl0_kl2": np.isin(truth, [0, 2]), "auc_kl2_or_worse": truth >= 0}
-    for name, kept in questions.items():
-        if len(set(truth[kept] >= 2)) == 2:
-            found[name] = measure_auc(truth[kept] >= 2, definite[kept], np.asarray(people)[kept])
-    return found
-
-
-def auc_difference(
-    truth: ArrayLike, first: ArrayLike, second: ArrayLike, people: ArrayLike, confidence: float
-) -> Estimate:
-    """The first scores' AUC minus the second's."""
-    knife = Jackknife(people)
-    return auc_statistic(truth, first, knife).minus(auc_statistic(truth, second, knife), confidence)
+    statistics = figures(y_true, y_score, y_pred, Jackknife(people))
+    return {name: statistic.estimate() for name, statistic in statistics.items()}

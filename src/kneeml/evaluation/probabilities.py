@@ -12,27 +12,27 @@ FEWEST_FOR_A_LINE = 15
 """People with each outcome, below which no calibration slope or intercept is stated."""
 
 
-def brier_score(happened: Flags, said: Floats, knife: Jackknife) -> Estimate:
+def brier_score(y_true: Flags, y_prob: Floats, jackknife: Jackknife) -> Estimate:
     """The mean squared error of the probabilities."""
-    values = knife.weights @ (said - happened) ** 2 / knife.weights.sum(axis=1)
+    values = jackknife.weights @ (y_prob - y_true) ** 2 / jackknife.weights.sum(axis=1)
     # A squared error varies less than half as much as a count of errors does.
-    return knife.statistic(values, True, 2.5 * len(said)).estimate()
+    return jackknife.statistic(values, True, 2.5 * len(y_prob)).estimate()
 
 
-def calibration_line(happened: Flags, said: Floats, knife: Jackknife) -> dict[str, Estimate]:
+def calibration_line(y_true: Flags, y_prob: Floats, jackknife: Jackknife) -> dict[str, Estimate]:
     """Cox's slope, and the intercept at a slope of 1. Ideally they are 1 and 0."""
-    odds, ones = logit(said.clip(1e-6, 1 - 1e-6)), np.ones(len(said))
-    if min(len(set(knife.person[side])) for side in (happened, ~happened)) < FEWEST_FOR_A_LINE:
+    odds, ones = logit(y_prob.clip(1e-6, 1 - 1e-6)), np.ones(len(y_prob))
+    if min(len(set(jackknife.person[side])) for side in (y_true, ~y_true)) < FEWEST_FOR_A_LINE:
         return {}
-    found = {
-        "calibration_slope": _coefficient(np.c_[odds, ones], 0 * odds, happened, knife.person),
-        "calibration_intercept": _coefficient(ones[:, None], odds, happened, knife.person),
+    coefficients = {
+        "calibration_slope": _coefficient(np.c_[odds, ones], 0 * odds, y_true, jackknife.person),
+        "calibration_intercept": _coefficient(ones[:, None], odds, y_true, jackknife.person),
     }
-    return {name: estimate for name, estimate in found.items() if estimate}
+    return {name: estimate for name, estimate in coefficients.items() if estimate}
 
 
 def _coefficient(
-    inputs: Floats, offset: Floats, happened: Flags, person: NDArray[np.int64]
+    inputs: Floats, offset: Floats, y_true: Flags, person: NDArray[np.int64]
 ) -> Estimate | None:
     """The first of a logistic regression, with a sandwich interval by person. None if infinite."""
     point = np.zeros(inputs.shape[1])
@@ -41,37 +41,37 @@ def _coefficient(
         curvature = (inputs.T * chance * (1 - chance)) @ inputs
         if np.linalg.eigvalsh(curvature)[0] < 1e-6:
             return None
-        step = np.linalg.solve(curvature, inputs.T @ (happened - chance))
+        step = np.linalg.solve(curvature, inputs.T @ (y_true - chance))
         point += step / max(np.abs(step).max(), 1)
         if np.abs(step).max() < 1e-8:
             break
     inverse = np.linalg.inv(curvature)
-    pulls = np.bincount(person, (inputs @ inverse[0]) * (happened - chance))
+    pulls = np.bincount(person, (inputs @ inverse[0]) * (y_true - chance))
     variance = (pulls**2).sum() * len(pulls) / max(len(pulls) - len(point), 1)
     reach = stdtrit(max(len(pulls) - 1, 1), 0.975) * np.sqrt(variance)
     return Estimate(*(float(point[0] + side * reach) for side in (0, -1, 1)))
 
 
-def measure_calibration_error(happened: Flags, said: Floats) -> Estimate:
+def measure_calibration_error(y_true: Flags, y_prob: Floats) -> Estimate:
     """Noise inflates the error, so its interval holds the true errors that could give this one."""
-    stated, observed, weights = reliability(happened, said)
-    seen, errors = float(np.abs(stated - observed) @ weights), np.linspace(0, 1, 61) ** 2
+    stated, observed, weights = reliability(y_true, y_prob)
+    error, errors = float(np.abs(stated - observed) @ weights), np.linspace(0, 1, 61) ** 2
     # The larger the true error, the nearer each bin's true share lies to its observed one.
-    shares = stated + (observed - stated) * (errors[:, None] / (seen + 1e-9)).clip(0, 1)
-    sizes = weights * len(said)
+    shares = stated + (observed - stated) * (errors[:, None] / (error + 1e-9)).clip(0, 1)
+    sizes = weights * len(y_prob)
     noise = np.sqrt((shares * (1 - shares) + 0.25 / (sizes + 1)) / sizes)
     gaps = errors[:, None] * noise / (noise @ weights)[:, None]
     drawn = np.random.default_rng(0).normal(size=(1000, 1, len(weights)))
     least, most = np.quantile(np.abs(gaps + noise * drawn) @ weights, [0.025, 0.975], axis=0)
-    low, high = (np.interp(seen, np.maximum.accumulate(end), errors) for end in (most, least))
-    return Estimate(seen, float(low), max(float(high), seen))
+    low, high = (np.interp(error, np.maximum.accumulate(end), errors) for end in (most, least))
+    return Estimate(error, float(low), max(float(high), error))
 
 
-def predictive_values(happened: Flags, called: Flags, knife: Jackknife) -> dict[str, Estimate]:
+def predictive_values(y_true: Flags, y_pred: Flags, jackknife: Jackknife) -> dict[str, Estimate]:
     """At the prevalence of these cases."""
-    groups = {"ppv": called, "npv": ~called}
+    groups = {"ppv": y_pred, "npv": ~y_pred}
     return {
-        name: knife.share(happened == called, among).estimate()
+        name: jackknife.share(y_true == y_pred, among).estimate()
         for name, among in groups.items()
         if among.any()
     }
@@ -108,8 +108,8 @@ def _least_ratio(above: Estimate, below: Estimate) -> float:
     return float(top / (product + np.sqrt(max(product**2 - top * bottom, 0))))
 
 
-def net_benefit(happened: Flags, said: Floats, thresholds: Floats) -> Floats:
+def net_benefit(y_true: Flags, y_prob: Floats, thresholds: Floats) -> Floats:
     """Vickers and Elkin's: true alarms per case, less false ones at the threshold's odds."""
-    acted = said >= thresholds[:, None]
-    true, false = (acted & happened).mean(axis=1), (acted & ~happened).mean(axis=1)
+    acted = y_prob >= thresholds[:, None]
+    true, false = (acted & y_true).mean(axis=1), (acted & ~y_true).mean(axis=1)
     return np.asarray(true - false * thresholds / (1 - thresholds))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kneeml.evaluation.intervals import Estimate
-from kneeml.evaluation.metrics import every_class, measure_auc
+from kneeml.evaluation.predictions import Predictions
 
 ENOUGH = 30
 """Cases of each class, below which an AUC decides nothing."""
@@ -18,25 +18,22 @@ BANDS = {"age": (40, 50, 60, 70, 80), "bmi": (25, 30, 35)}
 @dataclass(frozen=True)
 class Subgroup:
     name: str
-    members: pd.Index
+    predictions: Predictions
     auc: Estimate | None
     """None where a class has fewer than two cases. Classes that no group has do not count."""
     is_small: bool
 
 
-def subgroups(cases: pd.DataFrame, scores: pd.Series, columns: Sequence[str]) -> list[Subgroup]:
-    found, classes = [], every_class(scores).shape[1]
-    present = np.unique(cases["truth"])
+def subgroups(predictions: Predictions, columns: Sequence[str]) -> list[Subgroup]:
+    groups, present = [], np.unique(predictions.y_true)
     for name in columns:
-        values = group_of(cases, name)
+        values = group_of(predictions.cases, name)
         for value in in_order(values[values != ""]):
-            members, area = cases[values == value], None
-            counts = np.bincount(members["truth"], minlength=classes)
-            if (fewest := int(counts[present].min())) > 1:
-                area = measure_auc(members["truth"], scores[members.index], members["person"])
-            title = f"{name} {value:.40}"
-            found.append(Subgroup(title, members.index, area, fewest < ENOUGH))
-    return found
+            members = predictions.subset(values == value)
+            fewest = min(int((members.y_true == number).sum()) for number in present)
+            auc = members.auc.estimate() if fewest > 1 else None
+            groups.append(Subgroup(f"{name} {value:.40}", members, auc, fewest < ENOUGH))
+    return groups
 
 
 def group_of(cases: pd.DataFrame, name: str) -> "pd.Series[str]":

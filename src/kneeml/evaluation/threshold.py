@@ -1,14 +1,14 @@
 """What a threshold fitted on other data would give there."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from sklearn.metrics import roc_curve
 
 from kneeml.evaluation.intervals import Estimate, Floats
-from kneeml.evaluation.metrics import measure
+from kneeml.evaluation.predictions import Predictions
 
 
 @dataclass(frozen=True)
@@ -18,21 +18,20 @@ class Refit:
     """Cross-fitted."""
 
 
-def refit_threshold(
-    truth: NDArray[np.int64], scores: Floats, people: ArrayLike, fold: NDArray[Any]
-) -> Refit | None:
+def refit_threshold(predictions: Predictions, fold: NDArray[Any]) -> Refit | None:
     """None where a fold holds a whole class."""
-    called = np.empty(len(truth), bool)
+    y_true, y_score, y_pred = predictions.y_true, predictions.y_score, predictions.y_pred.copy()
     for held in (fold == number for number in np.unique(fold)):
-        if len(set(truth[~held])) < 2:
+        if len(set(y_true[~held])) < 2:
             return None
-        called[held] = scores[held] >= _youden(truth[~held], scores[~held])
-    found = measure(truth, scores, called, people)
-    return Refit(_youden(truth, scores), {key: found[key] for key in found if key != "auc"})
+        y_pred[held] = y_score[held] >= _youden(y_true[~held], y_score[~held])
+    estimates = replace(predictions, y_pred=y_pred).estimates
+    del estimates["auc"]
+    return Refit(_youden(y_true, y_score), estimates)
 
 
-def _youden(truth: NDArray[np.int64], scores: Floats) -> float:
+def _youden(y_true: NDArray[np.int64], y_score: Floats) -> float:
     """Halfway between the scores that the best cut separates."""
-    false, true, cuts = roc_curve(truth, scores, drop_intermediate=False)
+    false, true, cuts = roc_curve(y_true, y_score, drop_intermediate=False)
     best = np.argmax((true - false)[1:]) + 1
     return float(cuts[best : best + 2].mean())

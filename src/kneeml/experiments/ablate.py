@@ -13,11 +13,11 @@ import pandas as pd
 from kneeml.data.cohort import is_phantom, learnable, load_arrays, load_cohort, published_for
 from kneeml.data.summary import nameless
 from kneeml.errors import KneemlError
-from kneeml.evaluation.intervals import Jackknife, Statistic
-from kneeml.evaluation.metrics import figures, titles
+from kneeml.evaluation.intervals import Statistic
+from kneeml.evaluation.metrics import titles
 from kneeml.experiments.grouping import nameless_notes, unit_of
 from kneeml.experiments.output import Outcome, shown_metrics, write_table
-from kneeml.experiments.runs import Run, plan_runs, pooled
+from kneeml.experiments.runs import Run, out_of_fold, plan_runs
 from kneeml.experiments.tables import TABLES, Row, Table, load_table, plan_rows
 from kneeml.outputs import Kind, writing_folder
 from kneeml.params.load import read_values
@@ -146,16 +146,15 @@ def _spread_covered(seeds: int, sampled: str) -> str:
 
 def _outcome(row: Row, by_seed: list[list[Run]]) -> Outcome:
     print(row.name, flush=True)
-    seeds = [pooled(runs) for runs in by_seed]
-    cases, results = seeds[0][0], [run.result() for runs in by_seed for run in runs]
+    seeds = [out_of_fold(runs) for runs in by_seed]
+    cases, results = seeds[0].cases, [run.result() for runs in by_seed for run in runs]
     first = by_seed[0][0]
     used = pd.concat([first.data.train, first.data.val, first.scored])
-    knife = Jackknife(cases["person"])
-    found = [figures(cases["truth"], own["scores"], own["called"], knife) for _, own in seeds]
+    statistics = [seed.statistics for seed in seeds]
     return Outcome(
         row=row,
         cases=list(cases.index),
-        figures={key: Statistic.over([seed[key] for seed in found]) for key in found[0]},
+        figures={key: Statistic.over([seed[key] for seed in statistics]) for key in statistics[0]},
         curves=np.array([result["curve"] for result in results]),
         features=results[0]["features"],
         parameters=int(results[0]["parameters"]),

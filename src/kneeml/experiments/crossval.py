@@ -9,11 +9,11 @@ from kneeml.data.cohort import is_phantom, load_cohort
 from kneeml.data.manifest import write_csv
 from kneeml.errors import KneemlError
 from kneeml.evaluation.intervals import Estimate
-from kneeml.evaluation.metrics import every_class, measure, titles
-from kneeml.evaluation.probabilities import Flags
+from kneeml.evaluation.metrics import titles
+from kneeml.evaluation.predictions import Predictions
 from kneeml.experiments.ensemble import register_ensemble
 from kneeml.experiments.grouping import nameless_notes, unit_of
-from kneeml.experiments.runs import Arrays, Run, plan_runs, pooled
+from kneeml.experiments.runs import Run, out_of_fold, plan_runs
 from kneeml.experiments.tables import Row
 from kneeml.outputs import Kind, writing_folder
 from kneeml.prediction.provenance import was_trained_on
@@ -43,19 +43,20 @@ def crossval(
         for number, run in enumerate(runs, start=1):
             print(f"Fold {number} of {count}{' is done' * run.file.exists()}.", flush=True)
             run.result()
-        cases, found = pooled(runs)
-        parts = {str(n + 1): (cases["fold"] == n).to_numpy() for n in range(count)}
-        parts["all"] = np.ones(len(cases), bool)
-        rows = {title: _measure(cases, found, kept) for title, kept in parts.items()}
+        predictions = out_of_fold(runs)
+        cases = predictions.cases
+        parts = {str(n + 1): predictions.subset(cases["fold"] == n) for n in range(count)}
+        parts["all"] = predictions
+        rows = {key: part.estimates if part.has_two_classes else {} for key, part in parts.items()}
         about = {"classes": ", ".join(classes), "split": unit_of(cases)}
         write_csv(_fold_table(rows, parts, phantom).assign(**about), draft / "folds.csv")
-        _write_predictions(cases, found, classes, draft / "predictions.csv")
+        write_csv(_case_table(predictions), draft / "predictions.csv")
 
     named, unit = titles(classes), unit_of(cases)
     width = max(len(named[key]) for key in rows["all"]) + 2
     lines = [*notes, *nameless_notes(cases)]
     lines.append(f"{'Fold':<{width}}" + "".join(f"{title:<7}" for title in parts))
-    lines.append(f"{'Cases':<{width}}" + "".join(f"{kept.sum():<7}" for kept in parts.values()))
+    lines.append(f"{'Cases':<{width}}" + "".join(f"{len(part):<7}" for part in parts.values()))
     for key in rows["all"]:
         values = (row[key].value if key in row else np.nan for row in rows.values())
         lines.append(f"{named[key]:<{width}}" + "".join(f"{value:<7.3f}" for value in values))
@@ -79,31 +80,23 @@ def _plan(
     return plan_runs(row, cohort, 0, count, workspace.kept_trainings), notes
 
 
-def _measure(cases: pd.DataFrame, found: Arrays, kept: Flags) -> dict[str, Estimate]:
-    """Nothing for a fold that has one class alone."""
-    if (own := cases[kept])["truth"].nunique() < 2:
-        return {}
-    return measure(own["truth"], found["scores"][kept], found["called"][kept], own["person"])
-
-
 def _fold_table(
-    rows: dict[str, dict[str, Estimate]], parts: dict[str, Flags], phantom: bool
+    rows: dict[str, dict[str, Estimate]], parts: dict[str, Predictions], phantom: bool
 ) -> pd.DataFrame:
     table = [
-        {"fold": title, "cases": parts[title].sum(), "phantom": phantom}
+        {"fold": title, "cases": len(parts[title]), "phantom": phantom}
         | {column: value for key in row for column, value in row[key].named(key).items()}
         for title, row in rows.items()
     ]
     return pd.DataFrame(table)
 
 
-def _write_predictions(cases: pd.DataFrame, found: Arrays, classes: list[str], path: Path) -> None:
-    each = every_class(found["scores"])
-    table = cases[["case"]].assign(
+def _case_table(predictions: Predictions) -> pd.DataFrame:
+    cases, classes = predictions.cases, np.array(predictions.classes)
+    return cases[["case"]].assign(
         person=cases["person_id"],
         fold=cases["fold"] + 1,
-        truth=[classes[number] for number in cases["truth"]],
-        prediction=[classes[int(number)] for number in found["called"]],
-        **{f"probability_{name}": each[:, number] for number, name in enumerate(classes)},
+        truth=classes[predictions.y_true],
+        prediction=classes[predictions.y_pred],
+        **{f"probability_{name}": predictions.y_prob[:, n] for n, name in enumerate(classes)},
     )
-    write_csv(table, path)

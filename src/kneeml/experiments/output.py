@@ -88,11 +88,11 @@ def _numbers(outcome: Outcome, first: Outcome) -> dict[str, Any]:
     numbers: dict[str, Any] = {"row": outcome.row.name, **_stated(outcome.row.published)}
     for metric, statistic in outcome.figures.items():
         by_seed = statistic.values[:, 0]
-        found = {
+        estimates = {
             metric: outcome.estimate(metric),
             f"{metric}_lead": outcome.lead_over(first, metric),
         }
-        for name, parts in found.items():
+        for name, parts in estimates.items():
             for part in ("value", "low", "high"):
                 numbers[f"{name}_{part}".removesuffix("_value")] = parts and asdict(parts)[part]
         numbers[f"{metric}_seed_sd"] = by_seed.std(ddof=1) if len(by_seed) > 1 else None
@@ -101,8 +101,8 @@ def _numbers(outcome: Outcome, first: Outcome) -> dict[str, Any]:
 
 
 def _stated(published: Published | None) -> dict[str, Any]:
-    found = published.model_dump() if published else dict.fromkeys(Published.model_fields)
-    return {"published": found.pop("figure"), **{f"published_{k}": v for k, v in found.items()}}
+    stated = published.model_dump() if published else dict.fromkeys(Published.model_fields)
+    return {"published": stated.pop("figure"), **{f"published_{k}": v for k, v in stated.items()}}
 
 
 def _definition(outcome: Outcome) -> dict[str, Any]:
@@ -153,9 +153,9 @@ def _latex(shown: pd.DataFrame, caption: str) -> str:
 def _draw_intervals(outcomes: list[Outcome], metric: str, title: str) -> Figure:
     figure = Figure((6.5, 1.5 + 0.3 * len(outcomes)), layout="constrained")
     axes, rows = figure.subplots(), range(len(outcomes))
-    found = [outcome.estimate(metric) for outcome in outcomes]
-    axes.hlines(rows, [e.low for e in found], [e.high for e in found])
-    axes.plot([e.value for e in found], rows, "o", label="ours, with its 95% interval")
+    estimates = [outcome.estimate(metric) for outcome in outcomes]
+    axes.hlines(rows, [e.low for e in estimates], [e.high for e in estimates])
+    axes.plot([e.value for e in estimates], rows, "o", label="ours, with its 95% interval")
     published = np.array([_stated(o.row.published)["published"] for o in outcomes], dtype=float)
     if np.isfinite(published).any():
         axes.plot(published, rows, "x", label="published")

@@ -14,6 +14,8 @@ from safetensors.torch import load_file
 from kneeml.data.cohort import folds, hash_cases, knee_ids, learnable
 from kneeml.errors import KneemlError
 from kneeml.evaluation.calibration import Calibrated
+from kneeml.evaluation.metrics import every_class
+from kneeml.evaluation.predictions import Predictions
 from kneeml.experiments.tables import Row
 from kneeml.files import replacing
 from kneeml.models.objective import Objective
@@ -49,9 +51,9 @@ class Run:
         Also the validation `curve`, and the number of `parameters`.
         """
         if not self.file.exists():
-            found = self._train()
+            result = self._train()
             with replacing(self.file) as draft:
-                np.savez(draft, allow_pickle=False, **found)
+                np.savez(draft, allow_pickle=False, **result)
         return dict(np.load(self.file))
 
     def restore(self) -> Objective:
@@ -64,11 +66,11 @@ class Run:
         save_weights(fitted.objective, self.weights)
         logits, features = _outputs(fitted.objective, self.data.cases(self.scored))
         on_val, median = _outputs(fitted.objective, val)[0], self.recipe.is_ordinal()
-        found = Calibrated.fit(on_val, val.labels, median).applied_to(logits)
+        calibrated = Calibrated.fit(on_val, val.labels, median).applied_to(logits)
         return {
             "logits": logits,
-            "scores": found.scores,
-            "called": found.called,
+            "scores": calibrated.scores,
+            "called": calibrated.called,
             "features": features,
             "curve": np.array([epoch["val_auc"] for epoch in fitted.history]),
             "parameters": np.array(sum(p.numel() for p in fitted.objective.parameters())),
@@ -83,13 +85,20 @@ def pooled(runs: list[Run]) -> tuple[pd.DataFrame, Arrays]:
     return cases.iloc[order], {k: np.concatenate([r[k] for r in results])[order] for k in keys}
 
 
+def out_of_fold(runs: list[Run]) -> Predictions:
+    (cases, results), classes = pooled(runs), list(runs[0].data.model.classes)
+    return Predictions(
+        cases, classes, every_class(results["scores"]), results["called"].astype(int)
+    )
+
+
 def plan_runs(
     row: Row, cohort: pd.DataFrame, seed: int, fold_count: int, folder: Path
 ) -> list[Run]:
     """One run that is scored on the test split, or one for each fold of the other people."""
     recipe = row.recipe.changed({"train.seed": row.recipe.train.seed + seed})
     runs = []
-    for train, val, scored in _divide(cohort, row.by_knee, fold_count):
+    for train, val, scored in _train_val_scored(cohort, row.by_knee, fold_count):
         data, scored = replace(row.data, train=train, val=val), scored[scored["truth"] >= 0]
         if scored.empty or len(set(val["truth"]) - {-1}) < data.model.classes_needed("val"):
             raise KneemlError("There are too few people or cases for so many folds. Lower --folds.")
@@ -97,7 +106,9 @@ def plan_runs(
     return runs
 
 
-def _divide(cohort: pd.DataFrame, by_knee: bool, count: int) -> Iterator[list[pd.DataFrame]]:
+def _train_val_scored(
+    cohort: pd.DataFrame, by_knee: bool, count: int
+) -> Iterator[list[pd.DataFrame]]:
     splits = [learnable(cohort, split) for split in ("train", "val", "test")]
     if not count and not by_knee:
         yield splits

@@ -1,5 +1,6 @@
 """What a model must pass to become champion. It sees validation data only."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -8,12 +9,15 @@ from kneeml.data.findings import labelled
 from kneeml.errors import KneemlError
 from kneeml.evaluation import gate_rules as rules
 from kneeml.evaluation.gate_rules import Verdict
+from kneeml.evaluation.metrics import every_class
+from kneeml.evaluation.predictions import Predictions
 from kneeml.packaging.isolated import score_alone
 from kneeml.packaging.stability import measure_stability
 from kneeml.params.schema import Gate
 from kneeml.prediction.packages import is_intact, settings_of
 from kneeml.prediction.provenance import Reference, can_be_judged, input_keys, with_held_out
 from kneeml.prediction.scoring import scores_of
+from kneeml.runtime.settings import MRI_CLASSES
 
 
 def run_gate(
@@ -30,25 +34,24 @@ def run_gate(
     except KneemlError as error:
         return verdicts | {"loads": Verdict(False, str(error), final=False)}
     verdicts["loads"] = Verdict(True, "in a process that can import neither kneeml nor torch")
-    refused = (scores := scores_of(answers)).isna()
-    verdicts["answers"] = rules.judge_refusals(cases, refused, params)
-    scored = cases.assign(challenger=with_held_out(package, cases, scores))[~refused]
-    also = list(settings_of(package).also)
-    scored = scored.assign(**{f"challenger_{x}": answers[f"{x}_probability"] for x in also})
-    verdicts["sample"] = rules.judge_sample(scored, params)
-    verdicts["floor"] = rules.judge_floor(scored, params)
-    if not rules.lacks_a_class(scored):
-        measured = measure_stability(package, scored)
+    verdicts["answers"] = rules.judge_refusals(cases, scores_of(answers).isna(), params)
+    predictions, findings = _predictions(package, cases, answers)
+    verdicts["sample"] = rules.judge_sample(predictions, params)
+    verdicts["floor"] = rules.judge_floor(predictions, params)
+    if predictions.has_two_classes:
+        measured = measure_stability(package, scored := predictions.cases)
+        sided = replace(predictions, cases=scored.assign(side=answers.get("side")))
         from_arrays = input_keys(scored).map(Reference.load(package).probabilities)
         verdicts |= {
             "preprocessing": rules.judge_preprocessing(answers["probability"], from_arrays),
-            "calibration": rules.judge_calibration(scored, params),
-            "subgroups": rules.judge_subgroups(scored.assign(side=answers.get("side")), params),
+            "calibration": rules.judge_calibration(predictions, params),
+            "subgroups": rules.judge_subgroups(sided, params),
             "stability": rules.judge_stability(measured, params),
             "latency": rules.judge_latency(measured, params),
         }
-        verdicts["champion"], paired = _against_champion(package, champion, scored, params)
-        verdicts |= {label: _judge_finding(label, scored, paired, params) for label in also}
+        verdicts["champion"], rivals = _against_champion(package, champion, predictions, params)
+        for label, finding in findings.items():
+            verdicts[label] = _judge_finding(finding, rivals.get(label), params)
     return verdicts
 
 
@@ -57,40 +60,50 @@ def works(verdicts: dict[str, Verdict]) -> bool:
     return "champion" in verdicts
 
 
-def _judge_finding(label: str, scored: pd.DataFrame, paired: pd.DataFrame, params: Gate) -> Verdict:
+def _predictions(
+    package: Path, cases: pd.DataFrame, answers: pd.DataFrame
+) -> tuple[Predictions, dict[str, Predictions]]:
+    """Of the cases that it answered: for its first label, and for each further one."""
+    settings, scores = settings_of(package), with_held_out(package, cases, scores_of(answers))
+    scored, findings = cases[scores.notna()], {}
+    for label, calibration in settings.also.items():
+        known, classes = labelled(scored, label), list(MRI_CLASSES[label])
+        y_prob = every_class(answers.loc[known.index, f"{label}_probability"])
+        findings[label] = Predictions.decided(known, classes, y_prob, calibration)
+    y_prob, classes = every_class(scores.dropna()), list(settings.classes)
+    return Predictions.decided(scored, classes, y_prob, settings.calibration), findings
+
+
+def _judge_finding(challenger: Predictions, champion: Predictions | None, params: Gate) -> Verdict:
     """A further label meets the same sample, floor, calibration and champion as the first."""
-    if (cases := labelled(scored, label)).empty:
+    if not len(challenger):
         return Verdict(True, "these cases have no such label, so it was not checked", warns=True)
-    cases["challenger"] = cases[f"challenger_{label}"].astype(float)
-    parts = [rules.judge_sample(cases, params), rules.judge_floor(cases, params)]
-    if not rules.lacks_a_class(cases):
-        parts.append(rules.judge_calibration(cases, params))
-    if f"champion_{label}" in paired:
-        both = cases.loc[cases.index.intersection(paired.index)]
-        both["champion"] = paired[f"champion_{label}"].astype(float)
-        parts.append(rules.judge_pairs(both, params))
+    parts = [rules.judge_sample(challenger, params), rules.judge_floor(challenger, params)]
+    if challenger.has_two_classes:
+        parts.append(rules.judge_calibration(challenger, params))
+    if champion is not None:
+        parts.append(rules.judge_pairs(challenger, champion, params))
     failed = [part for part in parts if not part.passed]
     return Verdict(not failed, ". ".join(part.detail for part in failed or parts[1:]))
 
 
 def _against_champion(
-    package: Path, champion: Path | None, cases: pd.DataFrame, params: Gate
-) -> tuple[Verdict, pd.DataFrame]:
-    """Also the cases on which they were compared, with the champion's probabilities."""
+    package: Path, champion: Path | None, challenger: Predictions, params: Gate
+) -> tuple[Verdict, dict[str, Predictions]]:
+    """Also the champion's predictions for its further labels."""
     try:
         if verdict := _without_scoring(package, champion):
-            return verdict, cases[:0]
+            return verdict, {}
         assert champion
-        unseen = cases[can_be_judged(champion, cases)]
-        if len(unseen):
-            answers, also = score_alone(champion, unseen), settings_of(champion).also
-            further = {f"champion_{label}": answers[f"{label}_probability"] for label in also}
-            own = with_held_out(champion, unseen, scores_of(answers))
-            unseen = unseen.assign(champion=own, **further).dropna(subset="champion")
+        unseen = challenger.subset(can_be_judged(champion, challenger.cases))
+        if not len(unseen):
+            return rules.judge_pairs(challenger, unseen, params), {}
+        cases = unseen.cases
+        rival, findings = _predictions(champion, cases, score_alone(champion, cases))
     except (KneemlError, OSError, ValueError) as error:
         detail = f"the champion is broken ({error}). Restore it, or use `kneeml promote --force`"
-        return Verdict(False, detail, final=False), cases[:0]
-    return rules.judge_pairs(unseen, params), unseen
+        return Verdict(False, detail, final=False), {}
+    return rules.judge_pairs(challenger, rival, params), findings
 
 
 def _without_scoring(package: Path, champion: Path | None) -> Verdict | None:

@@ -16,6 +16,7 @@ from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.sessions import cores
 
 T = TypeVar("T")
+TWO_KNEES = "two knees and one label: give the side"
 
 
 def read_and_answer(predictor: Predictor, row: Mapping[Any, str]) -> tuple[Case, list[Answer]]:
@@ -47,23 +48,23 @@ def answer_all(
     def kept(row: Mapping[Any, str]) -> T:
         return keep(*read_and_answer(predictor, row))
 
-    found = []
+    results = []
     with ThreadPoolExecutor(cores()) as pool, progress_bar("Scoring", len(cases), "case") as bar:
-        for its in pool.map(kept, cases.to_dict("records")):
-            found.append(its)
+        for result in pool.map(kept, cases.to_dict("records")):
+            results.append(result)
             bar.update()
-    return found
+    return results
 
 
 def as_table(predictor: Predictor, cases: pd.DataFrame, each: list[list[Answer]]) -> pd.DataFrame:
     """Each case's answers, indexed as the cases that they answer."""
-    rows = [found.row(predictor.columns) for answers in each for found in answers]
+    rows = [knee.row(predictor.columns) for answers in each for knee in answers]
     index = cases.index.repeat([len(answers) for answers in each])
     return pd.DataFrame(rows, index, predictor.columns, dtype=object)
 
 
 def without_arrays(answers: list[Answer]) -> list[Answer]:
-    return [replace(found, array=None) for found in answers]
+    return [replace(knee, array=None) for knee in answers]
 
 
 def score(predictor: Predictor, cases: pd.DataFrame) -> pd.DataFrame:
@@ -72,25 +73,26 @@ def score(predictor: Predictor, cases: pd.DataFrame) -> pd.DataFrame:
 
 
 def one_per_case(answers: pd.DataFrame) -> pd.DataFrame:
-    """For labelled cases, where one label cannot be shared between two answers."""
+    """For labelled cases. Two knees with one label are refused, since it could be either's."""
     require_no_error(answers)
     several = answers.index.duplicated(keep=False)
-    single = answers.astype({"probability": float})
-    single.loc[several, ["status", "reason"]] = [
-        "refused",
-        "two knees and one label: give the side",
+    single = answers.astype(object)
+    of_the_knee = single.columns.difference(["source", "model_id", "phantom", "knows"])
+    single.loc[several, [name for name in of_the_knee if not name.endswith("threshold")]] = None
+    single.loc[several, ["status", "reason"]] = ["refused", TWO_KNEES]
+    return single[~single.index.duplicated()].astype({"probability": float})
+
+
+def two_knee_notes(*answers: pd.DataFrame) -> list[str]:
+    """For each model's answers from `one_per_case`, on the same cases."""
+    reasons = pd.concat(answers)["reason"]
+    if not (count := reasons.index[reasons == TWO_KNEES].nunique()):
+        return []
+    return [
+        f"Left out, with two knees and one label that could be either's: {count}. To use them, "
+        "list the cases in a table with the columns path, label and side (L or R), and a row for "
+        "each knee."
     ]
-    single.loc[several, ["prediction", *prefixed(single, "probability")]] = None
-    return single[~single.index.duplicated()]
-
-
-def worst_per_case(answers: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
-    """For outside sets, where a film of two knees carries the label of its worse one."""
-    require_no_error(answers)
-    # A refused knee sorts last, and so refuses its film: it may be the worse one.
-    ranks = answers.assign(rank=answers["prediction"].map({c: i for i, c in enumerate(classes)}))
-    ordered = ranks.astype({"probability": float}).sort_values(["rank", "probability"])
-    return ordered[~ordered.index.duplicated(keep="last")].drop(columns="rank").sort_index()
 
 
 def scores_of(answers: pd.DataFrame) -> pd.Series:

@@ -52,8 +52,8 @@ def who_is_in(parts: Mapping[str, Part]) -> dict[str, list[str]]:
             continue
         common = set(every[every != ""].value_counts().index[:MOST_GROUPS])
         names = {value: value if value in common else "other" for value in set(every)}
-        groups = [own.map(names | {"": "not given"}) for own in groups]
+        groups = [group.map(names | {"": "not given"}) for group in groups]
         for value in in_order(pd.concat(groups)):
-            members = [own == value for own in groups]
+            members = [group == value for group in groups]
             rows[f"{name} {value:.40}"] = [f"{m.sum()} ({m.mean():.0%})" for m in members]
     return rows

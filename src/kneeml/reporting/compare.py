@@ -10,13 +10,12 @@ from kneeml.data.external import unpacked
 from kneeml.data.manifest import write_csv
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
-from kneeml.evaluation.intervals import Estimate, Jackknife, Statistic
-from kneeml.evaluation.metrics import figures
+from kneeml.evaluation.intervals import Estimate
 from kneeml.outputs import Kind, writing_folder
 from kneeml.params.schema import AS_IT_IS, Selection
 from kneeml.prediction.packages import load_predictor, settings_of
 from kneeml.prediction.provenance import unknown_people, was_trained_on
-from kneeml.prediction.scoring import score, worst_per_case
+from kneeml.prediction.scoring import one_per_case, score, two_knee_notes
 from kneeml.reporting.outside import own_test_splits, read_outside
 from kneeml.reporting.results import Results, class_of_probability
 from kneeml.runtime.settings import Settings
@@ -50,11 +49,11 @@ def compare(
             origin = path.resolve().name
         else:
             cases, origin, notes = _validation_cases(workspace, names, packages, first)
-        classes = list(first.classes)
-        answers = [worst_per_case(score(load_predictor(p), cases), classes) for p in packages]
-        for package, own in zip(packages, answers, strict=True):
+        answers = [one_per_case(score(load_predictor(p), cases)) for p in packages]
+        notes += two_knee_notes(*answers)
+        for package, given in zip(packages, answers, strict=True):
             tested = own_test_splits(workspace, package, cases) if path else {}
-            note_test_reads(workspace, tested, own["model_id"][:1])
+            note_test_reads(workspace, tested, given["model_id"][:1])
         lines = _write(draft, cases, answers, first, origin)
     if first.phantom or second.phantom:
         notes.append("A model here was trained on PHANTOMS.")
@@ -89,16 +88,14 @@ def _validation_cases(
 def _write(
     folder: Path, cases: pd.DataFrame, answers: list[pd.DataFrame], settings: Settings, origin: str
 ) -> list[str]:
-    classes, answered = list(settings.classes), [own["status"] == "ok" for own in answers]
+    classes, answered = list(settings.classes), [given["status"] == "ok" for given in answers]
     both = answered[0] & answered[1]
     if cases.loc[both, "truth"].nunique() < 2:
-        raise KneemlError(f"The models refused all cases of a class in {origin}. Add others.")
-    pair = [Results(cases[both], own[both], classes) for own in answers]
+        fault = f"The models refused all cases of a class in {origin}. Add others."
+        raise KneemlError("\n".join([fault, *two_knee_notes(*answers)]))
+    pair = [Results(cases[both], given[both], classes) for given in answers]
     titles = pair[0].titles
-    endpoints = [
-        {key: (a[key].estimate(), b[key].estimate(), a[key].minus(b[key])) for key in a}
-        for a, b in zip(*map(_by_endpoint, pair), strict=True)
-    ]
+    endpoints = pair[0].predictions.compare(pair[1].predictions)
     table = [
         {"figure": key, **a.named("a"), **b.named("b"), **lead.named("difference")}
         | {"title": titles[key]}
@@ -111,10 +108,10 @@ def _write(
 
     truth = [classes[number] for number in cases["truth"]]
     calls = cases[["case"]].assign(person=cases["person_id"], truth=truth)
-    for name, own, is_answered in zip("ab", answers, answered, strict=True):
-        calls[name] = own["prediction"].where(is_answered, "refused")
-        calls[f"{name}_probability"] = own["probability"].where(is_answered)
-        calls[f"{name}_class_of_probability"] = class_of_probability(own, classes)
+    for name, given, is_answered in zip("ab", answers, answered, strict=True):
+        calls[name] = given["prediction"].where(is_answered, "refused")
+        calls[f"{name}_probability"] = given["probability"].where(is_answered)
+        calls[f"{name}_class_of_probability"] = class_of_probability(given, classes)
     apart = calls[calls["a"] != calls["b"]]
     write_csv(apart, folder / "disagreements.csv")
 
@@ -134,11 +131,6 @@ def _write(
         f"{(~answered[1]).sum()}.",
         *_verdict([{titles[key]: row[2] for key, row in rows.items()} for rows in endpoints]),
     ]
-
-
-def _by_endpoint(results: Results) -> list[dict[str, Statistic]]:
-    overall = figures(results.truth, results.scores, results.called, Jackknife(results.people))
-    return [results.question.statistics(), overall] if results.classes[2:] else [overall]
 
 
 def _verdict(endpoints: list[dict[str, Estimate]]) -> list[str]:

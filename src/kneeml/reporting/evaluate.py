@@ -20,7 +20,7 @@ from kneeml.files import write_whole
 from kneeml.outputs import Kind, writing_folder
 from kneeml.params.schema import AS_IT_IS, Gate, Selection
 from kneeml.prediction.packages import load_predictor, settings_of
-from kneeml.prediction.scoring import answer, score, worst_per_case
+from kneeml.prediction.scoring import answer, one_per_case, score, two_knee_notes
 from kneeml.reporting.insight import look_into
 from kneeml.reporting.outside import Outside, own_test_splits, read_outside
 from kneeml.reporting.page import Subject, write_page
@@ -59,21 +59,18 @@ def _write(
     workspace: Workspace, name: str, package: Path, outside: Outside, origin: str, folder: Path
 ) -> list[str]:
     settings, cases, cautions = settings_of(package), outside.cases, list(outside.cautions)
-    own = own_test_splits(workspace, package, cases)
+    tested = own_test_splits(workspace, package, cases)
     cautions += [
         f"{count} cases are in the test split of {dataset}, which the model learnt from. So this "
         "is no outside test."
-        for dataset, count in own.items()
+        for dataset, count in tested.items()
     ]
-    classes = list(settings.classes)
-    answers = score(predictor := load_predictor(package), cases)
-    if pairs := answers.index.duplicated().sum():
-        cautions.append(f"Images with two knees and one label count as their worse knee: {pairs}.")
-    results = Results(cases, worst_per_case(answers, classes), classes)
-    refit = None
+    answers = one_per_case(score(predictor := load_predictor(package), cases))
+    cautions += two_knee_notes(answers)
+    results, refit = Results(cases, answers, list(settings.classes)), None
     if results.threshold is not None:
         fold = folds(cases[results.scored], 5).to_numpy()
-        refit = refit_threshold(results.truth, results.scores, results.people, fold)
+        refit = refit_threshold(results.predictions, fold)
     insight = None
     if trained := Trained.find(package):
         insight = look_into(trained.restore(), results, partial(_array, predictor, results))
@@ -86,7 +83,7 @@ def _write(
         insight,
         (workspace.params().gate if workspace.params_file.exists() else Gate()).subgroups,
         {},
-        heading="Results on its own test split" if own else "Results on this set",
+        heading="Results on its own test split" if tested else "Results on this set",
         origin=origin,
         published={},
         published_note="",
@@ -94,15 +91,15 @@ def _write(
         refit=refit,
         layout=outside.source.layout,
     )
-    write_csv(results.predictions(), folder / "predictions.csv")
+    write_csv(results.table(), folder / "predictions.csv")
     manifest = outside.manifest.assign(person=outside.manifest["person_id"])
     write_csv(manifest[["case", "person", "reason"]], folder / "manifest.csv")
     summary = {"model_id": results.model_id, "phantom": results.phantom, "overlap": outside.overlap}
     summary |= {"refitted_threshold": refit and refit.threshold, "people": None, **figures}
     summary |= {"cautions": cautions}
     write_whole(folder / "metrics.json", json.dumps(summary, indent=2))
-    if own:
-        note_test_reads(workspace, own, [results.model_id])
+    if tested:
+        note_test_reads(workspace, tested, [results.model_id])
     elif is_registered(workspace, name):
         from kneeml.tracking.card import tag_outside_results  # MLflow takes seconds to load.
         from kneeml.tracking.versions import find_version
@@ -142,7 +139,7 @@ def _figure_lines(results: Results, label: str) -> list[str]:
 
 def _array(predictor: Predictor, results: Results, number: int) -> NDArray[np.uint8]:
     """It is prepared again, so that no image stays in memory."""
-    index = results.cases.index[results.scored][number]
-    side = results.answers.loc[index].get("side") or ""
-    answers = answer(predictor, results.cases.loc[index].to_dict())
-    return next(a.array for a in answers if a.array is not None and (a.side or "") == side)
+    case = results.cases[results.scored].iloc[number]
+    (knee,) = answer(predictor, case.to_dict())
+    assert knee.array is not None
+    return knee.array

@@ -37,30 +37,32 @@ def look_into(
     objective: Objective, results: Results, array_of: Callable[[int], NDArray[np.uint8]]
 ) -> Insight:
     """`array_of` gives a scored case's array, by its place among those."""
-    count, lines = len(results.truth), np.flatnonzero(results.scored) + 2
+    predictions = results.predictions
+    y_true, y_pred, confidence = predictions.y_true, predictions.y_pred, predictions.confidence
+    count, lines = len(predictions), np.flatnonzero(results.scored) + 2
     size = np.clip(round(SAMPLE_SHARE * count), FEWEST, MOST)
     sample = np.sort(np.random.default_rng(0).permutation(count)[:size])
-    wrong = pd.Series(results.confidence)[results.called != results.truth]
+    wrong = pd.Series(confidence)[y_pred != y_true]
     worst = wrong.sort_values(ascending=False, kind="stable").index[:ERRORS_SHOWN]
     features, shares, errors, area = [], [], {}, None
     numbers = sorted({*sample, *worst})
     with progress_bar("Drawing heat maps", len(numbers), "case") as bar:
         for number in numbers:
             inputs = torch.tensor((array := array_of(number))[None])
-            heat, vector = attribute(objective, inputs, torch.tensor(results.called[[number]]))
+            heat, vector = attribute(objective, inputs, torch.tensor(y_pred[[number]]))
             if number in sample:
                 features.append(vector[0].numpy().copy())  # A view would keep all its tokens.
                 if (area := objective.key_area(inputs.shape)) is not None and heat.any():
                     shares.append(float(heat[0][area].sum() / heat.sum()))
             if number in worst:
-                true, called = (results.classes[c[number]] for c in (results.truth, results.called))
-                call = call_with_probability(called, results.confidence[number])
+                true, called = (results.classes[c[number]] for c in (y_true, y_pred))
+                call = call_with_probability(called, confidence[number])
                 caption = f"Line {lines[number]}: labelled {true}, called {call}"
                 errors[number] = over_array(array, heat[0].numpy(), objective.views), caption
             bar.update()
     return Insight(
         np.array(features),
-        results.truth[sample],
+        y_true[sample],
         [errors[number] for number in worst],
         float(np.mean(shares)) if shares else None,
         None if area is None else float(area.float().mean()),

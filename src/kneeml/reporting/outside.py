@@ -90,7 +90,7 @@ def _why_no_figures(manifest: pd.DataFrame, shown: Path, classes: list[str]) -> 
 
 def own_test_splits(workspace: Workspace, package: Path, cases: pd.DataFrame) -> dict[str, int]:
     """For each data set that the model learnt from, how many of the cases are in its test split."""
-    found = {}
+    counts = {}
     for files in workspace.datasets():
         manifest, count = used(read_csv(files.manifest)), 0
         # A site that was left out is an outside test, though its rows have splits.
@@ -100,5 +100,5 @@ def own_test_splits(workspace: Workspace, package: Path, cases: pd.DataFrame) ->
             if tested.any() and was_trained_on(package, site.assign(person="")).any():
                 count += int(tested.sum())
         if count:
-            found[files.folder.name] = count
-    return found
+            counts[files.folder.name] = count
+    return counts

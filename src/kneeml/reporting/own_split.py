@@ -65,9 +65,9 @@ def write_report(
         "Statistics": methods.statistics(parts["Testing"], results.classes),
         "Software": methods.software(record),
     }
-    write_csv(results.predictions(), folder / "predictions.csv")
+    write_csv(results.table(), folder / "predictions.csv")
     if outside:
-        write_csv(outside.predictions(), folder / "outside_predictions.csv")
+        write_csv(outside.table(), folder / "outside_predictions.csv")
     write_page(
         folder,
         "report.html",

@@ -50,16 +50,14 @@ def write_page(
 ) -> None:
     """`columns` names the subgroups, and `context` is the template's own."""
     results, settings = subject.results, subject.settings
-    question, phantom = results.question, results.phantom
+    binary, phantom = results.predictions.binary, results.phantom
     figures = {
-        "calibration": draw_calibration(
-            question.happened, question.said, question.positive, phantom
-        ),
-        "confusion": draw_confusion(results),
+        "calibration": draw_calibration(binary.y_true, binary.y_score, results.positive, phantom),
+        "confusion": draw_confusion(results.predictions, titled("Confusion", phantom)),
         "decision": draw_decision_curve(results),
         **more_plots,
     }
-    if question.has_both_sides:
+    if binary.has_two_classes:
         figures["roc"] = draw_roc(results)
     if len(results.classes) > 2:
         figures["class_roc"] = draw_class_rocs(results)
@@ -75,20 +73,18 @@ def write_page(
         save_svg(figure, folder / f"{name}.svg")
         plots[name] = base64.b64encode((folder / f"{name}.svg").read_bytes()).decode()
 
-    sites = results.by_site() | dict(more_sites or {})
     html = render(
         template,
         name=subject.name,
         subject=subject,
         results=results,
-        question=question,
         unit=task_named(settings.task).conventions.UNIT,
         purpose=purpose(settings),
         blind_spot=blind_spot(settings),
         who=who_is_in(subject.parts),
         figures=results.figures(),
         subgroups=results.by_subgroup(list(dict.fromkeys([*map(str.lower, columns), *DESCRIBED]))),
-        sites={name: site.row() for name, site in sites.items()},
+        sites=results.by_site(more_sites or {}),
         plots=plots,
         titles=results.titles,
         insight=insight,

@@ -15,6 +15,7 @@ from sklearn.manifold import TSNE
 from sklearn.metrics import confusion_matrix, roc_curve
 
 from kneeml.evaluation.calibration import reliability
+from kneeml.evaluation.predictions import Predictions
 from kneeml.evaluation.probabilities import net_benefit
 from kneeml.reporting.results import Results
 
@@ -32,10 +33,10 @@ def titled(title: str, phantom: bool) -> str:
 
 
 def draw_roc(results: Results) -> Figure:
-    question, headline = results.question, results.question.headline
-    figure, axes = _roc_axes(f"ROC for {question.positive}", results.phantom)
+    binary, headline = results.predictions.binary, results.binary_estimates
+    figure, axes = _roc_axes(f"ROC for {results.positive}", results.phantom)
     area = f"AUC {headline['auc_positive'].value:.3f}" if "auc_positive" in headline else None
-    axes.plot(*roc_curve(question.happened, question.said)[:2], label=area)
+    axes.plot(*roc_curve(binary.y_true, binary.y_score)[:2], label=area)
     point = 1 - headline["specificity"].value, headline["sensitivity"].value
     axes.plot(*point, "o", label="the model's calls")
     axes.legend(frameon=False, loc="lower right")
@@ -44,8 +45,9 @@ def draw_roc(results: Results) -> Figure:
 
 def draw_class_rocs(results: Results) -> Figure:
     figure, axes = _roc_axes("ROC for each class", results.phantom)
-    for number in np.unique(results.truth):
-        curve = roc_curve(results.truth == number, results.scores[:, number])[:2]
+    y_true, y_prob = results.predictions.y_true, results.predictions.y_prob
+    for number in np.unique(y_true):
+        curve = roc_curve(y_true == number, y_prob[:, number])[:2]
         axes.plot(*curve, label=results.classes[number], color=f"C{number}")
     axes.legend(frameon=False, loc="lower right")
     return figure
@@ -57,12 +59,10 @@ def _roc_axes(title: str, phantom: bool) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def draw_calibration(
-    happened: ArrayLike, probability: ArrayLike, event: str, phantom: bool
-) -> Figure:
+def draw_calibration(y_true: ArrayLike, y_prob: ArrayLike, event: str, phantom: bool) -> Figure:
     title = titled("Calibration", phantom)
     figure, axes = _square(title, f"Probability of {event}", f"Share labelled {event}")
-    stated, observed, _ = reliability(happened, probability)
+    stated, observed, _ = reliability(y_true, y_prob)
     axes.plot([0, 1], [0, 1], ":", color="grey")
     axes.plot(stated, observed, "o-")
     return figure
@@ -70,32 +70,24 @@ def draw_calibration(
 
 def draw_decision_curve(results: Results) -> Figure:
     title = titled("Decision curve", results.phantom)
-    across = f"Probability of {results.question.positive}\nat which one acts"
+    across = f"Probability of {results.positive}\nat which one acts"
     figure, axes = _square(title, across, "Net benefit")
-    happened, thresholds = results.question.happened, np.linspace(0.01, 0.95, 95)
-    everyone = net_benefit(happened, np.ones(len(happened)), thresholds)
-    axes.plot(
-        thresholds, net_benefit(happened, results.question.said, thresholds), label="the model"
-    )
+    binary = results.predictions.binary
+    y_true, thresholds = binary.y_true == 1, np.linspace(0.01, 0.95, 95)
+    everyone = net_benefit(y_true, np.ones(len(y_true)), thresholds)
+    axes.plot(thresholds, net_benefit(y_true, binary.y_score, thresholds), label="the model")
     axes.plot(thresholds, everyone, "--", color="grey", label="act on all")
     axes.axhline(0, linestyle=":", color="grey", label="act on none")
-    top = max(happened.mean(), 0.01)
+    top = max(y_true.mean(), 0.01)
     axes.set(xlim=(0, 1), ylim=(-0.45 * top, 1.1 * top))
     axes.legend(frameon=False, loc="lower left", fontsize="small")
     return figure
 
 
-def draw_confusion(results: Results) -> Figure:
-    title = titled("Confusion", results.phantom)
-    return draw_counts(results.truth, results.called, results.classes, title)
-
-
-def draw_counts(
-    truth: NDArray[np.int64], called: NDArray[np.int64], classes: list[str], title: str
-) -> Figure:
+def draw_confusion(predictions: Predictions, title: str) -> Figure:
     figure, axes = _square(title, "Predicted", "True")
-    numbers = range(len(classes))
-    counts = confusion_matrix(truth, called, labels=numbers)
+    numbers = range(len(classes := predictions.classes))
+    counts = confusion_matrix(predictions.y_true, predictions.y_pred, labels=numbers)
     axes.pcolormesh(numbers, numbers, counts, cmap="Blues", vmin=0)  # No raster, unlike imshow.
     axes.set(aspect="equal", ylim=(len(classes) - 0.5, -0.5))
     for (row, column), count in np.ndenumerate(counts):

@@ -1,6 +1,6 @@
-"""A model's answers on labelled cases, and the figures that follow from them."""
+"""What a report tells of a model's answers on labelled cases, with those that it refused."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -14,22 +14,26 @@ from kneeml.data.manifest import prefixed
 from kneeml.errors import KneemlError
 from kneeml.evaluation.calibration import claims, error_by_chance
 from kneeml.evaluation.deferral import Deferral, deferrals
-from kneeml.evaluation.intervals import Estimate, Jackknife
+from kneeml.evaluation.intervals import Estimate
 from kneeml.evaluation.metrics import (
     every_class,
-    first_positive,
-    grade_contrasts,
-    measure,
     positive_name,
     titles,
 )
-from kneeml.evaluation.probabilities import measure_calibration_error
+from kneeml.evaluation.predictions import Predictions
+from kneeml.evaluation.probabilities import (
+    at_prevalence,
+    brier_score,
+    calibration_line,
+    measure_calibration_error,
+    predictive_values,
+)
 from kneeml.evaluation.subgroups import subgroups
 from kneeml.prediction.scoring import scores_of
 from kneeml.reporting.cases import Part
-from kneeml.reporting.question import Question
 from kneeml.runtime.settings import MRI_CLASSES
 
+PREVALENCES = (0.05, 0.2, 0.5)
 Breakdown = dict[str, tuple[int, dict[str, Estimate]]]
 """By group, its number of cases and its figures."""
 
@@ -38,39 +42,69 @@ class Results:
     def __init__(self, cases: pd.DataFrame, answers: pd.DataFrame, classes: list[str]) -> None:
         self.cases, self.answers, self.classes = cases, answers, classes
         self.scored = scored = answers["status"] == "ok"
-        self.refusals = answers.loc[~scored, "reason"].value_counts().to_dict()
-        self.truth = cases.loc[scored, "truth"].to_numpy()
-        if len(set(self.truth)) < 2:
-            causes = "; ".join(map(str, self.refusals))
+        if cases.loc[scored, "truth"].nunique() < 2:
+            causes = "; ".join(map(str, answers.loc[~scored, "reason"].value_counts().index))
             raise KneemlError(f"No figures: the model refused every case of a class ({causes}).")
-        self.people = cases.loc[scored, "person"].to_numpy()
-        self.scores = np.array(scores_of(answers)[scored].tolist())
-        self.called = answers.loc[scored, "prediction"].map(classes.index).to_numpy(dtype=int)
+        self.predictions = Predictions(
+            cases.assign(side=answers.get("side"))[scored],
+            classes,
+            every_class(scores_of(answers)[scored]),
+            answers.loc[scored, "prediction"].map(classes.index).to_numpy(dtype=int),
+        )
+        self.refused = int((~scored).sum())
         self.threshold: float | None = answers["threshold"].iloc[0]
-        self.confidence = every_class(self.scores)[np.arange(len(self.truth)), self.called]
         self.model_id = str(answers["model_id"].iloc[0])
         self.phantom = bool(answers["phantom"].iloc[0])
-        self.estimates = measure(self.truth, self.scores, self.called, self.people)
-        self.titles = titles(classes)
-        if classes == [f"KL-{grade}" for grade in range(5)] or "expected_grade" in answers:
-            self.estimates |= grade_contrasts(self.truth, self.scores, self.people)
+        self.titles, self.positive = titles(classes), positive_name(classes)
 
     @cached_property
-    def question(self) -> Question:
-        cut, positive = first_positive(self.classes), positive_name(self.classes)
-        said = every_class(self.scores)[:, cut:].sum(axis=1)
-        return Question(positive, self.truth >= cut, self.called >= cut, said, self.people)
+    def estimates(self) -> dict[str, Estimate]:
+        """Over all classes. Five KL grades add the two yes-or-no AUCs that papers report."""
+        predictions, estimates = self.predictions, self.predictions.estimates
+        if self.classes == [f"KL-{n}" for n in range(5)] or "expected_grade" in self.answers:
+            early = predictions.subset(np.isin(predictions.y_true, [0, 2]))
+            for key, among in {"auc_kl0_kl2": early, "auc_kl2_or_worse": predictions}.items():
+                if among.binary.has_two_classes:
+                    estimates[key] = among.binary.auc.estimate()
+        return estimates
+
+    @cached_property
+    def binary_estimates(self) -> dict[str, Estimate]:
+        """All figures of the yes-or-no endpoint."""
+        binary = self.predictions.binary
+        y_true, jackknife = binary.y_true == 1, binary.jackknife
+        return {
+            **self.predictions.binary_estimates,
+            **predictive_values(y_true, binary.y_pred == 1, jackknife),
+            "brier": brier_score(y_true, binary.y_score, jackknife),
+            **calibration_line(y_true, binary.y_score, jackknife),
+        }
+
+    def by_prevalence(self) -> dict[float, dict[str, Estimate]]:
+        """PPV and NPV in other clinics."""
+        if not self.predictions.binary.has_two_classes:
+            return {}
+        rates = self.binary_estimates["sensitivity"], self.binary_estimates["specificity"]
+        return {prevalence: at_prevalence(*rates, prevalence) for prevalence in PREVALENCES}
+
+    def in_counts(self, unit: str) -> str:
+        binary = self.predictions.binary
+        others, positives = (binary.y_pred[binary.y_true == side] == side for side in (0, 1))
+        return (
+            f"Of {len(positives)} {unit} labelled {self.positive} it found {positives.sum()}, and "
+            f"of the {len(others)} others it rightly cleared {others.sum()}."
+        )
 
     def by_endpoint(self) -> dict[str, dict[str, Estimate]]:
         """All figures, in groups that each keep to one endpoint. The yes-or-no one is first."""
-        classes, question = self.classes, self.question
+        classes = self.classes
         overall = {k: v for k, v in self.estimates.items() if not k.startswith("auc_")}
         calibration = {"calibration_error": self.calibration_error}
         if len(classes) == 2:
-            more = {k: v for k, v in question.estimates.items() if k != "auc_positive"}
+            more = {k: v for k, v in self.binary_estimates.items() if k != "auc_positive"}
             return {f"{classes[1]} against {classes[0]}": overall | more | calibration}
         groups = {
-            question.positive: question.estimates,
+            self.positive: self.binary_estimates,
             f"{classes[0]} to {classes[-1]}": overall | calibration,
         }
         if "auc_kl0_kl2" in self.estimates:
@@ -80,14 +114,14 @@ class Results:
     @cached_property
     def findings(self) -> dict[str, "Results"]:
         """By further label, where the model answers for it and these cases have both classes."""
-        found = {}
+        findings = {}
         for label, classes in MRI_CLASSES.items():
             if f"{label}_probability" not in self.answers:
                 continue
             if (cases := labelled(self.cases[self.scored], label))["truth"].nunique() > 1:
                 answers = answers_on(self.answers.loc[cases.index], label)
-                found[label] = Results(cases, answers, list(classes))
-        return found
+                findings[label] = Results(cases, answers, list(classes))
+        return findings
 
     @cached_property
     def calibration_error(self) -> Estimate:
@@ -98,20 +132,20 @@ class Results:
 
     def counted(self, unit: str) -> str:
         """A knee that was imaged at several visits is one knee."""
-        cases = self.cases.assign(side=self.answers.get("side"))[self.scored]
+        cases = self.predictions.cases
         if (knees := knee_ids(cases).nunique()) < len(cases):
             return f"{len(cases)} images of {knees} {unit}"
         return f"{len(cases)} {unit}"
 
     def summary(self, unit: str, origin: str) -> str:
         keys = [key for key in ("auc", "kappa", "accuracy") if key in self.estimates]
-        found = "; ".join(f"{self.titles[key]} {self.estimates[key]}" for key in keys)
-        refused = len(self.cases) - len(self.truth)
-        return f"{origin:.60}, {self.counted(unit)} and {refused} refused: {found}"
+        figures = "; ".join(f"{self.titles[key]} {self.estimates[key]}" for key in keys)
+        return f"{origin:.60}, {self.counted(unit)} and {self.refused} refused: {figures}"
 
     def lost_classes(self) -> list[str]:
         """Those of which the model refused every case."""
-        return [self.classes[n] for n in sorted(set(self.cases["truth"]) - set(self.truth))]
+        lost = set(self.cases["truth"]) - set(self.predictions.y_true)
+        return [self.classes[number] for number in sorted(lost)]
 
     def part(self) -> Part:
         return Part(self.cases, self.answers["reason"].where(~self.scored, ""))
@@ -120,75 +154,70 @@ class Results:
         """Each grade's cases, their share in the right class, and its class's specificity."""
         if "label_grade" not in self.cases:
             return {}
-        grades, knife = (
-            self.cases.loc[self.scored, "label_grade"].to_numpy(),
-            Jackknife(self.people),
-        )
-        found = {}
+        predictions, rows = self.predictions, {}
+        y_true, y_pred, share = predictions.y_true, predictions.y_pred, predictions.jackknife.share
+        grades = predictions.cases["label_grade"].to_numpy()
         for grade in sorted(set(grades)):
-            own = self.truth[(members := grades == grade)][0]
-            rest = knife.share(self.called != own, self.truth != own).estimate()
-            right = knife.share(self.called == own, members).estimate()
-            found[f"KL-{grade}"] = int(members.sum()), right, rest if self.classes[2:] else None
-        return found
+            number = y_true[(members := grades == grade)][0]
+            rest = share(y_pred != number, y_true != number).estimate()
+            right = share(y_pred == number, members).estimate()
+            rows[f"KL-{grade}"] = int(members.sum()), right, rest if self.classes[2:] else None
+        return rows
 
     def deferrals(self) -> list[Deferral]:
         stated = self.answers.get("confident", pd.Series(False, self.answers.index))
-        is_confident = stated[self.scored].to_numpy(bool)
-        return deferrals(self.called == self.truth, self.confidence, is_confident, self.people)
+        return deferrals(self.predictions, stated[self.scored].to_numpy(bool))
 
-    def by_site(self) -> dict[str, "Results"]:
+    def by_site(self, more: Mapping[str, "Results"]) -> Breakdown:
         """Where there are several. A site that has one class alone gives no figures."""
-        if "extra_site" not in self.cases or self.cases["extra_site"].nunique() < 2:
-            return {}
-        cases = self.cases[self.scored & (self.cases["extra_site"] != "")]
+        sites = {}
+        if "extra_site" in self.cases and self.cases["extra_site"].nunique() > 1:
+            names = self.predictions.cases["extra_site"]
+            for name in sorted(set(names.dropna()) - {""}):
+                sites[str(name)] = self.predictions.subset(names == name)
+        sites |= {name: results.predictions for name, results in more.items()}
         return {
-            str(site): Results(own, self.answers.loc[own.index], self.classes)
-            for site, own in cases.groupby("extra_site")
-            if own["truth"].nunique() > 1
+            name: (len(site), site.estimates | site.binary_estimates)
+            for name, site in sites.items()
+            if site.has_two_classes
         }
 
     def claims(self) -> tuple[NDArray[Any], NDArray[Any]]:
-        return claims(self.truth, every_class(self.scores))
-
-    def row(self) -> tuple[int, dict[str, Estimate]]:
-        """For a `Breakdown`."""
-        return len(self.truth), self.estimates | self.question.headline
+        return claims(self.predictions.y_true, self.predictions.y_prob)
 
     def by_subgroup(self, columns: Sequence[str]) -> Breakdown:
-        cases = self.cases.assign(side=self.answers.get("side"))[self.scored]
-        rows = {}
-        for group in subgroups(cases, scores_of(self.answers)[self.scored], columns):
-            headline = self.question.among(cases.index.isin(group.members)).headline
-            rows[group.name] = (
-                len(group.members),
-                headline | ({"auc": group.auc} if group.auc else {}),
+        return {
+            group.name: (
+                len(group.predictions),
+                group.predictions.binary_estimates | ({"auc": group.auc} if group.auc else {}),
             )
-        return rows
+            for group in subgroups(self.predictions, columns)
+        }
 
     def figures(self) -> dict[str, float]:
         """`people` is there only if every case names its person."""
         people = self.part().people
         figures: dict[str, float] = {
-            "cases": len(self.truth),
+            "cases": len(self.predictions),
             **({"people": people} if people else {}),
-            "refused": len(self.cases) - len(self.truth),
-            "prevalence": float(self.question.happened.mean()),
+            "refused": self.refused,
+            "prevalence": float(self.predictions.binary.y_true.mean()),
         }
-        more = self.question.estimates | {"calibration_error": self.calibration_error}
-        for name, found in (self.estimates | more).items():
-            figures |= found.named(name)
-        for label, own in self.findings.items():
-            for name, found in own.estimates.items():
-                figures |= found.named(f"{label}_{name}")
+        more = self.binary_estimates | {"calibration_error": self.calibration_error}
+        for name, estimate in (self.estimates | more).items():
+            figures |= estimate.named(name)
+        for label, finding in self.findings.items():
+            for name, estimate in finding.estimates.items():
+                figures |= estimate.named(f"{label}_{name}")
         return figures
 
-    def predictions(self) -> pd.DataFrame:
+    def table(self) -> pd.DataFrame:
+        """For `predictions.csv`."""
         truth = self.cases["truth"].map(lambda number: self.classes[number])
         extras = self.cases[prefixed(self.cases, "extra_")]
         further = {
-            f"{label}_truth": own.cases["truth"].map(own.classes.__getitem__)
-            for label, own in self.findings.items()
+            f"{label}_truth": finding.cases["truth"].map(finding.classes.__getitem__)
+            for label, finding in self.findings.items()
         }
         return self.answers.assign(
             class_of_probability=class_of_probability(self.answers, self.classes),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kneeml.evaluation.kappa import quadratic_kappa
 from kneeml.review.graders import Grader
 from kneeml.review.records import Decision
 
@@ -34,12 +35,7 @@ def agreements(decisions: Sequence[Decision], grader: Grader) -> list[Agreement]
 
 
 def _agreement(blind: bool, counts: np.ndarray) -> Agreement:
-    readers, models = counts.sum(axis=1), counts.sum(axis=0)
-    cost = np.subtract.outer(*[np.arange(len(counts))] * 2) ** 2
-    kappa = None
-    if (
-        counts.sum() >= MIN_FOR_KAPPA
-        and min(np.count_nonzero(readers), np.count_nonzero(models)) > 1
-    ):
-        kappa = float(1 - (counts * cost).sum() * counts.sum() / (readers @ cost @ models))
+    classes_used = min(np.count_nonzero(counts.sum(axis=axis)) for axis in (0, 1))
+    has_kappa = counts.sum() >= MIN_FOR_KAPPA and classes_used > 1
+    kappa = float(quadratic_kappa(counts)) if has_kappa else None
     return Agreement(blind, int(counts.sum()), int(counts.trace()), kappa, counts.tolist())

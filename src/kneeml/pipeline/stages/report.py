@@ -53,7 +53,7 @@ def report(workspace: Workspace, name: str) -> None:
     unit, sources = task_named(model.task).conventions.UNIT, " and ".join(model.sources)
     cases = f"{results.counted(unit)} of {sources}, and {figures['refused']} refused"
     version = json.loads(files.decision.read_text())["version"]
-    words = {"cases": cases, "counts": results.question.in_counts(unit)}
+    words = {"cases": cases, "counts": results.in_counts(unit)}
     if outside:
         tag_outside_results(
             store, name, version, "left out", outside.summary(unit, f"{model.leave_out}")

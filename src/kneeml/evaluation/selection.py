@@ -9,13 +9,15 @@ from numpy.typing import NDArray
 from kneeml.evaluation.intervals import Floats
 
 
-def ranked_error(truth: NDArray[np.int64], each: Floats) -> Floats:
+def ranked_probability_score(y_true: NDArray[np.int64], y_prob: Floats) -> Floats:
     """Each case's ranked probability score: a far miss costs more than a near one.
 
     For two classes it is the Brier score. It is less noisy than accuracy or kappa.
     """
-    happened = truth[:, None] <= np.arange(each.shape[1])
-    return np.asarray(((each.cumsum(axis=1) - happened) ** 2).sum(axis=1) / (each.shape[1] - 1))
+    is_at_most = y_true[:, None] <= np.arange(y_prob.shape[1])
+    return np.asarray(
+        ((y_prob.cumsum(axis=1) - is_at_most) ** 2).sum(axis=1) / (y_prob.shape[1] - 1)
+    )
 
 
 def is_clear_gain(gains: Floats, people: NDArray[Any]) -> bool:

@@ -3,20 +3,26 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kneeml.evaluation.choosing import choose, choose_for_each_fold, ranked_error, threshold_for
 from kneeml.evaluation.deferral import deferrals
+from kneeml.evaluation.selection import (
+    choose,
+    choose_for_each_fold,
+    ranked_probability_score,
+    threshold_for,
+)
+from tests.evaluation.simulation import predictions
 
 PEOPLE = np.arange(200)
 
 
-def test_the_ranked_error_is_the_textbooks():
+def test_the_ranked_probability_score_is_the_textbooks():
     each = np.random.default_rng(0).dirichlet(np.ones(5), 20)
     truth = np.arange(20) % 5
     literal = [
         sum((sum(row[: k + 1]) - (label <= k)) ** 2 for k in range(4)) / 4
         for label, row in zip(truth, each, strict=True)
     ]
-    assert ranked_error(truth, each) == pytest.approx(literal)
+    assert ranked_probability_score(truth, each) == pytest.approx(literal)
 
 
 def test_doing_nothing_must_be_clearly_beaten():
@@ -52,6 +58,7 @@ def test_a_threshold_reaches_its_goal_and_gives_up_no_more_than_it_must(seed, go
 
 def test_the_least_confident_are_deferred_first():
     confidence = np.linspace(0, 1, 200)
-    rows = deferrals(PEOPLE >= 50, confidence, PEOPLE >= 150, PEOPLE.astype(str))
-    assert [(row.kept, row.is_own_rule) for row in rows[-2:]] == [(100, False), (50, True)]
+    model = predictions((PEOPLE >= 50).astype(int), confidence, np.ones(200))
+    rows = deferrals(model, PEOPLE >= 150)
+    assert [(row.kept, row.is_model_rule) for row in rows[-2:]] == [(100, False), (50, True)]
     assert [row.accuracy.value for row in rows] == pytest.approx([0.75, 150 / 180, 1, 1, 1])
