@@ -27,7 +27,7 @@ from kneeml.reporting.plots import draw_confusion, save_svg, titled
 from kneeml.reporting.templates import render
 from kneeml.runtime.confidence import ACCURACY
 from kneeml.runtime.settings import Settings
-from kneeml.tracking.lookup import gate_results
+from kneeml.tracking.gate_tags import gate_outcomes, gate_results
 
 SHOWN = ("kappa", "accuracy", "auc", "auc_positive", "sensitivity", "specificity")
 
@@ -131,6 +131,7 @@ class Summary:
             version=version,
             is_champion=is_champion,
             checks=gate_results(version.tags),
+            outcomes=gate_outcomes(version.tags),
             summary=self,
             positive=positive_name(self.settings.classes),
             errors={

@@ -9,6 +9,7 @@ from kneeml.data.cohort import learnable, load_arrays, part, published_for
 from kneeml.data.manifest import About, write_csv
 from kneeml.data.summary import left_out
 from kneeml.data.tasks import task_named
+from kneeml.migrations.gate_tags import upgrade_decision
 from kneeml.params.schema import Params
 from kneeml.prediction.packages import settings_of
 from kneeml.reporting import methods
@@ -80,7 +81,7 @@ def write_report(
         origin=f"the test split of {' and '.join(model.sources)}",
         abouts=abouts,
         record=record,
-        decision=json.loads(files.decision.read_text()),
+        decision=upgrade_decision(json.loads(files.decision.read_text())),
         search=search,
         published=published,
         published_note=published_note,

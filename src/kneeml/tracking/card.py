@@ -9,7 +9,8 @@ from mlflow.entities.model_registry import ModelVersion
 from kneeml.evaluation.metrics import titles
 from kneeml.prediction.packages import settings_of
 from kneeml.prediction.provenance import images_trained_on
-from kneeml.tracking.lookup import gate_results, is_cross_validated, validation_auc
+from kneeml.tracking.gate_tags import gate_outcomes, gate_results, validation_auc
+from kneeml.tracking.lookup import is_cross_validated
 from kneeml.tracking.store import Store
 from kneeml.tracking.versions import package_of
 from kneeml.tracking.wording import architecture, blind_spot, purpose
@@ -47,6 +48,7 @@ def model_card(store: Store, version: ModelVersion) -> str:
         figures={named[key]: version.tags[f"test.{key}"] for key in tested},
         confidence_note=settings.confidence_note().replace("`", ""),
         checks=gate_results(version.tags),
+        outcomes=gate_outcomes(version.tags),
     )
 
 

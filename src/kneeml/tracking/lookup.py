@@ -1,6 +1,5 @@
 """Finding a model by what a user calls it."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -40,17 +39,6 @@ def is_starter(workspace: Workspace, model: str) -> bool:
 def is_registered(workspace: Workspace, model: str) -> bool:
     """Of a model that `find_package` has found."""
     return not (workspace.home.root / model / BUNDLE).is_dir() and not is_starter(workspace, model)
-
-
-def gate_results(tags: Mapping[str, str]) -> dict[str, str]:
-    """Verdicts by check, from a version's tags."""
-    return {key.removeprefix("gate."): tags[key] for key in sorted(tags) if key.startswith("gate.")}
-
-
-def validation_auc(tags: Mapping[str, str]) -> str | None:
-    """With its interval, as every release's gate has stated it."""
-    found = re.search(r"validation AUC (.*?\))", tags.get("gate.floor", ""))
-    return found[1] if found else None
 
 
 def is_cross_validated(tags: Mapping[str, str]) -> bool:

@@ -10,8 +10,9 @@ from kneeml.errors import KneemlError
 from kneeml.evaluation.metrics import titles
 from kneeml.params.base import NAME_PATTERN
 from kneeml.prediction.packages import settings_of
+from kneeml.tracking.gate_tags import checks_with, gate_outcomes, validation_auc
 from kneeml.tracking.history import PENDING, history
-from kneeml.tracking.lookup import SET_ASIDE, gate_results, is_cross_validated, validation_auc
+from kneeml.tracking.lookup import SET_ASIDE, is_cross_validated
 from kneeml.tracking.store import Store, aliases
 from kneeml.tracking.versions import package_of
 
@@ -44,9 +45,9 @@ def _describe(store: Store, name: str, briefly: bool) -> list[str]:
             area += ", on phantoms"
         lines.append(f"  {version.version!s:<9}{alias:<12}{area:<39}{_gate(version)}")
     if "challenger" in held:
-        results = gate_results(store.get_model_version(name, held["challenger"]).tags)
+        failed = checks_with("failed", store.get_model_version(name, held["challenger"]).tags)
         lines += ["", f"  Version {held['challenger']} stays challenger:"]
-        lines += [f"    {key} {text}" for key, text in results.items() if text.startswith("failed")]
+        lines += [f"    {key} {text}" for key, text in failed.items()]
     if changes := history(store, name):
         lines += ["", *(f"  {change}" for change in changes[-CHANGES_SHOWN:])]
         if changes[-1].version != held.get("champion"):
@@ -64,12 +65,11 @@ def _number(version: ModelVersion) -> int:
 
 
 def _gate(version: ModelVersion) -> str:
-    results, parts = gate_results(version.tags), []
-    for word, phrase in {"failed": "failed", "warning": "warned of"}.items():
-        if checks := [check for check, text in results.items() if text.startswith(word)]:
-            parts.append(f"{phrase} {', '.join(checks)}")
-    if not any(part.startswith("failed") for part in parts):
-        parts.insert(0, "passed" if results else "not run")
+    parts = ["passed" if gate_outcomes(version.tags) else "not run"]
+    if failed := checks_with("failed", version.tags):
+        parts = [f"failed {', '.join(failed)}"]
+    if warned := checks_with("warning", version.tags):
+        parts.append(f"warned of {', '.join(warned)}")
     if SET_ASIDE in version.tags:
         parts.append("set aside")
     return "; ".join(parts)

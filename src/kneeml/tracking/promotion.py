@@ -16,8 +16,9 @@ from kneeml.packaging.gate import run_gate, works
 from kneeml.params.schema import Gate
 from kneeml.prediction.packages import is_intact, load_predictor
 from kneeml.tracking.card import refresh_card
+from kneeml.tracking.gate_tags import PREFIX, RECORD, checks_with, gate_tags
 from kneeml.tracking.history import Pending
-from kneeml.tracking.lookup import ORIGINS, SET_ASIDE, gate_results
+from kneeml.tracking.lookup import ORIGINS, SET_ASIDE
 from kneeml.tracking.store import Store, aliases
 from kneeml.tracking.succession import State, change_champion, read_state
 from kneeml.tracking.versions import package_of, register
@@ -70,19 +71,19 @@ def submit(
     name, workspace = record.model, store.workspace
     # `kneeml promote` runs the gate on these again.
     write_csv(cases, workspace.model(name).gated_on)
-    found = register(store, name, package, record)
+    version = register(store, name, package, record)
     for key in ORIGINS & record.tags.keys():
-        store.set_model_version_tag(name, found.version, key, record.tags[key])
-    won = challenge(store, found, cases, workspace.params().gate, by)
-    return store.get_model_version(name, found.version), won
+        store.set_model_version_tag(name, version.version, key, record.tags[key])
+    won = challenge(store, version, cases, workspace.params().gate, by)
+    return store.get_model_version(name, version.version), won
 
 
 def standing(version: ModelVersion, is_champion: bool) -> str:
     name, number = version.name, version.version
     if is_champion:
         return f"{name} version {number} is champion. Try `kneeml predict {name} PATH`."
-    checks = gate_results(version.tags).items()
-    failed = "".join(f"\n  {key} {text}" for key, text in checks if text.startswith("failed"))
+    checks = checks_with("failed", version.tags)
+    failed = "".join(f"\n  {check} {text}" for check, text in checks.items())
     return (
         f"{name} version {number} is not champion. To use it, name models:/{name}/{number}.{failed}"
     )
@@ -164,11 +165,12 @@ def _examine(
     name, number = version.name, str(version.version)
     old = package_of(store, holder) if holder else None
     verdicts = run_gate(package_of(store, version), old, cases, params)
-    for key in version.tags:
-        if key.startswith("gate.") or key == "lost_on":
+    # The record goes first and comes last, so that it never stands beside other sentences.
+    for key in sorted(version.tags, key=lambda key: key != RECORD):
+        if key.startswith(PREFIX) or key in (RECORD, "lost_on"):
             store.delete_model_version_tag(name, number, key)
-    for check, verdict in verdicts.items():
-        store.set_model_version_tag(name, number, f"gate.{check}", str(verdict))
+    for key, value in gate_tags(verdicts).items():
+        store.set_model_version_tag(name, number, key, value)
     if verdicts["intact"].passed:
         refresh_card(store, name, number)
     return verdicts

@@ -5,7 +5,8 @@ from typing import Any
 
 from kneeml.files import write_whole
 from kneeml.runtime.bundle import BUNDLE, ID_FILE
-from kneeml.tracking.lookup import SET_ASIDE, gate_results
+from kneeml.tracking.gate_tags import checks_with, gate_outcomes, gate_results
+from kneeml.tracking.lookup import SET_ASIDE
 from kneeml.tracking.mlflow_internals import local_version
 from kneeml.workspace import Workspace
 
@@ -22,11 +23,12 @@ def promote(workspace: Workspace, name: str) -> None:
         "registered_at": version.creation_timestamp,
         "champion": won,
         "checks": checks,
+        "outcomes": gate_outcomes(version.tags),
     }
     write_whole(files.decision, json.dumps(decision, indent=2))
     for check, verdict in checks.items():
         print(f"  {check:<14}{verdict}")
-    failed = ", ".join(check for check in checks if checks[check].startswith("failed"))
+    failed = ", ".join(checks_with("failed", version.tags))
     if won:
         outcome = "is champion."
     elif why := version.tags.get(SET_ASIDE):
