@@ -70,7 +70,7 @@ class Preprocessing:
         with self.draft.open("r+b") as file:
             for row in rows:
                 case, prepared, cells = self._prepare_one(self.cases.iloc[row].to_dict(), reader)
-                findings.append({"refusal": "", "warnings": ""} | cells)
+                findings.append({"refusal": "", "warnings": ()} | cells)
                 if prepared:
                     assert prepared.array.shape == arrays.shape[1:]
                     file.seek(arrays.offset + row * arrays.strides[0])
@@ -83,6 +83,7 @@ class Preprocessing:
         """Record what was found in each row, draw the contact sheet, and sum up."""
         self.draft.replace(self.files.arrays)
         table = self.inputs.join(pd.DataFrame(findings, dtype=object))
+        table["warnings"] = table["warnings"].map("; ".join)
         write_csv(table, self.files.prepared)
         shown = table.loc[sorted(int(path.stem) for path in self.scratch.iterdir())]
         tiles = self.sheet.tiles(shown, lambda row: Image.open(self.scratch / f"{row}.jpg").copy())
@@ -97,7 +98,7 @@ class Preprocessing:
         page = (self.files.sheet / first).relative_to(self.root)
 
         remarks = Counter(f"refused, {text}" for text in table["refusal"] if text)
-        remarks.update(text for texts in table["warnings"] for text in texts.split("; ") if text)
+        remarks.update(text for row in findings for text in row["warnings"])
         lines = [f"  {count}: {text}" for text, count in remarks.most_common()]
         if not (done := (table["refusal"] == "").sum()):
             raise KneemlError("\n".join([f"No case of {self.name} is usable. See {page}", *lines]))
@@ -118,4 +119,4 @@ class Preprocessing:
         except Refusal as refusal:
             return case, None, {"refusal": str(refusal)}
         cells = {f"found_{key}": value for key, value in prepared.fields.items()}
-        return case, prepared, {"warnings": "; ".join(prepared.warnings), **cells}
+        return case, prepared, {"warnings": prepared.warnings, **cells}

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 from pydicom import Dataset
 
+from kneeml.data.sheets.boxes import YELLOW, draw_box
 from kneeml.errors import Refusal
 from kneeml.node.subject import NOTICE, as_evidence, identity
 from kneeml.node.wording import CHECK, KNEES, SIDE_SOURCES, probabilities
@@ -24,7 +25,7 @@ from kneeml.runtime.xray.detection import overview
 from kneeml.runtime.xray.geometry import Box
 from kneeml.runtime.xray.prepare import read_film
 
-WIDTH, LINE, MARGIN, YELLOW = 800, 24, 12, "#ffd400"
+WIDTH, LINE, MARGIN = 800, 24, 12
 
 
 def write_capture(
@@ -99,13 +100,9 @@ def _film(scored: Scored, case: Case | None) -> list[Image.Image]:
         if case and scored.shape:
             film = read_film(case).upright()
             image = Image.fromarray(overview(film, WIDTH)).convert("RGB")
-            pen, size = ImageDraw.Draw(image), whole(film)
             for answer in filter(lambda answer: answer.box, scored.answers):
                 box = Box(*scored.upright(answer.box))
-                box = box.scaled(image.width / size.width, image.height / size.height)
-                corner = max(box.x1, 0) + 6, max(box.y1, 0) + 4
-                pen.rectangle(box, outline=YELLOW, width=2)
-                pen.text(corner, f"{answer.side}: {answer.prediction}", YELLOW, font_size=20)
+                draw_box(image, whole(film), box, f"{answer.side}: {answer.prediction}")
             return [image]
     return []
 

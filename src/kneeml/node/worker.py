@@ -26,7 +26,6 @@ from kneeml.runtime.answer import Answer
 from kneeml.runtime.case import Case
 from kneeml.runtime.imaging.dicom import open_dicom, value
 from kneeml.runtime.mri.exams import STUDY
-from kneeml.runtime.mri.prepare import MISSING
 from kneeml.runtime.settings import TaskName
 
 MAX_TRIES = 5
@@ -70,10 +69,7 @@ class Worker:
         if any(answer.status == "error" for answer in scored.answers):
             LOG.warning("Job %d: %s. It is tried again.", job.id, scored.answers[0].reason)
             return self._spool.postpone(job)
-        lacks_a_view = any(
-            w.endswith(MISSING) for answer in scored.answers for w in answer.warnings
-        )
-        if lacks_a_view and not job.tries:
+        if job.kind == "mri" and not job.tries and any(map(_lacks_a_view, scored.answers)):
             return self._spool.wait_for_more(job)
         images = self._images(job)
         subjects = Counter(subject for subject, _ in images)
@@ -125,7 +121,7 @@ class Worker:
     def _score(self, job: Job, item: Item, grader: Grader) -> tuple[Scored, Case | None]:
         if job.kind == "other" or job.tries >= MAX_TRIES:
             refusal = grader.refuse(OTHER_KIND if job.kind == "other" else FAILED)
-            return Scored("", "", "", [refusal]), None
+            return Scored("", "", [refusal]), None
         return grader.score(item)
 
     def _item(self, job: Job) -> Item:
@@ -157,6 +153,11 @@ class Worker:
                 grader.package, self._store.arrivals(grader.model_id, WINDOW)
             ):
                 LOG.warning("%s", warning)
+
+
+def _lacks_a_view(answer: Answer) -> bool:
+    """Told by the view's zeros, since an older package's warnings have no codes."""
+    return answer.array is not None and not all(view.any() for view in answer.array)
 
 
 def _outcome(

@@ -4,8 +4,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
-from PIL import Image, ImageDraw
+from PIL import Image
 
+from kneeml.data.sheets.boxes import draw_box
 from kneeml.data.sheets.page import Tile
 from kneeml.errors import Refusal
 from kneeml.reporting.templates import render
@@ -17,7 +18,7 @@ from kneeml.runtime.xray.detection import overview
 from kneeml.runtime.xray.geometry import Box
 from kneeml.runtime.xray.prepare import read_film
 
-FILM_PIXELS, BOX_COLOUR = 280, "#ffd400"
+FILM_PIXELS = 280
 
 
 def card(case: Case, answers: list[Answer]) -> str:
@@ -51,9 +52,8 @@ def _film(case: Case, answers: list[Answer]) -> str | None:
     if boxes == [whole(film)]:
         return None
     image = Image.fromarray(overview(film, FILM_PIXELS)).convert("RGB")
-    across, down = image.width / whole(film).width, image.height / whole(film).height
     for box in boxes:
-        ImageDraw.Draw(image).rectangle(box.scaled(across, down), outline=BOX_COLOUR, width=2)
+        draw_box(image, whole(film), box)
     return Tile(image, "").jpeg()
 
 

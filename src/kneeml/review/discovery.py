@@ -40,13 +40,14 @@ def find_items(
         tables += _exams(place, [*views, STUDY], modalities)
     cases = pd.concat(tables, ignore_index=True).fillna("")
     items = [_item(row, place) for row in cases.to_dict("records")]
-    repeats = {str(path) for path in find_repeats(films)}
-    items = [item for item in items if item.files.get("image") not in repeats]
-    notes = [f"{len(repeats)} files repeat another file's exposure, and are not listed."]
     unused = [place / path for path in unused_files(place, cases)]
     if without and not place.is_relative_to(without := without.resolve()):
         items = [i for i in items if not any(without in Path(f).parents for f in i.files.values())]
         unused = [path for path in unused if without not in path.parents]
+        films = [path for path in films if without not in path.parents]
+    repeats = {str(path) for path in find_repeats(films)}
+    items = [item for item in items if item.files.get("image") not in repeats]
+    notes = [f"{len(repeats)} files repeat another file's exposure, and are not listed."]
     others = note_unused([path.relative_to(place) for path in unused])
     return items, [*notes, *others] if repeats else others
 

@@ -80,7 +80,7 @@ class Grader:
             scored = replace(scored, answers=self.answer(case))
         except Refusal as refusal:
             # With no stamp, a file that could not be read is tried again.
-            scored = replace(scored, stamp="", answers=[self.refuse(str(refusal))])
+            scored = replace(scored, stamp="", answers=[self.refuse(refusal.reason)])
         if case and self.task == "xray" and scored.answers[0].status != "error":
             with suppress(Refusal):
                 film = read_film(case)

@@ -12,7 +12,6 @@ from kneeml.errors import KneemlError
 from kneeml.migrations.review import from_version_1
 from kneeml.review.private import close_to_others, close_tree, hide_from_git
 from kneeml.review.records import Decision, Edges, Item, Scored
-from kneeml.runtime.predictor import PHANTOM_WARNING
 from kneeml.runtime.xray.geometry import Box
 
 FORMAT = 2
@@ -172,7 +171,7 @@ def _is_same_knee(decision: Decision, side: str, box: Edges) -> bool:
 def _glance(scored: Scored) -> Glance:
     answers = scored.answers
     sureness = min(a.probabilities[a.prediction] if a.prediction else 0 for a in answers)
-    is_plain = all(a.confident and not {*a.warnings} - {PHANTOM_WARNING} for a in answers)
+    is_plain = all(a.confident and a.codes <= {"phantom"} for a in answers)
     state = "refused" if not sureness else "confident" if is_plain else "scored"
     knees = ",".join(answer.side or "" for answer in answers)
     return Glance(scored.content, knees, state, sureness, answers[0].prediction or "")

@@ -75,10 +75,15 @@ class Answer:
             return self.probabilities[self.prediction]
         return list(self.probabilities.values())[1]
 
+    @property
+    def codes(self) -> set[str]:
+        """Of its reason and warnings. Blank for those that were stored, or an older package's."""
+        return {getattr(text, "code", "") for text in (self.reason, *self.warnings) if text}
+
     def row(self, columns: list[str]) -> dict[str, Any]:
         """As a table or a server gives it."""
         cells = {name: getattr(self, name) for name in (*COLUMNS, "side", "confident")}
-        cells["warnings"] = "; ".join(self.warnings)
+        cells |= {"reason": str(self.reason), "warnings": "; ".join(self.warnings)}
         cells |= {f"probability_{name}": value for name, value in self.probabilities.items()}
         cells |= dict(zip(EDGES, self.box, strict=False)) | self.outputs | self.details
         for label, finding in self.also.items():

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import Refusal
+from .errors import Notice, Refusal
 
 MAX_FILE_BYTES, MAX_FILES = 2**29, 5000
 BOUNDED_ZIP = {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}
@@ -72,7 +72,7 @@ class Prepared:
     array: NDArray[np.uint8]
     fields: dict[str, str | int] = field(default_factory=dict)
     """What an answer says of it besides the prediction."""
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Notice, ...] = ()
     spacing: tuple[float, float] | None = None
     uids: dict[str, str] = field(default_factory=dict)
     needs_reader: bool = False
@@ -85,7 +85,7 @@ class Prepared:
 class Unusable:
     """A part of a case, such as one knee of two, that gets a row with no answer."""
 
-    reason: str
+    reason: Notice
     fields: dict[str, str | int]
 
 

@@ -1,9 +1,23 @@
-"""Errors, by whose they are to fix."""
+"""Errors, by whose they are to fix, and the notices that an answer carries."""
 
 import logging
 import traceback
 
 LOG = logging.getLogger("kneeml")
+
+
+class Notice(str):
+    """A warning, or the reason for a refusal. Its words may change, and its `code` never does."""
+
+    code: str
+
+    def __new__(cls, code: str, words: str) -> "Notice":
+        notice = super().__new__(cls, words)
+        notice.code = code
+        return notice
+
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return Notice, (self.code, str(self))
 
 
 class KneemlError(Exception):
@@ -13,9 +27,19 @@ class KneemlError(Exception):
 class Refusal(KneemlError):
     """One case cannot be used. The message is its reason, and the other cases go on."""
 
+    code = "bad_input"
+    """Unless the cause is a `Notice`, which has its own."""
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        words = f"{cause}; {remedy}" if remedy else cause
+        super().__init__(words)
+        self.cause, self.reason = cause, Notice(getattr(cause, "code", self.code), words)
+
 
 class Irrelevant(Refusal):
     """A sound file that shows something else, such as a hand."""
+
+    code = "irrelevant"
 
 
 def log_internal(error: BaseException) -> str:

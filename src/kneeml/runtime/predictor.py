@@ -11,13 +11,13 @@ from .answer import COLUMNS, EDGES, FIRST_DEFINITE_GRADE, Answer, Finding
 from .bundle import Bundle
 from .calibration import Calibration, Floats
 from .case import Case, Prepared, Unusable
-from .errors import Refusal, log_internal
+from .errors import Notice, Refusal, log_internal
 from .preprocessing import Preprocessor, preprocessor_for
 from .sessions import open_session
 from .settings import MRI_CLASSES, Settings, int8_file
 from .views import run_views
 
-PHANTOM_WARNING = "the model was trained on phantoms, and says nothing about real knees"
+PHANTOM = Notice("phantom", "the model was trained on phantoms, and says nothing about real knees")
 
 
 class Predictor:
@@ -42,13 +42,15 @@ class Predictor:
             parts = self.preprocessor.prepare(case, self._preprocess)
             return [self._answer(case.source, part) for part in parts]
         except Refusal as refusal:
-            return [self.refuse(case.source, str(refusal))]
+            return [self.refuse(case.source, refusal.reason)]
         except Exception as error:  # One case must not fail a whole batch.
             reason = f"{log_internal(error)} in the model; the input may be sound"
-            return [replace(self._blank(case.source), status="error", reason=reason)]
+            return [
+                replace(self._blank(case.source), status="error", reason=Notice("error", reason))
+            ]
 
     def refuse(self, source: str, reason: str) -> Answer:
-        return replace(self._blank(source), status="refused", reason=reason)
+        return replace(self._blank(source), status="refused", reason=Refusal(reason).reason)
 
     def run(self, array: NDArray[np.uint8]) -> dict[str, Floats]:
         """The networks' mean outputs for a prepared array, by name. The first are the logits."""
@@ -111,7 +113,7 @@ class Predictor:
             settings.knows(),
             settings.phantom,
             settings.calibration.threshold,
-            warnings=(PHANTOM_WARNING,) if settings.phantom else (),
+            warnings=(PHANTOM,) if settings.phantom else (),
         )
 
 

@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from kneeml.data.conventions.xray import CORRECTIONS
 from kneeml.data.corrections import as_line, correction_cells
 from kneeml.data.readers.xray.boxes import box_in_row
+from kneeml.data.sheets.boxes import draw_box
 from kneeml.data.sheets.page import Tile
 from kneeml.errors import KneemlError, Refusal
 from kneeml.runtime.case import SIDE_OF, Case, Prepared
@@ -56,7 +57,7 @@ def tiles(cases: pd.DataFrame, thumbnail_of: Callable[[int], Image.Image]) -> It
     for _, knees in ordered.groupby("digest", sort=False):
         image = thumbnail_of(knees.index[0]).convert("RGB")
         width, height = map(float, image.info.get("comment", "1 1").split())
-        pen, lines, doubts = ImageDraw.Draw(image), [], []
+        lines, doubts = [], []
         for knee in knees.to_dict("records"):
             side = knee.get("side", "") if knee["refusal"] else knee["found_side"]
             edges = [] if knee["refusal"] else [knee[f"found_{edge}"] for edge in Box._fields]
@@ -64,11 +65,7 @@ def tiles(cases: pd.DataFrame, thumbnail_of: Callable[[int], Image.Image]) -> It
             if doubt := knee["refusal"] or knee["warnings"]:
                 doubts.append(f"{side} {doubt}".strip())
             if edges:
-                box = Box(*edges).scaled(image.width / width, image.height / height)
-                pen.rectangle(box, outline=COLOURS[side], width=2)
-                pen.text(
-                    (max(box.x1, 0) + 5, max(box.y1, 0) + 2), side, COLOURS[side], font_size=16
-                )
+                draw_box(image, Box(0, 0, width, height), Box(*edges), side, COLOURS[side])
         yield Tile(
             image,
             "\n".join([*lines, f"{width:g} x {height:g} pixels"][: len(lines) + (width > 1)]),

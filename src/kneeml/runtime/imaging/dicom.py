@@ -64,7 +64,7 @@ numpy.savez(file, *(pixels.pixel_array(d, decoding_plugin="gdcm", **options) for
 sys.stdout.buffer.write(file.getvalue())"""
 # Where JPEG 2000 states its width and height, and the other JPEGs their height and width.
 _CODED_SIZE = re.compile(rb"\xff\x4f\xff\x51.{4}(.{8})|\xff[\xc0-\xc3\xf7]\0..(.{4})", re.DOTALL)
-DAMAGED = "the DICOM file is damaged or cut short; export it again"
+DAMAGED = "the DICOM file is damaged or cut short", "export it again"
 
 
 @contextmanager
@@ -73,7 +73,7 @@ def decoding() -> Iterator[None]:
     try:
         yield
     except Exception:
-        raise Refusal(DAMAGED) from None
+        raise Refusal(*DAMAGED) from None
 
 
 def is_dicom(start: bytes) -> bool:
@@ -94,7 +94,9 @@ def open_dicom(file: bytes | Path, pixels: bool = True, room: int = MAX_FILE_BYT
         source = io.BytesIO(file) if isinstance(file, bytes) else file.open("rb")
     with source:
         if _unpacks_beyond(room, source):
-            raise Refusal(f"the DICOM file unpacks to over {room:,} bytes; export it uncompressed")
+            raise Refusal(
+                f"the DICOM file unpacks to over {room:,} bytes", "export it uncompressed"
+            )
         source.seek(0)
         with decoding():
             dataset = pydicom.dcmread(source, force=True, stop_before_pixels=not pixels)
@@ -205,7 +207,7 @@ def rescale(dataset: Dataset) -> tuple[float, float]:
     """The slope and the intercept. An empty one is absent, but a malformed one is refused."""
     for keyword in ("RescaleSlope", "RescaleIntercept"):
         if text(dataset, keyword) and not numbers(dataset, keyword, 1):
-            raise Refusal("the DICOM file's rescale is malformed; export it again")
+            raise Refusal("the DICOM file's rescale is malformed", "export it again")
     # Viewers read a slope of zero as no slope.
     return number(dataset, "RescaleSlope", 1) or 1, number(dataset, "RescaleIntercept", 0)
 
@@ -252,17 +254,17 @@ def _refuse_unfit(dataset: Dataset, takes_frames: bool) -> None:
     if "PixelData" not in dataset:
         raise Refusal("the DICOM file holds no image")
     if not isinstance(data := value(dataset, "PixelData"), bytes):
-        raise Refusal(DAMAGED)
+        raise Refusal(*DAMAGED)
     if (frames := max(number(dataset, "NumberOfFrames", 1), 1)) > 1 and not takes_frames:
-        raise Refusal("the DICOM file holds several frames; export one file per image")
+        raise Refusal("the DICOM file holds several frames", "export one file per image")
     pixels = number(dataset, "Rows", 1) * number(dataset, "Columns", 1)
     if pixels * frames > MAX_PIXELS:
-        raise Refusal(f"the image has over {MAX_PIXELS:,} pixels; reduce it")
+        raise Refusal(f"the image has over {MAX_PIXELS:,} pixels", "reduce it")
     # A decoder takes memory by the size that its own stream states.
     if _syntax(dataset) in _CODED and (size := _CODED_SIZE.search(data)):
         first, second = struct.unpack(">II", size[1]) if size[1] else struct.unpack(">HH", size[2])
         if first * second > 4 * pixels:
-            raise Refusal(DAMAGED)
+            raise Refusal(*DAMAGED)
 
 
 def _fit_to_header(dataset: Dataset) -> None:
@@ -277,7 +279,7 @@ def _fit_to_header(dataset: Dataset) -> None:
             # Some scanners pad a little.
             has_surplus = len(data) > 1.05 * get_expected_length(dataset) + 1
     if has_surplus:
-        raise Refusal("the DICOM file holds more pixels than its header states; export it again")
+        raise Refusal("the DICOM file holds more pixels than its header states", "export it again")
 
 
 def _needs_gdcm(dataset: Dataset) -> bool:
@@ -301,9 +303,9 @@ def _decode_apart(datasets: list[Dataset], options: dict[str, Any]) -> list[NDAr
     try:
         done = subprocess.run(command, input=task, capture_output=True, timeout=120)
     except subprocess.TimeoutExpired:
-        raise Refusal(DAMAGED) from None
+        raise Refusal(*DAMAGED) from None
     if b"started" not in done.stderr.splitlines():
         raise RuntimeError("The process that decodes JPEG did not start. Is python-gdcm installed?")
     if done.returncode:
-        raise Refusal(DAMAGED)
+        raise Refusal(*DAMAGED)
     return list(np.load(io.BytesIO(done.stdout)).values())

@@ -5,7 +5,7 @@ from functools import cache
 
 from pydicom import Dataset, uid
 
-from ..errors import Irrelevant, Refusal
+from ..errors import Irrelevant, Notice, Refusal
 from .dicom import first_item, number, numbers, text
 from .turn import Turn
 
@@ -37,9 +37,12 @@ _SPACINGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")
 _DAYS = {"D": 1, "W": 7, "M": 30.44, "Y": 365.25, "": 365.25}
 _ADULT = 18
 MAKER = "kneeml"
+VIEW_DISPUTED = Notice("view", "the DICOM header contradicts itself on whether the view is frontal")
+RAW = Notice("raw", "the image is raw, for processing; export the one for presentation")
+MINOR = Notice("minor", "by the DICOM header this is no adult, and KL grades are for adults")
 
 
-def judge(dataset: Dataset) -> list[str]:
+def judge(dataset: Dataset) -> list[Notice]:
     """Refuse what is no frontal knee radiograph, and give the doubts about one that is."""
     if text(dataset, "Modality") not in RADIOGRAPHS:
         raise Irrelevant("not a radiograph, by its DICOM modality")
@@ -60,11 +63,7 @@ def judge(dataset: Dataset) -> list[str]:
 
     is_raw = text(dataset, "PresentationIntentType").replace("_", " ") == "FOR PROCESSING"
     is_raw |= text(dataset, "SOPClassUID") == uid.DigitalXRayImageStorageForProcessing
-    doubts = {
-        "the DICOM header contradicts itself on whether the view is frontal": is_disputed,
-        "the image is raw, for processing; export the one for presentation": is_raw,
-        "by the DICOM header this is no adult, and KL grades are for adults": _is_minor(dataset),
-    }
+    doubts = {VIEW_DISPUTED: is_disputed, RAW: is_raw, MINOR: _is_minor(dataset)}
     return [doubt for doubt, holds in doubts.items() if holds]
 
 

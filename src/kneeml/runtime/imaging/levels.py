@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
 
-from ..errors import Refusal
+from ..errors import Notice, Refusal
 from .dicom import all_numbers, first_item, number, rescale, text, value
 from .pixels import sample
 
-HIGH_BITS = "the pixels use more bits than the DICOM header states"
-TABLE_SET_ASIDE = "the DICOM VOI table would hide much of the image, so it was set aside"
+HIGH_BITS = Notice("high_bits", "the pixels use more bits than the DICOM header states")
+TABLE_SET_ASIDE = Notice(
+    "voi_table", "the DICOM VOI table would hide much of the image, so it was set aside"
+)
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Levels:
         return -values if self.inverted else values
 
 
-def read_levels(dataset: Dataset, stored: NDArray[Any]) -> tuple[Levels, list[str]]:
+def read_levels(dataset: Dataset, stored: NDArray[Any]) -> tuple[Levels, list[Notice]]:
     """The levels, and any warning."""
     some = sample(stored)
     levels = Levels(_table(dataset, "ModalityLUTSequence", some) or rescale(dataset))
@@ -110,7 +112,7 @@ def _table(dataset: Dataset, sequence: str, values: NDArray[Any]) -> Table | Non
     return Table(first, entries[:count].astype(np.float32))
 
 
-def stated_bits(dataset: Dataset, raw: NDArray[Any]) -> tuple[NDArray[Any], list[str]]:
+def stated_bits(dataset: Dataset, raw: NDArray[Any]) -> tuple[NDArray[Any], list[Notice]]:
     """The image in values that may have bits set above `BitsStored`, and any warning."""
     bits = int(number(dataset, "BitsStored", 16))
     spare = 8 * raw.itemsize - bits

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pydicom import Dataset
 from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi_lut
 
+from ..errors import Notice
 from .archive import is_gzip, unpack
 from .depth import in_full
 from .dicom import decoding, is_dicom, numbers, open_dicom, read_uids, stored_pixels, text
@@ -21,6 +22,7 @@ from .turn import Turn
 
 Grey = NDArray[np.float32]
 MIN_GREY_LEVELS = 24
+COARSE = Notice("few_levels", f"the image has under {MIN_GREY_LEVELS} grey levels")
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Radiograph:
     has_both_knees: bool = False
     """By its header."""
     turn: Turn = field(default_factory=Turn)
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Notice, ...] = ()
     plain: Callable[[], Grey | None] = lambda: None
     """The image as pydicom or Pillow shows it unaided, if it can."""
     is_mended: bool = False
@@ -86,7 +88,7 @@ def read_radiograph(data: bytes) -> Radiograph:
     plain = read_picture(data)
     grey = in_full(data, plain)
     is_coarse = len(np.unique(sample(grey))) < MIN_GREY_LEVELS
-    warnings = (f"the image has under {MIN_GREY_LEVELS} grey levels",) if is_coarse else ()
+    warnings = (COARSE,) if is_coarse else ()
     return Radiograph(grey, warnings=warnings, plain=lambda: plain, is_mended=grey is not plain)
 
 

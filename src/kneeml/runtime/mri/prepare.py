@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..case import Case, Prepared, Unusable
-from ..errors import Refusal
+from ..errors import Notice, Refusal
 from ..imaging import dicom
 from ..imaging.pixels import window
 from ..imaging.volume import Volume
@@ -17,7 +17,6 @@ from .geometry import SHAPE_RULE, is_stack, plane_of
 
 OPTIONS = ("side",)
 REQUIREMENTS = ("pillow", "nibabel", *dicom.REQUIREMENTS)
-MISSING = "view is missing"
 UNFAMILIAR = "it is unlike the training data, and may show no knee"
 
 
@@ -45,7 +44,7 @@ def prepare(case: Case, settings: Mapping[str, Any]) -> list[Prepared | Unusable
         try:
             parts.append(_prepare(exam, exam.side or side, settings))
         except Refusal as refusal:
-            parts.append(Unusable(str(refusal), {"side": exam.side}))
+            parts.append(Unusable(refusal.reason, {"side": exam.side}))
     reasons = [part.reason for part in parts if isinstance(part, Unusable)]
     if len(reasons) == len(parts):
         raise Refusal(reasons[0])
@@ -60,17 +59,17 @@ def _prepare(exam: Exam, side: str, settings: Mapping[str, Any]) -> Prepared:
     uids: dict[str, str] = {}
     for index, name in enumerate(settings["views"]):
         if name not in exam.sources:
-            warnings.append(f"the {name} {MISSING}")
+            warnings.append(Notice("missing_view", f"the {name} view is missing"))
             continue
         view = exam.view(name)
         with naming(name):
             cut = cut_view(view.volume, name, settings)
             array[index] = window(cut.voxels)
         doubts = [*view.volume.doubts, *cut.doubts]
+        warnings += [Notice("doubted_view", f"{name}: {doubt}") for doubt in doubts]
         familiar = "folder" in settings and Familiar.load(settings["folder"], name)
         if familiar and not familiar.knows(array[index]):
-            doubts.append(UNFAMILIAR)
-        warnings += [f"{name}: {doubt}" for doubt in doubts]
+            warnings.append(Notice("unfamiliar", f"{name}: {UNFAMILIAR}"))
         cells[f"used_{name}"] = view.used
         cells |= {f"sequence_{name}": view.sequence} if view.sequence else {}
         uids |= {"StudyInstanceUID": view.study_uid} if view.study_uid else {}
@@ -78,9 +77,10 @@ def _prepare(exam: Exam, side: str, settings: Mapping[str, Any]) -> Prepared:
         formats.add(view.volume.format)
     if exam.unused:
         cells["not_used"] = "; ".join(map(str, exam.unused))
-    warnings += [f"left out {rejected}" for rejected in exam.unused if rejected.matters][:5]
-    warnings += _format_warnings(formats, settings.get("trained_formats", ()))
-    is_odd = any(warning.endswith(UNFAMILIAR) for warning in warnings)
+    warnings += [Notice("left_out", f"left out {part}") for part in exam.unused if part.matters][:5]
+    if doubt := _format_doubt(formats, settings.get("trained_formats", ())):
+        warnings.append(Notice("npy", doubt))
+    is_odd = any(warning.code == "unfamiliar" for warning in warnings)
     return Prepared(array, cells, tuple(warnings), uids=uids, needs_reader=is_odd, slices=numbers)
 
 
@@ -93,12 +93,12 @@ def cut_view(volume: Volume, name: str, settings: Mapping[str, Any]) -> Cut:
     return cut_share(volume.voxels, settings["field"], slices, size)
 
 
-def _format_warnings(given: set[str], trained: Collection[str]) -> list[str]:
+def _format_doubt(given: set[str], trained: Collection[str]) -> str:
     if "NPY" in trained and (oriented := sorted(given - {"NPY"})):
-        return [
+        return (
             "the model learnt from NPY files, which state no orientation, and may not read "
             f"{oriented[0]} the same way"
-        ]
+        )
     if trained and "NPY" in given - set(trained):
-        return ["NPY files state no orientation, and were taken as displayed"]
-    return []
+        return "NPY files state no orientation, and were taken as displayed"
+    return ""

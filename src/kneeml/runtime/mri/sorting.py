@@ -49,7 +49,7 @@ def sort_study(content: Content) -> Study:
             frames += (in_file := reader.read(file))
             parts += [] if in_file else [Rejected("files", 1, "not DICOM")]
         except Refusal as refusal:
-            parts.append(Rejected("files", 1, str(refusal).partition(";")[0], True))
+            parts.append(Rejected("files", 1, refusal.cause, True))
         if len(frames) > MAX_IMAGES:
             raise Refusal(f"the study holds over {MAX_IMAGES:,} images; leave out some series")
     parts += [part for group in _groups(frames) for part in _sort_group(group)]
@@ -119,7 +119,7 @@ def _sort_group(frames: list[Frame]) -> Iterator[Stack | Rejected]:
         try:
             yield from _unstack(frames)
         except Refusal as refusal:
-            yield _rejected(frames, str(refusal).partition(";")[0], True)
+            yield _rejected(frames, refusal.cause, True)
 
 
 def _rejected(frames: list[Frame], reason: str, matters: bool = False) -> Rejected:

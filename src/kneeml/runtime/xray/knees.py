@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..errors import Notice
 from ..imaging.radiograph import Radiograph
 from .cropping import share_inside, whole
 from .detection import Detection
@@ -12,7 +13,13 @@ from .long_films import detect_at_any_length
 SURE = 0.7
 ALREADY_FRAMED = 0.7
 """A square image that overlaps its knee's frame this much is a crop, and is taken as it is."""
-USUAL_MILLIMETRES = (70, 160)
+MIN_MM, MAX_MM = 70, 160
+SURPLUS = Notice("further_knees", "further knees were found, and ignored")
+UNSURE = Notice("detector_unsure", "the detector is unsure of this knee")
+CUT_OFF = Notice(
+    "cut_off", "the image ends inside the box, so the model sees less bone than it is used to"
+)
+ODD_SIZE = Notice("crop_size", f"the crop is not between {MIN_MM} and {MAX_MM} mm wide")
 
 
 @dataclass(frozen=True)
@@ -20,7 +27,7 @@ class Knee:
     frame: Box
     side: str = ""
     """Known only on a film of two knees."""
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Notice, ...] = ()
 
 
 def find_knees(film: Radiograph, detector: Path) -> list[Knee]:
@@ -35,23 +42,18 @@ def find_knees(film: Radiograph, detector: Path) -> list[Knee]:
         if apart > pair[0].frame.width / 2
         else {"": detections[0]}
     )
-    surplus = ["further knees were found, and ignored"] if len(detections) > len(kept) else []
+    surplus = [SURPLUS] if len(detections) > len(kept) else []
     return [_knee(film, detection, side, surplus) for side, detection in kept.items()]
 
 
-def _knee(film: Radiograph, detection: Detection, side: str, warnings: list[str]) -> Knee:
+def _knee(film: Radiograph, detection: Detection, side: str, warnings: list[Notice]) -> Knee:
     image, frame = whole(film), Box(*map(round, detection.frame))
     is_square = 0.9 < image.height * film.aspect / image.width < 1.1
     if is_square and frame.iou(image) >= ALREADY_FRAMED:
         return Knee(image)
-    shortest, longest = USUAL_MILLIMETRES
     doubts = {
-        "the detector is unsure of this knee": detection.confidence < SURE,
-        "the image ends inside the box, so the model sees less bone than it is used to": (
-            share_inside(film, frame) < 0.85
-        ),
-        f"the crop is not between {shortest} and {longest} mm wide": bool(
-            film.millimetres and not shortest <= frame.width * film.millimetres <= longest
-        ),
+        UNSURE: detection.confidence < SURE,
+        CUT_OFF: share_inside(film, frame) < 0.85,
+        ODD_SIZE: film.millimetres and not MIN_MM <= frame.width * film.millimetres <= MAX_MM,
     }
     return Knee(frame, side, (*warnings, *(text for text, holds in doubts.items() if holds)))

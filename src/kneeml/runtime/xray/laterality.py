@@ -2,17 +2,19 @@
 
 from dataclasses import dataclass
 
-from ..errors import Refusal
+from ..errors import Notice, Refusal
 from ..imaging.radiograph import Radiograph
 from .cropping import whole
 from .knees import Knee
 from .missed import has_second_leg
 from .orientation import Orientation
 
-UNCLEAR = "the side is hard to read from the image"
-IMAGE_DISAGREES = "it looks like the other side than was stated, or is already mirrored"
-HEADER_DISAGREES = "the DICOM header names the other side"
-HEADER_CONTRADICTS = "the DICOM header contradicts itself on the side"
+UNCLEAR = Notice("side_unclear", "the side is hard to read from the image")
+IMAGE_DISAGREES = Notice(
+    "side_image", "it looks like the other side than was stated, or is already mirrored"
+)
+HEADER_DISAGREES = Notice("side_header", "the DICOM header names the other side")
+HEADER_CONTRADICTS = Notice("side_header_split", "the DICOM header contradicts itself on the side")
 
 
 @dataclass(frozen=True)
@@ -20,11 +22,11 @@ class Laterality:
     side: str
     source: str
     """given, header, position or image."""
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Notice, ...] = ()
 
     @property
     def is_disputed(self) -> bool:
-        return bool(set(self.warnings) - {UNCLEAR})
+        return any(warning.code != UNCLEAR.code for warning in self.warnings)
 
 
 def decide_side(film: Radiograph, knee: Knee, given: str, seen: Orientation) -> Laterality:
@@ -53,4 +55,5 @@ def refuse_other_knee(film: Radiograph, knee: Knee, given: str, seen: Orientatio
     side, towards_left = given or film.side, knee.frame.centre[0] / whole(film).width - 0.5
     is_across = towards_left * (1 if side == "R" else -1) > 0.1
     if not knee.side and side not in ("", seen.side) and is_across:
-        raise Refusal(f"only the {seen.side} knee was found, and the {side} one was named")
+        words = f"only the {seen.side} knee was found, and the {side} one was named"
+        raise Refusal(Notice("other_knee", words))

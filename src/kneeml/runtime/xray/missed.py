@@ -6,13 +6,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..case import Prepared, Unusable
+from ..errors import Notice
 from ..imaging.radiograph import Radiograph
 from .cropping import whole
 from .detection import overview
 from .geometry import Box, joint_of
 
-MISSED = "the film shows two knees, and this one was not found; give its box"
-ROOM = "the image has room for a second knee, and none was found there"
+MISSED = Notice("missed_knee", "the film shows two knees, and this one was not found; give its box")
+ROOM = Notice("room_for_knee", "the image has room for a second knee, and none was found there")
 ALIKE = 0.7
 """How well the brightness across a second leg must correlate with that across the first."""
 

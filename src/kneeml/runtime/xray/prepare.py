@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..case import Case, Prepared, Unusable
-from ..errors import Refusal
+from ..errors import Notice, Refusal
 from ..imaging import dicom
 from ..imaging.radiograph import Radiograph, read_radiograph
 from .cropping import cut
@@ -22,12 +22,15 @@ REQUIREMENTS = ("pillow", *dicom.REQUIREMENTS)
 MIN_PIXELS_ACROSS = 32
 MIN_KNEE_PIXELS = 120
 """On real films, the starter's grades hold down to a frame of 128 pixels, and not at 112."""
-NO_KNEE = "no upright frontal knee was found in the image"
-NOT_A_KNEE = "what was found on this side does not look like a frontal knee"
+NO_KNEE = Notice("no_knee", "no upright frontal knee was found in the image")
+NOT_A_KNEE = Notice("not_a_knee", "what was found on this side does not look like a frontal knee")
 TOO_SMALL = "the knee is under {} pixels across, too small to grade; give the full-size image"
-REPLACED = "the knee looks replaced by a prosthesis, and such a knee has no KL grade"
-METAL = "there seems to be metal in the knee, which may mislead the model"
-DOUBTED_BOX = "what the given box holds does not look like a frontal knee"
+REPLACED = Notice(
+    "prosthesis", "the knee looks replaced by a prosthesis, and such a knee has no KL grade"
+)
+NEGATIVE = Notice("negative", "a photographic negative, which was inverted")
+METAL = Notice("metal", "there seems to be metal in the knee, which may mislead the model")
+DOUBTED_BOX = Notice("doubted_box", "what the given box holds does not look like a frontal knee")
 
 
 def inputs(settings: Mapping[str, Any]) -> list[str]:
@@ -75,11 +78,12 @@ def prepare(case: Case, settings: Mapping[str, Any]) -> list[Prepared | Unusable
     return rows
 
 
-def _why_none(stored: Radiograph, reasons: list[str]) -> str:
-    if particular := [reason for reason in reasons if reason != NOT_A_KNEE]:
+def _why_none(stored: Radiograph, reasons: list[Notice]) -> Notice:
+    if particular := [reason for reason in reasons if reason.code != NOT_A_KNEE.code]:
         return particular[0]
     if stored.turn.transpose or stored.turn.flip:
-        return f"{NO_KNEE}, once it was turned as its DICOM patient orientation says"
+        turned = "once it was turned as its DICOM patient orientation says"
+        return Notice(NO_KNEE.code, f"{NO_KNEE}, {turned}")
     return NO_KNEE
 
 
@@ -91,13 +95,13 @@ def _prepare_knee(
     try:
         crop = cut(film, knee.frame, settings["size"])
     except Refusal as refusal:
-        return Unusable(str(refusal), {"side": knee.side})
+        return Unusable(refusal.reason, {"side": knee.side})
     seen = read_orientation(crop)
     if seen.negative > 0:
         crop = 255 - crop
     fewest = min(MIN_KNEE_PIXELS, settings["size"])
     if (is_boxed or seen.is_knee) and min(knee.frame.width, knee.frame.height) < fewest:
-        return Unusable(TOO_SMALL.format(fewest), {"side": knee.side})
+        return Unusable(Notice("too_small", TOO_SMALL.format(fewest)), {"side": knee.side})
     # Training does not screen, since a label says that a reader could grade the knee.
     shown = screen(crop) if settings.get("screens") else PLAIN_KNEE
     if not (is_boxed or (seen.is_knee and shown.is_knee)):
@@ -110,7 +114,7 @@ def _prepare_knee(
     laterality = decide_side(film, knee, given, seen)
     warnings = [*film.warnings, *knee.warnings]
     if seen.negative > 0:
-        warnings.append("a photographic negative, which was inverted")
+        warnings.append(NEGATIVE)
     warnings += laterality.warnings
     if shown.has_metal:
         warnings.append(METAL)
