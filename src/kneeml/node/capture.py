@@ -48,7 +48,7 @@ def write_capture(
     capture.ImageType, capture.Laterality = ["DERIVED", "SECONDARY"], ""
     capture.BurnedInAnnotation = "YES"  # The film's own text, if it has any, is in the picture.
     if not (pictures and grader.task == "xray" and _states_frontal_orientation(header)):
-        capture.PatientOrientation = None  # highdicom wants one, though DICOM allows none.
+        capture["PatientOrientation"].clear()  # highdicom wants one, though DICOM allows none.
     return capture
 
 

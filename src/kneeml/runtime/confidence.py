@@ -29,4 +29,5 @@ class Confidence:
 
     @staticmethod
     def parse(values: dict[str, Any]) -> "Confidence":
-        return Confidence(**values | {"textures": Textures(**values["textures"])})
+        values = values | {"textures": Textures(**values["textures"])}
+        return Confidence(**values)

@@ -32,7 +32,7 @@ def _features(plane: NDArray[np.float32]) -> list[float]:
             middle = roughness[height // 6 : -(height // 6), width // 6 : -(width // 6)]
             features += [np.log(part.mean() / contrast + 1e-3) for part in (roughness, middle)]
         rows = plane[: height - 1 : 2] + plane[1::2]
-        plane = (rows[:, : width - 1 : 2] + rows[:, 1::2]) / 4
+        plane = (rows[:, : width - 1 : 2] + rows[:, 1::2]) / np.float32(4)
     return features
 
 

@@ -21,13 +21,7 @@ from .header import Header, read_header
 ACQUISITIONS = ("AcquisitionNumber", "TemporalPositionIdentifier", "TemporalPositionIndex")
 """Tags that tell repeats of one scan apart."""
 _SHARED, _PER_FRAME = "SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"
-_PER_FRAME = (
-    "InstanceNumber",
-    "StudyInstanceUID",
-    "RescaleSlope",
-    "RescaleIntercept",
-    *ACQUISITIONS,
-)
+_SLICE = ("InstanceNumber", "StudyInstanceUID", "RescaleSlope", "RescaleIntercept", *ACQUISITIONS)
 _OF_SERIES = [keyword_dict[keyword] for keyword in header.TAGS]
 ByTag = dict[int, Any]
 
@@ -38,7 +32,7 @@ class Frame:
     index: int | None
     """Its place in an enhanced file."""
     header: Header
-    per_frame: ByTag
+    of_slice: ByTag
     position: list[float] | None
     """Of its first pixel, in millimetres to the left, posterior and superior."""
     series_uid: bytes
@@ -46,7 +40,7 @@ class Frame:
     @cached_property
     def tags(self) -> Dataset:
         """Those that can differ within a series."""
-        return _dataset(self.per_frame, (keyword_dict[keyword] for keyword in _PER_FRAME))
+        return _dataset(self.of_slice, (keyword_dict[keyword] for keyword in _SLICE))
 
     @property
     def number(self) -> int:
@@ -67,7 +61,7 @@ class FrameReader:
         if (elements := read_elements(file)) is None:
             return []
         if _is_cut_short(by_tag := elements.by_tag):
-            raise Refusal(*dicom.DAMAGED)
+            raise Refusal(dicom.DAMAGED)
         if keyword_dict[_PER_FRAME] not in by_tag:
             return [self._frame(elements, None, by_tag)]
         return [self._frame(elements, *numbered) for numbered in enumerate(_flattened(by_tag))]
@@ -79,12 +73,10 @@ class FrameReader:
         place = _stored(by_tag, keyword_dict["ImagePositionPatient"]).decode("latin-1")
         position = dicom.as_numbers(place.strip("\0").split("\\"))
         series = _stored(by_tag, keyword_dict["SeriesInstanceUID"])
-        per_frame = {
-            tag: by_tag[tag] for tag in map(keyword_dict.__getitem__, _PER_FRAME) if tag in by_tag
-        }
+        of_slice = {tag: by_tag[tag] for tag in map(keyword_dict.get, _SLICE) if tag in by_tag}
         is_placed = len(position) == 3
         return Frame(
-            elements, index, self._known[key], per_frame, position if is_placed else None, series
+            elements, index, self._known[key], of_slice, position if is_placed else None, series
         )
 
 
@@ -116,7 +108,7 @@ def _flattened(by_tag: ByTag) -> list[ByTag]:
     dataset = _dataset(by_tag, by_tag)
     frames = dicom.items(dataset, _PER_FRAME)
     if len(frames) != dicom.number(dataset, "NumberOfFrames", 1) or not frames:
-        raise Refusal(*dicom.DAMAGED)
+        raise Refusal(dicom.DAMAGED)
     if len(frames) > MAX_ALONG_AN_AXIS:
         raise Refusal(f"the DICOM file has over {MAX_ALONG_AN_AXIS:,} frames")
     shared = by_tag | _in_groups(dicom.first_item(dataset, _SHARED))
