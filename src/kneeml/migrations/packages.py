@@ -70,10 +70,10 @@ class _PackagedPredictor(Predictor):
         return dict(self._packaged.run(array))
 
     def _as_today(self, values: dict[str, Any]) -> Answer:
-        # Whatever that code's rule, nothing is confident unless the bundle records what was shown.
-        confident = values["confident"] and self.settings.confidence is not None
         known = {field.name: values[field.name] for field in fields(Answer) if field.name in values}
-        return Answer(**known | {"confident": confident})
+        # Whatever that code's rule, nothing is confident unless the bundle records what was shown.
+        known["confident"] = values["confident"] and self.settings.confidence is not None
+        return Answer(**known)
 
 
 def _format_1_predictor(code: Path, bundle: Bundle, threads: int) -> Predictor:
