@@ -19,7 +19,7 @@ def texture_of(array: NDArray[np.uint8]) -> Floats:
     return np.asarray(np.mean([_features(plane.astype(np.float32)) for plane in planes], axis=0))
 
 
-def _features(plane: NDArray[np.float32]) -> list[float]:
+def _features(plane: NDArray[np.floating]) -> list[float]:
     """Brightness, contrast, and at each scale the roughness of the whole and of the middle."""
     contrast = max(float(plane.std()), 1)
     features = [float(plane.mean()) / 255, np.log(contrast)]
@@ -32,7 +32,7 @@ def _features(plane: NDArray[np.float32]) -> list[float]:
             middle = roughness[height // 6 : -(height // 6), width // 6 : -(width // 6)]
             features += [np.log(part.mean() / contrast + 1e-3) for part in (roughness, middle)]
         rows = plane[: height - 1 : 2] + plane[1::2]
-        plane = (rows[:, : width - 1 : 2] + rows[:, 1::2]) / np.float32(4)
+        plane = (rows[:, : width - 1 : 2] + rows[:, 1::2]) / 4
     return features
 
 

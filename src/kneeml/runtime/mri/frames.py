@@ -61,7 +61,7 @@ class FrameReader:
         if (elements := read_elements(file)) is None:
             return []
         if _is_cut_short(by_tag := elements.by_tag):
-            raise Refusal(dicom.DAMAGED)
+            raise Refusal(*dicom.DAMAGED)
         if keyword_dict[_PER_FRAME] not in by_tag:
             return [self._frame(elements, None, by_tag)]
         return [self._frame(elements, *numbered) for numbered in enumerate(_flattened(by_tag))]
@@ -108,7 +108,7 @@ def _flattened(by_tag: ByTag) -> list[ByTag]:
     dataset = _dataset(by_tag, by_tag)
     frames = dicom.items(dataset, _PER_FRAME)
     if len(frames) != dicom.number(dataset, "NumberOfFrames", 1) or not frames:
-        raise Refusal(dicom.DAMAGED)
+        raise Refusal(*dicom.DAMAGED)
     if len(frames) > MAX_ALONG_AN_AXIS:
         raise Refusal(f"the DICOM file has over {MAX_ALONG_AN_AXIS:,} frames")
     shared = by_tag | _in_groups(dicom.first_item(dataset, _SHARED))
