@@ -51,7 +51,7 @@ def test_the_run_holds_its_lineage(lab):
     assert version.tags["gate.floor"].startswith("passed")
     card = command(lab, "models", "knee-oa")
     assert card.strip() == version.description.strip()
-    assert all(fact in card for fact in (version.run_id, data.tags["data_hash"], "AUC: "))
+    assert all(fact in card for fact in (version.run_id, data.tags["data_hash"], "- AUC"))
     kept = client.list_artifacts(version.run_id, version.tags["model_id"])
     assert {"params.yaml", "dvc.lock", "data.dvc"} <= {file.path.split("/")[1] for file in kept}
 
