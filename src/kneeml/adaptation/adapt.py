@@ -27,6 +27,7 @@ from kneeml.outputs import Kind, writing_folder
 from kneeml.params.schema import Selection
 from kneeml.prediction.packages import settings_of, stated_id
 from kneeml.prediction.provenance import Reference, input_keys
+from kneeml.privacy import access_to, restrict
 from kneeml.runtime.bundle import BUNDLE
 from kneeml.runtime.hashing import digest, hash_files
 from kneeml.runtime.settings import Settings
@@ -79,6 +80,8 @@ def adapt(
         writing_folder(folder, ADAPTATION, [path]) as draft,
         scratch_beside(home / "work") as scratch,
     ):
+        key = require_key(workspace)
+        restrict(home, access_to([path], home))  # It keeps the cases' ids, and a zip's files.
         place, origin = _lasting_place(path, home), path.resolve().name
         network, arrays = None if point else _network(start, settings), scratch / "arrays.npy"
         # Only a network learns from labels that are not blind.
@@ -99,7 +102,7 @@ def adapt(
             curve = label_curve(local, outcome.before, learn, settings.calibration.median)
         summary = Summary(model, origin, settings, local, outcome, curve)
 
-        package = write_adapted(start, local, outcome, scratch, require_key(workspace))
+        package = write_adapted(start, local, outcome, scratch, key)
         store = open_store(workspace)
         record = run_record(
             workspace, name, (model, start), origin, identity, outcome, summary.figures()

@@ -33,6 +33,8 @@ cpu:
 
 finetune:
   xray:
+    # In one view, the starter moves by about 0.11 under a small shift, which the gate refuses.
+    test_views: 5
     recipe:
       all_grades: true
       network: {weights: facebook/dinov2-small, context_tokens: 12}

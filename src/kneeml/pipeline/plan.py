@@ -20,8 +20,8 @@ MOST_DECODED = 500
 FIXED_SECONDS = 150
 """For starting each stage, and for the export to ONNX."""
 SECONDS_TO_PREPARE = {"crop": 0.02, "film": 0.5, "exam": 0.6}
-SCORINGS = {"val": 5, "test": 2}
-"""How often the stages after training pass each case through the network."""
+SCORINGS = {"val": 2.5, "test": 1}
+"""How often the stages after training pass each view of a case through the network."""
 
 
 @dataclass(frozen=True)
@@ -113,6 +113,7 @@ def _estimate(section: Xray | Mri, plan: Plan) -> tuple[str, float]:
     epoch = each * work_in(drawn, plan.count("val"), 1)
     searching = min(search.trials * search.epochs * epoch, 60 * search.minutes)
     scoring = each / 3 * sum(times * plan.count(split) for split, times in SCORINGS.items())
+    scoring *= section.test_views
     preparing = len(plan.cases) * SECONDS_TO_PREPARE[_kind_of_case(plan.cases)]
     seconds = FIXED_SECONDS + preparing + searching + epoch * train.epochs + scoring
     return "GPU" if device == "cuda" else "CPU", float(seconds)
