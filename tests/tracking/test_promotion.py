@@ -98,6 +98,7 @@ def test_a_registrys_life(workspace, package, cases):
     assert aliases(client, "knee-oa") == {"champion": "1"}
     assert submit(package("bad", sign=-1.0))["gate.floor"].startswith("failed")
     assert aliases(client, "knee-oa") == {"champion": "1", "challenger": "2"}
+    assert "The gate's floor check failed" in client.get_model_version("knee-oa", "2").description
     submit(package("real"))
     assert aliases(client, "knee-oa") == {"champion": "3", "previous": "1", "challenger": "2"}
     assert "never replaces" in submit(drawn)["gate.champion"]

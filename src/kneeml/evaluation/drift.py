@@ -15,18 +15,18 @@ def image_statistics(array: NDArray[np.uint8]) -> dict[str, float]:
     """Of a preprocessed case: what is left of a change of scanner, protocol or framing."""
     planes = array.reshape(-1, *array.shape[-2:])
     planes = planes[:: max(len(planes) // 12, 1)].astype(np.float32)
-    found = {
+    traits = {
         "brightness": planes.mean(),
         "contrast": planes.std(),
         "detail": np.abs(np.diff(planes, axis=1)).mean(),
     }
-    return {key: round(float(value), 3) for key, value in found.items()}
+    return {key: round(float(value), 3) for key, value in traits.items()}
 
 
 def drifted(reference: Traits, new: Traits) -> dict[str, float]:
     """The Kolmogorov-Smirnov distance of each trait that has drifted."""
     # scipy has this test, but is a third of a light install and takes a second to load.
-    found = {}
+    distances = {}
     for name in new:
         samples = np.sort(reference[name]), np.sort(new[name])
         below = [np.searchsorted(s, np.concatenate(samples), "right") / len(s) for s in samples]
@@ -34,8 +34,8 @@ def drifted(reference: Traits, new: Traits) -> dict[str, float]:
         # Stephens's correction (1970) makes the limit for large samples hold for small ones.
         limit = np.sqrt(-np.log(CHANCE / 2) / 2) / (root + 0.12 + 0.11 / root)
         if distance > max(limit, DISTANCE):
-            found[name] = float(distance)
-    return found
+            distances[name] = float(distance)
+    return distances
 
 
 def drift_warnings(reference: Traits, new: Traits) -> list[str]:

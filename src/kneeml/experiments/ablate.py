@@ -16,8 +16,8 @@ from kneeml.errors import KneemlError
 from kneeml.evaluation.intervals import Statistic
 from kneeml.evaluation.metrics import titles
 from kneeml.experiments.grouping import nameless_notes, unit_of
-from kneeml.experiments.output import Outcome, shown_metrics, write_table
 from kneeml.experiments.runs import Run, out_of_fold, plan_runs
+from kneeml.experiments.table_files import Outcome, shown_metrics, write_table
 from kneeml.experiments.tables import TABLES, Row, Table, load_table, plan_rows
 from kneeml.outputs import Kind, writing_folder
 from kneeml.params.load import read_values

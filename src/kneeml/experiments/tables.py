@@ -67,8 +67,8 @@ def load_table(name: str) -> Table:
 
 def plan_rows(table: Table, data: TrainingData, overrides: Mapping[str, Any]) -> list[Row]:
     rows: list[Row] = []
-    for name, own in table.rows.items():
-        changes = {**table.all, **own, **overrides}
+    for name, row_changes in table.rows.items():
+        changes = {**table.all, **row_changes, **overrides}
         figure, f1, split, views = (
             changes.pop(key, None) for key in ("published", "published_f1", "split", "views")
         )

@@ -37,14 +37,14 @@ def explain(
     )
     # A folder of cases can hold the pictures that this command drew last time.
     earlier = output_in(folder, EXPLANATIONS)
-    found = {index: Path(case).resolve() for index, case in cases["case"].items()}
+    files = {index: Path(case).resolve() for index, case in cases["case"].items()}
     named = {path.resolve() for path in paths}
     drawn = [
         index
-        for index, path in found.items()
+        for index, path in files.items()
         if path.parent == earlier.folder and path not in named and earlier.is_own(Path(path.name))
     ]
-    inputs = [*paths, *(path for index, path in found.items() if index not in drawn)]
+    inputs = [*paths, *(path for index, path in files.items() if index not in drawn)]
     with writing_folder(folder, EXPLANATIONS, inputs) as draft:
         tiles = _tiles(explainers, cases.drop(drawn), draft)
         return folder / write_sheet(draft, "Explanations", guide, tiles).name

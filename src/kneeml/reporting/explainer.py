@@ -46,22 +46,22 @@ class Explainer:
     def features(self, cases: pd.DataFrame) -> NDArray[np.float32]:
         answers, blank = self._answers(cases), torch.ones(1, *self._shape, dtype=torch.uint8)
         width = attribute(self.objective, blank, torch.tensor([0]))[1].shape[1]
-        found = np.full((len(answers), width), np.nan, np.float32)
+        features = np.full((len(answers), width), np.nan, np.float32)
         for row, answer in enumerate(answers):
             if answer.prediction:
-                found[row] = self.attribute(answer)[1]
-        return found
+                features[row] = self.attribute(answer)[1]
+        return features
 
     def heat_maps(self, cases: pd.DataFrame) -> Heat:
         """A left knee's is turned back, so that it fits the image."""
         answers = self._answers(cases)
-        found = np.full((len(answers), *self._shape), np.nan, np.float32)
+        maps = np.full((len(answers), *self._shape), np.nan, np.float32)
         for row, answer in enumerate(answers):
             if answer.prediction:
                 heat = self.attribute(answer)[0]
                 is_mirrored = answer.side == "L" and heat.ndim == 2
-                found[row] = (heat[:, ::-1] if is_mirrored else heat) / (heat.max() or 1)
-        return found
+                maps[row] = (heat[:, ::-1] if is_mirrored else heat) / (heat.max() or 1)
+        return maps
 
     def _answers(self, cases: pd.DataFrame) -> list[Answer]:
         each = answer_all(self.predictor, cases, lambda _, answers: answers)
@@ -80,11 +80,11 @@ class Explainer:
                 heat, views = self.attribute(answer)[0], self.objective.views
                 image = over_case(CaseReader().read(row), answer, heat, views)
                 chance = answer.probabilities[answer.prediction]
-                said = [f"{self.name}: {call_with_probability(answer.prediction, chance)}"]
+                caption = [f"{self.name}: {call_with_probability(answer.prediction, chance)}"]
             else:
-                image, said = (
+                image, caption = (
                     Image.new("L", (240, 240)),
                     [f"{self.name} refused it: {answer.reason}"],
                 )
-            panels[answer.side or ""] = image, "; ".join([*said, *answer.warnings])
+            panels[answer.side or ""] = image, "; ".join([*caption, *answer.warnings])
         return panels

@@ -115,17 +115,17 @@ def _labels(parts: Mapping[str, Part], left_out: Mapping[str, int]) -> list[str]
 
 def preprocessing(section: Xray | Mri) -> str:
     if isinstance(section, Mri):
-        own = section.preprocess
-        field = f"the central {own.field:.0%} of its field"
-        if own.field_mm:
+        mri = section.preprocess
+        field = f"the central {mri.field:.0%} of its field"
+        if mri.field_mm:
             field = (
-                f"{own.field_mm:g} mm around the knee (taking a slice of unknown spacing as "
+                f"{mri.field_mm:g} mm around the knee (taking a slice of unknown spacing as "
                 f"{NOMINAL_FIELD:g} mm across) and at most {DEEPEST:g} mm of depth"
             )
         return (
             "Views whose files state their geometry were turned to the usual display orientation, "
             f"and NPY arrays were taken as they were. Each view was cut to {field}, resampled to "
-            f"{own.slices} slices of {own.size} x {own.size} pixels, and stretched from its 1st to "
+            f"{mri.slices} slices of {mri.size} x {mri.size} pixels, and stretched from its 1st to "
             "its 99th percentile."
         )
     size, whose = section.preprocess.size, "our own" if section.preprocess.detector else "kneeml's"
@@ -159,7 +159,7 @@ def training(
     recipe, train = section.recipe, section.recipe.train
     ranks = int(record.params.get("scale.devices", 1)) * int(record.params.get("scale.nodes", 1))
     epochs = len(record.history)
-    said = [
+    sentences = [
         f"It was trained with {'AdamW' if train.optimizer == 'adamw' else 'Adam'} on a "
         f"cross-entropy loss for {epochs} epoch{'' if epochs == 1 else 's'}, in batches of "
         f"{train.batch_size * train.accumulate * ranks}, with seed {train.seed}. The learning rate "
@@ -167,43 +167,45 @@ def training(
         f"{train.warmup:.0%}, and the weight decay was {train.weight_decay:g}."
     ]
     if train.clip:
-        said.append(f"Gradients were clipped to a norm of {train.clip:g}.")
+        sentences.append(f"Gradients were clipped to a norm of {train.clip:g}.")
     if train.head_boost != 1:
-        said.append(f"The classifier's rate was {train.head_boost:g} times as high.")
+        sentences.append(f"The classifier's rate was {train.head_boost:g} times as high.")
     if (
         train.layer_decay != 1
         and isinstance(section, Xray)
         and section.recipe.network.kind == "vit"
     ):
-        said.append(
+        sentences.append(
             f"Down the network, the rate fell by a factor of {train.layer_decay:g} a layer."
         )
     if train.epoch_share != 1:
-        said.append(f"An epoch drew {train.epoch_share:.0%} of the cases.")
+        sentences.append(f"An epoch drew {train.epoch_share:.0%} of the cases.")
     if model.shares:
         shares = " and ".join(f"{name} {share:g}" for name, share in model.shares.items())
         balanced = ", with equal classes within each" * train.oversample
-        said.append(f"Cases were drawn with replacement, in the shares {shares}{balanced}.")
+        sentences.append(f"Cases were drawn with replacement, in the shares {shares}{balanced}.")
     elif train.oversample:
-        said.append("Smaller classes were oversampled to the size of the largest.")
+        sentences.append("Smaller classes were oversampled to the size of the largest.")
     if others:
-        said.append(f"It also learnt from {others} more training knees, of the other grades.")
+        sentences.append(f"It also learnt from {others} more training knees, of the other grades.")
     if isinstance(section, Xray) and (spread := section.recipe.loss.spread):
-        said.append(f"Each label was spread over its neighbours, with a deviation of {spread:g}.")
+        sentences.append(
+            f"Each label was spread over its neighbours, with a deviation of {spread:g}."
+        )
     amounts = recipe.augment.model_dump()
     if changes := [text.format(amounts[k]) for k, text in AUGMENTATIONS.items() if amounts.get(k)]:
-        said.append(f"Images were augmented by {'; '.join(changes)}.")
+        sentences.append(f"Images were augmented by {'; '.join(changes)}.")
     if search:
-        said.append(
+        sentences.append(
             f"Optuna ran {len(search['trials'])} short trials, which were scored on about a tenth "
             f"of the training split. {search['verdict']}"
         )
     if model.also:
         further = " and ".join(model.also)
-        said.append(
+        sentences.append(
             f"It learnt {further} too, each with its own head and an equal share of the loss."
         )
-    return " ".join([*said, _kept(record)])
+    return " ".join([*sentences, _kept(record)])
 
 
 def _kept(record: RunRecord) -> str:

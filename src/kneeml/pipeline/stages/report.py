@@ -8,7 +8,7 @@ from kneeml.errors import KneemlError
 from kneeml.files import replacing, write_whole
 from kneeml.prediction.packages import load_predictor
 from kneeml.prediction.scoring import one_per_case, score
-from kneeml.reporting.own_split import write_report
+from kneeml.reporting.pipeline_report import write_report
 from kneeml.reporting.results import Results
 from kneeml.tracking.card import tag_outside_results, tag_test_figures
 from kneeml.tracking.reads import note_test_reads
