@@ -117,7 +117,7 @@ def test_a_grade_given_by_keyboard_outlasts_a_kill_and_becomes_data(tmp_path, wo
             open_case(page, "both.dcm")
             expect(current(page)).to_contain_text(re.compile("hidden until.*not yet read"))
 
-    command(workspace.root, "data", "add", table, "--grades", "all")
+    assert "labels is added" in command(workspace.root, "data", "add", table, succeeds=False)
     added = pd.read_csv(workspace.root / "data/labels/table.csv", dtype=str).fillna("")
     assert (list(added["side"]), list(added["label"][::2])) == (["R", "L", "L"], ["4", "1"])
     assert list(added["blind"]) == ["yes", "no", "yes"]

@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 from kneeml.data.cohort import load_cohort, part
 from kneeml.data.phantoms.hard_exams import draw_hard_exam, write_phantoms
+from kneeml.data.readers.source import PHANTOM_MARK
 from kneeml.packaging.gate import run_gate
 from kneeml.params.schema import Gate
 from kneeml.pipeline.datasets import add
@@ -31,6 +32,7 @@ def trained(tmp_path_factory):
     table = pd.read_csv(drawn / "exams.csv", dtype=str)
     table.loc[::7, "meniscus"] = ""
     table.to_csv(drawn / "exams.csv", index=False)
+    (drawn / PHANTOM_MARK).touch()
     workspace = Workspace(tmp_path_factory.mktemp("findings"))
     write_preset(workspace, "demo")
     write_values(workspace, {"mri.search.trials": 0, "mri.recipe.train.epochs": 2})
