@@ -2,13 +2,21 @@
 
 import json
 import shutil
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
+from kneeml.data.cohort import load_cohort
 from kneeml.data.phantoms.crops import write_phantoms
+from kneeml.data.trained_on import TrainedOn
+from kneeml.experiments.runs import plan_runs
 from kneeml.pipeline.datasets import add
 from kneeml.pipeline.params_file import write_preset
+from kneeml.pipeline.training_data import load_training_data
+from kneeml.runtime.bundle import BUNDLE
+from kneeml.training.weights import Trained
 from kneeml.workspace import Workspace
 from tests.helpers import save, set_params
 from tests.stages import command, prepare_data
@@ -59,3 +67,21 @@ def test_cross_validation_claims_no_people(root):
     assert "Mean AUC over KL-0 to KL-4" in printed
     assert pd.read_csv(root / "crossval/fresh/predictions.csv")["person"].isna().all()
     assert set(pd.read_csv(root / "crossval/fresh/folds.csv")["split"]) == {"case"}
+
+
+def test_folds_score_no_label_that_was_not_blind_and_nobody_whom_the_start_knows(root, tmp_path):
+    workspace = Workspace(root)
+    data = load_training_data(workspace, workspace.params(), "fresh")
+    cohort = load_cohort(workspace, data.model)
+    cohort["extra_blind"] = ["yes" if row % 4 else "no" for row in cohort.index]
+    (tmp_path / BUNDLE).mkdir(parents=True)
+    TrainedOn(images=set(cohort["digest"][1::4])).save(tmp_path / BUNDLE)
+    row = SimpleNamespace(
+        data=replace(data, start=Trained(tmp_path, tmp_path)),
+        recipe=data.section.recipe,
+        by_knee=False,
+    )
+    runs = plan_runs(row, cohort, 0, 2, tmp_path)
+    judged = pd.concat([part for run in runs for part in (run.scored, run.data.val)])
+    assert set(judged.index % 4) == {2, 3}
+    assert set(runs[0].data.train.index % 4) == {0, 1, 2, 3}

@@ -8,7 +8,6 @@ from torch.nn.functional import cross_entropy
 
 from kneeml.data.arrays import Arrays
 from kneeml.evaluation.calibration import Calibrated
-from kneeml.evaluation.metrics import measure
 from kneeml.models.sspe.objective import create_objective
 from kneeml.params.base import Train
 from kneeml.prediction.packages import STARTER
@@ -17,6 +16,7 @@ from kneeml.training.fit import fit
 from kneeml.training.record import RunRecord
 from kneeml.training.scores import best_epoch, quadratic_kappa
 from kneeml.training.weights import Trained, load_pretrained
+from tests.evaluation.simulation import predictions
 from tests.training.test_fit import SECTION
 
 LABELS = np.arange(60) % 3
@@ -90,7 +90,7 @@ def test_kappa_is_the_one_that_the_package_gets(median):
     truth = np.array([0, 1, 4])[LABELS]
     logits = np.eye(5)[truth] + np.random.default_rng(0).normal(size=(60, 5))
     served = Calibrated.fit(logits, truth, median)
-    reported = measure(truth, served.scores, served.called, np.arange(60))["kappa"].value
+    reported = predictions(truth, served.scores, served.called).estimates["kappa"].value
     kappa = quadratic_kappa(torch.tensor(logits), torch.tensor(truth), median)
     assert kappa == pytest.approx(reported)
 

@@ -32,7 +32,7 @@ def write_adapted(start: Path, local: Local, outcome: Outcome, folder: Path, key
         save_trained_on(cases[:0], draft, key, start, cases)
         if trained := Trained.find(start):
             shutil.copy(trained.folder / WEIGHTS_FILE, folder)
-    held_out = outcome.tried[outcome.way].each.tolist()
+    held_out = outcome.tried[outcome.way].y_prob.tolist()
     bundle, _ = make_bundle(
         draft,
         replace(old.settings, calibration=outcome.calibration, confidence=outcome.confidence),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from kneeml.evaluation.intervals import Estimate, Floats, Jackknife, Statistic, ratio
+from kneeml.evaluation.intervals import Floats, Jackknife, Statistic, ratio
 from kneeml.evaluation.kappa import disagreement_by_chance, quadratic_kappa
 
 TITLES = {"auc": "AUC", "accuracy": "Accuracy", "f1": "F1", "kappa": "Quadratic kappa"}
@@ -133,10 +133,3 @@ def every_class(y_score: ArrayLike) -> Floats:
     """A column per class, for two classes too."""
     y_prob = np.array(np.asarray(y_score).tolist(), dtype=float)
     return y_prob if y_prob.ndim == 2 else np.c_[1 - y_prob, y_prob]
-
-
-def measure(
-    y_true: ArrayLike, y_score: Floats, y_pred: ArrayLike, people: ArrayLike
-) -> dict[str, Estimate]:
-    statistics = figures(y_true, y_score, y_pred, Jackknife(people))
-    return {name: statistic.estimate() for name, statistic in statistics.items()}

@@ -119,7 +119,3 @@ class Predictions:
             {key: (a[key].estimate(), b[key].estimate(), a[key].minus(b[key])) for key in a}
             for a, b in endpoints
         ]
-
-    @property
-    def each(self) -> Floats:
-        return self.y_prob

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from safetensors.torch import load_file
 
 from kneeml.data.cohort import folds, hash_cases, knee_ids, learnable
+from kneeml.data.readings import is_blind
 from kneeml.errors import KneemlError
 from kneeml.evaluation.calibration import Calibrated
 from kneeml.evaluation.metrics import every_class
@@ -20,6 +21,7 @@ from kneeml.experiments.tables import Row
 from kneeml.files import replacing
 from kneeml.models.objective import Objective
 from kneeml.params.recipe import BaseRecipe
+from kneeml.prediction.provenance import was_trained_on
 from kneeml.training.batches import Cases, loader
 from kneeml.training.data import TrainingData
 from kneeml.training.hardware import training_device
@@ -99,11 +101,21 @@ def plan_runs(
     recipe = row.recipe.changed({"train.seed": row.recipe.train.seed + seed})
     runs = []
     for train, val, scored in _train_val_scored(cohort, row.by_knee, fold_count):
+        val, scored = (cases[_can_judge(row.data, cases)] for cases in (val, scored))
         data, scored = replace(row.data, train=train, val=val), scored[scored["truth"] >= 0]
         if scored.empty or len(set(val["truth"]) - {-1}) < data.model.classes_needed("val"):
-            raise KneemlError("There are too few people or cases for so many folds. Lower --folds.")
+            raise KneemlError(
+                "There are too few people or cases for so many folds. Lower --folds. Only blind "
+                "labels count, of people whom no `start_from` model has learnt from."
+            )
         runs.append(Run(data, scored, recipe, folder))
     return runs
+
+
+def _can_judge(data: TrainingData, cases: pd.DataFrame) -> "pd.Series[bool]":
+    """Folds also hold the training split, whose labels and people need not be fit for a figure."""
+    is_seen = was_trained_on(data.start.package, cases) if data.start else False
+    return is_blind(cases) & ~pd.Series(is_seen, cases.index, dtype=bool)
 
 
 def _train_val_scored(
