@@ -7,7 +7,7 @@ export DATA
 
 # Phantoms by default, or your own data: make run DATA=PATH
 run: install
-	@python -m kneeml.apps.quickstart "$$DATA"
+	@python -m kneeml.pipeline.quickstart "$$DATA"
 	@echo && echo "To use these commands in your shell: source $(VENV)/bin/activate"
 
 PYTEST = python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder

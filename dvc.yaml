@@ -89,7 +89,7 @@ stages:
       cmd: ${run} package ${key}
       params: ["models.${key}", "${item.task}.test_views", "${item.task}.int8"]
       deps: ["${made}/${key}/weights.safetensors", "${made}/${key}/run.json", "${made}/${key}/cohort.csv",
-             "artifacts/tasks/${item.task}", "${code}/packaging", "${code}/evaluation",
+             "artifacts/tasks/${item.task}", "${code}/registry/packaging", "${code}/evaluation",
              "${code}/prediction", "${code}/models", "${code}/runtime", "${code}/serving"]
       outs: ["${made}/${key}/package"]
       metrics: ["${made}/${key}/choose_on.json"]

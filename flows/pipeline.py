@@ -9,8 +9,8 @@ from prefect.states import Completed, Failed
 
 from flows.shared import alone, summarise
 from kneeml.pipeline.repro import Repro
-from kneeml.tracking.overview import overview
-from kneeml.tracking.store import open_store
+from kneeml.registry.overview import overview
+from kneeml.registry.store import open_store
 from kneeml.workspace import Workspace
 
 

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from typer.testing import CliRunner
 
-from kneeml.apps.cli.main import app
+from kneeml.cli.main import app
 from kneeml.data.preprocessing import Preprocessing
 from kneeml.errors import KneemlError
 

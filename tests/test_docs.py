@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from typer.main import get_command
 
-from kneeml.apps.cli.main import app
+from kneeml.cli.main import app
 from tests.stages import command
 from tools.write_reference import PAGE, reference
 

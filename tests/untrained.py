@@ -3,9 +3,9 @@
 import torch
 
 from kneeml.models.create import create_objective
-from kneeml.packaging.onnx_export import export_onnx
 from kneeml.params.load import check_values
 from kneeml.params.presets import preset_values
+from kneeml.registry.packaging.onnx_export import export_onnx
 from kneeml.runtime.bundle import BUNDLE, Bundle
 from kneeml.runtime.calibration import Calibration
 from kneeml.runtime.mri.prepare import shape

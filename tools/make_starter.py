@@ -17,9 +17,9 @@ from kneeml.core.key import plain_hash
 from kneeml.data.cohort import load_arrays, load_cohort, prepared_part
 from kneeml.data.trained_on import FILE
 from kneeml.models.create import create_objective
-from kneeml.packaging.bundling import begin_bundle, make_bundle
-from kneeml.packaging.compact import round_to_half, share_weights
 from kneeml.prediction.packages import STARTER
+from kneeml.registry.packaging.bundling import begin_bundle, make_bundle
+from kneeml.registry.packaging.compact import round_to_half, share_weights
 from kneeml.runtime.bundle import BUNDLE, Bundle
 from kneeml.runtime.settings import NETWORK_FILE
 from kneeml.training.record import RunRecord

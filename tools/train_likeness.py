@@ -13,7 +13,7 @@ import timm
 import torch
 from torch import nn
 
-from kneeml.packaging.onnx_export import export_onnx
+from kneeml.registry.packaging.onnx_export import export_onnx
 from kneeml.runtime.xray.screening import LIKENESS
 from tools.scenes import load_films
 from tools.screening_examples import KNEE, METAL, Examples

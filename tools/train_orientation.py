@@ -15,8 +15,8 @@ from torch import nn
 from kneeml.data.phantoms.xray_anatomy import draw_crop
 from kneeml.models.augment import augment
 from kneeml.models.layers import standardise
-from kneeml.packaging.onnx_export import export_onnx
 from kneeml.params.base import Augment
+from kneeml.registry.packaging.onnx_export import export_onnx
 from kneeml.runtime.imaging.picture import read_picture
 from kneeml.runtime.imaging.pixels import resize, window
 from kneeml.runtime.xray.orientation import NETWORK, SIZE, read_orientation

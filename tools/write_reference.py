@@ -7,7 +7,7 @@ from typing import get_args
 from pydantic import BaseModel
 from typer.main import get_command
 
-from kneeml.apps.cli.main import app
+from kneeml.cli.main import app
 from kneeml.params.schema import Params
 
 PAGE = Path(__file__).parents[1] / "docs/reference/commands.md"

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from benchmarks.speed.training import batch
 from kneeml.doctor.samples import objective_of, section_of
-from kneeml.packaging.int8 import quantise
-from kneeml.packaging.onnx_export import export_onnx
-from kneeml.packaging.package import write_package
+from kneeml.registry.packaging.int8 import quantise
+from kneeml.registry.packaging.onnx_export import export_onnx
+from kneeml.registry.packaging.package import write_package
 from kneeml.runtime.bundle import Bundle
 from kneeml.runtime.calibration import Calibration
 from kneeml.runtime.mri.prepare import shape

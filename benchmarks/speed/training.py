@@ -86,8 +86,8 @@ def random_cases(count, shape=(224, 224)):
 def logger():
     if not find_spec("mlflow"):
         return None
-    from kneeml.tracking.runs import log_scores
-    from kneeml.tracking.store import experiment_id, open_store
+    from kneeml.registry.runs import log_scores
+    from kneeml.registry.store import experiment_id, open_store
 
     run = (client := open_store(Workspace())).create_run(experiment_id(client, "speed")).info.run_id
     return lambda epoch, scores: log_scores(client, run, epoch, scores)

@@ -17,8 +17,8 @@ from kneeml.params.schema import Selection
 from kneeml.prediction.batches import score_batch
 from kneeml.prediction.inputs import Input, cases_of
 from kneeml.prediction.packages import load_predictor, settings_of
+from kneeml.registry.lookup import find_package
 from kneeml.runtime.predictor import answer_columns
-from kneeml.tracking.lookup import find_package
 from kneeml.workspace import Workspace
 
 if TYPE_CHECKING:

@@ -14,12 +14,12 @@ from kneeml.adaptation.labels_needed import label_curve
 from kneeml.adaptation.local import Local
 from kneeml.adaptation.near_copies import COPIES
 from kneeml.adaptation.outcome import set_operating_point, try_ways
+from kneeml.adaptation.retraining import CALIBRATION
 from kneeml.adaptation.summary import Summary
-from kneeml.adaptation.ways import CALIBRATION
 from kneeml.data.arrays import Arrays
+from kneeml.registry.redaction import without_patients
 from kneeml.runtime.calibration import Calibration
 from kneeml.runtime.settings import Settings
-from kneeml.tracking.redaction import without_patients
 
 GRADES = {f"KL-{grade}": [grade] for grade in range(5)}
 SETTINGS = Settings("xray", "grade", GRADES, {}, Calibration(1.0, [0] * 5, None), False)

@@ -10,9 +10,9 @@ import torch
 from kneeml.adaptation.version import write_adapted
 from kneeml.data.arrays import Arrays
 from kneeml.data.trained_on import TrainedOn
-from kneeml.packaging.bundling import make_bundle
 from kneeml.prediction.packages import load_predictor
 from kneeml.prediction.provenance import Reference
+from kneeml.registry.packaging.bundling import make_bundle
 from kneeml.runtime.bundle import BUNDLE
 from kneeml.runtime.calibration import Calibration
 from kneeml.runtime.settings import Settings

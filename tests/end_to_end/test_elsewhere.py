@@ -12,8 +12,8 @@ from sklearn.metrics import roc_auc_score
 
 import kneeml
 from kneeml.pipeline.inbox import score_new
-from kneeml.review import REVIEW_FOLDER
-from kneeml.review.store import Store
+from kneeml.server.review import REVIEW_FOLDER
+from kneeml.server.review.store import Store
 from kneeml.workspace import Workspace
 from tests.end_to_end.shell import as_text, served, store
 from tests.films import film

@@ -16,8 +16,8 @@ from tests.helpers import crop, save
 LIST = Path(__file__).parents[2] / "requirements-light.txt"
 START = """import sys
 sys.modules.update(dict.fromkeys({absent}))
-import kneeml.apps.review.serve
-from kneeml.apps.cli.main import main
+import kneeml.server.review.web.serve
+from kneeml.cli.main import main
 main()"""
 
 

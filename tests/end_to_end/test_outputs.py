@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from typer.main import get_command
 from typer.testing import CliRunner
 
-from kneeml.apps.cli.main import app
+from kneeml.cli.main import app
 from kneeml.errors import KneemlError
 from tests.end_to_end.shell import free_port
 from tests.helpers import crop, save, set_params, snapshot

@@ -7,7 +7,7 @@ from kneeml.data.manifest import read_csv, used
 from kneeml.data.readers.source import PHANTOM_MARK
 from kneeml.errors import KneemlError
 from kneeml.pipeline.datasets import add
-from kneeml.pipeline.lists import remove
+from kneeml.pipeline.params_entries import remove
 from kneeml.pipeline.stages.index import index
 from tests.helpers import crop, save
 

@@ -7,7 +7,7 @@ from tests.helpers import save
 
 PROGRAM = """
 import sys
-from kneeml.apps.cli import main
+from kneeml.cli import main
 from kneeml.workspace import Workspace
 def broken(_): return {}["Secret" + "Name"]
 Workspace.params = broken

@@ -15,7 +15,7 @@ STAGES = {
     for name, stage in YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"].items()
 }
 # DVC tracks the parameters' values, and the others decide no result.
-NOT_FOLLOWED = ("params", "workspace", "errors", "files", "outputs", "progress", "tracking")
+NOT_FOLLOWED = ("params", "workspace", "errors", "files", "outputs", "progress", "registry")
 NOT_FOLLOWED += ("migrations", "privacy")
 # Their effect on these stages is in the hash of the data, the run's record, or the package.
 THROUGH_DATA = {
@@ -41,13 +41,15 @@ def folders_imported_by(module):
 
 
 def folder_of(module):
+    if module.startswith("kneeml.registry.packaging"):
+        return "registry/packaging"
     return re.sub(r"^flows.*|^kneeml\.?|\..*", "", module)
 
 
 @pytest.mark.parametrize("name", [name for name in STAGES if "always_changed" not in STAGES[name]])
 def test_a_stage_lists_the_code_that_it_imports_and_no_other(name):
     module = "flows.preprocess" if name == "preprocess" else f"kneeml.pipeline.stages.{name}"
-    listed = {dep.split("/")[1] for dep in STAGES[name]["deps"] if dep.startswith("${code}")}
+    listed = {dep.partition("/")[2] for dep in STAGES[name]["deps"] if dep.startswith("${code}")}
     # Who is who reaches the later stages through the manifest.
     through_data = THROUGH_DATA[name] | {"core"} if name != "index" else set()
     assert folders_imported_by(module) - through_data == listed

@@ -8,12 +8,12 @@ import pytest
 from typer.testing import CliRunner
 
 import kneeml
-from kneeml.apps.cli.main import app
-from kneeml.apps.predict import predict_files
+from kneeml.cli.main import app
 from kneeml.data.manifest import read_csv
 from kneeml.prediction.cases import find_cases
 from kneeml.prediction.packages import STARTER, settings_of
 from kneeml.reporting import gallery
+from kneeml.reporting.predict import predict_files
 from tests.helpers import crop, save
 from tests.stages import command
 

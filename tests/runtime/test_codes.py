@@ -6,9 +6,9 @@ import numpy as np
 
 import kneeml.runtime
 from kneeml.prediction.packages import STARTER, load_predictor
-from kneeml.review.records import Scored
 from kneeml.runtime.case import Case
 from kneeml.runtime.errors import Notice, Refusal
+from kneeml.server.review.records import Scored
 from tests.films import as_dicom
 from tests.helpers import crop
 

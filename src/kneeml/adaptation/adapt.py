@@ -14,9 +14,9 @@ from scipy.special import softmax
 from kneeml.adaptation.labels_needed import Learner, label_curve
 from kneeml.adaptation.local import Local, read_local
 from kneeml.adaptation.outcome import logits_behind, set_operating_point, try_ways
+from kneeml.adaptation.retraining import Chosen, Retraining
 from kneeml.adaptation.summary import Summary
 from kneeml.adaptation.version import run_record, write_adapted
-from kneeml.adaptation.ways import Chosen, Retraining
 from kneeml.data.external import unpacked
 from kneeml.errors import KneemlError
 from kneeml.evaluation.calibration import Calibrated
@@ -28,15 +28,15 @@ from kneeml.params.schema import Selection
 from kneeml.prediction.packages import settings_of, stated_id
 from kneeml.prediction.provenance import Reference, input_keys
 from kneeml.privacy import access_to, restrict
+from kneeml.registry.card import tag_test_figures
+from kneeml.registry.lookup import find_package
+from kneeml.registry.promotion import standing, submit
+from kneeml.registry.runs import log_report
+from kneeml.registry.store import open_store
+from kneeml.registry.versions import require_free_name
 from kneeml.runtime.bundle import BUNDLE
 from kneeml.runtime.hashing import digest, hash_files
 from kneeml.runtime.settings import Settings
-from kneeml.tracking.card import tag_test_figures
-from kneeml.tracking.lookup import find_package
-from kneeml.tracking.promotion import standing, submit
-from kneeml.tracking.runs import log_report
-from kneeml.tracking.store import open_store
-from kneeml.tracking.versions import require_free_name
 from kneeml.training.weights import Trained
 from kneeml.workspace import Workspace
 from kneeml.workspace.key import require_key

@@ -7,7 +7,7 @@ import numpy as np
 
 from kneeml.adaptation.local import FOLDS, Local
 from kneeml.adaptation.outcome import held_out
-from kneeml.adaptation.ways import Chosen
+from kneeml.adaptation.retraining import Chosen
 from kneeml.evaluation.intervals import Estimate, Floats, Statistic
 from kneeml.evaluation.predictions import Predictions
 from kneeml.evaluation.selection import is_clear_gain, ranked_probability_score

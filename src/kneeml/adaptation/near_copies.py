@@ -35,7 +35,7 @@ def with_copies_joined(people: "pd.Series[str]", crops: Iterable[NDArray[np.uint
             break
     is_joined = people.groupby(group).transform("nunique") > 1
     numbers = pd.factorize(group[is_joined])[0] + 1
-    keys = people.copy()
+    keys = people.to_numpy(object, copy=True)
     keys[is_joined] = [f"{COPIES}{number}" for number in numbers]
     return list(keys)
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kneeml.adaptation.local import FOLDS, Local
-from kneeml.adaptation.ways import CALIBRATION, FINE_TUNING, HEAD, NOTHING, Chosen, Retraining
+from kneeml.adaptation.retraining import CALIBRATION, FINE_TUNING, HEAD, NOTHING, Chosen, Retraining
 from kneeml.errors import KneemlError
 from kneeml.evaluation.calibration import Calibrated
 from kneeml.evaluation.confidence import fit_confidence

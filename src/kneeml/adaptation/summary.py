@@ -23,11 +23,11 @@ from kneeml.data.tasks import task_named
 from kneeml.evaluation.intervals import Estimate
 from kneeml.evaluation.metrics import positive_name, titles
 from kneeml.evaluation.selection import ranked_probability_score
+from kneeml.registry.gate_tags import gate_outcomes, gate_results
 from kneeml.reporting.plots import draw_confusion, save_svg, titled
 from kneeml.reporting.templates import render
 from kneeml.runtime.confidence import ACCURACY
 from kneeml.runtime.settings import Settings
-from kneeml.tracking.gate_tags import gate_outcomes, gate_results
 
 SHOWN = ("kappa", "accuracy", "auc", "auc_positive", "sensitivity", "specificity")
 

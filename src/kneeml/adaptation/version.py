@@ -7,12 +7,12 @@ from pathlib import Path
 from kneeml.adaptation.local import Local
 from kneeml.adaptation.outcome import Outcome
 from kneeml.core.key import Key
-from kneeml.packaging.bundling import make_bundle
-from kneeml.packaging.package import write_package
 from kneeml.prediction.packages import open_bundle, stated_id
 from kneeml.prediction.provenance import input_keys, save_trained_on
+from kneeml.registry.lineage import origin_tags
+from kneeml.registry.packaging.bundling import make_bundle
+from kneeml.registry.packaging.package import write_package
 from kneeml.runtime.settings import int8_file
-from kneeml.tracking.lineage import origin_tags
 from kneeml.training.record import RunRecord
 from kneeml.training.weights import RECORD_FILE, WEIGHTS_FILE, Trained, save_weights
 from kneeml.workspace import Workspace

@@ -33,6 +33,9 @@ class Knee:
     person: Person
     side: str
 
+    def __str__(self) -> str:
+        return f"{self.person}/{self.side}"
+
 
 @dataclass(frozen=True)
 class Visit:

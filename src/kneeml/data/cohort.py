@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from kneeml.core.identity import Person
+from kneeml.core.identity import Knee, Person
 from kneeml.data.arrays import Arrays
 from kneeml.data.findings import labelled
 from kneeml.data.manifest import SPLITS, About, corrected, input_key, located, prefixed, read_csv
@@ -97,7 +97,9 @@ def layouts_of(workspace: Workspace, model: Model) -> list[str]:
 def knee_ids(cases: pd.DataFrame) -> "pd.Series[str]":
     """Shared by one knee's images at several visits. A case with no side stands alone."""
     sides = cases["side"].fillna("") if "side" in cases else pd.Series("", cases.index)
-    return cases["person"] + "/" + sides.where(sides != "", cases.index.to_series().astype(str))
+    sides = sides.where(sides != "", cases.index.to_series().astype(str))
+    knees = map(Knee, map(Person, cases["person"]), sides)
+    return pd.Series(list(map(str, knees)), cases.index, dtype=str)
 
 
 def read_cohort(

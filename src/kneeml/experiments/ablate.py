@@ -21,8 +21,8 @@ from kneeml.experiments.table_files import Outcome, shown_metrics, write_table
 from kneeml.experiments.tables import TABLES, Row, Table, load_table, plan_rows
 from kneeml.outputs import Kind, writing_folder
 from kneeml.params.load import read_values
+from kneeml.registry.reads import note_test_reads
 from kneeml.runtime.preprocessing import preprocessor_for
-from kneeml.tracking.reads import note_test_reads
 from kneeml.training.data import TrainingData
 from kneeml.training.fit import estimate_seconds
 from kneeml.workspace import Workspace

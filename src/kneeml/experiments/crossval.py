@@ -17,7 +17,7 @@ from kneeml.experiments.runs import Run, out_of_fold, plan_runs
 from kneeml.experiments.tables import Row
 from kneeml.outputs import Kind, writing_folder
 from kneeml.prediction.provenance import was_trained_on
-from kneeml.tracking.versions import require_free_name
+from kneeml.registry.versions import require_free_name
 from kneeml.training.data import TrainingData
 from kneeml.workspace import Workspace
 

@@ -15,14 +15,14 @@ from kneeml.evaluation.calibration import Calibrated
 from kneeml.evaluation.intervals import Estimate
 from kneeml.evaluation.metrics import every_class
 from kneeml.experiments.runs import Arrays, Run, pooled
-from kneeml.packaging.bundling import begin_bundle, make_bundle
-from kneeml.packaging.package import write_package
 from kneeml.prediction.provenance import input_keys, save_trained_on
+from kneeml.registry.card import tag_test_figures
+from kneeml.registry.lineage import SEVERAL, flatten, origin_tags
+from kneeml.registry.packaging.bundling import begin_bundle, make_bundle
+from kneeml.registry.packaging.package import write_package
+from kneeml.registry.promotion import standing, submit
+from kneeml.registry.store import open_store
 from kneeml.runtime.bundle import Bundle
-from kneeml.tracking.card import tag_test_figures
-from kneeml.tracking.lineage import SEVERAL, flatten, origin_tags
-from kneeml.tracking.promotion import standing, submit
-from kneeml.tracking.store import open_store
 from kneeml.training.record import RunRecord
 from kneeml.workspace import Workspace
 from kneeml.workspace.key import require_key
@@ -59,7 +59,7 @@ def _write_bundle(
 ) -> Bundle:
     data = runs[0].data
     learnt = pd.concat([cases, *(run.data.train for run in runs)]).drop_duplicates("row")
-    learnt = learnt if data.section.recipe.learns_every_label() else cases
+    learnt = learnt if data.section.recipe.learns_every_label() else learnt[learnt["truth"] >= 0]
     folder.mkdir()
     settings = begin_bundle(folder, workspace, data.model, data.section, learnt)
     # The ensemble has learnt from every case, so the folds' held-out logits calibrate it.

@@ -20,7 +20,7 @@ from kneeml.data.tasks import TASKS, task_named
 from kneeml.errors import KneemlError
 from kneeml.params.base import NAME_PATTERN
 from kneeml.params.schema import AS_IT_IS, Dataset, Model, Params, Selection
-from kneeml.pipeline import copying, lists
+from kneeml.pipeline import copying, params_entries
 from kneeml.pipeline.indexing import index_dataset
 from kneeml.pipeline.params_file import drop_idle_sections, write_values
 from kneeml.pipeline.plan import describe_plan, plan_split
@@ -67,11 +67,11 @@ def add(
         others = note_unused(unused_files(place, whole.cases, whole.tables))
         if name in (params.detectors if task else params.datasets):
             raise KneemlError(f"{name} already names another kind of data. Give another --name.")
-        if task and (place / PHANTOM_MARK).exists() and lists.real_data(workspace, task):
+        if task and (place / PHANTOM_MARK).exists() and params_entries.real_data(workspace, task):
             raise KneemlError(f"{path} holds phantoms, and {task} has real data. They never mix.")
         if task:  # It refuses a label that the data lacks, before anything is copied.
             entry = Dataset(task=task, path=place.as_posix().replace("\\", "/"))
-            model = lists.default_model(workspace, (name, entry), label, whole)
+            model = params_entries.default_model(workspace, (name, entry), label, whole)
         source = limit_people(whole, select.limit, params.split) if task else whole
         disk = [copying.disk_needed(whole)] if source.sparse else []
         lines = [f"{name}: {source.layout}, in {target}"]
@@ -94,15 +94,15 @@ def add(
             lines
             + source.notes
             + others
-            + lists.enlist_boxes(workspace, name, listed, source, select)
+            + params_entries.enlist_boxes(workspace, name, listed, source, select)
         )
     dataset = Dataset(task=task, path=listed.as_posix(), select=select)
     lines += [*describe(source.cases), *source.notes, *others, *disk]
     wrong = wrong_values(source.cases, task_named(task).conventions.ALLOWED)
-    lists.enlist(workspace, name, dataset)
-    lines += wrong + lists.match_views(workspace, task, source)
+    params_entries.enlist(workspace, name, dataset)
+    lines += wrong + params_entries.match_views(workspace, task, source)
     if is_drawn:
-        return lines + lists.enlist_model(workspace, *model)
+        return lines + params_entries.enlist_model(workspace, *model)
     drop_idle_sections(workspace)
     return lines + _plan_training(workspace, name, *model)
 
@@ -117,12 +117,12 @@ def _plan_training(workspace: Workspace, name: str, key: str, model: Model) -> l
     if is_new:
         model = with_start(model, workspace.params())
     if model.datasets:
-        return lists.enlist_model(workspace, key, model)
+        return params_entries.enlist_model(workspace, key, model)
 
     plan = plan_split(workspace, name, key, model)
     if not plan.fault:
-        lines = lists.enlist_model(workspace, key, model)
-    lines = [*plan.notes, *lines, *lists.retire_phantoms(workspace, model.task)]
+        lines = params_entries.enlist_model(workspace, key, model)
+    lines = [*plan.notes, *lines, *params_entries.retire_phantoms(workspace, model.task)]
     if not plan.fault:
         return lines + describe_plan(workspace, key, plan)
     refusal = (

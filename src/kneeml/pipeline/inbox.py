@@ -24,14 +24,14 @@ from kneeml.prediction.drift import WINDOW, judge_drift
 from kneeml.prediction.packages import STARTER, load_predictor, settings_of, stated_id
 from kneeml.prediction.scoring import answer, require_no_error
 from kneeml.privacy import access_to, restrict
-from kneeml.review import REVIEW_FOLDER
-from kneeml.review.store import DATABASE, Store
+from kneeml.registry.lookup import is_starter
+from kneeml.registry.versions import find_version, package_of
 from kneeml.runtime.hashing import digest
 from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.preprocessing import preprocessor_for
 from kneeml.runtime.settings import Settings
-from kneeml.tracking.lookup import is_starter
-from kneeml.tracking.versions import find_version, package_of
+from kneeml.server.review import REVIEW_FOLDER
+from kneeml.server.review.store import DATABASE, Store
 from kneeml.workspace import Workspace
 
 SETTLED_SECONDS = 5

@@ -11,7 +11,7 @@ from kneeml.data.splits import Needs
 from kneeml.data.trained_on import MARKS, TrainedOn, marks_of
 from kneeml.errors import KneemlError
 from kneeml.params.schema import Model, Selection
-from kneeml.tracking.lookup import find_package
+from kneeml.registry.lookup import find_package
 from kneeml.workspace import Workspace
 from kneeml.workspace.key import find_key
 

@@ -8,7 +8,7 @@ from kneeml.data.readers.source import PHANTOM_MARK
 from kneeml.data.tasks import TASKS, task_named
 from kneeml.errors import KneemlError
 from kneeml.params.schema import Dataset, Selection
-from kneeml.pipeline import copying, lists
+from kneeml.pipeline import copying, params_entries
 from kneeml.workspace import DATA, Workspace
 from kneeml.workspace.key import require_key
 
@@ -21,7 +21,7 @@ def add_phantoms(
     require_key(workspace)
     lines = []
     for task in TASKS:
-        if real := lists.real_data(workspace, task):
+        if real := params_entries.real_data(workspace, task):
             lines.append(f"No {task} phantoms: {real[0]} is real data, and the two never mix.")
             continue
         name, text = f"{task}-phantoms", f"{PHANTOM_TEXT}Seed: {seed}\n"
@@ -45,7 +45,7 @@ def add_phantoms(
         assert source
         dataset = Dataset(task=task, path=(DATA / name).as_posix())
         lines.append(f"{name}: drawn with seed {seed}, in {folder}")
-        model = lists.default_model(workspace, (name, dataset), None, source)
-        lists.enlist(workspace, name, dataset)
-        lines += lists.enlist_model(workspace, *model)
+        model = params_entries.default_model(workspace, (name, dataset), None, source)
+        params_entries.enlist(workspace, name, dataset)
+        lines += params_entries.enlist_model(workspace, *model)
     return lines

@@ -7,8 +7,8 @@ from kneeml.data.trained_on import FILE
 from kneeml.errors import KneemlError
 from kneeml.files import write_whole
 from kneeml.prediction.packages import stated_id
+from kneeml.registry.lookup import find_package
 from kneeml.runtime.bundle import BUNDLE
-from kneeml.tracking.lookup import find_package
 from kneeml.workspace import Workspace
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from kneeml.data.cohort import folds
 from kneeml.errors import KneemlError
 from kneeml.pipeline.training_data import load_training_data
-from kneeml.tracking.trials import end_search_run, log_trial, search_run
+from kneeml.registry.trials import end_search_run, log_trial, search_run
 from kneeml.training.search import Job, confirm, importances, run_trials
 from kneeml.training.studies import counted
 from kneeml.workspace import Workspace

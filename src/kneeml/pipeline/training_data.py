@@ -3,7 +3,7 @@
 from kneeml.data.cohort import learnable, load_arrays, load_cohort
 from kneeml.errors import KneemlError
 from kneeml.params.schema import Params
-from kneeml.tracking.lookup import find_package
+from kneeml.registry.lookup import find_package
 from kneeml.training.data import TrainingData
 from kneeml.training.weights import Trained
 from kneeml.workspace import Workspace

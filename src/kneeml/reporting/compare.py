@@ -16,12 +16,12 @@ from kneeml.params.schema import AS_IT_IS, Selection
 from kneeml.prediction.packages import load_predictor, settings_of
 from kneeml.prediction.provenance import unknown_people, was_trained_on
 from kneeml.prediction.scoring import one_per_case, score, two_knee_notes
+from kneeml.registry.lookup import find_package
+from kneeml.registry.mlflow_internals import parse_model
+from kneeml.registry.reads import note_test_reads
 from kneeml.reporting.outside import own_test_splits, read_outside
 from kneeml.reporting.results import Results, class_of_probability
 from kneeml.runtime.settings import Settings
-from kneeml.tracking.lookup import find_package
-from kneeml.tracking.mlflow_internals import parse_model
-from kneeml.tracking.reads import note_test_reads
 from kneeml.workspace import Workspace
 
 COMPARISON = Kind("compare", files=("differences.csv", "disagreements.csv"))

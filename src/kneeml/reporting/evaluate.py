@@ -21,13 +21,13 @@ from kneeml.outputs import Kind, writing_folder
 from kneeml.params.schema import AS_IT_IS, Gate, Selection
 from kneeml.prediction.packages import load_predictor, settings_of
 from kneeml.prediction.scoring import answer, one_per_case, score, two_knee_notes
+from kneeml.registry.lookup import is_registered
+from kneeml.registry.reads import note_test_reads
 from kneeml.reporting.insight import look_into
 from kneeml.reporting.outside import Outside, own_test_splits, read_outside
 from kneeml.reporting.page import Subject, write_page
 from kneeml.reporting.results import Results
 from kneeml.runtime.predictor import Predictor
-from kneeml.tracking.lookup import is_registered
-from kneeml.tracking.reads import note_test_reads
 from kneeml.training.weights import Trained
 from kneeml.workspace import Workspace
 
@@ -101,8 +101,8 @@ def _write(
     if tested:
         note_test_reads(workspace, tested, [results.model_id])
     elif is_registered(workspace, name):
-        from kneeml.tracking.card import tag_outside_results  # MLflow takes seconds to load.
-        from kneeml.tracking.versions import find_version
+        from kneeml.registry.card import tag_outside_results  # MLflow takes seconds to load.
+        from kneeml.registry.versions import find_version
 
         store, version = find_version(workspace, name)
         key = hashlib.sha256("".join(sorted(cases["digest"])).encode()).hexdigest()[:12]

@@ -13,9 +13,9 @@ from PIL import Image
 from kneeml.data.manifest import CaseReader
 from kneeml.errors import InternalError, Refusal
 from kneeml.models.attribution import attribute
-from kneeml.packaging.onnx_export import check_agreement
 from kneeml.prediction.packages import load_predictor
 from kneeml.prediction.scoring import answer_all
+from kneeml.registry.packaging.onnx_export import check_agreement
 from kneeml.reporting.overlays import Heat, call_with_probability, over_case
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.bundle import BUNDLE

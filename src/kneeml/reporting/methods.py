@@ -13,11 +13,11 @@ from kneeml.evaluation.metrics import positive_name
 from kneeml.params.mri import Mri
 from kneeml.params.schema import Model, Split
 from kneeml.params.xray import Xray
+from kneeml.registry.wording import architecture
 from kneeml.reporting.cases import Part
 from kneeml.reporting.curves import auc_title
 from kneeml.runtime.mri.field import DEEPEST, NOMINAL_FIELD
 from kneeml.runtime.settings import Settings
-from kneeml.tracking.wording import architecture
 from kneeml.training.record import RunRecord
 
 AUGMENTATIONS = {

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from kneeml.data.sheets.page import Tile
 from kneeml.data.tasks import task_named
+from kneeml.registry.wording import blind_spot, purpose
 from kneeml.reporting.cases import DESCRIBED, Part, who_is_in
 from kneeml.reporting.insight import Insight
 from kneeml.reporting.plots import (
@@ -25,7 +26,6 @@ from kneeml.reporting.plots import (
 from kneeml.reporting.results import Results
 from kneeml.reporting.templates import render
 from kneeml.runtime.settings import Settings
-from kneeml.tracking.wording import blind_spot, purpose
 
 
 @dataclass(frozen=True)

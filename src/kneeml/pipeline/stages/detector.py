@@ -9,11 +9,11 @@ from kneeml.detector.examples import count_errors, read_examples
 from kneeml.detector.yolo import train_detector
 from kneeml.errors import KneemlError
 from kneeml.files import replacing
+from kneeml.registry.lineage import flatten, git_tags
+from kneeml.registry.runs import log_scores, start_run
+from kneeml.registry.store import open_store
 from kneeml.runtime.hashing import hash_files
 from kneeml.runtime.xray.detection import SHIPPED
-from kneeml.tracking.lineage import flatten, git_tags
-from kneeml.tracking.runs import log_scores, start_run
-from kneeml.tracking.store import open_store
 from kneeml.training.hardware import gpu_count
 from kneeml.training.record import RunRecord
 from kneeml.workspace import Workspace

@@ -11,12 +11,12 @@ from safetensors.torch import load_file
 from kneeml.data.cohort import learnable, load_arrays, load_cohort, prepared_part
 from kneeml.files import replacing
 from kneeml.models.create import create_objective
-from kneeml.packaging.bundling import begin_bundle, make_bundle
-from kneeml.packaging.choosing import write_for_choosing
-from kneeml.packaging.package import write_package
 from kneeml.prediction.packages import settings_of, stated_id
 from kneeml.prediction.provenance import save_trained_on, was_trained_on
-from kneeml.tracking.lookup import find_package
+from kneeml.registry.lookup import find_package
+from kneeml.registry.packaging.bundling import begin_bundle, make_bundle
+from kneeml.registry.packaging.package import write_package
+from kneeml.registry.packaging.validation_metrics import write_validation_metrics
 from kneeml.training.record import RunRecord
 from kneeml.workspace import Workspace
 from kneeml.workspace.key import require_key
@@ -51,6 +51,6 @@ def package(workspace: Workspace, name: str) -> None:
             is_unseen=is_unseen,
         )
         write_package(bundle, draft)
-    write_for_choosing(files, record, val, served)
+    write_validation_metrics(files, record, val, served)
     print(f"Packaged {stated_id(files.package)}, in {settings_of(files.package).precision}.")
     print(bundle.settings.confidence_note())

@@ -4,10 +4,10 @@ import json
 from typing import Any
 
 from kneeml.files import write_whole
+from kneeml.registry.gate_tags import checks_with, gate_outcomes, gate_results
+from kneeml.registry.lookup import SET_ASIDE
+from kneeml.registry.mlflow_internals import local_version
 from kneeml.runtime.bundle import BUNDLE, ID_FILE
-from kneeml.tracking.gate_tags import checks_with, gate_outcomes, gate_results
-from kneeml.tracking.lookup import SET_ASIDE
-from kneeml.tracking.mlflow_internals import local_version
 from kneeml.workspace import Workspace
 
 
@@ -44,9 +44,9 @@ def promote(workspace: Workspace, name: str) -> None:
 def _challenge(workspace: Workspace, name: str) -> tuple[Any, bool]:
     # This stage always runs, and mostly finds its package champion already.
     from kneeml.data.cohort import load_cohort, part
-    from kneeml.tracking.promotion import challenge
-    from kneeml.tracking.store import open_store
-    from kneeml.tracking.versions import register
+    from kneeml.registry.promotion import challenge
+    from kneeml.registry.store import open_store
+    from kneeml.registry.versions import register
     from kneeml.training.record import RunRecord
 
     params, files, store = workspace.params(), workspace.model(name), open_store(workspace)

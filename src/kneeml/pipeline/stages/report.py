@@ -8,12 +8,12 @@ from kneeml.errors import KneemlError
 from kneeml.files import replacing, write_whole
 from kneeml.prediction.packages import load_predictor
 from kneeml.prediction.scoring import one_per_case, score
+from kneeml.registry.card import tag_outside_results, tag_test_figures
+from kneeml.registry.reads import note_test_reads
+from kneeml.registry.runs import log_report
+from kneeml.registry.store import open_store
 from kneeml.reporting.pipeline_report import write_report
 from kneeml.reporting.results import Results
-from kneeml.tracking.card import tag_outside_results, tag_test_figures
-from kneeml.tracking.reads import note_test_reads
-from kneeml.tracking.runs import log_report
-from kneeml.tracking.store import open_store
 from kneeml.training.record import RunRecord
 from kneeml.workspace import Workspace
 

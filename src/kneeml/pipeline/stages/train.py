@@ -8,10 +8,10 @@ from kneeml.evaluation.metrics import titles
 from kneeml.params.recipe import BaseRecipe
 from kneeml.params.schema import Params
 from kneeml.pipeline.training_data import load_training_data
+from kneeml.registry.lineage import SEVERAL, dvc_hash, flatten, origin_tags, software
+from kneeml.registry.runs import end_killed_runs, finish_run, log_scores, start_run
+from kneeml.registry.store import open_store
 from kneeml.reporting.curves import draw_curves
-from kneeml.tracking.lineage import SEVERAL, dvc_hash, flatten, origin_tags, software
-from kneeml.tracking.runs import end_killed_runs, finish_run, log_scores, start_run
-from kneeml.tracking.store import open_store
 from kneeml.training.data import TrainingData
 from kneeml.training.record import RunRecord
 from kneeml.training.weights import save_weights

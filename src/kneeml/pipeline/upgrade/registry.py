@@ -10,9 +10,9 @@ from mlflow.entities.model_registry import ModelVersion
 
 from kneeml.data.placements import read_placements
 from kneeml.files import write_whole
-from kneeml.tracking.card import refresh_card
-from kneeml.tracking.redaction import without_patients
-from kneeml.tracking.store import Store, open_store
+from kneeml.registry.card import refresh_card
+from kneeml.registry.redaction import without_patients
+from kneeml.registry.store import Store, open_store
 from kneeml.workspace import Workspace
 from kneeml.workspace.key import names_a_key, require_key
 
@@ -51,7 +51,7 @@ def _versions(workspace: Workspace) -> Iterator[tuple[Store, ModelVersion]]:
 
 def _clean(store: Store, version: ModelVersion, kept: Path) -> bool:
     """Says whether anything had to change."""
-    run, top, changes = version.run_id, version.tags["model_id"], {}
+    run, top, changes = str(version.run_id), version.tags["model_id"], {}
     present = {Path(entry.path).name for entry in store.list_artifacts(run, top)}
     with TemporaryDirectory() as scratch:
         if "splits" in present:

@@ -14,8 +14,8 @@ from kneeml.migrations.encodings import needs_cp1252, was_cp1252
 from kneeml.outputs import keep_as_backup
 from kneeml.params.schema import FORMAT
 from kneeml.pipeline.create import link_code
-from kneeml.pipeline.lists import real_data
 from kneeml.pipeline.lock import changing
+from kneeml.pipeline.params_entries import real_data
 from kneeml.pipeline.params_file import write_values
 from kneeml.pipeline.recipes import has_toy_network, real_recipe, with_start
 from kneeml.pipeline.repro import run_briefly
@@ -24,8 +24,8 @@ from kneeml.pipeline.upgrade.carry_over import carry_detectors, carry_trainings
 from kneeml.pipeline.upgrade.people import joined_people, name_adapted_cases
 from kneeml.pipeline.upgrade.registry import clean_registry, mark_flattered_tests
 from kneeml.pipeline.upgrade.template import hide_patients_from_git, replace_pipeline
-from kneeml.review import REVIEW_FOLDER
-from kneeml.review.store import DATABASE, Store
+from kneeml.server.review import REVIEW_FOLDER
+from kneeml.server.review.store import DATABASE, Store
 from kneeml.workspace import Workspace
 from kneeml.workspace.key import require_key
 

@@ -140,7 +140,7 @@ def _detail(form: Form) -> NDArray[np.float32]:
         square, _, _ = letterbox(overview(read_radiograph(read_input(form.path)), 6 * SIZE))
     except Refusal:
         return np.zeros(2 * SIZE**2, np.float32)
-    slopes = np.stack(np.gradient(resize(square, SIZE, SIZE)))
+    slopes = np.array(np.gradient(resize(square, SIZE, SIZE)))
     directions = slopes / (np.hypot(*slopes) + 1)
     # All knees share the broad shapes.
     broad = [resize(resize(part, SIZE // 3, SIZE // 3), SIZE, SIZE) for part in directions]

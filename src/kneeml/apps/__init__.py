@@ -1,1 +1,0 @@
-"""What a user starts: input in, output out, and no logic."""

@@ -1,0 +1,91 @@
+"""The commands for experiments."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from kneeml.cli import here
+from kneeml.errors import KneemlError
+
+app = typer.Typer()
+
+
+@app.command()
+def ablate(
+    table: Annotated[
+        str | None, typer.Argument(help="A table's name or YAML file. Without one, list them.")
+    ] = None,
+    model: Annotated[str | None, typer.Option(help="Whose data and classes to use.")] = None,
+    seeds: Annotated[int, typer.Option(min=1, help="Trainings per row.")] = 3,
+    folds: Annotated[
+        int | None, typer.Option(min=2, help="Cross-validate, and leave the test split.")
+    ] = None,
+    changes: Annotated[
+        list[str] | None, typer.Option("--set", help="For all rows, such as train.epochs=4.")
+    ] = None,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="Only see that it runs: a few steps, from scratch.")
+    ] = False,
+    estimate: Annotated[
+        bool, typer.Option("--estimate", help="Only say how long it takes.")
+    ] = False,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="By default, ablations/TABLE.")
+    ] = None,
+) -> None:
+    """Run one of the papers' tables, and print our figures beside theirs. It resumes."""
+    from kneeml.experiments.ablate import QUICK, plan_table
+    from kneeml.experiments.tables import TABLES
+    from kneeml.params.load import read_values
+
+    if table is None:
+        for name, found in read_values(TABLES).items():
+            print(f"{name:<15}{found['title']}: {len(found['rows'])} rows")
+        return
+    overrides = (QUICK if quick else {}) | dict(map(_parse_change, changes or []))
+    plan = plan_table(here(), table, model, 1 if quick else seeds, folds or 0, overrides)
+    print(*plan.notes, plan.time_left(), sep="\n", flush=True)
+    if not estimate:
+        name = f"{Path(table).stem}-quick" if quick else Path(table).stem
+        print(plan.carry_out(output or Path("ablations", name)))
+
+
+@app.command()
+def crossval(
+    model: Annotated[str, typer.Argument(help="A model in params.yaml.")],
+    folds: Annotated[
+        int, typer.Option(min=2, max=20, help="Groups of cases. A person's cases stay together.")
+    ] = 5,
+    register: Annotated[
+        str | None, typer.Option(help="Register the folds' models as one ensemble of this name.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="By default, crossval/MODEL.")
+    ] = None,
+) -> None:
+    """Cross-validate a model's recipe, and leave the test split alone. It resumes."""
+    from kneeml.experiments.crossval import crossval
+    from kneeml.pipeline.training_data import load_training_data
+
+    data, folder = load_training_data(here(), here().params(), model), Path("crossval", model)
+    print(*crossval(here(), model, data, folds, output or folder, register), sep="\n")
+
+
+@app.command()
+def search(model: Annotated[str, typer.Argument(help="A model in params.yaml.")]) -> None:
+    """Add this machine's workers to a model's search. `dvc repro` takes up the result."""
+    from kneeml.pipeline.study import join_search
+
+    print(join_search(here(), model))
+
+
+def _parse_change(text: str) -> tuple[str, Any]:
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
+
+    try:
+        key, value = text.split("=", 1)
+        return key.strip(), YAML(typ="safe").load(value)
+    except (ValueError, YAMLError):
+        raise KneemlError(f"--set {text}: write it as KEY=VALUE, such as train.epochs=4.") from None

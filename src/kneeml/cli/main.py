@@ -1,0 +1,155 @@
+"""The `kneeml` command, and those of its commands that look after a workspace."""
+
+import os
+import signal
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+import kneeml
+from kneeml.cli import here, to_change
+from kneeml.cli.adapt import app as adapt_app
+from kneeml.cli.data import app as data_app
+from kneeml.cli.evaluate import app as evaluate_app
+from kneeml.cli.experiments import app as experiments_app
+from kneeml.cli.predict import app as predict_app
+from kneeml.cli.reading import app as reading_app
+from kneeml.cli.registry import app as registry_app
+from kneeml.pipeline.exits import VERBOSE, collect_garbage_seldom, without_traceback
+
+PANELS = {
+    "Try these first": ("predict", "review", "evaluate"),
+    "Use a model at your hospital": ("adapt", "compare", "explain", "listen"),
+    "Train your own, with `dvc repro`": ("init", "data", "preset", "ui"),
+    "Manage the registry": ("models", "promote", "rollback", "export"),
+    "Experiment": ("crossval", "ablate", "search"),
+    "Maintain": ("doctor", "upgrade"),
+}
+
+
+class ByJob(TyperGroup):
+    """Shows the commands in `PANELS`."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        for panel, names in PANELS.items():
+            for name in names:
+                self.commands[name].rich_help_panel = panel  # type: ignore[attr-defined]
+        return [name for names in PANELS.values() for name in names]
+
+
+app = typer.Typer(
+    cls=ByJob,
+    help=kneeml.__doc__,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.add_typer(data_app, name="data")
+app.add_typer(predict_app)
+app.add_typer(reading_app)
+app.add_typer(evaluate_app)
+app.add_typer(adapt_app)
+app.add_typer(registry_app)
+app.add_typer(experiments_app)
+PRESET_HELP = "demo, finetune, cpu, best, starter, gpu or paper."
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("kneeml"))
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", help="Show the traceback of an internal error.")
+    ] = False,
+) -> None:
+    if verbose:
+        os.environ[VERBOSE] = "1"
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    preset: Annotated[str, typer.Option(help=PRESET_HELP)] = "demo",
+) -> None:
+    """Make a workspace. In an existing one, restore what is missing and change nothing else."""
+    from kneeml.pipeline.create import create_workspace
+
+    create_workspace(folder, preset)
+    print(f"{folder} is a workspace. In it, `kneeml adapt` fits a model to your own grades.")
+    print(
+        "To train one instead, run `kneeml data add PATH` or `kneeml data demo`, then `dvc repro`."
+    )
+
+
+@app.command()
+def upgrade() -> None:
+    """Bring a workspace from an older kneeml to this one. It keeps models, splits and training."""
+    from kneeml.pipeline.upgrade.steps import upgrade
+
+    upgrade(here())
+
+
+@app.command()
+def preset(name: Annotated[str, typer.Argument(help=PRESET_HELP)]) -> None:
+    """Rewrite params.yaml from a preset, keeping its data sets and models."""
+    from kneeml.pipeline.recipes import change_preset
+
+    with to_change() as workspace:
+        print(*change_preset(workspace, name), sep="\n")
+
+
+@app.command()
+def ui(
+    mlflow_port: Annotated[int, typer.Option(min=1, max=65535, help="MLflow's port.")] = 5000,
+    prefect_port: Annotated[int, typer.Option(min=1, max=65535, help="Prefect's port.")] = 4200,
+) -> None:
+    """Start MLflow and Prefect on 127.0.0.1, and run the flows that are due."""
+    from kneeml.pipeline.ui import run_ui
+
+    run_ui(here(), mlflow_port, prefect_port)
+
+
+@app.command()
+def doctor(
+    train: Annotated[
+        bool,
+        typer.Option("--train", help="Instead of timing the presets, test training on the device."),
+    ] = False,
+) -> None:
+    """Say what this machine has, and how long each preset would train on it."""
+    from kneeml.doctor.finding import tell
+    from kneeml.doctor.machine import describe
+
+    failures = tell(describe(here()))
+    if train:
+        from kneeml.doctor.trial import try_training
+
+        failures += tell(try_training())
+    elif find_spec("torch"):
+        from kneeml.doctor.presets import estimate_presets
+
+        tell(estimate_presets())
+    if failures:
+        raise kneeml.KneemlError(f"{failures} of these checks failed.")
+
+
+def main() -> None:
+    collect_garbage_seldom()
+    # So that a command which is told to end still clears its drafts.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # People add --verbose to the end of the command that failed.
+    with without_traceback():
+        app(sorted(sys.argv[1:], key=lambda word: word != "--verbose"))

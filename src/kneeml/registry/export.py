@@ -1,0 +1,51 @@
+"""A registered model as a folder for another machine."""
+
+import shutil
+from pathlib import Path
+
+from kneeml.core.key import Key
+from kneeml.data.trained_on import TrainedOn
+from kneeml.migrations.packages import hash_package
+from kneeml.migrations.trained_on import PLAIN
+from kneeml.outputs import Kind, writing_folder
+from kneeml.prediction.packages import CARD_FILE, STARTER, open_bundle
+from kneeml.registry.card import model_card
+from kneeml.registry.lookup import is_starter
+from kneeml.registry.packaging.package import write_package
+from kneeml.registry.versions import find_version, package_of
+from kneeml.runtime.bundle import BUNDLE, ID_FILE
+from kneeml.workspace import Workspace
+from kneeml.workspace.key import find_key
+
+EXPORT = Kind("export", files=(CARD_FILE, "MLmodel"), needs_own_folder=True)
+
+
+def export_model(workspace: Workspace, model: str, folder: Path) -> None:
+    if is_starter(workspace, model):
+        with writing_folder(folder, EXPORT) as draft:
+            write_package(open_bundle(STARTER), draft)
+            _without_plain_hashes(draft, None)
+            shutil.copy(STARTER / CARD_FILE, draft)
+        return
+    store, version = find_version(workspace, model)
+    open_bundle(package := package_of(store, version))  # It refuses one that has changed.
+    with writing_folder(folder, EXPORT) as draft:
+        ignored = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(package, draft, ignore=ignored, dirs_exist_ok=True)
+        # Serving does without these. Explaining it, and training it further, need them.
+        for name in ("weights.safetensors", "run.json"):
+            if package.with_name(name).exists():
+                shutil.copy(package.with_name(name), draft)
+        card = model_card(store, version)
+        if new_id := _without_plain_hashes(draft, find_key(workspace)):
+            card += f"\nThis copy names no patient, and so has the id {new_id}. It answers alike.\n"
+        (draft / CARD_FILE).write_text(card, encoding="utf-8")
+
+
+def _without_plain_hashes(package: Path, key: Key | None) -> str | None:
+    """The package's new id, if it listed people in a way that anyone can reverse."""
+    if (seen := TrainedOn.load(package)).key != PLAIN:
+        return None
+    seen.keyed(key).save(package / BUNDLE)
+    (package / BUNDLE / ID_FILE).write_text(model_id := hash_package(package))
+    return model_id

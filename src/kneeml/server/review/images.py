@@ -1,0 +1,93 @@
+"""A case's pixels at full resolution, and a heat map's, as the page draws them."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kneeml.runtime.answer import Answer
+from kneeml.runtime.case import Case
+from kneeml.runtime.imaging.pixels import refuse_unless_finite, sample
+from kneeml.runtime.imaging.volume import Volume
+from kneeml.runtime.mri.exams import read_exams
+from kneeml.runtime.mri.prepare import cut_view
+from kneeml.runtime.xray.prepare import read_film
+from kneeml.server.review.graders import Grader
+from kneeml.server.review.records import Edges
+
+WHITE = 2**16 - 1
+FILM = "film"
+
+
+@dataclass(frozen=True)
+class Planes:
+    view: str
+    pixels: NDArray[np.uint16]
+    """Slices, rows and columns."""
+    facts: dict[str, Any] = field(default_factory=dict)
+
+
+def as_bytes(planes: Sequence[Planes]) -> list[bytes]:
+    """The length of a JSON list that describes them, that list, and each one's pixels."""
+    facts = [{"view": one.view, "shape": one.pixels.shape} | one.facts for one in planes]
+    text = json.dumps(facts).encode()
+    text += b" " * (len(text) % 2)
+    return [len(text).to_bytes(4, "little"), text, *(one.pixels.tobytes() for one in planes)]
+
+
+def images_of(case: Case, grader: Grader) -> list[Planes]:
+    """A film stands upright, and an exam's views stand as radiologists display them."""
+    if grader.task == "xray":
+        film = read_film(case).upright()
+        return [_planes(FILM, film.to_grey(film.stored)[None], aspect=film.aspect, numbers=[1])]
+    return [
+        _planes(
+            view,
+            volume.voxels,
+            knee=side,
+            aspect=1 if volume.spacing is None else volume.spacing[1] / volume.spacing[2],
+            numbers=list(map(volume.number_of, range(len(volume.voxels)))),
+        )
+        for (side, view), volume in _volumes(case, grader).items()
+    ]
+
+
+def heat_over(
+    case: Case, grader: Grader, answer: Answer, heat: NDArray[np.float32], box: Edges
+) -> list[Planes]:
+    """Each with the `box` that it covers, and its plane for each of the image's `slices`."""
+    levels = (heat * (WHITE / (heat.max() or 1))).astype(np.uint16)
+    if grader.task == "xray":
+        upright = levels[None, :, :: -1 if answer.side == "L" else 1]
+        return [Planes(FILM, upright, {"box": box, "slices": [0]})]
+    assert grader.predictor
+    planes = []
+    for (side, view), volume in _volumes(case, grader).items():
+        if side in (answer.side, ""):
+            cut = cut_view(volume, view, grader.predictor.settings.preprocess)
+            gaps = np.abs(np.arange(len(volume.voxels))[:, None] - cut.slices)
+            is_read = gaps.min(axis=1) <= max(np.diff(cut.slices).max(initial=0) / 2, 0.5)
+            slices = np.where(is_read, gaps.argmin(axis=1), -1).tolist()
+            view_heat = levels[grader.views.index(view)]
+            planes.append(Planes(view, view_heat, {"box": cut.box, "slices": slices}))
+    return planes
+
+
+def _volumes(case: Case, grader: Grader) -> dict[tuple[str, str], Volume]:
+    """By side and view, from the series that the model reads."""
+    settings = grader.predictor.settings.preprocess if grader.predictor else {}
+    exams = read_exams(case, grader.views, settings.get("trained_sequences"))
+    return {(exam.side, view): exam.view(view).volume for exam in exams for view in exam.sources}
+
+
+def _planes(view: str, grey: NDArray[Any], **facts: Any) -> Planes:
+    low, high = float(grey.min()), float(grey.max())
+    refuse_unless_finite(np.array([low, high]))
+    scaled = np.subtract(grey, low, dtype=np.float32, order="C")
+    scaled *= WHITE / (high - low or 1)
+    pixels = scaled.astype(np.uint16)
+    window = np.percentile(sample(pixels), [0.5, 99.5]).tolist()
+    return Planes(view, pixels, facts | {"window": window})

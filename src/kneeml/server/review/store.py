@@ -1,0 +1,177 @@
+"""The folder of a review, and its database."""
+
+import json
+import time
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from kneeml.errors import KneemlError
+from kneeml.migrations.review import from_version_1
+from kneeml.runtime.xray.geometry import Box
+from kneeml.server.database import Database
+from kneeml.server.review.private import close_to_others, close_tree, hide_from_git
+from kneeml.server.review.records import Decision, Edges, Item, Scored
+
+FORMAT = 2
+DATABASE = "review.db"
+IDLE_SECONDS = 7 * 86_400
+_SCHEMA = """
+CREATE TABLE items (id INTEGER PRIMARY KEY AUTOINCREMENT, key UNIQUE, origin, item);
+CREATE TABLE answers (
+    item, model_id, content, knees, state, sureness, called, scored, PRIMARY KEY (item, model_id));
+CREATE INDEX by_content ON answers (content);
+CREATE TABLE decisions (
+    content, question, knee, reader, time, model_id, model_said, label, side, box, dropped, blind);
+CREATE INDEX by_reader ON decisions (reader, question, content);
+CREATE TABLE shown (content, knee, reader, box, PRIMARY KEY (content, reader, knee, box));
+CREATE TABLE arrivals (key, model_id, time, traits, UNIQUE (key, model_id))
+"""
+
+
+@dataclass(frozen=True)
+class Glance:
+    """What the worklist needs of an item's answers."""
+
+    content: str
+    knees: str
+    """Each one's side, with commas between."""
+    state: str
+    sureness: float
+    called: str
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.resolve()
+        self.uploads = self.folder / "uploads"
+        if folder.is_file() or (any(folder.glob("[!.]*")) and not (folder / DATABASE).exists()):
+            raise KneemlError(f"{folder} holds other files than a review's. Give a new --folder.")
+        self._db = Database(folder / DATABASE, FORMAT, _SCHEMA, {1: from_version_1})
+        close_to_others(self.folder)
+        close_to_others(self.folder / DATABASE)
+        hide_from_git(self.folder)
+        self.uploads.mkdir(0o700, exist_ok=True)
+        if self.uploads.stat().st_mode & 0o077:
+            close_tree(self.uploads)
+
+    def add(self, items: Iterable[Item]) -> dict[int, Item]:
+        """By id. One that was here before keeps its id and its answers."""
+        query = """INSERT INTO items (key, origin, item) VALUES (?, ?, ?)
+            ON CONFLICT (key) DO UPDATE SET item = excluded.item RETURNING id"""
+        with self._db.transaction():
+            return {self._db.run(query, self._cells(item))[0][0]: item for item in items}
+
+    def change(self, number: int, item: Item) -> None:
+        query = "UPDATE items SET key = ?, origin = ?, item = ? WHERE id = ?"
+        self._db.run(query, [*self._cells(item), number])
+
+    def remove(self, item: Item) -> None:
+        key, *_ = self._cells(item)
+        with self._db.transaction():
+            for row in self._db.run("DELETE FROM items WHERE key = ? RETURNING id", [key]):
+                self._db.run("DELETE FROM answers WHERE item = ?", row)
+
+    def stored_items(self) -> dict[int, Item]:
+        """Those whose files lie in this folder."""
+        rows = self._db.run("SELECT id, item FROM items WHERE origin != 'opened'")
+        return {number: self._item(item) for number, item in rows}
+
+    def _cells(self, item: Item) -> list[str]:
+        """Files of its own are named from the folder, which can then be moved."""
+        if item.origin != "opened":
+            files = {k: str(Path(path).relative_to(self.folder)) for k, path in item.files.items()}
+            item = replace(item, files=files)
+        return [item.key(), item.origin, json.dumps(asdict(item))]
+
+    def _item(self, text: str) -> Item:
+        item = Item(**json.loads(text))
+        return replace(item, files={k: str(self.folder / path) for k, path in item.files.items()})
+
+    def scored(self, number: int, model_id: str) -> Scored | None:
+        query = "SELECT scored FROM answers WHERE item = ? AND model_id = ?"
+        rows = self._db.run(query, [number, model_id])
+        return Scored.from_json(rows[0][0]) if rows else None
+
+    def save_scored(self, number: int, scored: Scored) -> None:
+        glance = asdict(_glance(scored)).values()
+        cells = [number, scored.answers[0].model_id, *glance, scored.to_json()]
+        self._db.run("REPLACE INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?)", cells)
+
+    def glances(self, model_id: str) -> dict[int, Glance]:
+        query = "SELECT item, content, knees, state, sureness, called FROM answers WHERE model_id=?"
+        return {number: Glance(*rest) for number, *rest in self._db.run(query, [model_id])}
+
+    def holders(self, content: str) -> list[tuple[Item, Scored]]:
+        """The items that had this content when they were scored, the latest first."""
+        query = """SELECT items.item, scored FROM items JOIN answers ON answers.item = id
+            WHERE content = ? ORDER BY id DESC"""
+        rows = self._db.run(query, [content])
+        return [(self._item(item), Scored.from_json(scored)) for item, scored in rows]
+
+    def decide(self, decision: Decision) -> None:
+        cells = asdict(decision) | {"box": json.dumps(decision.box)}
+        self._db.run(f"INSERT INTO decisions VALUES (:{', :'.join(cells)})", cells)
+
+    def history(self, reader: str, question: str, content: str | None = None) -> list[Decision]:
+        """The earliest first."""
+        query = """SELECT * FROM decisions WHERE reader = :reader AND question = :question
+            AND (:content IS NULL OR content = :content) ORDER BY rowid"""
+        rows = self._db.run(query, {"reader": reader, "question": question, "content": content})
+        return [replace(Decision(**row), box=tuple(json.loads(row["box"]))) for row in rows]
+
+    def readers(self) -> list[str]:
+        query = "SELECT reader FROM decisions UNION SELECT reader FROM shown ORDER BY 1"
+        return [row[0] for row in self._db.run(query)]
+
+    def reader_named(self, name: str) -> str:
+        """Zoe has seen what zoe has."""
+        alike = [reader for reader in self.readers() if reader.casefold() == name.casefold()]
+        return name if name in alike or not alike else alike[0]
+
+    def was_shown(self, decision: Decision) -> bool:
+        """Whether its reader has been sent any model's answer for its knee."""
+        query = "SELECT knee, box FROM shown WHERE content = ? AND reader = ?"
+        rows = self._db.run(query, [decision.content, decision.reader])
+        return any(_is_same_knee(decision, knee, json.loads(box)) for knee, box in rows)
+
+    def note_shown(self, decision: Decision) -> None:
+        cells = [decision.content, decision.knee, decision.reader, json.dumps(decision.box)]
+        self._db.run("INSERT OR IGNORE INTO shown VALUES (?, ?, ?, ?)", cells)
+
+    def note_arrival(self, key: str, model_id: str, traits: dict[str, float]) -> None:
+        """These outlast the spooled images, so that a small clinic's drift is judged too."""
+        cells = [key, model_id, time.time(), json.dumps(traits)]
+        self._db.run("REPLACE INTO arrivals VALUES (?, ?, ?, ?)", cells)
+
+    def arrivals(self, model_id: str, count: int) -> list[dict[str, Any]]:
+        """The traits of the latest knees that the DICOM node scored, unless it has fallen idle."""
+        query = "SELECT time, traits FROM arrivals WHERE model_id = ? ORDER BY rowid DESC LIMIT ?"
+        rows = self._db.run(query, [model_id, count])
+        is_idle = not rows or rows[0]["time"] < time.time() - IDLE_SECONDS
+        return [] if is_idle else [json.loads(row["traits"]) for row in rows]
+
+
+def latest(history: Iterable[Decision]) -> dict[tuple[str, str], Decision]:
+    """By content and knee."""
+    return {(decision.content, decision.knee): decision for decision in history}
+
+
+def _is_same_knee(decision: Decision, side: str, box: Edges) -> bool:
+    """Another model or a table can give a knee another side, and a box can be moved onto it."""
+    if decision.knee == side:
+        return True
+    if not (decision.box and box):
+        return "" in (decision.knee, side)
+    one, other = Box(*decision.box), Box(*box)
+    return one.shared_area(other) > min(one.width * one.height, other.width * other.height) / 2
+
+
+def _glance(scored: Scored) -> Glance:
+    answers = scored.answers
+    sureness = min(a.probabilities[a.prediction] if a.prediction else 0 for a in answers)
+    is_plain = all(a.confident and a.codes <= {"phantom"} for a in answers)
+    state = "refused" if not sureness else "confident" if is_plain else "scored"
+    knees = ",".join(answer.side or "" for answer in answers)
+    return Glance(scored.content, knees, state, sureness, answers[0].prediction or "")

@@ -1,1 +1,0 @@
-"""All that speaks to MLflow: runs, versions, aliases and promotion."""

@@ -1,0 +1,77 @@
+import numpy as np
+import onnx
+import pytest
+from scipy.special import logit
+
+from kneeml.evaluation.calibration import Calibrated
+from kneeml.registry.packaging.int8 import as_served, judge, quantise
+from kneeml.registry.packaging.onnx_export import export_onnx
+from kneeml.runtime.bundle import Bundle
+from kneeml.runtime.calibration import Calibration
+from kneeml.runtime.predictor import Predictor
+from kneeml.runtime.sessions import open_session
+from kneeml.runtime.settings import NETWORK_FILE, Settings, int8_file
+from kneeml.runtime.views import run_views
+from tests.models.fusion import test_network as mri
+from tests.models.sspe import test_network as xray
+
+
+@pytest.mark.parametrize("kind", ["MatMulInteger", "QLinearConv"])
+def test_int8_stays_close_and_cannot_overflow_without_vnni(tmp_path, kind):
+    is_vit = kind == "MatMulInteger"
+    network = xray.network() if is_vit else mri.objective()
+    cases = xray.images(8).byte() if is_vit else mri.exams(8)
+    export_onnx(network, cases[:2], getattr(network, "outputs", ["logits"]), tmp_path / "fp32")
+    quantise(tmp_path / "fp32", tmp_path / "int8", cases.numpy())
+    exact, quick = (
+        np.array([session.run(None, {"images": case[None]})[0] for case in cases.numpy()])
+        for session in map(open_session, [tmp_path / "fp32", tmp_path / "int8"])
+    )
+    assert 0 < np.abs(quick - exact).mean() < 0.05 * np.abs(exact).mean()
+    graph = onnx.load(tmp_path / "int8").graph
+    assert kind in {node.op_type for node in graph.node}
+    weights = [t for t in graph.initializer if t.data_type == onnx.TensorProto.INT8]
+    # AVX2 adds two products of a weight and a byte in 16 bits.
+    assert 2 * 255 * max(int(abs(onnx.numpy_helper.to_array(t)).max()) for t in weights) < 2**15
+
+
+@pytest.mark.parametrize(
+    ("moved", "keeps"),
+    [
+        ({}, True),
+        ({99: 0.1, 100: -0.1}, True),
+        ({98: 0.1, 99: 0.1, 100: -0.1}, False),
+        ({199: 1e-3}, False),
+    ],
+)
+def test_int8_must_keep_the_auc_and_the_decisions(moved, keeps):
+    logits, truth = np.c_[np.zeros(200), np.linspace(-4, 4, 200)], np.arange(200) >= 100
+    truth[100:150] = False
+    exact, changed = Calibrated(logits, Calibration(1.0, [0, 0], 0.5)), logits.copy()
+    changed[list(moved), 1] = list(moved.values())
+    assert judge(truth, exact, exact.applied_to(changed))[0] == keeps
+
+
+def test_the_predictor_answers_as_packaging_judged_it_with_fp32_for_close_calls(tmp_path):
+    network, cases = xray.network(), xray.images(60).byte()
+    export_onnx(network, cases[:2], ["logits"], tmp_path / NETWORK_FILE)
+    quantise(tmp_path / NETWORK_FILE, tmp_path / int8_file(NETWORK_FILE), [])
+    exact, quick = (
+        np.array([run_views(session, case, 1)[0] for case in cases.numpy()])
+        for session in map(
+            open_session, [tmp_path / NETWORK_FILE, tmp_path / int8_file(NETWORK_FILE)]
+        )
+    )
+    scale = 1 / np.diff(exact).std()
+    calibration = Calibration(scale, list(-scale * exact.mean(axis=0)), 0.4)
+    fitted, classes = Calibrated(exact, calibration), {"a": [0], "b": [2]}
+    settings = Settings("xray", "grade", classes, {}, calibration, False, precision="int8")
+    predictor = Predictor(Bundle.seal(tmp_path, settings))
+
+    logits = np.array([predictor.run(case)["logits"] for case in cases.numpy()])
+    answered = predictor.settings.calibration.probabilities(logits)[:, 1]
+    assert answered == pytest.approx(as_served(fitted, quick).scores)
+    odds = logit(fitted.applied_to(quick).scores) - logit(0.4)
+    in_fp32 = np.isclose(answered, fitted.scores, rtol=0, atol=1e-9)
+    assert list(in_fp32) == list(abs(odds) < 0.5)
+    assert 0 < in_fp32.sum() < 60
