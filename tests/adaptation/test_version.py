@@ -67,7 +67,7 @@ def test_int8_stays_where_it_is_shown_to_keep_the_answers(
     workspace, site, tmp_path, before, network, count, after
 ):
     cases, arrays, calibration = site[0][:count], site[1], Calibration(1.0, [0, 3], 0.5)
-    tried = {"a way": SimpleNamespace(each=np.full((count, 2), 0.5))}
+    tried = {"a way": SimpleNamespace(y_prob=np.full((count, 2), 0.5))}
     outcome = SimpleNamespace(
         way="a way", tried=tried, objective=network, calibration=calibration, confidence=None
     )
