@@ -49,7 +49,8 @@ def folder_of(module):
 @pytest.mark.parametrize("name", [name for name in STAGES if "always_changed" not in STAGES[name]])
 def test_a_stage_lists_the_code_that_it_imports_and_no_other(name):
     module = "flows.preprocess" if name == "preprocess" else f"kneeml.pipeline.stages.{name}"
-    listed = {dep.partition("/")[2] for dep in STAGES[name]["deps"] if dep.startswith("${code}")}
+    paths = [dep for dep in STAGES[name]["deps"] if dep.startswith("${code}")]
+    listed = {folder_of(path.replace("${code}", "kneeml").replace("/", ".")) for path in paths}
     # Who is who reaches the later stages through the manifest.
     through_data = THROUGH_DATA[name] | {"core"} if name != "index" else set()
     assert folders_imported_by(module) - through_data == listed
