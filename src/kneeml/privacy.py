@@ -51,7 +51,7 @@ def restrict(path: Path, access: int) -> bool:
 
 def hide_from_git(paths: Iterable[Path], near: Path) -> None:
     """Exclude them in whichever repository holds the folder `near`, unless it ignores them."""
-    if not (top := next((p for p in (near, *near.parents) if (p / ".git").exists()), None)):
+    if not (top := next((p for p in (near, *near.parents) if _is_repository(p)), None)):
         return
     names = ["/" + path.relative_to(top).as_posix() for path in paths if path.is_relative_to(top)]
     ignored = _git(top, "check-ignore", "--stdin", "-z", given="\0".join(f".{n}" for n in names))
@@ -69,9 +69,17 @@ def exclude_from_git(top: Path, patterns: list[str]) -> None:
             )
 
 
+def _is_repository(folder: Path) -> bool:
+    """In a linked work tree, .git is a file. Git would wait for ever on a pipe of that name."""
+    return (folder / ".git/HEAD").is_file() or (folder / ".git").is_file()
+
+
 def _git(top: Path, *arguments: str, given: str = "") -> str:
     with suppress(FileNotFoundError):  # Without Git, nothing is committed.
         command = ["git", *arguments]
-        done = subprocess.run(command, cwd=top, input=os.fsencode(given), capture_output=True)
+        alone = os.environ | {"GIT_CEILING_DIRECTORIES": str(top.resolve().parent)}
+        done = subprocess.run(
+            command, cwd=top, env=alone, input=os.fsencode(given), capture_output=True
+        )
         return os.fsdecode(done.stdout)
     return ""
