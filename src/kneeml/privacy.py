@@ -71,7 +71,7 @@ def exclude_from_git(top: Path, patterns: list[str]) -> None:
 
 def _is_repository(folder: Path) -> bool:
     """In a linked work tree, .git is a file. Git would wait for ever on a pipe of that name."""
-    return (folder / ".git/HEAD").is_file() or (folder / ".git").is_file()
+    return any(os.path.isfile(folder / name) for name in (".git/HEAD", ".git"))  # noqa: PTH113
 
 
 def _git(top: Path, *arguments: str, given: str = "") -> str:

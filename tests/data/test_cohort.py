@@ -8,6 +8,7 @@ from kneeml.core.key import Key
 from kneeml.data.arrays import Arrays
 from kneeml.data.cohort import OUTSIDE, hash_training_data, part, read_cohort
 from kneeml.data.manifest import write_csv
+from kneeml.data.readings import TWO_KNEES
 from kneeml.data.trained_on import MARKS, TrainedOn, marks_of
 from kneeml.errors import KneemlError
 from kneeml.params.load import check_values
@@ -44,6 +45,14 @@ def test_one_id_in_two_data_sets_is_one_person(tmp_path):
     assert cohort["person"][0] == cohort["person"][3]
     assert cohort["reason"][3] == "the person is also in train"
     assert list(part(cohort, "test")["person_id"]) == ["3"]
+
+
+def test_a_film_of_two_knees_with_one_label_is_left_out_and_no_refusal_of_the_models(tmp_path):
+    cohort_of(tmp_path)
+    tables = {"x": (tmp_path / "x-manifest.csv", tmp_path / "x-prepared.csv")}
+    prepared = {"digest": ["10", "20", "30"], "refusal": ["", TWO_KNEES, "no knee"], "dropped": ""}
+    write_csv(pd.DataFrame(prepared), tables["x"][1])
+    assert list(part(read_cohort(tables, Model(**MODEL)), "test")["refusal"]) == ["no knee"]
 
 
 def test_own_ids_count_within_their_data_set_and_an_image_in_one_alone(tmp_path):

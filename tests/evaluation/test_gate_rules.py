@@ -64,6 +64,13 @@ def test_calibration_allows_for_chance_and_no_more():
     assert not verdict(1000, 4).passed
 
 
+def test_the_share_of_refusals_is_rounded_up_to_one_case():
+    cases = pd.DataFrame({"truth": [0, 1] * 18})
+    verdicts = [checks.judge_refusals(cases, pd.Series(cases.index < n), Gate()) for n in (1, 2)]
+    assert [verdict.passed for verdict in verdicts] == [True, False]
+    assert Gate(max_refused=0.0).most_refused(36) == 0
+
+
 def test_a_weak_subgroup_fails_only_with_enough_cases():
     def verdict(weak):
         (good, blind), at_b = scored(400, 3, 0, True), np.arange(400) < weak

@@ -12,7 +12,7 @@ from kneeml.data.arrays import Arrays
 from kneeml.data.findings import labelled
 from kneeml.data.manifest import SPLITS, About, corrected, input_key, located, prefixed, read_csv
 from kneeml.data.people import OTHER_ID, connected, in_a_later_split, real_ids
-from kneeml.data.readings import NOT_BLIND, is_blind
+from kneeml.data.readings import NOT_BLIND, TWO_KNEES, is_blind
 from kneeml.data.tasks import task_named
 from kneeml.data.trained_on import MARKS, TrainedOn, marks_of
 from kneeml.errors import KneemlError
@@ -124,7 +124,9 @@ def read_cohort(
         parts.append(cases.assign(dataset=name, person_id=ids, own_ids=scope and "yes"))
         first_row += len(prepared)
     cohort = pd.concat(parts, ignore_index=True).fillna({"row": -1}).astype({"row": int}).fillna("")
-    dropped = (cohort["reason"] == "") & (cohort["dropped"] == "yes")
+    # A label that could be either knee's is the data's fault, and must not count against a model.
+    is_unfit = (cohort["dropped"] == "yes") | (cohort["refusal"] == TWO_KNEES)
+    dropped = (cohort["reason"] == "") & is_unfit
     cohort.loc[dropped, "reason"] = cohort["refusal"]
     if len(tables) > 1:
         cohort = _joined(cohort)

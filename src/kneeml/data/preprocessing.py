@@ -21,6 +21,7 @@ from kneeml.data.manifest import (
     used,
     write_csv,
 )
+from kneeml.data.readings import TWO_KNEES
 from kneeml.data.sheets.page import write_sheet
 from kneeml.data.tasks import Sheet, task_named
 from kneeml.errors import KneemlError, Refusal
@@ -114,7 +115,7 @@ class Preprocessing:
             case = reader.read(row)
             prepared, *others = preprocessor_for(self.task).prepare(case, self.settings)
             if others:
-                raise Refusal("two knees and one label: give the side")
+                raise Refusal(TWO_KNEES)
             assert isinstance(prepared, Prepared)  # A case with nothing usable is refused whole.
         except Refusal as refusal:
             return case, None, {"refusal": str(refusal)}

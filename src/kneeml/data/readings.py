@@ -7,6 +7,7 @@ import pandas as pd
 from kneeml.data.manifest import prefixed
 
 NOT_BLIND = "graded with the model's answer in view"
+TWO_KNEES = "two knees and one label: give the side"
 _READER = re.compile(r"extra_(reader|rater|grader|radiologist|observer|annotator)(_?(id|name|no))?")
 _CONSENSUS = r"(?i).*(consensus|adjudicat).*"
 

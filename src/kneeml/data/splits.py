@@ -110,11 +110,10 @@ def mend_splits(
         for source in ("test", "val"):
             if not needs.counts(splits == "train", False)[number]:
                 move(source, "train", numbers == number)
-    if not suits_the_gate(needs.counts(splits == "val"), needs.min_cases):
-        enough = SPARE * needs.min_cases
-        while not suits_the_gate(val := needs.counts(splits == "val"), enough):
-            if not move("train", "val", (numbers != val.argmax()) | (val.sum() < enough)):
-                break
+    enough = SPARE * needs.min_cases
+    while not suits_the_gate(val := needs.counts(splits == "val"), enough):
+        if not move("train", "val", (numbers != val.argmax()) | (val.sum() < enough)):
+            break
     while np.count_nonzero(test := needs.counts(splits == "test")) < 2:
         if not move("train", "test", test == 0):
             break

@@ -46,9 +46,9 @@ def judge_refusals(cases: pd.DataFrame, refused: "pd.Series[bool]", params: Gate
     loses_a_class = bool(refused.groupby(cases["truth"]).all().any())
     among = "among them every case of a class, " if loses_a_class else ""
     return Verdict(
-        bool(refused.mean() <= params.max_refused) and not loses_a_class,
+        bool(refused.sum() <= params.most_refused(len(cases))) and not loses_a_class,
         f"it refused {refused.sum()} of {len(cases)} validation cases, {among}"
-        f"and may refuse {params.max_refused:.1%}",
+        f"and may refuse {params.most_refused(len(cases))}",
     )
 
 

@@ -1,6 +1,7 @@
 """The whole of params.yaml."""
 
 import codecs
+import math
 from typing import Annotated, Any, Final, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
@@ -130,7 +131,9 @@ class Gate(Section):
     margin: float = Field(
         0.02, gt=0, le=0.5, description="AUC loss against the champion that must be ruled out"
     )
-    max_refused: float = Field(0.02, ge=0, le=1, description="share of the validation cases")
+    max_refused: float = Field(
+        0.02, ge=0, le=1, description="share of the validation cases, rounded up to a case"
+    )
     max_calibration_error: float = Field(
         0.08, ge=0, le=1, description="or what chance gives on so few cases, if that is more"
     )
@@ -140,6 +143,10 @@ class Gate(Section):
         0.1, ge=0, le=1, description="mean change of probability under a small shift or contrast"
     )
     max_seconds: float = Field(10.0, gt=0, description="median time for one case, on this machine")
+
+    def most_refused(self, cases: int) -> int:
+        """One refusal among 40 cases does not show that a model refuses over 2%."""
+        return math.ceil(round(self.max_refused * cases, 6))
 
 
 class Params(Section):

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from kneeml.data.manifest import CaseReader, prefixed
+from kneeml.data.readings import TWO_KNEES
 from kneeml.errors import InternalError, Refusal
 from kneeml.progress import progress_bar
 from kneeml.runtime.answer import Answer
@@ -16,7 +17,6 @@ from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.sessions import cores
 
 T = TypeVar("T")
-TWO_KNEES = "two knees and one label: give the side"
 
 
 def read_and_answer(predictor: Predictor, row: Mapping[Any, str]) -> tuple[Case, list[Answer]]:

@@ -44,7 +44,7 @@ def _require_a_chance(workspace: Workspace, name: str) -> None:
             "params.yaml."
         )
     refused = ~is_prepared[cases["split"] == "val"]
-    if refused.mean() > params.gate.max_refused:
+    if refused.sum() > params.gate.most_refused(len(refused)):
         raise KneemlError(
             f"{name} could not pass the gate: preprocessing refused {refused.sum()} of its "
             f"{len(refused)} validation cases. Correct or drop them with `kneeml review "
