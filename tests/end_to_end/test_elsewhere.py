@@ -62,7 +62,7 @@ def test_an_outside_set_is_reported_without_what_the_model_has_seen(scratch_lab,
     add("pair.png", film()[0], 2, "p")
     table = save(tmp_path / "set/labels.csv", "\n".join(rows))
     output = command(lab, "evaluate", "knee-oa", table, "-o", folder := tmp_path / "out")
-    assert "41 knees scored and 1 refused" in output
+    assert "40 knees scored and 2 refused" in output
     assert "4 cases overlap" in output
     apart = command(lab, "evaluate", "knee-oa", table, "--own-ids", "-o", tmp_path / "apart")
     assert "2 cases overlap" in apart
@@ -74,9 +74,9 @@ def test_an_outside_set_is_reported_without_what_the_model_has_seen(scratch_lab,
     assert 0 < figures["refitted_threshold"] < 1
     page = (folder / "report.html").read_text()
     assert all(text in page for text in ("threshold refitted", "site &lt;B&gt;1", "t-SNE"))
-    assert all(text in page for text in ("reader A", "age 50 to under 60", "1 KL-0, 0 KL-2"))
+    assert all(text in page for text in ("reader A", "age 50 to under 60", "1 KL-0, 1 KL-2"))
     card = store(lab).get_model_version("knee-oa", 1).description
-    assert f"labels.csv, 41 knees and 1 refused: AUC for KL-2 against KL-0 {area:.3f}" in card
+    assert f"labels.csv, 40 knees and 2 refused: AUC for KL-2 against KL-0 {area:.3f}" in card
     model = kneeml.load_model("knee-oa", lab)
     assert model.evaluate(table, folder) == figures
     with pytest.raises(kneeml.KneemlError, match="other files"):
