@@ -13,6 +13,7 @@ from kneeml.data.readers.source import PHANTOM_MARK
 from kneeml.errors import KneemlError
 from kneeml.params.presets import preset_values
 from kneeml.params.schema import Params
+from kneeml.pipeline import recipes
 from kneeml.pipeline.datasets import add
 from kneeml.pipeline.lock import changing, require_no_change
 from kneeml.pipeline.params_file import add_section
@@ -80,6 +81,19 @@ def test_a_split_that_cannot_pass_the_gate_is_refused_at_once(workspace, tmp_pat
     assert "none could pass the gate" in said
     assert "needs 30 and 10" in said
     assert (list(workspace.params().datasets), workspace.params().models) == (["few"], {})
+
+
+@pytest.mark.parametrize(("users", "expected"), [(None, 4), (7, 7)])
+def test_more_data_gets_fewer_epochs_unless_the_user_has_set_them(
+    workspace, tmp_path, monkeypatch, users, expected
+):
+    monkeypatch.setattr(recipes, "KNEES_SEEN", dict.fromkeys(recipes.KNEES_SEEN, 60))
+    add(workspace, graded(tmp_path / "ours", [0, 2] * 2))
+    assert workspace.params().xray.recipe.train.epochs == 12
+    if users:
+        set_params({"xray.recipe.train.epochs": users}, workspace.params_file)
+    add(workspace, graded(tmp_path / "ours", [0, 2] * 16), replace=True)
+    assert workspace.params().xray.recipe.train.epochs == expected
 
 
 def test_a_refusal_names_a_person_in_two_splits_and_what_is_left_out(workspace, tmp_path):

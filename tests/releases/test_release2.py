@@ -9,7 +9,7 @@ import kneeml
 from kneeml.data.manifest import read_csv, used
 from kneeml.data.readers.source import PHANTOM_MARK
 from tests.end_to_end.shell import run, store
-from tests.helpers import save, snapshot
+from tests.helpers import save, set_params, snapshot
 from tests.hospital import commit_all, files_in, git_objects, leaks, patient_id, write_export
 from tests.stages import command
 
@@ -102,3 +102,14 @@ def test_the_pipeline_runs_and_the_next_commit_names_nobody(stored):
     commit_all(lab)
     assert not leaks(git_objects(lab, "HEAD"), [*PEOPLE, *SITE, *NAMED])
     assert patient_id(0) in (lab / "corrections/pacs.csv").read_text()
+
+
+def test_real_data_on_the_toy_network_gets_a_real_recipe(workspace):
+    write_export(workspace.root / "data/ours", range(2))
+    model = {"task": "xray", "dataset": "ours", "label": "grade", "classes": {"a": [0], "b": [2]}}
+    entries = {"datasets": {"ours": {"task": "xray", "path": "data/ours"}}, "models": {"m": model}}
+    set_params(entries | {"format": 1}, workspace.params_file)
+    assert "It now has a real recipe" in command(workspace.root, "upgrade")
+    params = workspace.params()
+    assert (params.models["m"].start_from, params.gate.max_instability) == ("starter", 0.1)
+    assert (params.format, params.xray.preprocess.size) == (2, 224)

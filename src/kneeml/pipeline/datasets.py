@@ -6,7 +6,6 @@ import unicodedata
 from contextlib import suppress
 from pathlib import Path
 
-from kneeml.data.manifest import used
 from kneeml.data.readers.archive import unzip
 from kneeml.data.readers.new_source import settled, table_advice
 from kneeml.data.readers.own_table import table_files
@@ -21,16 +20,20 @@ from kneeml.errors import KneemlError
 from kneeml.params.base import NAME_PATTERN
 from kneeml.params.schema import AS_IT_IS, Dataset, Model, Params, Selection
 from kneeml.pipeline import copying, params_entries
-from kneeml.pipeline.indexing import index_dataset
 from kneeml.pipeline.params_file import drop_idle_sections, write_values
 from kneeml.pipeline.plan import describe_plan, plan_split
-from kneeml.pipeline.recipes import has_toy_network, real_recipe, with_start
+from kneeml.pipeline.recipes import (
+    EPOCHS_KEY,
+    epochs_for,
+    has_chosen_epochs,
+    has_toy_network,
+    real_recipe,
+    with_start,
+)
 from kneeml.privacy import EVERYONE, OWNER, access_to, restrict
 from kneeml.runtime.settings import TaskName
 from kneeml.workspace import CORRECTIONS, DATA, LINKED, Workspace
 from kneeml.workspace.key import require_key
-
-TRAINING_SHARE = 0.7
 
 
 class Untrainable(str):
@@ -53,6 +56,7 @@ def add(
     target = workspace.root / listed
     _refuse_unfit(workspace, params, path, name, listed)
     require_key(workspace)
+    choose_epochs = has_chosen_epochs(workspace)
     with copying.scratch_folder(workspace) as scratch:
         zipped = path.suffix.lower() == ".zip" and path.is_file() and not link
         place = unzip(path, scratch / "unpacked") if zipped else path
@@ -104,16 +108,22 @@ def add(
     if is_drawn:
         return lines + params_entries.enlist_model(workspace, *model)
     drop_idle_sections(workspace)
-    return lines + _plan_training(workspace, name, *model)
+    return lines + _plan_training(workspace, name, *model, choose_epochs)
 
 
-def _plan_training(workspace: Workspace, name: str, key: str, model: Model) -> list[str]:
+def _plan_training(
+    workspace: Workspace, name: str, key: str, model: Model, choose_epochs: bool
+) -> list[str]:
     """Choose a recipe for real data, and list the model if its split can pass the gate."""
     lines, params = [], workspace.params()
     is_new = key not in params.models or has_toy_network(params, model.task)
     if has_toy_network(params, model.task):
-        size = len(used(index_dataset(workspace, name, [], decode=False).manifest))
-        write_values(workspace, real_recipe(workspace, model.task, round(TRAINING_SHARE * size)))
+        write_values(workspace, real_recipe(workspace, model.task, name))
+    elif choose_epochs and model.task == "xray" and not model.datasets:
+        # They are the task's, so they stay while another model trains on other data.
+        others = [its for other, its in params.models.items() if other != key]
+        if all(other.sources == [name] for other in others if other.task == "xray"):
+            write_values(workspace, {EPOCHS_KEY: epochs_for(workspace, name)})
     if is_new:
         model = with_start(model, workspace.params())
     if model.datasets:

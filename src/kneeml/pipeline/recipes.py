@@ -1,12 +1,17 @@
 """From the demo's toy networks to a recipe for real data on this machine."""
 
+from contextlib import suppress
 from typing import Any
 
+from kneeml.data.manifest import used
+from kneeml.data.readers.source import PHANTOM_MARK
 from kneeml.errors import KneemlError
 from kneeml.params.load import read_values
 from kneeml.params.presets import preset_values
 from kneeml.params.recipe import dotted
 from kneeml.params.schema import Model, Params
+from kneeml.pipeline.indexing import index_dataset
+from kneeml.pipeline.params_entries import real_data
 from kneeml.pipeline.params_file import write_preset, write_values
 from kneeml.runtime.settings import TaskName
 from kneeml.workspace import Workspace
@@ -15,6 +20,7 @@ DEMO, FINE_TUNE, STARTER = "demo", "finetune", "starter"
 KNEES_SEEN = {"cpu": 12_000, "cuda": 120_000}
 """Fine-tuning sees about so many knees, which takes two cores under half an hour."""
 EPOCHS = {"cpu": (2, 12), "cuda": (4, 30)}
+EPOCHS_KEY = "xray.recipe.train.epochs"
 _TOYS = {"xray": "xray.recipe.network.backbone", "mri": "mri.recipe.network.width"}
 
 
@@ -24,7 +30,25 @@ def has_toy_network(params: Params, task: TaskName) -> bool:
     return is_in_use and bool(dotted(params.model_dump())[key] == dotted(preset_values(DEMO))[key])
 
 
-def real_recipe(workspace: Workspace, task: TaskName, training_cases: int) -> dict[str, Any]:
+def epochs_for(workspace: Workspace, dataset: str) -> int:
+    from kneeml.training.hardware import training_device  # It loads torch.
+
+    cases = used(index_dataset(workspace, dataset, [], decode=False).manifest)
+    fewest, most = EPOCHS[device := training_device()]
+    epochs = round(KNEES_SEEN[device] / max(int((cases["split"] == "train").sum()), 1))
+    return min(max(epochs, fewest), most)
+
+
+def has_chosen_epochs(workspace: Workspace) -> bool:
+    """Whether they are still those that were chosen for a data set, and so not the user's."""
+    params = workspace.params()
+    with suppress(KneemlError, OSError):  # Data that cannot be read may be about to be replaced.
+        names = real_data(workspace, "xray") if params.preset == FINE_TUNE else []
+        return any(params.xray.recipe.train.epochs == epochs_for(workspace, n) for n in names)
+    return False
+
+
+def real_recipe(workspace: Workspace, task: TaskName, dataset: str) -> dict[str, Any]:
     """What to change in params.yaml, by dotted keys. Values that the user has set stay."""
     from kneeml.training.hardware import training_device  # It loads torch.
 
@@ -35,9 +59,7 @@ def real_recipe(workspace: Workspace, task: TaskName, training_cases: int) -> di
         for values in (params, Params(**preset_values(DEMO)), Params(**preset_values(preset)))
     )
     if task == "xray":
-        fewest, most = EPOCHS[device]
-        epochs = round(KNEES_SEEN[device] / max(training_cases, 1))
-        real["xray.recipe.train.epochs"] = min(max(epochs, fewest), most)
+        real[EPOCHS_KEY] = epochs_for(workspace, dataset)
     changes = {
         key: value
         for key, value in real.items()
@@ -77,8 +99,6 @@ def change_preset(workspace: Workspace, name: str) -> list[str]:
 
 def _is_drawn(workspace: Workspace, entry: Any) -> bool:
     """Of an entry of `datasets` that has not been checked, since a preset mends a faulty file."""
-    from kneeml.data.readers.source import PHANTOM_MARK
-
     return (
         not isinstance(entry, dict)
         or (workspace.root / str(entry.get("path")) / PHANTOM_MARK).exists()

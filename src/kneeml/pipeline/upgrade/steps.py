@@ -4,7 +4,6 @@ import shutil
 import sys
 from functools import partial
 
-from kneeml.data.manifest import read_csv, used
 from kneeml.data.placements import read_placements, record_placements
 from kneeml.data.readers.xray import boxes
 from kneeml.data.tasks import TASKS, task_named
@@ -101,9 +100,7 @@ def _replace_toys(workspace: Workspace) -> None:
         names = real_data(workspace, task)
         if not names or not has_toy_network(workspace.params(), task):
             continue
-        manifests = [path for name in names if (path := workspace.dataset(name).manifest).exists()]
-        size = sum((used(read_csv(path))["split"] == "train").sum() for path in manifests)
-        write_values(workspace, real_recipe(workspace, task, int(size)))
+        write_values(workspace, real_recipe(workspace, task, names[0]))
         params = workspace.params()
         models = {
             key: with_start(model, params) if model.task == task else model
