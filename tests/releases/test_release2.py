@@ -62,7 +62,8 @@ def test_the_upgrade_says_who_is_one_person_and_keeps_the_rest(stored):
     # A package cannot change, and so keeps its plain hashes until it is exported or deleted.
     left = leaks(files_in(lab / "splits", lab / "store/mlflow", lab / "mlflow.db"), people)
     assert all(name.endswith("trained_on.json") for name in left)
-    assert len(list(lab.glob("store/replaced/mlflow/*/report/report.html"))) == 3
+    # The adapted model's report has no pictures, and so stays as it is.
+    assert len(list(lab.glob("store/replaced/mlflow/*/report/report.html"))) == 2
 
 
 def test_models_answer_as_before_claim_nothing_and_are_exported_without_ids(stored):
