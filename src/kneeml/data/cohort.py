@@ -34,8 +34,7 @@ def load_cohort(workspace: Workspace, model: Model) -> pd.DataFrame:
     cohort[MARKS] = marks_of(cohort, find_key(workspace), known_cases(workspace, True))
     if seen := seen_by_start(workspace, model):
         is_scored = (cohort["reason"] == "") & (cohort["split"] != "train")
-        reason = f"{model.start_from} was trained on it"
-        cohort.loc[is_scored & seen.in_training(cohort), "reason"] = reason
+        cohort.loc[is_scored & seen.in_training(cohort), "reason"] = known_to_start(model)
     for split in SPLITS:
         if prepared_part(cohort, split)["truth"].nunique() < model.classes_needed(split):
             places = " and ".join(str(prepared) for _, prepared in tables.values())
@@ -69,6 +68,11 @@ def seen_by_start(workspace: Workspace, model: Model) -> TrainedOn | None:
     starts = json.loads(workspace.starts.read_text()) if workspace.starts.exists() else {}
     start = starts.get(model.start_from)
     return TrainedOn.parse(start["trained_on"]) if isinstance(start, dict) else None
+
+
+def known_to_start(model: Model) -> str:
+    """The reason for leaving out a case of someone whom its `start_from` model learnt from."""
+    return f"{model.start_from} was trained on it"
 
 
 def _with_own_ids(workspace: Workspace) -> list[str]:

@@ -71,7 +71,8 @@ def add(
         others = note_unused(unused_files(place, whole.cases, whole.tables))
         if name in (params.detectors if task else params.datasets):
             raise KneemlError(f"{name} already names another kind of data. Give another --name.")
-        if task and (place / PHANTOM_MARK).exists() and params_entries.real_data(workspace, task):
+        is_drawn = (place / PHANTOM_MARK).exists()
+        if task and is_drawn and params_entries.real_data(workspace, task):
             raise KneemlError(f"{path} holds phantoms, and {task} has real data. They never mix.")
         if task:  # It refuses a label that the data lacks, before anything is copied.
             entry = Dataset(task=task, path=place.as_posix().replace("\\", "/"))
@@ -80,7 +81,6 @@ def add(
         disk = [copying.disk_needed(whole)] if source.sparse else []
         lines = [f"{name}: {source.layout}, in {target}"]
         outside = [file for file in named_files(whole.cases) if not file.is_relative_to(place)]
-        is_drawn = (place / PHANTOM_MARK).exists()
         access = EVERYONE if is_drawn else access_to([path, *outside], workspace.root)
         lines += _keep_private(workspace, access)
         if link:

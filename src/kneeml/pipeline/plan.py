@@ -79,9 +79,9 @@ def describe_plan(workspace: Workspace, name: str, plan: Plan) -> list[str]:
     start = model.start_from or network.weights or "random weights"
     device, seconds = _estimate(section, plan)
     sizes = [plan.count(split) for split in SPLITS]
-    is_given = not plan.is_exact and not nameless(plan.cases)
-    about = "" if plan.is_exact or is_given else "about "
-    by_person = "" if nameless(plan.cases) else ", by person"
+    is_named = not nameless(plan.cases)
+    about = "" if plan.is_exact or is_named else "about "
+    by_person = ", by person" if is_named else ""
     search = f", after a search of {section.search.trials} trials" * bool(section.search.trials)
     return [
         f"Plan for {name}:",

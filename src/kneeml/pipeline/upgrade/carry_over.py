@@ -85,7 +85,7 @@ def _has_same_data(lock: _Lock, stage: str, model: Model) -> bool:
         for path, md5 in lock.hashes(stage, "deps").items()
     }
     if "arrays.npy" not in old:
-        return True  # An interrupted upgrade has carried it over, and its inputs were checked.
+        return True  # Since 0.2 it depends on a hash of the cases, which was checked.
     if not all(old[name].exists() for name in ("manifest.csv", "prepared.csv", "arrays.npy")):
         return False
     (dataset,) = model.sources

@@ -17,6 +17,7 @@ from threading import Lock
 
 from kneeml.migrations.spool import MIGRATIONS
 from kneeml.server.database import Database
+from kneeml.server.review.private import close_tree, write_gitignore
 
 FORMAT, SPOOL = 2, "spool"
 _SCHEMA = """
@@ -67,11 +68,9 @@ class Spool:
     def __init__(self, folder: Path, quiet_seconds: float) -> None:
         self.folder, self._quiet = folder.resolve() / SPOOL, quiet_seconds
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
-        self.folder.chmod(0o700)
-        (self.folder / ".gitignore").write_text("*\n")
+        write_gitignore(self.folder)
         self._db = Database(self.folder / "spool.db", FORMAT, _SCHEMA, MIGRATIONS)
-        for path in self.folder.rglob("*"):
-            path.chmod(0o700 if path.is_dir() else 0o600)
+        close_tree(self.folder)
         self._files = Lock()
 
     def resume(self) -> None:

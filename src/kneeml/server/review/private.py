@@ -3,17 +3,17 @@
 from pathlib import Path
 
 from kneeml.errors import KneemlError
+from kneeml.privacy import OWNER, restrict
 
 
 def close_to_others(path: Path) -> None:
-    if (mode := path.stat().st_mode) & 0o077:
-        try:
-            path.chmod(mode & 0o700)
-        except PermissionError:
-            raise KneemlError(
-                f"{path} is open to other accounts, and you may not change that. Run this as its "
-                "owner, or give a --folder of your own."
-            ) from None
+    try:
+        restrict(path, OWNER)
+    except PermissionError:
+        raise KneemlError(
+            f"{path} is open to other accounts, and you may not change that. Run this as its "
+            "owner, or give a --folder of your own."
+        ) from None
 
 
 def close_tree(path: Path) -> None:
@@ -24,7 +24,7 @@ def close_tree(path: Path) -> None:
     close_to_others(path)
 
 
-def hide_from_git(folder: Path) -> None:
+def write_gitignore(folder: Path) -> None:
     """Lines that the user wrote stay."""
     path = folder / ".gitignore"
     rules = path.read_bytes() if path.exists() else b""

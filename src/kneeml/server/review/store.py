@@ -11,7 +11,7 @@ from kneeml.errors import KneemlError
 from kneeml.migrations.review import from_version_1
 from kneeml.runtime.xray.geometry import Box
 from kneeml.server.database import Database
-from kneeml.server.review.private import close_to_others, close_tree, hide_from_git
+from kneeml.server.review.private import close_to_others, close_tree, write_gitignore
 from kneeml.server.review.records import Decision, Edges, Item, Scored
 
 FORMAT = 2
@@ -51,7 +51,7 @@ class Store:
         self._db = Database(folder / DATABASE, FORMAT, _SCHEMA, {1: from_version_1})
         close_to_others(self.folder)
         close_to_others(self.folder / DATABASE)
-        hide_from_git(self.folder)
+        write_gitignore(self.folder)
         self.uploads.mkdir(0o700, exist_ok=True)
         if self.uploads.stat().st_mode & 0o077:
             close_tree(self.uploads)
