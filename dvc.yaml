@@ -19,7 +19,7 @@ stages:
       desc: Train a knee detector on your own boxes. Without any, the shipped detector is used.
       cmd: ${run} detector ${key}
       params: ["detectors.${key}", xray.detector]
-      deps: [artifacts/tasks/xray/checked, "${item.path}", "${code}/detector", "${code}/data/readers"]
+      deps: [artifacts/tasks/xray/checked, "${item.path}", "${code}/training/detector", "${code}/data/readers"]
       outs: ["artifacts/tasks/xray/${key}.detector.onnx"]
 
   index:

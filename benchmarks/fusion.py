@@ -19,12 +19,12 @@ from kneeml.evaluation.metrics import auc_statistic
 from kneeml.files import replacing
 from kneeml.models.attribution import attribute
 from kneeml.models.fusion.objective import create_objective
-from kneeml.params.load import check_values
-from kneeml.params.presets import preset_values
 from kneeml.runtime.case import Case
 from kneeml.runtime.mri.prepare import prepare
 from kneeml.training.batches import Cases
 from kneeml.training.fit import fit
+from kneeml.workspace.params.load import check_values
+from kneeml.workspace.params.presets import preset_values
 
 TRAIN, VAL, TEST = np.split(np.arange(800), [240, 300])
 SEEDS = range(3)

@@ -10,9 +10,9 @@ from prefect.states import Completed, Failed
 from flows.shared import alone, summarise
 from kneeml.data.manifest import escape_bytes
 from kneeml.errors import KneemlError
-from kneeml.params.load import check_selection
 from kneeml.pipeline.inbox import Scored, score_new
 from kneeml.workspace import Workspace
+from kneeml.workspace.params.load import check_selection
 
 INBOX = "inbox"
 

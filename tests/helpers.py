@@ -10,10 +10,10 @@ from PIL import Image
 from ruamel.yaml import YAML
 
 from kneeml.data.phantoms.xray_anatomy import draw_crop
-from kneeml.params.recipe import put
 from kneeml.runtime.bundle import BUNDLE, Bundle
 from kneeml.runtime.settings import Settings
 from kneeml.serving.code import hash_code
+from kneeml.workspace.params.recipe import put
 
 
 def crop(seed=0, grade=0, side="R"):

@@ -3,13 +3,13 @@
 import torch
 
 from kneeml.models.create import create_objective
-from kneeml.params.load import check_values
-from kneeml.params.presets import preset_values
 from kneeml.registry.packaging.onnx_export import export_onnx
 from kneeml.runtime.bundle import BUNDLE, Bundle
 from kneeml.runtime.calibration import Calibration
 from kneeml.runtime.mri.prepare import shape
 from kneeml.runtime.settings import NETWORK_FILE, Settings
+from kneeml.workspace.params.load import check_values
+from kneeml.workspace.params.presets import preset_values
 
 
 def write_mri_model(preset, package):

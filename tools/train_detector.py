@@ -9,11 +9,11 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from kneeml.detector.dataset import write_dataset
-from kneeml.detector.yolo import train_detector
-from kneeml.params.xray import Detector
 from kneeml.runtime.imaging.radiograph import Radiograph
 from kneeml.runtime.xray.detection import SHIPPED
+from kneeml.training.detector.dataset import write_dataset
+from kneeml.training.detector.yolo import train_detector
+from kneeml.workspace.params.xray import Detector
 from tools.scenes import Scenes, load_films
 
 IMAGES, PARAMS = 12_000, Detector(epochs=8, size=224)

@@ -15,11 +15,11 @@ from torch import nn
 from kneeml.data.phantoms.xray_anatomy import draw_crop
 from kneeml.models.augment import augment
 from kneeml.models.layers import standardise
-from kneeml.params.base import Augment
 from kneeml.registry.packaging.onnx_export import export_onnx
 from kneeml.runtime.imaging.picture import read_picture
 from kneeml.runtime.imaging.pixels import resize, window
 from kneeml.runtime.xray.orientation import NETWORK, SIZE, read_orientation
+from kneeml.workspace.params.base import Augment
 
 STEPS, BATCH, PHANTOMS = 3000, 64, 400
 CHANGES = Augment(rotation=12.0, shift=0.1, zoom=0.25, intensity=0.6)

@@ -15,12 +15,12 @@ from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
 from kneeml.models.sspe.augment import augment_films
-from kneeml.params.xray import FilmAugment
 from kneeml.registry.packaging.onnx_export import export_onnx
 from kneeml.runtime.imaging.picture import read_picture
 from kneeml.runtime.imaging.pixels import resize, window
 from kneeml.runtime.xray.orientation import read_orientation
 from kneeml.runtime.xray.screening import NETWORK
+from kneeml.workspace.params.xray import FilmAugment
 from tools.drawings import SIDE
 from tools.scenes import load_films
 from tools.screening_examples import KNEE, METAL, OTHER, REPLACED, Examples

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from typer.main import get_command
 
 from kneeml.cli.main import app
-from kneeml.params.schema import Params
+from kneeml.workspace.params.schema import Params
 
 PAGE = Path(__file__).parents[1] / "docs/reference/commands.md"
 TOP = """# Commands and parameters

@@ -12,14 +12,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from kneeml.errors import KneemlError
-from kneeml.params.load import check_selection
-from kneeml.params.schema import Selection
 from kneeml.prediction.batches import score_batch
 from kneeml.prediction.inputs import Input, cases_of
 from kneeml.prediction.packages import load_predictor, settings_of
 from kneeml.registry.lookup import find_package
 from kneeml.runtime.predictor import answer_columns
 from kneeml.workspace import Workspace
+from kneeml.workspace.params.load import check_selection
+from kneeml.workspace.params.schema import Selection
 
 if TYPE_CHECKING:
     from kneeml.reporting.explainer import Explainer

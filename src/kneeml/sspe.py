@@ -11,9 +11,9 @@ from kneeml.models.sspe import loss
 from kneeml.models.sspe.backbone import create_vit
 from kneeml.models.sspe.exchange import Exchanged, pass_exchanged
 from kneeml.models.sspe.network import SspeVit
-from kneeml.params.base import Section
-from kneeml.params.load import explain_faults
-from kneeml.params.xray import Exchange, Loss, Network
+from kneeml.workspace.params.base import Section
+from kneeml.workspace.params.load import explain_faults
+from kneeml.workspace.params.xray import Exchange, Loss, Network
 
 __all__ = ["Exchanged", "exchange", "hybrid_loss", "sspe_vit"]
 S = TypeVar("S", bound=Section)

@@ -11,10 +11,10 @@ from kneeml.data.manifest import write_csv
 from kneeml.data.readings import TWO_KNEES
 from kneeml.data.trained_on import MARKS, TrainedOn, marks_of
 from kneeml.errors import KneemlError
-from kneeml.params.load import check_values
-from kneeml.params.schema import Model
 from kneeml.prediction.provenance import save_trained_on, was_trained_on
 from kneeml.runtime.bundle import BUNDLE
+from kneeml.workspace.params.load import check_values
+from kneeml.workspace.params.schema import Model
 
 MODEL = {"task": "xray", "label": "grade", "classes": {"a": [0], "b": [2]}, "datasets": ["x", "y"]}
 # Each case's person, split and image, whose one pixel is its digest.

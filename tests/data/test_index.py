@@ -8,7 +8,7 @@ from kneeml.data.manifest import read_csv, to_csv, used, write_csv
 from kneeml.data.placements import Placements
 from kneeml.data.readers.xray import sources
 from kneeml.data.readers.xray.folders import grade_of
-from kneeml.params.schema import Selection, Split
+from kneeml.workspace.params.schema import Selection, Split
 from tests.helpers import crop, save
 
 

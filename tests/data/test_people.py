@@ -11,7 +11,7 @@ from kneeml.data.index import build_manifest
 from kneeml.data.manifest import used
 from kneeml.data.people import VISIT_COLUMNS, connected, name_people, real_ids
 from kneeml.data.readers.xray import sources
-from kneeml.params.schema import Selection, Split
+from kneeml.workspace.params.schema import Selection, Split
 from tests.helpers import save
 from tests.hospital import patient_id, write_export
 

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from kneeml.data.manifest import read_csv, used
 from kneeml.data.placements import Placements
 from kneeml.data.readers.source import PHANTOM_MARK
-from kneeml.params.schema import Split
 from kneeml.pipeline.datasets import add
 from kneeml.pipeline.params_file import write_preset
 from kneeml.pipeline.stages.index import index
+from kneeml.workspace.params.schema import Split
 from tests.helpers import crop, save, set_params
 
 GIVEN = st.sets(st.sampled_from(["", "train", "val", "test"]), min_size=1).map(sorted)

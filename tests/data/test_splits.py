@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from kneeml.data.cohort import folds
 from kneeml.data.placements import Placements
 from kneeml.data.summary import cautions
-from kneeml.params.schema import Split
+from kneeml.workspace.params.schema import Split
 
 PEOPLE = st.lists(st.text("01aé", min_size=1, max_size=3), min_size=1, max_size=60)
 

@@ -6,7 +6,7 @@ import pytest
 from kneeml.doctor import trial
 from kneeml.doctor.machine import describe
 from kneeml.models.sspe import exchange
-from kneeml.params.presets import preset_names
+from kneeml.workspace.params.presets import preset_names
 from tests.helpers import save
 from tests.stages import command
 

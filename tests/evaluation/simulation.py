@@ -7,7 +7,7 @@ from scipy.special import expit, ndtri, softmax
 from kneeml.evaluation.gate_rules import judge_pairs
 from kneeml.evaluation.metrics import every_class
 from kneeml.evaluation.predictions import Predictions
-from kneeml.params.schema import Gate
+from kneeml.workspace.params.schema import Gate
 
 GRADE_CUTS = [-0.3, 0.2, 0.9, 1.6]
 

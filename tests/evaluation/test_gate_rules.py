@@ -4,7 +4,7 @@ from scipy.special import expit
 
 from kneeml.evaluation import gate_rules as checks
 from kneeml.evaluation.gate_rules import judge_floor, judge_pairs
-from kneeml.params.schema import Gate
+from kneeml.workspace.params.schema import Gate
 from tests.evaluation.simulation import grades, pass_rate, people, predictions
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from kneeml.data.readers.xray.sources import TABLE
 from kneeml.migrations.encodings import needs_cp1252
-from kneeml.params.schema import Selection
+from kneeml.workspace.params.schema import Selection
 from tests.helpers import save
 
 

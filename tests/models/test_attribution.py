@@ -4,8 +4,8 @@ import torch
 from kneeml.models.attribution import attribute
 from kneeml.models.fusion import objective as mri
 from kneeml.models.sspe import objective as xray
-from kneeml.params.mri import Mri
-from kneeml.params.xray import Xray
+from kneeml.workspace.params.mri import Mri
+from kneeml.workspace.params.xray import Xray
 
 GROUPS = [[0], [2]]
 

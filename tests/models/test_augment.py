@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter, map_coordinates
 
 from kneeml.models.augment import augment
 from kneeml.models.sspe.augment import augment_films
-from kneeml.params.xray import FilmAugment
+from kneeml.workspace.params.xray import FilmAugment
 
 SIZE = 40
 IMAGE = np.random.default_rng(0).integers(0, 256, (SIZE, SIZE)).astype(float)

@@ -12,13 +12,13 @@ from sklearn.metrics import roc_auc_score
 from kneeml.data.cohort import load_cohort, part
 from kneeml.data.phantoms.hard_exams import draw_hard_exam, write_phantoms
 from kneeml.data.readers.source import PHANTOM_MARK
-from kneeml.params.schema import Gate
 from kneeml.pipeline.datasets import add
 from kneeml.pipeline.params_file import write_preset, write_values
 from kneeml.prediction.packages import load_predictor
 from kneeml.registry.packaging.gate import run_gate
 from kneeml.runtime.case import Case
 from kneeml.workspace import Workspace
+from kneeml.workspace.params.schema import Gate
 from tests.scanner import PLANES, as_npy
 from tests.stages import MODEL_STAGES, command, prepare_data, run_stages
 

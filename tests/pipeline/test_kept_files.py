@@ -6,11 +6,11 @@ import subprocess
 import pytest
 
 from kneeml.errors import KneemlError
-from kneeml.params.schema import Selection
 from kneeml.pipeline.create import create_workspace
 from kneeml.pipeline.datasets import add
 from kneeml.pipeline.params_entries import remove
 from kneeml.pipeline.params_file import write_preset
+from kneeml.workspace.params.schema import Selection
 from tests.helpers import crop, save, set_params, snapshot
 
 

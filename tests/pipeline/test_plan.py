@@ -11,13 +11,13 @@ import pytest
 from kneeml.data.manifest import read_csv, used
 from kneeml.data.readers.source import PHANTOM_MARK
 from kneeml.errors import KneemlError
-from kneeml.params.presets import preset_values
-from kneeml.params.schema import Params
 from kneeml.pipeline import recipes
 from kneeml.pipeline.datasets import add
 from kneeml.pipeline.lock import changing, require_no_change
 from kneeml.pipeline.params_file import add_section
 from kneeml.pipeline.stages.index import index
+from kneeml.workspace.params.presets import preset_values
+from kneeml.workspace.params.schema import Params
 from tests.end_to_end.shell import run
 from tests.helpers import save, set_params
 from tests.stages import command

@@ -11,7 +11,6 @@ from sqlalchemy import Engine, event
 
 from kneeml.core.key import Key
 from kneeml.errors import KneemlError
-from kneeml.params.schema import Gate
 from kneeml.prediction.packages import load_predictor
 from kneeml.prediction.provenance import Reference, save_trained_on
 from kneeml.prediction.scoring import score
@@ -30,6 +29,7 @@ from kneeml.runtime.case import Case
 from kneeml.runtime.settings import NETWORK_FILE, Settings
 from kneeml.runtime.xray.prepare import prepare
 from kneeml.training.record import RunRecord
+from kneeml.workspace.params.schema import Gate
 from tests.helpers import crop, reseal, save
 
 GATE = Gate(min_cases=6, margin=0.1)

@@ -4,12 +4,12 @@ import pandas as pd
 import pytest
 
 from kneeml.data.readings import NOT_BLIND
-from kneeml.params.schema import Model, Split
-from kneeml.params.xray import Xray
 from kneeml.reporting import methods
 from kneeml.reporting.cases import Part
 from kneeml.reporting.curves import draw_curves
 from kneeml.training.record import RunRecord
+from kneeml.workspace.params.schema import Model, Split
+from kneeml.workspace.params.xray import Xray
 
 GRADES = {f"KL-{grade}": [grade] for grade in range(5)}
 SCORES = {"val_loss": 1.0, "val_auc": 0.8, "val_kappa": 0.7}

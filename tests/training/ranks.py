@@ -10,10 +10,10 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from kneeml.data.arrays import Arrays
 from kneeml.models.sspe.objective import create_objective
-from kneeml.params.base import Scale, Train
-from kneeml.params.xray import Xray
 from kneeml.training.batches import Cases
 from kneeml.training.fit import fit
+from kneeml.workspace.params.base import Scale, Train
+from kneeml.workspace.params.xray import Xray
 
 
 def train(folder, devices=1, nodes=1):

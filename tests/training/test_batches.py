@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy.ndimage import map_coordinates
 
 from kneeml.models.augment import augment
-from kneeml.params.base import Augment
 from kneeml.training.batches import EpochSampler
+from kneeml.workspace.params.base import Augment
 
 
 @given(st.lists(st.integers(0, 2), min_size=1, max_size=60))

@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kneeml.params.schema import Model
-from kneeml.params.xray import Xray
 from kneeml.training.batches import EpochSampler
 from kneeml.training.data import TrainingData
+from kneeml.workspace.params.schema import Model
+from kneeml.workspace.params.xray import Xray
 
 
 def test_each_data_set_fills_its_share_of_an_epoch():

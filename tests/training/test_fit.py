@@ -6,12 +6,12 @@ from sklearn.metrics import roc_auc_score
 from kneeml.data.arrays import Arrays
 from kneeml.errors import KneemlError
 from kneeml.models.sspe.objective import create_objective
-from kneeml.params.base import Train
-from kneeml.params.xray import Xray
 from kneeml.training import module
 from kneeml.training.batches import Cases, Resident
 from kneeml.training.fit import fit
 from kneeml.training.optimiser import create_optimiser, rate_factor
+from kneeml.workspace.params.base import Train
+from kneeml.workspace.params.xray import Xray
 
 SECTION = Xray(preprocess={"size": 64}, recipe={"network": {"backbone": "test_vit"}})
 

@@ -5,9 +5,9 @@ import torch
 
 from kneeml.doctor.machine import describe
 from kneeml.doctor.samples import cases_for, objective_of
-from kneeml.params.base import Train
 from kneeml.training import hardware, optimiser
 from kneeml.training.timing import time_step
+from kneeml.workspace.params.base import Train
 from tests.training.test_fit import SECTION, run  # noqa: F401
 
 

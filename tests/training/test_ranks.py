@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from kneeml.errors import KneemlError
-from kneeml.params.base import Scale
 from kneeml.training.ranks import cluster_for
+from kneeml.workspace.params.base import Scale
 from tests.end_to_end.shell import free_port, started
 from tests.training import ranks
 

@@ -8,9 +8,9 @@ import pytest
 from optuna.trial import TrialState
 
 from kneeml.errors import TrainingFailed
-from kneeml.params.xray import Recipe, XraySearch
 from kneeml.training.search import Job, confirm, run_trials
 from kneeml.training.studies import counted
+from kneeml.workspace.params.xray import Recipe, XraySearch
 from tests.helpers import in_another_process
 
 PAPER = {"loss.epsilon": 0.2, "loss.alpha": 0.3, "exchange.candidates": 2}

@@ -9,13 +9,13 @@ from torch.nn.functional import cross_entropy
 from kneeml.data.arrays import Arrays
 from kneeml.evaluation.calibration import Calibrated
 from kneeml.models.sspe.objective import create_objective
-from kneeml.params.base import Train
 from kneeml.prediction.packages import STARTER
 from kneeml.training.batches import Cases
 from kneeml.training.fit import fit
 from kneeml.training.record import RunRecord
 from kneeml.training.scores import best_epoch, quadratic_kappa
 from kneeml.training.weights import Trained, load_pretrained
+from kneeml.workspace.params.base import Train
 from tests.evaluation.simulation import predictions
 from tests.training.test_fit import SECTION
 

@@ -41,7 +41,7 @@ def adapt(
     points = [(goal, value) for goal, value in goals.items() if value is not None]
     if len(points) > 1 or not all(0 < value <= 1 for _, value in points):
         raise KneemlError("Give one of --sensitivity and --specificity, as a share such as 0.9.")
-    from kneeml.adaptation.adapt import adapt
+    from kneeml.pipeline.adaptation.adapt import adapt
 
     select = selection(column, sheet=sheet, encoding=encoding, own_ids=own_ids)
     point = next(iter(points), None)

@@ -35,9 +35,9 @@ def ablate(
     ] = None,
 ) -> None:
     """Run one of the papers' tables, and print our figures beside theirs. It resumes."""
-    from kneeml.experiments.ablate import QUICK, plan_table
-    from kneeml.experiments.tables import TABLES
-    from kneeml.params.load import read_values
+    from kneeml.pipeline.experiments.ablate import QUICK, plan_table
+    from kneeml.pipeline.experiments.tables import TABLES
+    from kneeml.workspace.params.load import read_values
 
     if table is None:
         for name, found in read_values(TABLES).items():
@@ -65,7 +65,7 @@ def crossval(
     ] = None,
 ) -> None:
     """Cross-validate a model's recipe, and leave the test split alone. It resumes."""
-    from kneeml.experiments.crossval import crossval
+    from kneeml.pipeline.experiments.crossval import crossval
     from kneeml.pipeline.training_data import load_training_data
 
     data, folder = load_training_data(here(), here().params(), model), Path("crossval", model)

@@ -7,7 +7,7 @@ import typer
 from kneeml.errors import KneemlError
 
 if TYPE_CHECKING:
-    from kneeml.params.schema import Selection
+    from kneeml.workspace.params.schema import Selection
 
 Sheet = Annotated[str | None, typer.Option(help="A workbook's sheet, if several could be it.")]
 Encoding = Annotated[
@@ -27,7 +27,7 @@ OwnIds = Annotated[
 
 
 def selection(columns: list[str] | None, **others: Any) -> "Selection":
-    from kneeml.params.load import check_selection
+    from kneeml.workspace.params.load import check_selection
 
     chosen: dict[str, str] = {}
     for text in columns or []:

@@ -9,8 +9,8 @@ from kneeml.data.manifest import OPTIONS, prefixed, read_csv, short_names
 from kneeml.data.selection import limit_people
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
-from kneeml.params.schema import Dataset, Params, Split
 from kneeml.workspace import Workspace
+from kneeml.workspace.params.schema import Dataset, Params, Split
 
 # The index adds a part of the digest to a name that several images have.
 _DIGEST = re.compile(r" [0-9a-f]{8}$")

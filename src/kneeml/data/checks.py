@@ -8,7 +8,7 @@ import pandas as pd
 from great_expectations.expectations.expectation import Expectation
 
 from kneeml.data.manifest import SPLITS, UNREADABLE
-from kneeml.params.schema import Model
+from kneeml.workspace.params.schema import Model
 
 
 @dataclass(frozen=True)

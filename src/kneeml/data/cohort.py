@@ -16,9 +16,9 @@ from kneeml.data.readings import NOT_BLIND, TWO_KNEES, is_blind
 from kneeml.data.tasks import task_named
 from kneeml.data.trained_on import MARKS, TrainedOn, marks_of
 from kneeml.errors import KneemlError
-from kneeml.params.schema import Model
 from kneeml.workspace import Workspace
 from kneeml.workspace.key import find_key
+from kneeml.workspace.params.schema import Model
 
 OUTSIDE = "outside"
 """The split of a site that is left out."""

@@ -16,10 +16,10 @@ from kneeml.data.readings import NOT_BLIND, is_blind
 from kneeml.data.tasks import task_named
 from kneeml.data.trained_on import MARKS, marks_of
 from kneeml.errors import KneemlError
-from kneeml.params.schema import AS_IT_IS, Model, Selection
 from kneeml.runtime.settings import Settings
 from kneeml.workspace import Workspace
 from kneeml.workspace.key import find_key
+from kneeml.workspace.params.schema import AS_IT_IS, Model, Selection
 
 
 def unpacked(path: Path, scratch: Path) -> Path:

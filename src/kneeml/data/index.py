@@ -33,10 +33,10 @@ from kneeml.data.splits import Needs
 from kneeml.data.summary import cautions
 from kneeml.data.visits import visit_of
 from kneeml.errors import Irrelevant, Refusal
-from kneeml.params.schema import Split
 from kneeml.progress import progress_bar
 from kneeml.runtime.case import Case
 from kneeml.runtime.sessions import cores
+from kneeml.workspace.params.schema import Split
 
 Fingerprint = Callable[[Case], dict[str, str]]
 """Decodes a case, and gives its `digest` and any further columns, or refuses it."""

@@ -19,9 +19,9 @@ from kneeml.data.splits import Needs, draw_splits, given_splits, mend_splits
 from kneeml.errors import KneemlError
 from kneeml.files import write_whole
 from kneeml.migrations.splits import upgrade_splits
-from kneeml.params.schema import Split
 from kneeml.workspace import Workspace
 from kneeml.workspace.key import FETCH_IT, require_key
+from kneeml.workspace.params.schema import Split
 
 FORMAT = 2
 _RANKS = {split: number for number, split in enumerate(SPLITS)}

@@ -6,7 +6,7 @@ from dataclasses import replace
 from kneeml.data.manifest import prefixed, used
 from kneeml.data.readers.source import Source
 from kneeml.data.splits import draw_splits
-from kneeml.params.schema import Split
+from kneeml.workspace.params.schema import Split
 
 
 def limit_people(source: Source, limit: int | None, split: Split) -> Source:

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from kneeml.data.readings import is_blind
-from kneeml.params.schema import Split
+from kneeml.workspace.params.schema import Split
 
 SPARE = 1.2
 """A mended validation split has more cases than the gate needs, as some may prove unusable."""

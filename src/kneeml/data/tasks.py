@@ -10,9 +10,9 @@ from PIL import Image
 
 from kneeml.data.readers.protocol import Reader
 from kneeml.data.sheets.page import Tile
-from kneeml.params.schema import Model, Selection
 from kneeml.runtime.case import Case, Prepared
 from kneeml.runtime.settings import TaskName
+from kneeml.workspace.params.schema import Model, Selection
 
 TASKS: tuple[TaskName, ...] = get_args(TaskName)
 

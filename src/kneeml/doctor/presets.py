@@ -6,12 +6,12 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from kneeml.doctor.finding import Finding
 from kneeml.doctor.samples import IMAGES, cases_for, objective_of, section_of
-from kneeml.params.mri import Mri
-from kneeml.params.presets import preset_names
-from kneeml.params.xray import Xray
 from kneeml.runtime.settings import TaskName
 from kneeml.training.hardware import gpu_count
 from kneeml.training.timing import time_step, work_in
+from kneeml.workspace.params.mri import Mri
+from kneeml.workspace.params.presets import preset_names
+from kneeml.workspace.params.xray import Xray
 
 # Training and validation cases. Oversampling brings the OAI crops' KL-2 up to their 2,286 of KL-0.
 TWO_GRADES, ALL_GRADES, MRNET = (4572, 540), (5778, 826), (1660, 113)

@@ -7,11 +7,11 @@ from torch import Tensor
 
 from kneeml.models.create import create_objective
 from kneeml.models.objective import Objective
-from kneeml.params.mri import Mri
-from kneeml.params.presets import preset_values
-from kneeml.params.schema import Params
-from kneeml.params.xray import Xray
 from kneeml.runtime.settings import TaskName
+from kneeml.workspace.params.mri import Mri
+from kneeml.workspace.params.presets import preset_values
+from kneeml.workspace.params.schema import Params
+from kneeml.workspace.params.xray import Xray
 
 IMAGES: dict[TaskName, str] = {"xray": "radiographs", "mri": "MRI"}
 

@@ -10,7 +10,7 @@ from kneeml.evaluation.calibration import calibration_error, claims, cross_fit, 
 from kneeml.evaluation.intervals import Estimate
 from kneeml.evaluation.predictions import Predictions
 from kneeml.evaluation.subgroups import ENOUGH, subgroups
-from kneeml.params.schema import Gate
+from kneeml.workspace.params.schema import Gate
 
 # A two-sided 90% interval starts at the one-sided 95% bound.
 CONFIDENCE = 0.9

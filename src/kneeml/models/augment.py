@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
 from kneeml.models.layers import full_precision, uniform
-from kneeml.params.base import Augment
+from kneeml.workspace.params.base import Augment
 
 
 def augment(stacks: Tensor, params: Augment) -> Tensor:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from kneeml.models.fusion import objective as fusion
 from kneeml.models.objective import Groups, Objective
 from kneeml.models.sspe import objective as sspe
-from kneeml.params.mri import Mri
-from kneeml.params.xray import Xray
+from kneeml.workspace.params.mri import Mri
+from kneeml.workspace.params.xray import Xray
 
 
 def create_objective(

@@ -7,11 +7,11 @@ from pathlib import Path
 import kneeml
 from kneeml.errors import KneemlError
 from kneeml.files import write_whole
-from kneeml.params.load import PARAMS_FILE
-from kneeml.params.presets import preset_values
 from kneeml.pipeline.params_file import write_preset
 from kneeml.privacy import exclude_from_git
 from kneeml.workspace import CORRECTIONS, DATA, LINKED, Workspace
+from kneeml.workspace.params.load import PARAMS_FILE
+from kneeml.workspace.params.presets import preset_values
 
 PACKAGE = Path(kneeml.__file__).resolve().parent
 TEMPLATE_FILES = ("dvc.yaml", ".dvc/config", ".dvc/.gitignore", ".dvcignore")

@@ -17,8 +17,6 @@ from kneeml.data.selection import limit_people
 from kneeml.data.summary import describe, wrong_values
 from kneeml.data.tasks import TASKS, task_named
 from kneeml.errors import KneemlError
-from kneeml.params.base import NAME_PATTERN
-from kneeml.params.schema import AS_IT_IS, Dataset, Model, Params, Selection
 from kneeml.pipeline import copying, params_entries
 from kneeml.pipeline.params_file import drop_idle_sections, write_values
 from kneeml.pipeline.plan import describe_plan, plan_split
@@ -34,6 +32,8 @@ from kneeml.privacy import EVERYONE, OWNER, access_to, restrict
 from kneeml.runtime.settings import TaskName
 from kneeml.workspace import CORRECTIONS, DATA, LINKED, Workspace
 from kneeml.workspace.key import require_key
+from kneeml.workspace.params.base import NAME_PATTERN
+from kneeml.workspace.params.schema import AS_IT_IS, Dataset, Model, Params, Selection
 
 
 class Untrainable(str):

@@ -18,7 +18,6 @@ from kneeml.data.readers.xray.exposures import SAME_EXPOSURE, mark_repeats
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
 from kneeml.evaluation.drift import MIN_CASES, image_statistics
-from kneeml.params.schema import AS_IT_IS, Selection
 from kneeml.prediction.cases import passed_over
 from kneeml.prediction.drift import WINDOW, judge_drift
 from kneeml.prediction.packages import STARTER, load_predictor, settings_of, stated_id
@@ -33,6 +32,7 @@ from kneeml.runtime.settings import Settings
 from kneeml.server.review import REVIEW_FOLDER
 from kneeml.server.review.store import DATABASE, Store
 from kneeml.workspace import Workspace
+from kneeml.workspace.params.schema import AS_IT_IS, Selection
 
 SETTLED_SECONDS = 5
 LEDGER_COLUMNS = ["stamp", "content", "model_id", "status", "reason"]

@@ -12,9 +12,9 @@ from kneeml.data.readers.source import PHANTOM_MARK, Source
 from kneeml.data.selection import limit_people
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
-from kneeml.params.schema import Model
 from kneeml.pipeline.needs import needs_of
 from kneeml.workspace import Workspace
+from kneeml.workspace.params.schema import Model
 
 
 @dataclass(frozen=True)

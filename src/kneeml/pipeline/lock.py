@@ -8,8 +8,8 @@ import psutil
 from filelock import FileLock, Timeout
 
 from kneeml.errors import KneemlError
-from kneeml.params.load import read_values
 from kneeml.workspace import Workspace
+from kneeml.workspace.params.load import read_values
 
 
 @contextmanager

@@ -10,10 +10,10 @@ from kneeml.data.readings import is_blind
 from kneeml.data.splits import Needs
 from kneeml.data.trained_on import MARKS, TrainedOn, marks_of
 from kneeml.errors import KneemlError
-from kneeml.params.schema import Model, Selection
 from kneeml.registry.lookup import find_package
 from kneeml.workspace import Workspace
 from kneeml.workspace.key import find_key
+from kneeml.workspace.params.schema import Model, Selection
 
 
 def needs_of(

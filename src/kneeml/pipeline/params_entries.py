@@ -10,11 +10,11 @@ from kneeml.data.readers.source import PHANTOM_MARK, Source
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
 from kneeml.files import write_whole
-from kneeml.params.schema import Boxes, Dataset, Model, Selection
 from kneeml.pipeline.copying import delete_copy
 from kneeml.pipeline.params_file import DETECTOR, VIEWS, add_section, write_values
 from kneeml.runtime.settings import TaskName
 from kneeml.workspace import DATA, LINKED, Workspace
+from kneeml.workspace.params.schema import Boxes, Dataset, Model, Selection
 
 _ALONE: dict[str, Any] = {"datasets": [], "shares": {}, "leave_out": None}
 

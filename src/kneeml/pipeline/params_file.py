@@ -15,11 +15,11 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from kneeml.files import write_whole
 from kneeml.outputs import backup_name
-from kneeml.params.load import check_values, read_values
-from kneeml.params.presets import PRESETS, preset_values
-from kneeml.params.recipe import put
-from kneeml.params.schema import Params
 from kneeml.workspace import Workspace
+from kneeml.workspace.params.load import check_values, read_values
+from kneeml.workspace.params.presets import PRESETS, preset_values
+from kneeml.workspace.params.recipe import put
+from kneeml.workspace.params.schema import Params
 
 COMMENT_COLUMN = 36
 VIEWS, DETECTOR = "mri.preprocess.views", "xray.preprocess.detector"

@@ -7,10 +7,10 @@ from kneeml.data.phantoms import crops, exams, hard_exams, oai
 from kneeml.data.readers.source import PHANTOM_MARK
 from kneeml.data.tasks import TASKS, task_named
 from kneeml.errors import KneemlError
-from kneeml.params.schema import Dataset, Selection
 from kneeml.pipeline import copying, params_entries
 from kneeml.workspace import DATA, Workspace
 from kneeml.workspace.key import require_key
+from kneeml.workspace.params.schema import Dataset, Selection
 
 PHANTOM_TEXT = "kneeml drew these images. They show no real knees. This file marks them as such.\n"
 

@@ -8,12 +8,12 @@ from kneeml.data.manifest import SPLITS, used
 from kneeml.data.splits import Needs
 from kneeml.data.summary import left_out_lines, nameless
 from kneeml.data.tasks import task_named
-from kneeml.params.mri import Mri
-from kneeml.params.schema import Model
-from kneeml.params.xray import Xray
 from kneeml.pipeline.indexing import index_dataset
 from kneeml.pipeline.needs import needs_of
 from kneeml.workspace import Workspace
+from kneeml.workspace.params.mri import Mri
+from kneeml.workspace.params.schema import Model
+from kneeml.workspace.params.xray import Xray
 
 MOST_DECODED = 500
 """A larger set's images are left for the index, unless its split is close to the gate's needs."""

@@ -6,15 +6,15 @@ from typing import Any
 from kneeml.data.manifest import used
 from kneeml.data.readers.source import PHANTOM_MARK
 from kneeml.errors import KneemlError
-from kneeml.params.load import read_values
-from kneeml.params.presets import preset_values
-from kneeml.params.recipe import dotted
-from kneeml.params.schema import Model, Params
 from kneeml.pipeline.indexing import index_dataset
 from kneeml.pipeline.params_entries import real_data
 from kneeml.pipeline.params_file import write_preset, write_values
 from kneeml.runtime.settings import TaskName
 from kneeml.workspace import Workspace
+from kneeml.workspace.params.load import read_values
+from kneeml.workspace.params.presets import preset_values
+from kneeml.workspace.params.recipe import dotted
+from kneeml.workspace.params.schema import Model, Params
 
 DEMO, FINE_TUNE, STARTER = "demo", "finetune", "starter"
 KNEES_SEEN = {"cpu": 12_000, "cuda": 120_000}

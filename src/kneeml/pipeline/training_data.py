@@ -2,11 +2,11 @@
 
 from kneeml.data.cohort import learnable, load_arrays, load_cohort
 from kneeml.errors import KneemlError
-from kneeml.params.schema import Params
 from kneeml.registry.lookup import find_package
 from kneeml.training.data import TrainingData
 from kneeml.training.weights import Trained
 from kneeml.workspace import Workspace
+from kneeml.workspace.params.schema import Params
 
 
 def load_training_data(workspace: Workspace, params: Params, name: str) -> TrainingData:

@@ -8,9 +8,9 @@ import pandas as pd
 from kneeml.data.readers.source import note_unused, unused_files
 from kneeml.data.tasks import task_named
 from kneeml.errors import LOG, KneemlError
-from kneeml.params.schema import AS_IT_IS, Selection
 from kneeml.runtime.preprocessing import preprocessor_for
 from kneeml.runtime.settings import Settings
+from kneeml.workspace.params.schema import AS_IT_IS, Selection
 
 
 def find_cases(

@@ -11,10 +11,10 @@ import pandas as pd
 from PIL import Image
 
 from kneeml.errors import KneemlError
-from kneeml.params.schema import AS_IT_IS, Selection
 from kneeml.prediction.cases import find_cases
 from kneeml.runtime.preprocessing import preprocessor_for
 from kneeml.runtime.settings import Settings
+from kneeml.workspace.params.schema import AS_IT_IS, Selection
 
 Input = Any
 """A path, a file's bytes, an array, a PIL image, a pydicom data set, or a list of those.

@@ -8,13 +8,13 @@ from mlflow.entities.model_registry import ModelVersion
 
 from kneeml.errors import KneemlError
 from kneeml.evaluation.metrics import titles
-from kneeml.params.base import NAME_PATTERN
 from kneeml.prediction.packages import settings_of
 from kneeml.registry.gate_tags import checks_with, gate_outcomes, validation_auc
 from kneeml.registry.history import PENDING, history
 from kneeml.registry.lookup import SET_ASIDE, is_cross_validated
 from kneeml.registry.store import Store, aliases
 from kneeml.registry.versions import package_of
+from kneeml.workspace.params.base import NAME_PATTERN
 
 CHANGES_SHOWN = 5
 FIGURES = ["auc", "accuracy", "f1", "kappa", "auc_kl0_kl2", "auc_kl2_or_worse"]

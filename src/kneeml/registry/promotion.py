@@ -12,7 +12,6 @@ from mlflow.entities.model_registry import ModelVersion
 from kneeml.data.manifest import write_csv
 from kneeml.errors import KneemlError
 from kneeml.evaluation.gate_rules import Verdict
-from kneeml.params.schema import Gate
 from kneeml.prediction.packages import is_intact, load_predictor
 from kneeml.registry.card import refresh_card
 from kneeml.registry.gate_tags import PREFIX, RECORD, checks_with, gate_tags
@@ -23,6 +22,7 @@ from kneeml.registry.store import Store, aliases
 from kneeml.registry.succession import State, change_champion, read_state
 from kneeml.registry.versions import package_of, register
 from kneeml.training.record import RunRecord
+from kneeml.workspace.params.schema import Gate
 
 ROLLED_BACK = "rolled back to"
 MAX_REASON = 1000

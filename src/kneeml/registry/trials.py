@@ -6,11 +6,11 @@ from itertools import accumulate
 from mlflow.entities import Param
 from optuna.trial import FrozenTrial, TrialState
 
-from kneeml.params.recipe import Search
 from kneeml.registry.lineage import flatten, git_tags
 from kneeml.registry.runs import log_scores
 from kneeml.registry.store import experiment_id, open_store
 from kneeml.workspace import Workspace
+from kneeml.workspace.params.recipe import Search
 
 _STATUS = {TrialState.COMPLETE: "FINISHED", TrialState.PRUNED: "KILLED", TrialState.FAIL: "FAILED"}
 _SYMBOLS = {

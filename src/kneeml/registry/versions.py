@@ -13,7 +13,6 @@ from mlflow.exceptions import MlflowException
 from kneeml.data.placements import read_placements
 from kneeml.errors import KneemlError
 from kneeml.files import replacing
-from kneeml.params.base import NAME_PATTERN
 from kneeml.prediction.packages import settings_of, stated_id
 from kneeml.registry.mlflow_internals import parse_model
 from kneeml.registry.runs import find_run
@@ -21,6 +20,7 @@ from kneeml.registry.store import Store, aliases, existing_store
 from kneeml.training.record import RunRecord
 from kneeml.workspace import Workspace
 from kneeml.workspace.key import require_key
+from kneeml.workspace.params.base import NAME_PATTERN
 
 TO_REBUILD = ("params.yaml", "dvc.lock", "data.dvc", "corrections.dvc")
 

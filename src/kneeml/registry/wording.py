@@ -1,8 +1,8 @@
 """A model in plain sentences, for its card and its report."""
 
-from kneeml.params.mri import OWN_ENCODERS, Mri
-from kneeml.params.xray import Recipe, Xray
 from kneeml.runtime.settings import Settings
+from kneeml.workspace.params.mri import OWN_ENCODERS, Mri
+from kneeml.workspace.params.xray import Recipe, Xray
 
 FINDINGS = {
     "acl": "a tear of the anterior cruciate ligament (ACL)",

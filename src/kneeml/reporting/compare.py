@@ -12,7 +12,6 @@ from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
 from kneeml.evaluation.intervals import Estimate
 from kneeml.outputs import Kind, writing_folder
-from kneeml.params.schema import AS_IT_IS, Selection
 from kneeml.prediction.packages import load_predictor, settings_of
 from kneeml.prediction.provenance import unknown_people, was_trained_on
 from kneeml.prediction.scoring import one_per_case, score, two_knee_notes
@@ -23,6 +22,7 @@ from kneeml.reporting.outside import own_test_splits, read_outside
 from kneeml.reporting.results import Results, class_of_probability
 from kneeml.runtime.settings import Settings
 from kneeml.workspace import Workspace
+from kneeml.workspace.params.schema import AS_IT_IS, Selection
 
 COMPARISON = Kind("compare", files=("differences.csv", "disagreements.csv"))
 

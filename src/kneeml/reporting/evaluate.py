@@ -18,7 +18,6 @@ from kneeml.evaluation.metrics import TITLES
 from kneeml.evaluation.threshold import refit_threshold
 from kneeml.files import write_whole
 from kneeml.outputs import Kind, writing_folder
-from kneeml.params.schema import AS_IT_IS, Gate, Selection
 from kneeml.prediction.packages import load_predictor, settings_of
 from kneeml.prediction.scoring import answer, one_per_case, score, two_knee_notes
 from kneeml.registry.lookup import is_registered
@@ -30,6 +29,7 @@ from kneeml.reporting.results import Results
 from kneeml.runtime.predictor import Predictor
 from kneeml.training.weights import Trained
 from kneeml.workspace import Workspace
+from kneeml.workspace.params.schema import AS_IT_IS, Gate, Selection
 
 EVALUATION = Kind(
     "evaluate",

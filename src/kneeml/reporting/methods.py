@@ -10,15 +10,15 @@ from kneeml.data.cohort import knee_ids
 from kneeml.data.manifest import About
 from kneeml.data.readings import NOT_BLIND, is_blind
 from kneeml.evaluation.metrics import positive_name
-from kneeml.params.mri import Mri
-from kneeml.params.schema import Model, Split
-from kneeml.params.xray import Xray
 from kneeml.registry.wording import architecture
 from kneeml.reporting.cases import Part
 from kneeml.reporting.curves import auc_title
 from kneeml.runtime.mri.field import DEEPEST, NOMINAL_FIELD
 from kneeml.runtime.settings import Settings
 from kneeml.training.record import RunRecord
+from kneeml.workspace.params.mri import Mri
+from kneeml.workspace.params.schema import Model, Split
+from kneeml.workspace.params.xray import Xray
 
 AUGMENTATIONS = {
     "rotation": "rotation by up to {:g} degrees",

@@ -12,10 +12,10 @@ from kneeml.data.readers.source import Source
 from kneeml.data.readings import NOT_BLIND
 from kneeml.data.summary import left_out_lines
 from kneeml.errors import KneemlError
-from kneeml.params.schema import Selection
 from kneeml.prediction.packages import settings_of
 from kneeml.prediction.provenance import unknown_people, was_trained_on, was_validated_on
 from kneeml.workspace import Workspace
+from kneeml.workspace.params.schema import Selection
 
 TRAINED_ON = "its image or person was in training"
 VALIDATED_ON = "its image or person was in validation"

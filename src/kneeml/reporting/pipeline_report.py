@@ -10,7 +10,6 @@ from kneeml.data.manifest import About, write_csv
 from kneeml.data.summary import left_out
 from kneeml.data.tasks import task_named
 from kneeml.migrations.gate_tags import upgrade_decision
-from kneeml.params.schema import Params
 from kneeml.prediction.packages import settings_of
 from kneeml.reporting import methods
 from kneeml.reporting.cases import Part
@@ -22,6 +21,7 @@ from kneeml.reporting.results import Results
 from kneeml.training.record import RunRecord
 from kneeml.training.weights import Trained
 from kneeml.workspace import Workspace
+from kneeml.workspace.params.schema import Params
 
 
 def write_report(

@@ -8,13 +8,13 @@ import pandas as pd
 from kneeml.data.manifest import to_csv
 from kneeml.errors import LOG, KneemlError
 from kneeml.outputs import writing_file
-from kneeml.params.schema import AS_IT_IS, Selection
 from kneeml.prediction.batches import score_batch
 from kneeml.prediction.inputs import cases_of
 from kneeml.prediction.packages import load_predictor
 from kneeml.reporting import gallery
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.case import Case
+from kneeml.workspace.params.schema import AS_IT_IS, Selection
 
 ANSWERS_HEADER = rb"source,status,reason,prediction,[^\n]*,(y2|weight_[\w-]+)\n"
 

@@ -16,16 +16,16 @@ from kneeml.data.cohort import hash_cases
 from kneeml.data.findings import truth_of
 from kneeml.models.create import create_objective
 from kneeml.models.objective import Objective
-from kneeml.params.base import Scale
-from kneeml.params.mri import Mri
-from kneeml.params.recipe import BaseRecipe
-from kneeml.params.schema import Model
-from kneeml.params.xray import Xray
 from kneeml.runtime.hashing import hash_files
 from kneeml.training.batches import Cases
 from kneeml.training.fit import ONE_DEVICE, Fitted, fit
 from kneeml.training.module import OnEpoch
 from kneeml.training.weights import Trained, load_pretrained
+from kneeml.workspace.params.base import Scale
+from kneeml.workspace.params.mri import Mri
+from kneeml.workspace.params.recipe import BaseRecipe
+from kneeml.workspace.params.schema import Model
+from kneeml.workspace.params.xray import Xray
 
 _CODE = [Path(__file__).parents[1] / name for name in ("training", "models")]
 

@@ -13,7 +13,6 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from kneeml.errors import KneemlError, TrainingFailed
 from kneeml.models.objective import Objective
-from kneeml.params.base import Scale, Train
 from kneeml.training.batches import Cases, EpochSampler, loader
 from kneeml.training.hardware import gpu_count, keep_freed_memory, precision_for
 from kneeml.training.module import Module, OnEpoch
@@ -21,6 +20,7 @@ from kneeml.training.progress import Progress
 from kneeml.training.ranks import Ranks, cluster_for
 from kneeml.training.scores import Scores
 from kneeml.training.timing import time_step, work_in
+from kneeml.workspace.params.base import Scale, Train
 
 ONE_DEVICE = Scale()
 

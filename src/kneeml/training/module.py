@@ -18,10 +18,10 @@ from torch import Tensor
 from kneeml.errors import TrainingFailed
 from kneeml.files import replacing
 from kneeml.models.objective import Objective
-from kneeml.params.base import Train
 from kneeml.training.batches import Cases, EpochSampler, RankSampler, batches_on
 from kneeml.training.optimiser import create_optimiser, rate_factor
 from kneeml.training.scores import Scores, best_epoch, loss_and_auc, quadratic_kappa
+from kneeml.workspace.params.base import Train
 
 OnEpoch = Callable[[int, Scores], None]
 

@@ -7,8 +7,8 @@ import torch
 from torch.optim import Optimizer
 
 from kneeml.models.objective import Objective
-from kneeml.params.base import Train
 from kneeml.training.hardware import precision_for
+from kneeml.workspace.params.base import Train
 
 
 def create_optimiser(objective: Objective, params: Train) -> Optimizer:

@@ -14,7 +14,7 @@ from lightning.pytorch.strategies import DDPStrategy
 from torch.distributed import TCPStore  # type: ignore[attr-defined]
 
 from kneeml.errors import KneemlError
-from kneeml.params.base import Scale
+from kneeml.workspace.params.base import Scale
 
 LOOPBACK = "127.0.0.1"
 LOOPBACK_INTERFACES = {"linux": "lo", "darwin": "lo0"}

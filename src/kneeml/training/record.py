@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from kneeml.files import write_whole
-from kneeml.params.mri import Mri
-from kneeml.params.xray import Xray
+from kneeml.workspace.params.mri import Mri
+from kneeml.workspace.params.xray import Xray
 
 
 @dataclass

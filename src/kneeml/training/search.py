@@ -16,10 +16,10 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from kneeml.errors import TrainingFailed
-from kneeml.params.recipe import BaseRecipe, Range, Search
 from kneeml.training.hardware import gpu_count
 from kneeml.training.module import OnEpoch
 from kneeml.training.studies import begun, counted, fail_killed_trials, open_study, sign
+from kneeml.workspace.params.recipe import BaseRecipe, Range, Search
 
 Evaluate = Callable[[BaseRecipe, OnEpoch | None], float]
 """Trains a recipe, and gives its AUC on people that it did not train on."""

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from kneeml.models.objective import Objective
-from kneeml.params.base import Train
 from kneeml.training.hardware import keep_freed_memory, precision_for, training_device
 from kneeml.training.optimiser import create_optimiser
+from kneeml.workspace.params.base import Train
 
 
 def loss_on_device(objective: Objective, inputs: Tensor, labels: Tensor, params: Train) -> Tensor:

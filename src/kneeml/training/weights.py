@@ -10,11 +10,11 @@ from kneeml.errors import KneemlError
 from kneeml.files import write_whole
 from kneeml.models.create import create_objective
 from kneeml.models.objective import Objective
-from kneeml.params.mri import Mri
-from kneeml.params.xray import Xray
 from kneeml.prediction.packages import settings_of, stated_id
 from kneeml.runtime.bundle import BUNDLE
 from kneeml.training.record import RunRecord
+from kneeml.workspace.params.mri import Mri
+from kneeml.workspace.params.xray import Xray
 
 WEIGHTS_FILE, RECORD_FILE = "weights.safetensors", "run.json"
 

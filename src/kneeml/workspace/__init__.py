@@ -4,8 +4,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from kneeml.params.load import PARAMS_FILE, load_params
-from kneeml.params.schema import Params
+from kneeml.workspace.params.load import PARAMS_FILE, load_params
+from kneeml.workspace.params.schema import Params
 
 DATA, LINKED, CORRECTIONS = Path("data"), Path("linked"), Path("corrections")
 MLFLOW_FILES = Path("store/mlflow")

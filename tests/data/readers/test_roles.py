@@ -5,7 +5,7 @@ import pytest
 from kneeml.data.readers.new_source import settled
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
-from kneeml.params.schema import Selection
+from kneeml.workspace.params.schema import Selection
 from tests.helpers import save
 
 RAW = "record_id,redcap_repeat_instrument,redcap_repeat_instance"

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from kneeml.data.readers.new_source import table_advice
 from kneeml.data.readers.tables import open_table, whole_number
 from kneeml.errors import KneemlError
-from kneeml.params.schema import Selection
+from kneeml.workspace.params.schema import Selection
 from tests.helpers import damaged, save
 
 CLEAN = "path,label,person\né.png,0,007\nb c.png,2,NA\n"

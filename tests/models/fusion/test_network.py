@@ -6,10 +6,10 @@ from kneeml.models.fusion.encoders import Attention
 from kneeml.models.fusion.head import FusionHead
 from kneeml.models.fusion.layers3d import Stem
 from kneeml.models.fusion.objective import create_objective, drop_views, mirror
-from kneeml.params.mri import Mri
 from kneeml.registry.packaging.onnx_export import check_agreement, export_onnx
 from kneeml.runtime.imaging.volume import DISPLAY, Volume
 from kneeml.runtime.sessions import open_session
+from kneeml.workspace.params.mri import Mri
 
 FUSIONS = ["weighted_concat", "concat", "weighted_mean", "mean", "max", "logistic"]
 

@@ -10,7 +10,7 @@ from kneeml.models.sspe.exchange import Exchanged, draw_sequences
 from kneeml.models.sspe.loss import hybrid_loss
 from kneeml.models.sspe.objective import create_objective
 from kneeml.models.sspe.regions import token_regions
-from kneeml.params.xray import Exchange, Loss, Recipe, Xray
+from kneeml.workspace.params.xray import Exchange, Loss, Recipe, Xray
 
 LABELS = torch.tensor([0, 1, 1])
 IMAGES = torch.rand(3, 112, 112, generator=torch.Generator().manual_seed(0)) * 255

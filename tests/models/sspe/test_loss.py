@@ -9,7 +9,7 @@ from scipy.stats import norm
 from kneeml.models.sspe.exchange import Exchanged
 from kneeml.models.sspe.loss import hybrid_loss, ordinal_targets
 from kneeml.models.sspe.objective import Grading
-from kneeml.params.xray import Loss, Recipe
+from kneeml.workspace.params.xray import Loss, Recipe
 
 LABELS = torch.tensor([0, 2, 4, 3])
 LOGITS = torch.tensor(np.random.default_rng(0).normal(size=(4, 5)), dtype=torch.float32)

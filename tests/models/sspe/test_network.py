@@ -13,7 +13,7 @@ from kneeml.models.sspe.backbone import create_vit
 from kneeml.models.sspe.blocks import run_blocks
 from kneeml.models.sspe.network import SspeVit
 from kneeml.models.sspe.regions import evenly_spaced_tokens, token_regions
-from kneeml.params.xray import Network
+from kneeml.workspace.params.xray import Network
 
 SIZE, GRID = 112, 7
 CUTS = st.lists(st.floats(0.05, 0.95), min_size=2, max_size=2, unique=True).map(sorted)

@@ -7,9 +7,9 @@ import pandas as pd
 
 from kneeml.data.manifest import prefixed
 from kneeml.errors import KneemlError
-from kneeml.params.schema import Model
 from kneeml.runtime.mri.geometry import SHAPE_RULE, is_stack
 from kneeml.runtime.settings import MRI_CLASSES
+from kneeml.workspace.params.schema import Model
 
 UNIT = "exams"
 CORRECTIONS = "case,drop"

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from kneeml.errors import KneemlError
-from kneeml.params.schema import Model
+from kneeml.workspace.params.schema import Model
 
 UNIT = "knees"
 CORRECTIONS = "case,side,x1,y1,x2,y2,drop"

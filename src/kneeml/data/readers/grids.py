@@ -12,7 +12,7 @@ from typing import Any
 
 from kneeml.data.readers.delimited import LINE, split_rows
 from kneeml.errors import KneemlError
-from kneeml.params.schema import Selection
+from kneeml.workspace.params.schema import Selection
 
 SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx"}
 MAX_BYTES, MAX_CELLS = 2**28, 20_000_000

@@ -18,8 +18,8 @@ from kneeml.data.readers.recognising import settle
 from kneeml.data.readers.source import Source, named_files
 from kneeml.data.readers.tables import HEADER_WITHIN, Table
 from kneeml.errors import LOG, KneemlError
-from kneeml.params.schema import AS_IT_IS, Selection
 from kneeml.runtime.answer import EDGES
+from kneeml.workspace.params.schema import AS_IT_IS, Selection
 
 
 def settled(

@@ -15,8 +15,8 @@ from kneeml.data.readers.redcap import join_records
 from kneeml.data.readers.source import SPLIT_OF, is_system_file
 from kneeml.data.readers.tables import Table, open_table, whole_number
 from kneeml.errors import KneemlError
-from kneeml.params.schema import AS_IT_IS, Selection
 from kneeml.runtime.settings import MRI_CLASSES
+from kneeml.workspace.params.schema import AS_IT_IS, Selection
 
 SHARED_ROLES = ("person", "split", "sex", "site", "blind")
 BLIND_ALIASES = ("blinded", "is_blind", "blind_reading")

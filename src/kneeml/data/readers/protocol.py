@@ -5,7 +5,7 @@ from typing import Protocol
 
 from kneeml.data.readers.own_table import TableForm
 from kneeml.data.readers.source import Source
-from kneeml.params.schema import Selection
+from kneeml.workspace.params.schema import Selection
 
 
 class Reader(Protocol):

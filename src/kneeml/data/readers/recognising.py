@@ -14,7 +14,7 @@ from kneeml.data.readers.own_table import TableForm
 from kneeml.data.readers.source import SPLIT_OF
 from kneeml.data.readers.tables import Table, whole_number
 from kneeml.errors import KneemlError
-from kneeml.params.schema import Selection
+from kneeml.workspace.params.schema import Selection
 
 _WHO = "person|patient|subject|participant"
 _NUMBER = "id|no|nr|num|number|code|key|identifier"

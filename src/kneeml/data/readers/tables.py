@@ -23,7 +23,7 @@ from kneeml.data.readers.grids import (
 )
 from kneeml.data.readers.header import Aliases, by_letter, name_columns, plain, which_column
 from kneeml.errors import KneemlError
-from kneeml.params.schema import AS_IT_IS, Selection
+from kneeml.workspace.params.schema import AS_IT_IS, Selection
 
 HEADER_WITHIN = 200
 """Rows. A folder's other tables, which can be large, are searched too."""

@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from kneeml.models.fusion.layers3d import channels_last, resnet10, vgg16
 from kneeml.models.image_encoder import ImageEncoder
-from kneeml.params.mri import Network
+from kneeml.workspace.params.mri import Network
 
 
 def create_encoder(params: Network, size: int, pretrained: bool) -> tuple["Volumes | Slices", int]:

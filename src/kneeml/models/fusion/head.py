@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from kneeml.params.mri import Fusion
+from kneeml.workspace.params.mri import Fusion
 
 
 class FusionHead(nn.Module):

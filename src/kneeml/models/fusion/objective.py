@@ -14,8 +14,8 @@ from kneeml.models.fusion.encoders import create_encoder
 from kneeml.models.fusion.head import FusionHead
 from kneeml.models.layers import standardise
 from kneeml.models.objective import Groups, Objective
-from kneeml.params.mri import Mri
 from kneeml.runtime.mri.geometry import plane_of
+from kneeml.workspace.params.mri import Mri
 
 # The axis of a (batch, slices, rows, columns) view that runs from right to left.
 MIRROR_AXES = {"axial": [3], "coronal": [3], "sagittal": [1], None: []}

@@ -5,8 +5,8 @@ from torch import Tensor
 from torch.nn.functional import affine_grid, conv2d, grid_sample, interpolate, pad
 
 from kneeml.models.layers import full_precision, uniform
-from kneeml.params.xray import FilmAugment
 from kneeml.runtime.xray.geometry import JOINT_LINE
+from kneeml.workspace.params.xray import FilmAugment
 
 TONE_KNOTS, SHADING_KNOTS, BLUR_RADIUS = 6, 4, 6
 STRIP_TOP, STRIP_BOTTOM = 0.3, 0.15

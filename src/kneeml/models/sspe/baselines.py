@@ -7,7 +7,7 @@ from kneeml.models.attribution import enlarge, grad_cam
 from kneeml.models.image_encoder import ImageEncoder
 from kneeml.models.layers import standardise
 from kneeml.models.sspe.regions import region_slices
-from kneeml.params.xray import Network
+from kneeml.workspace.params.xray import Network
 
 
 class Cnn(nn.Module):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from kneeml.models.sspe.network import SspeVit
-from kneeml.params.xray import Exchange
+from kneeml.workspace.params.xray import Exchange
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from kneeml.models.sspe.exchange import Exchanged
-from kneeml.params.xray import Loss
+from kneeml.workspace.params.xray import Loss
 
 
 def hybrid_loss(batch: Exchanged, params: Loss) -> Tensor:

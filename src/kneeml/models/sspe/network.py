@@ -13,7 +13,7 @@ from kneeml.models.pretrained import InputScaling
 from kneeml.models.sspe.blocks import run_blocks
 from kneeml.models.sspe.positions import RelativeBias, fixed_table
 from kneeml.models.sspe.regions import evenly_spaced_tokens, token_regions
-from kneeml.params.xray import Network
+from kneeml.workspace.params.xray import Network
 
 
 class SspeVit(nn.Module):

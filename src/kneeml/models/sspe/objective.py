@@ -16,7 +16,7 @@ from kneeml.models.sspe.exchange import pass_exchanged
 from kneeml.models.sspe.loss import hybrid_loss, ordinal_targets
 from kneeml.models.sspe.network import SspeVit
 from kneeml.models.sspe.regions import region_slices
-from kneeml.params.xray import GRADES, Recipe, Xray
+from kneeml.workspace.params.xray import GRADES, Recipe, Xray
 
 
 class Grading(Objective):

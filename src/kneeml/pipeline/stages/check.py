@@ -7,13 +7,13 @@ from kneeml.data.placements import record_placements
 from kneeml.data.tasks import TASKS, task_named
 from kneeml.errors import KneemlError
 from kneeml.files import write_whole
-from kneeml.params.schema import Params
 from kneeml.pipeline.create import complete_experiment, link_code
 from kneeml.pipeline.lock import require_no_change, require_no_pipeline
 from kneeml.pipeline.starts import write_starts
 from kneeml.pipeline.upgrade import is_upgrading, require_current
 from kneeml.workspace import Workspace
 from kneeml.workspace.key import require_key
+from kneeml.workspace.params.schema import Params
 
 
 def check(workspace: Workspace) -> None:

@@ -4,9 +4,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from kneeml.data.readers.xray.boxes import LAYOUTS, read_source
-from kneeml.detector.dataset import write_dataset
-from kneeml.detector.examples import count_errors, read_examples
-from kneeml.detector.yolo import train_detector
 from kneeml.errors import KneemlError
 from kneeml.files import replacing
 from kneeml.registry.lineage import flatten, git_tags
@@ -14,6 +11,9 @@ from kneeml.registry.runs import log_scores, start_run
 from kneeml.registry.store import open_store
 from kneeml.runtime.hashing import hash_files
 from kneeml.runtime.xray.detection import SHIPPED
+from kneeml.training.detector.dataset import write_dataset
+from kneeml.training.detector.examples import count_errors, read_examples
+from kneeml.training.detector.yolo import train_detector
 from kneeml.training.hardware import gpu_count
 from kneeml.training.record import RunRecord
 from kneeml.workspace import Workspace

@@ -6,9 +6,9 @@ from kneeml.data.index import list_inputs
 from kneeml.data.manifest import SPLITS, About, read_csv, used, write_csv
 from kneeml.data.summary import describe
 from kneeml.errors import LOG
-from kneeml.params.schema import Params
 from kneeml.pipeline.indexing import index_dataset
 from kneeml.workspace import Workspace
+from kneeml.workspace.params.schema import Params
 
 
 def index(workspace: Workspace, name: str) -> None:

@@ -5,8 +5,6 @@ import shutil
 
 from kneeml.data.cohort import is_phantom
 from kneeml.evaluation.metrics import titles
-from kneeml.params.recipe import BaseRecipe
-from kneeml.params.schema import Params
 from kneeml.pipeline.training_data import load_training_data
 from kneeml.registry.lineage import SEVERAL, dvc_hash, flatten, origin_tags, software
 from kneeml.registry.runs import end_killed_runs, finish_run, log_scores, start_run
@@ -16,6 +14,8 @@ from kneeml.training.data import TrainingData
 from kneeml.training.record import RunRecord
 from kneeml.training.weights import save_weights
 from kneeml.workspace import Workspace
+from kneeml.workspace.params.recipe import BaseRecipe
+from kneeml.workspace.params.schema import Params
 
 
 def train(workspace: Workspace, name: str) -> None:

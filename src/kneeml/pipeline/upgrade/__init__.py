@@ -3,10 +3,10 @@
 import os
 
 from kneeml.errors import KneemlError
-from kneeml.params.load import read_values
-from kneeml.params.schema import FORMAT
 from kneeml.workspace import Workspace
 from kneeml.workspace.key import names_a_key
+from kneeml.workspace.params.load import read_values
+from kneeml.workspace.params.schema import FORMAT
 
 OUTDATED = "An older kneeml made this workspace. Run `kneeml upgrade`, which keeps its models."
 UPGRADING = "KNEEML_UPGRADING"

@@ -11,9 +11,9 @@ from ruamel.yaml import YAML
 
 from kneeml.data.arrays import Arrays
 from kneeml.data.cohort import hash_training_data, load_arrays, load_cohort, read_cohort
-from kneeml.params.load import read_values
-from kneeml.params.schema import Model, Params
 from kneeml.workspace import Workspace
+from kneeml.workspace.params.load import read_values
+from kneeml.workspace.params.schema import Model, Params
 
 _CODE = ("src/", "flows/")
 

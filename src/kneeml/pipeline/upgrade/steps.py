@@ -11,7 +11,6 @@ from kneeml.errors import KneemlError
 from kneeml.files import write_whole
 from kneeml.migrations.encodings import needs_cp1252, was_cp1252
 from kneeml.outputs import keep_as_backup
-from kneeml.params.schema import FORMAT
 from kneeml.pipeline.create import link_code
 from kneeml.pipeline.lock import changing
 from kneeml.pipeline.params_entries import real_data
@@ -27,6 +26,7 @@ from kneeml.server.review import REVIEW_FOLDER
 from kneeml.server.review.store import DATABASE, Store
 from kneeml.workspace import Workspace
 from kneeml.workspace.key import require_key
+from kneeml.workspace.params.schema import FORMAT
 
 
 def upgrade(workspace: Workspace) -> None:

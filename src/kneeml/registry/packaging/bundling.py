@@ -19,9 +19,6 @@ from kneeml.evaluation.calibration import Calibrated, cross_fit
 from kneeml.evaluation.confidence import fit_confidence, is_enough, person_folds
 from kneeml.evaluation.drift import image_statistics
 from kneeml.models.objective import Objective
-from kneeml.params.mri import Mri
-from kneeml.params.schema import Model
-from kneeml.params.xray import Xray
 from kneeml.prediction.provenance import Reference, input_keys
 from kneeml.registry.packaging import int8
 from kneeml.registry.packaging.familiarity import save_familiar
@@ -34,6 +31,9 @@ from kneeml.runtime.sessions import open_session
 from kneeml.runtime.settings import Settings, int8_file
 from kneeml.runtime.texture import texture_of
 from kneeml.workspace import Workspace
+from kneeml.workspace.params.mri import Mri
+from kneeml.workspace.params.schema import Model
+from kneeml.workspace.params.xray import Xray
 
 CASES_COMPARED, CASES_RANGED, CASES_DESCRIBED = 5, 32, 300
 

@@ -11,13 +11,13 @@ from kneeml.evaluation import gate_rules as rules
 from kneeml.evaluation.gate_rules import Verdict
 from kneeml.evaluation.metrics import every_class
 from kneeml.evaluation.predictions import Predictions
-from kneeml.params.schema import Gate
 from kneeml.prediction.packages import is_intact, settings_of
 from kneeml.prediction.provenance import Reference, can_be_judged, input_keys, with_held_out
 from kneeml.prediction.scoring import scores_of
 from kneeml.registry.packaging.isolated import score_alone
 from kneeml.registry.packaging.stability import measure_stability
 from kneeml.runtime.settings import MRI_CLASSES
+from kneeml.workspace.params.schema import Gate
 
 
 def run_gate(

@@ -10,11 +10,11 @@ from kneeml.data.phantoms.mri_anatomy import draw_knee
 from kneeml.data.readers.mri.sources import find_cases, read_source
 from kneeml.data.readers.source import PHANTOM_MARK
 from kneeml.errors import KneemlError
-from kneeml.params.schema import Selection
 from kneeml.pipeline.datasets import add
 from kneeml.pipeline.params_file import write_preset
 from kneeml.pipeline.stages.index import index
 from kneeml.pipeline.stages.validate import validate
+from kneeml.workspace.params.schema import Selection
 from tests.helpers import save
 from tests.runtime.mri.hospital import Scanner
 from tests.scanner import PLANES, as_nifti, as_npy, as_slices, as_study, displayed

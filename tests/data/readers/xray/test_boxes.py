@@ -4,9 +4,9 @@ import pytest
 from kneeml.data.corrections import read_corrections
 from kneeml.data.readers.xray.boxes import read_source
 from kneeml.data.sheets.xray import corrected_options
-from kneeml.detector.examples import read_examples
 from kneeml.errors import KneemlError
 from kneeml.pipeline.datasets import add
+from kneeml.training.detector.examples import read_examples
 from tests.films import film
 from tests.helpers import save
 from tests.stages import prepare_data

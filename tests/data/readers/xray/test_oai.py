@@ -9,9 +9,9 @@ from kneeml.data.phantoms.oai import write_download
 from kneeml.data.readers.xray.oai_films import read_oai
 from kneeml.data.readers.xray.oai_grades import read_grades
 from kneeml.errors import KneemlError
-from kneeml.params.schema import Selection
 from kneeml.pipeline.datasets import add
 from kneeml.pipeline.stages.index import index
+from kneeml.workspace.params.schema import Selection
 from tests.helpers import save
 
 

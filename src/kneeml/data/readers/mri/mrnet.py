@@ -11,9 +11,9 @@ from kneeml.data.readers.mri.labels import label_value
 from kneeml.data.readers.reading import describe_file
 from kneeml.data.readers.source import Source, visible_files
 from kneeml.errors import KneemlError
-from kneeml.params.schema import Selection
 from kneeml.runtime.imaging.volume import DISPLAY
 from kneeml.runtime.settings import MRI_CLASSES
+from kneeml.workspace.params.schema import Selection
 
 # MRNet's own test set is hidden, so its validation exams stand in for it.
 SPLIT_OF = {"train": "train", "valid": "test"}

@@ -15,7 +15,6 @@ from kneeml.data.readers.new_source import cases_to_score
 from kneeml.data.readers.recognising import not_taken_up
 from kneeml.data.readers.source import Source, is_system_file, visible_files
 from kneeml.errors import Refusal
-from kneeml.params.schema import AS_IT_IS, Selection
 from kneeml.runtime.case import MAX_FILE_BYTES, Case
 from kneeml.runtime.imaging.dicom import is_dicom_file
 from kneeml.runtime.imaging.pixels import digest
@@ -26,6 +25,7 @@ from kneeml.runtime.mri.frames import FrameReader
 from kneeml.runtime.mri.geometry import PLANE_WORDS, plane_of
 from kneeml.runtime.mri.header import OTHER_PART
 from kneeml.runtime.mri.stack import Stack, normal_of
+from kneeml.workspace.params.schema import AS_IT_IS, Selection
 
 TABLE = exam_table.TABLE
 LAYOUTS = "MRNet; a table with columns `exam`, `label` and one for each view"

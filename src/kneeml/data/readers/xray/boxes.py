@@ -12,8 +12,8 @@ from kneeml.data.readers.reading import describe_table
 from kneeml.data.readers.source import Source, visible_files
 from kneeml.data.readers.xray.images import image_files
 from kneeml.errors import KneemlError, Refusal
-from kneeml.params.schema import AS_IT_IS, Selection
 from kneeml.runtime.xray.geometry import Box, parse_box
+from kneeml.workspace.params.schema import AS_IT_IS, Selection
 
 LAYOUTS = "knee boxes, as a table with columns `image,x1,y1,x2,y2` or as YOLO text files"
 TABLE = TableForm(

@@ -10,8 +10,8 @@ from kneeml.data.readers.tables import open_table
 from kneeml.data.readers.xray.images import OAI_ARCHIVE
 from kneeml.data.readers.xray.oai_grades import TABLE_NAME, VISITS, read_grades
 from kneeml.errors import KneemlError, Refusal
-from kneeml.params.schema import Selection
 from kneeml.runtime.imaging.dicom import open_dicom, text
+from kneeml.workspace.params.schema import Selection
 
 KNEE_SERIES = "BILATERAL PA FIXED FLEXION KNEE"
 # By the index's name: the columns with a series' path and its description.

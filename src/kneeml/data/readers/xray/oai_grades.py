@@ -8,7 +8,7 @@ import pandas as pd
 from kneeml.data.readers.reading import describe_file
 from kneeml.data.readers.tables import open_table, whole_number
 from kneeml.errors import KneemlError
-from kneeml.params.schema import Selection
+from kneeml.workspace.params.schema import Selection
 
 TABLE_NAME = re.compile(r"(kxr_sq_bu\d\d|oai_kxrsemiquant01)\.(txt|csv|tsv|xlsx|sas7bdat)")
 VISITS = {"00m": "V00", "12m": "V01", "24m": "V03", "36m": "V05", "48m": "V06"}

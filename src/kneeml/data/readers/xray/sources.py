@@ -24,10 +24,10 @@ from kneeml.data.readers.xray.boxes import boxes_in_rows, no_numbers
 from kneeml.data.readers.xray.folders import grade_of, read_folders
 from kneeml.data.readers.xray.images import image_files
 from kneeml.data.readers.xray.oai_films import read_oai
-from kneeml.params.schema import AS_IT_IS, Selection
 from kneeml.runtime.case import SIDE_OF, Case
 from kneeml.runtime.xray.geometry import Box
 from kneeml.runtime.xray.prepare import read_film
+from kneeml.workspace.params.schema import AS_IT_IS, Selection
 
 LAYOUTS = "OAI crops or films; a folder of images per KL grade; a table with `path` and `label`"
 TABLE = TableForm(

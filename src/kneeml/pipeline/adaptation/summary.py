@@ -1,0 +1,191 @@
+"""Before and after an adaptation, as figures, as text and as a page."""
+
+import base64
+import json
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from mlflow.entities.model_registry import ModelVersion
+from numpy.typing import NDArray
+
+from kneeml.data.manifest import write_csv
+from kneeml.data.summary import left_out, left_out_lines, nameless
+from kneeml.data.tasks import task_named
+from kneeml.evaluation.intervals import Estimate
+from kneeml.evaluation.metrics import positive_name, titles
+from kneeml.evaluation.selection import ranked_probability_score
+from kneeml.pipeline.adaptation.labels_needed import Curve
+from kneeml.pipeline.adaptation.local import FOLDS, Local
+from kneeml.pipeline.adaptation.near_copies import COPIES
+from kneeml.pipeline.adaptation.outcome import Outcome
+from kneeml.registry.gate_tags import gate_outcomes, gate_results
+from kneeml.reporting.plots import draw_confusion, save_svg, titled
+from kneeml.reporting.templates import render
+from kneeml.runtime.confidence import ACCURACY
+from kneeml.runtime.settings import Settings
+
+SHOWN = ("kappa", "accuracy", "auc", "auc_positive", "sensitivity", "specificity")
+
+
+@dataclass(frozen=True)
+class Row:
+    before: Estimate
+    after: Estimate
+    change: Estimate
+
+
+@dataclass(frozen=True)
+class Summary:
+    start: str
+    origin: str
+    settings: Settings
+    local: Local
+    outcome: Outcome
+    curve: Curve | None
+
+    @cached_property
+    def rows(self) -> dict[str, Row]:
+        outcome, blind = self.outcome, self.local.blind
+        rows = {
+            key: Row(before, after, change)
+            for endpoint in outcome.after.subset(blind).compare(outcome.before.subset(blind))
+            for key, (after, before, change) in endpoint.items()
+        }
+        return {key: rows[key] for key in SHOWN if key in rows}
+
+    @property
+    def truth(self) -> NDArray[np.int64]:
+        """The blind labels, on which every figure rests."""
+        return self.local.truth[self.local.blind]
+
+    @property
+    def titles(self) -> dict[str, str]:
+        return titles(self.settings.classes)
+
+    def figures(self) -> dict[str, float]:
+        values = {"cases": float(len(self.truth)), "not_blind": float((~self.local.blind).sum())}
+        for key, row in self.rows.items():
+            values |= {f"{key}_before": row.before.value} | row.after.named(key)
+        return values
+
+    def cases(self) -> str:
+        unit = task_named(self.settings.task).conventions.UNIT
+        return f"{len(self.truth)} {unit} of {self.origin}"
+
+    def confidence_note(self) -> str:
+        if self.settings.phantom or self.outcome.confidence:
+            return replace(self.settings, confidence=self.outcome.confidence).confidence_note()
+        return (
+            f"No answer of the new version is confident, since these {len(self.truth)} blind "
+            f"labels do not show that its surest calls are at least {ACCURACY:.0%} right. That "
+            "often takes several hundred."
+        )
+
+    def advice(self) -> str:
+        if not self.curve:
+            point, positive = self.outcome.calibration, positive_name(self.settings.classes)
+            threshold = point.cut_threshold if point.threshold is None else point.threshold
+            return (
+                f"It calls {positive} where the probability of that is {threshold:.3f} or more. "
+                "No weights and no probabilities were changed."
+            )
+        if self.curve.more_would_help:
+            return (
+                "More labels would still help: the second half clearly improved the probabilities."
+            )
+        return "More labels may help little: the second half of these made no clear difference."
+
+    def lines(self) -> list[str]:
+        reasons = self.local.manifest["reason"]
+        refusals = reasons[reasons.str.startswith("refused")].value_counts().head(3)
+        width = max(len(self.titles[key]) for key in self.rows) + 2
+        return [
+            *self.local.reading,
+            *left_out_lines(self.local.manifest),
+            *(f"{count} {reason}" for reason, count in refusals.items()),
+            *self.local.cautions,
+            f"Chose {self.outcome.way}. On {self.cases()}, cross-validated, with 95% intervals:",
+            f"  {'':<{width}}{'Before':<26}{'After':<26}Change",
+            *(
+                f"  {self.titles[k]:<{width}}{r.before!s:<26}{r.after!s:<26}{r.change}"
+                for k, r in self.rows.items()
+            ),
+            *(["The model was trained on PHANTOMS."] if self.settings.phantom else []),
+            self.confidence_note(),
+            self.advice(),
+        ]
+
+    def write(self, folder: Path, version: ModelVersion, is_champion: bool) -> None:
+        local, outcome, plots = self.local, self.outcome, {}
+        for name, figure in self._plots().items():
+            save_svg(figure, folder / f"{name}.svg")
+            plots[name] = base64.b64encode((folder / f"{name}.svg").read_bytes()).decode()
+        html = render(
+            "adaptation.html",
+            name=version.name,
+            version=version,
+            is_champion=is_champion,
+            checks=gate_results(version.tags),
+            outcomes=gate_outcomes(version.tags),
+            summary=self,
+            positive=positive_name(self.settings.classes),
+            errors={
+                way: ranked_probability_score(self.truth, predictions.y_prob[local.blind]).mean()
+                for way, predictions in outcome.tried.items()
+            },
+            nameless=nameless(local.cases),
+            left_out=left_out(local.manifest),
+            titles=self.titles,
+            folds=FOLDS,
+            release=metadata.version("kneeml"),
+            plots=plots,
+        )
+        (folder / "report.html").write_text(html, encoding="utf-8", errors="backslashreplace")
+        self._write_tables(folder)
+        stated = {"model_id": version.tags["model_id"], "phantom": self.settings.phantom}
+        stated |= {"way": outcome.way, "champion": is_champion, **self.figures()}
+        (folder / "metrics.json").write_text(json.dumps(stated, indent=2))
+
+    def _write_tables(self, folder: Path) -> None:
+        classes, outcome = np.array(list(self.settings.classes)), self.outcome
+        cases, manifest = self.local.cases, self.local.manifest
+        answers = cases[["case"]].assign(
+            person=cases["person_id"],
+            fold=cases["fold"],
+            truth=classes[self.local.truth],
+            before=classes[outcome.before.y_pred],
+            after=classes[outcome.after.y_pred],
+            **{f"probability_{c}": outcome.after.y_prob[:, n] for n, c in enumerate(classes)},
+            blind=np.where(self.local.blind, "yes", "no"),
+            near_copies=cases["person"].str.extract(rf"^{re.escape(COPIES)}(\d+)$")[0].fillna(""),
+        )
+        write_csv(answers, folder / "predictions.csv")
+        listed = manifest.assign(person=manifest["person_id"])
+        write_csv(listed[["case", "person", "reason"]], folder / "manifest.csv")
+
+    def _plots(self) -> dict[str, Figure]:
+        blind, phantom = self.local.blind, self.settings.phantom
+        sides = {"before": self.outcome.before, "after": self.outcome.after}
+        plots = {
+            name: draw_confusion(side.subset(blind), titled(name.title(), phantom))
+            for name, side in sides.items()
+        }
+        if self.curve:
+            plots["labels"] = _draw_curve(self.curve, self.titles[self.curve.figure], phantom)
+        return plots
+
+
+def _draw_curve(curve: Curve, title: str, phantom: bool) -> Figure:
+    figure = Figure((5, 3.2), layout="constrained")
+    axes, labels, points = figure.subplots(), list(curve.points), curve.points.values()
+    axes.fill_between(labels, [e.low for e in points], [e.high for e in points], alpha=0.2)
+    axes.plot(labels, [e.value for e in points], "o-")
+    axes.set(xlabel="Local labels", ylabel=title, xticks=labels)
+    axes.set_title(titled("What labels bring", phantom))
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure

@@ -1,0 +1,164 @@
+"""Running a table, and comparing its rows."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kneeml.data.cohort import is_phantom, learnable, load_arrays, load_cohort, published_for
+from kneeml.data.summary import nameless
+from kneeml.errors import KneemlError
+from kneeml.evaluation.intervals import Statistic
+from kneeml.evaluation.metrics import titles
+from kneeml.outputs import Kind, writing_folder
+from kneeml.pipeline.experiments.grouping import nameless_notes, unit_of
+from kneeml.pipeline.experiments.runs import Run, out_of_fold, plan_runs
+from kneeml.pipeline.experiments.table_files import Outcome, shown_metrics, write_table
+from kneeml.pipeline.experiments.tables import TABLES, Row, Table, load_table, plan_rows
+from kneeml.registry.reads import note_test_reads
+from kneeml.runtime.preprocessing import preprocessor_for
+from kneeml.training.data import TrainingData
+from kneeml.training.fit import estimate_seconds
+from kneeml.workspace import Workspace
+from kneeml.workspace.params.load import read_values
+
+QUICK = {"network.weights": None, "train.epochs": 1, "train.epoch_share": 0.02}
+TABLE = Kind(
+    "ablate",
+    files=("table.csv", "table.tex", "table.svg", "curves.svg", "rows.json"),
+    opening=rb"row,published,[^\n]*,cases,caption\n",
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    table: Table
+    runs: list[tuple[Row, list[list[Run]]]]
+    """Each row's runs, by seed and then by fold."""
+    caption: str
+    notes: list[str]
+    """What the caption says that is worth knowing before the wait."""
+    note_test_reads: Callable[[list[str]], object]
+
+    def time_left(self) -> str:
+        seconds, count = 0.0, 0
+        for row, by_seed in self.runs:
+            if pending := [run for runs in by_seed for run in runs if not run.file.exists()]:
+                data, recipe = pending[0].data, row.recipe
+                train = data.cases(data.train, recipe.learns_every_label())
+                objective = data.objective(recipe, pretrained=False)
+                each = estimate_seconds(objective, train, data.cases(data.val), recipe.train)
+                seconds, count = seconds + each * len(pending), count + len(pending)
+        return f"{count} trainings to do, in about {timedelta(seconds=round(seconds))}."
+
+    def carry_out(self, folder: Path) -> str:
+        with writing_folder(folder, TABLE) as draft:
+            outcomes = [_outcome(row, by_seed) for row, by_seed in self.runs]
+            self.note_test_reads([path.stem for o in outcomes for path in o.weights])
+            text = write_table(draft, self.table, outcomes, self.caption)
+        return f"{text}\nCSV, LaTeX and SVG are in {folder}."
+
+
+def plan_table(
+    workspace: Workspace,
+    name: str,
+    model_name: str | None,
+    seeds: int,
+    folds: int,
+    overrides: Mapping[str, Any],
+) -> Plan:
+    params, table = workspace.params(), load_table(name)
+    fitting = [key for key, model in params.models.items() if model.task == table.task]
+    if not fitting or model_name not in (None, *fitting):
+        listed = ", ".join(fitting) or "none"
+        raise KneemlError(f"Table {name} needs a model of {table.task}. params.yaml has: {listed}.")
+    model_name = model_name or fitting[0]
+    model, section = params.models[model_name], params.section_for(model_name)
+    # Its weights fit one network, and have learnt by the method whose parts a table takes away.
+    start, model = model.start_from, model.model_copy(update={"start_from": None})
+    cohort, arrays = load_cohort(workspace, model), load_arrays(workspace, model)
+    if arrays.shapes != {preprocessor_for(model.task).shape(section.preprocess.model_dump())}:
+        raise KneemlError("The arrays are out of date. Run `dvc repro preprocess` first.")
+    # The shipped tables' figures answer each paper's own question, which has two classes.
+    is_published = len(model.classes) == 2 and bool(published_for(workspace, model)[0])
+    if name in read_values(TABLES) and not is_published:
+        rows = {key: {**row, "published": None} for key, row in table.rows.items()}
+        table = table.model_copy(update={"rows": rows, "published_rows": {}})
+    lacking = 0
+    if any("views" in row for row in (table.all, *table.rows.values())):
+        # Every row scores the same exams, and none scores a view that is not there.
+        usable = cohort.loc[(cohort["row"] >= 0) & (cohort["refusal"] == ""), "row"]
+        is_whole = usable.map(lambda row: all(view.any() for view in arrays[row]))
+        cohort, lacking = cohort.drop(usable.index[~is_whole]), int((~is_whole).sum())
+
+    splits = ["train", "val"] if folds else ["train", "val", "test"]
+    used = pd.concat(learnable(cohort, split) for split in splits)
+    data = TrainingData(model, section, arrays, learnable(cohort, "train"), cohort[:0])
+    runs = [
+        (
+            row,
+            [
+                plan_runs(row, cohort, seed, folds, workspace.kept_trainings)
+                for seed in range(seeds)
+            ],
+        )
+        for row in plan_rows(table, data, overrides)
+    ]
+    if nameless(used) == len(used) and any(row.by_knee for row, _ in runs):
+        raise KneemlError(
+            f"Table {name} splits by knee instead of by person, and no case of {model_name} names "
+            "a person. Add the data with a column of people."
+        )
+    named, sampled = titles(model.classes), "cases" if nameless(used) else "people"
+    between = " against " if len(model.classes) == 2 else ", "
+    caption = (
+        f"{table.title}{', on phantoms' if is_phantom(workspace, model) else ''}: "
+        f"{between.join(model.classes)} on {' and '.join(model.sources)}, "
+        f"{f'{folds}-fold cross-validation' if folds else 'test split'}, {params.preset} preset"
+        f"{''.join(f', {key} {value}' for key, value in overrides.items())}. "
+        f"Figures: {'; '.join(named[key] for key in shown_metrics(table, len(model.classes)))}. "
+        f"{_spread_covered(seeds, sampled)} Differences are paired, against the first row."
+    )
+    notes = nameless_notes(used)
+    if start:
+        notes.append(f"Each row begins from its recipe's own backbone, and not from {start}.")
+    caption = " ".join([caption, *notes])
+    if lacking:
+        caption += f" {lacking} exams that lack a view are left out."
+    if any(row.published for row, _ in runs):
+        caption += " The published figures come from about 100 epochs."
+    read = [] if folds else model.sources
+    return Plan(table, runs, caption, notes, partial(note_test_reads, workspace, read))
+
+
+def _spread_covered(seeds: int, sampled: str) -> str:
+    if seeds == 1:
+        return (
+            f"One seed, so the 95% intervals cover the choice of {sampled} and not that of seeds."
+        )
+    return f"Means of {seeds} seeds, with 95% intervals over {sampled} and seeds."
+
+
+def _outcome(row: Row, by_seed: list[list[Run]]) -> Outcome:
+    print(row.name, flush=True)
+    seeds = [out_of_fold(runs) for runs in by_seed]
+    cases, results = seeds[0].cases, [run.result() for runs in by_seed for run in runs]
+    first = by_seed[0][0]
+    used = pd.concat([first.data.train, first.data.val, first.scored])
+    statistics = [seed.statistics for seed in seeds]
+    return Outcome(
+        row=row,
+        cases=list(cases.index),
+        figures={key: Statistic.over([seed[key] for seed in statistics]) for key in statistics[0]},
+        curves=np.array([result["curve"] for result in results]),
+        features=results[0]["features"],
+        parameters=int(results[0]["parameters"]),
+        weights=[run.weights for runs in by_seed for run in runs],
+        feature_classes=first.scored["truth"].to_numpy(),
+        split="knee" if row.by_knee else unit_of(used),
+    )

@@ -1,0 +1,115 @@
+"""What `adapt` chooses and reports, for a model that grades one too high."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from mlflow.entities.model_registry import ModelVersion, ModelVersionTag
+from scipy.special import softmax
+from sklearn.metrics import roc_auc_score
+
+from kneeml.data.arrays import Arrays
+from kneeml.pipeline.adaptation.labels_needed import label_curve
+from kneeml.pipeline.adaptation.local import Local
+from kneeml.pipeline.adaptation.near_copies import COPIES
+from kneeml.pipeline.adaptation.outcome import set_operating_point, try_ways
+from kneeml.pipeline.adaptation.retraining import CALIBRATION
+from kneeml.pipeline.adaptation.summary import Summary
+from kneeml.registry.redaction import without_patients
+from kneeml.runtime.calibration import Calibration
+from kneeml.runtime.settings import Settings
+
+GRADES = {f"KL-{grade}": [grade] for grade in range(5)}
+SETTINGS = Settings("xray", "grade", GRADES, {}, Calibration(1.0, [0] * 5, None), False)
+COUNT = 200
+
+
+def local_cases(folder, noise=0.15, **columns):
+    random, rows = np.random.default_rng(0), np.arange(COUNT)
+    truth = rows // 5 % 5
+    seen = truth + 0.7 + random.normal(0, noise, COUNT)
+    probabilities = softmax(-3 * (seen[:, None] - np.arange(5)) ** 2, axis=1)
+    np.save(folder / "arrays.npy", random.integers(0, 255, (COUNT, 16, 16), np.uint8))
+    ids = [f"MRN{row}" for row in rows]
+    cases = pd.DataFrame({"row": rows, "truth": truth, "fold": rows % 5, "reason": ""})
+    cases = cases.assign(case=[f"{id}.png" for id in ids], person=ids, person_id=ids)
+    cases = cases.assign(**columns)
+    cautions = ["A note about MRN7.png"]
+    return Local(cases, cases, Arrays(folder / "arrays.npy"), probabilities, [], cautions)
+
+
+def summary_of(local, settings=SETTINGS):
+    outcome = try_ways(settings, local, local.probabilities, None, False)
+    curve = label_curve(local, outcome.before, lambda _: local.probabilities, False)
+    return Summary("starter", "graded", settings, local, outcome, curve)
+
+
+def written(summary, folder):
+    version = ModelVersion("site", "1", 0, tags=[ModelVersionTag("model_id", "0123")])
+    summary.write(folder, version, True)
+    return " ".join((folder / "report.html").read_text().split())
+
+
+def test_labels_that_are_not_blind_move_no_figure_choice_or_threshold(tmp_path):
+    local = local_cases(tmp_path, extra_blind=np.where(np.arange(COUNT) < 125, "yes", "no"))
+    copied = np.where(local.blind, local.truth, local.probabilities.argmax(axis=1))
+    honest, agreeing = (
+        summary_of(replace(local, cases=local.cases.assign(truth=truth)))
+        for truth in (local.truth, copied)
+    )
+    assert (honest.outcome.way, agreeing.outcome.way) == (CALIBRATION, CALIBRATION)
+    assert honest.figures() == agreeing.figures()
+    assert (honest.figures()["cases"], honest.figures()["not_blind"]) == (125, 75)
+    assert honest.curve == agreeing.curve
+    assert honest.outcome.confidence == agreeing.outcome.confidence
+    assert honest.outcome.confidence.cases == 125
+
+
+def test_confident_is_earned_anew_or_lost_by_each_version(tmp_path):
+    local = local_cases(tmp_path)
+    outcome = summary_of(local).outcome
+    shown = replace(SETTINGS, calibration=outcome.calibration, confidence=outcome.confidence)
+    assert shown.confidence
+    assert summary_of(local, replace(SETTINGS, phantom=True)).outcome.confidence is None
+    elsewhere = local_cases(tmp_path, noise=1)
+    assert summary_of(elsewhere, shown).confidence_note().startswith("No answer")
+    point = set_operating_point(shown, elsewhere, elsewhere.probabilities, "sensitivity", 0.9)
+    assert point.confidence is None
+
+
+def test_each_figure_names_its_endpoint_and_no_case_gets_anothers_id(tmp_path):
+    local = local_cases(tmp_path, noise=0.6)
+    local.cases.loc[[0, 5], "person"] = f"{COPIES}1"
+    page = written(summary_of(local), tmp_path)
+    rows = pd.read_csv(tmp_path / "predictions.csv")
+    assert list(rows["person"] + ".png") == list(rows["case"])
+    assert list(rows["near_copies"].dropna().index) == [0, 5]
+
+    definite = rows[[f"probability_KL-{grade}" for grade in (2, 3, 4)]].sum(axis=1)
+    stated = json.loads((tmp_path / "metrics.json").read_text())["auc_positive"]
+    assert stated == pytest.approx(roc_auc_score(rows["truth"] >= "KL-2", definite), abs=1e-4)
+    assert "AUC for KL-2 or worse went from" in page
+    assert "Mean AUC over KL-0 to KL-4 went from" in page
+    assert "grouped by person id" in page
+    assert "MRN" in page
+    assert "MRN" not in without_patients(page)
+
+
+def test_nothing_is_claimed_by_person_where_nobody_is_named(tmp_path):
+    page = written(summary_of(local_cases(tmp_path, person_id="")), tmp_path)
+    assert "No case named its patient" in page
+    assert "person" not in page
+    assert "people" not in page
+
+
+def test_an_operating_point_states_its_threshold_and_endpoint(tmp_path):
+    local = local_cases(tmp_path, noise=0.6)
+    outcome = set_operating_point(SETTINGS, local, local.probabilities, "sensitivity", 0.9)
+    summary = Summary("starter", "graded", SETTINGS, local, outcome, None)
+    stated = (
+        f"KL-2 or worse where the probability of that is {outcome.calibration.cut_threshold:.3f}"
+    )
+    assert stated in summary.lines()[-1]
+    assert stated in written(summary, tmp_path)
