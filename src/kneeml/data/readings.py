@@ -4,12 +4,14 @@ import re
 
 import pandas as pd
 
+from kneeml.core.reading import Reading, counted, reference_grade
 from kneeml.data.manifest import prefixed
 
 NOT_BLIND = "graded with the model's answer in view"
 TWO_KNEES = "two knees and one label: give the side"
 _READER = re.compile(r"extra_(reader|rater|grader|radiologist|observer|annotator)(_?(id|name|no))?")
-_CONSENSUS = r"(?i).*(consensus|adjudicat).*"
+_CONSENSUS = re.compile("consensus|adjudicat", re.IGNORECASE)
+_GRADES = {str(grade): grade for grade in range(5)}
 
 
 def is_blind(cases: pd.DataFrame) -> "pd.Series[bool]":
@@ -20,7 +22,7 @@ def is_blind(cases: pd.DataFrame) -> "pd.Series[bool]":
 def combine_readings(cases: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """The cases with one row in use for each knee that several readers graded, and a note."""
     column = next(filter(_READER.fullmatch, cases.columns), None)
-    if column is None:
+    if column is None or not prefixed(cases, "label_"):
         return cases, []
     cases, labels = cases.copy(), prefixed(cases, "label_")
     knee = cases.reindex(columns=["digest", "side", "box"], fill_value="")
@@ -30,11 +32,10 @@ def combine_readings(cases: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     for _, rows in read.groupby([knee[name] for name in knee], sort=False):
         if len(rows) == 1 or rows[column].str.casefold().duplicated().any():
             continue
-        counted = rows[is_blind(rows)] if is_blind(rows).any() else rows
-        if (is_consensus := counted[column].str.fullmatch(_CONSENSUS)).any():
-            counted = counted[is_consensus]
-        kept = counted.index[0]
-        cases.loc[kept, labels] = [_median(list(counted[label])) for label in labels]
+        readings = {label: _readings(rows, column, label) for label in labels}
+        reader = counted(readings[labels[0]])[0].reader
+        kept = rows.index[rows[column] == reader][0]
+        cases.loc[kept, labels] = [_label(rows[label], readings[label]) for label in labels]
         cases.loc[rows.index.drop(kept), "reason"] = f"another reading: of {cases['case'][kept]}"
         knees, differing = knees + 1, differing + (len(rows[labels].drop_duplicates()) > 1)
     note = (
@@ -45,9 +46,23 @@ def combine_readings(cases: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     return cases, [note] if knees else []
 
 
-def _median(labels: list[str]) -> str:
-    given = [label for label in labels if label]
-    if wrong := [label for label in given if not re.fullmatch("[0-4]", label)]:
+def _readings(rows: pd.DataFrame, reader: str, label: str) -> list[Reading]:
+    return [
+        Reading(
+            image=row["digest"],
+            side=row.get("side", ""),
+            target=label.removeprefix("label_"),
+            grade=_GRADES.get(row[label]),
+            reader=row[reader],
+            blind=blind,
+            kind="consensus" if _CONSENSUS.search(row[reader]) else "first",
+        )
+        for row, blind in zip(rows.to_dict("records"), is_blind(rows), strict=True)
+    ]
+
+
+def _label(cells: "pd.Series[str]", readings: list[Reading]) -> str:
+    if wrong := [cell for cell in cells if cell and cell not in _GRADES]:
         return wrong[0]  # The checks name it.
-    middle = sorted(given)[(len(given) - 1) // 2 : len(given) // 2 + 1]
-    return next((label for label in given if label in middle), "")
+    grade = reference_grade(readings)
+    return "" if grade is None else str(grade)
