@@ -90,7 +90,8 @@ stages:
       params: ["models.${key}", "${item.task}.test_views", "${item.task}.int8"]
       deps: ["${made}/${key}/weights.safetensors", "${made}/${key}/run.json", "${made}/${key}/cohort.csv",
              "artifacts/tasks/${item.task}", "${code}/registry/packaging", "${code}/evaluation",
-             "${code}/prediction", "${code}/models", "${code}/runtime", "${code}/serving"]
+             "${code}/prediction", "${code}/models", "${code}/core", "${code}/runtime",
+             "${code}/serving"]
       outs: ["${made}/${key}/package"]
       metrics: ["${made}/${key}/choose_on.json"]
       plots:

@@ -10,7 +10,7 @@ from kneeml.registry.packaging.package import write_package
 from kneeml.runtime.bundle import Bundle
 from kneeml.runtime.calibration import Calibration
 from kneeml.runtime.mri.prepare import shape
-from kneeml.runtime.settings import NETWORK_FILE, Settings, int8_file
+from kneeml.runtime.settings import NETWORK_FILE, CalibratedTarget, Settings, int8_file
 
 
 def untrained_fusions(folder):
@@ -23,7 +23,14 @@ def untrained_fusions(folder):
     quantise(knee / NETWORK_FILE, knee / int8_file(NETWORK_FILE), example[:1].numpy())
     for precision in ("int8", "fp32"):
         classes, calibration = {"no": [0], "yes": [1]}, Calibration(1, [0, 3], 0.5)
-        settings = Settings("mri", "acl", classes, preprocess, calibration, False, 1, precision)
+        settings = Settings(
+            "mri",
+            [CalibratedTarget("acl", classes, calibration=calibration)],
+            preprocess,
+            False,
+            1,
+            precision,
+        )
         packages[precision] = Path(folder, precision)
         write_package(Bundle.seal(knee, settings), packages[precision])
     return packages

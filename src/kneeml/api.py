@@ -59,7 +59,7 @@ class Model:
     @property
     def classes(self) -> list[str]:
         """From the lowest labels up. Of two, the last is the positive one."""
-        return list(self._settings.classes)
+        return self._settings.target.class_names
 
     def predict(
         self, path: Input, *more: Input, side: str | None = None, **table: Unpack[TableOptions]

@@ -52,7 +52,7 @@ def test_the_other_files_of_a_folder_are_counted(lab, tmp_path, caplog):
 
 @pytest.mark.parametrize("load", [kneeml.load_model, mlflow.pyfunc.load_model])
 @pytest.mark.parametrize(
-    ("change", "cause"), [({"threshold": 0.9}, "has changed"), ({"format": 9}, "newer format")]
+    ("change", "cause"), [({"test_views": 9}, "has changed"), ({"format": 9}, "newer format")]
 )
 def test_every_load_checks_the_id_and_the_format(lab, tmp_path, load, change, cause):
     package = shutil.copytree(lab / PACKAGE, tmp_path / "package")

@@ -12,7 +12,8 @@ from kneeml.prediction.packages import load_predictor
 from kneeml.runtime.bundle import BUNDLE, ID_FILE
 from kneeml.runtime.case import Case
 from kneeml.runtime.hashing import hash_files
-from kneeml.serving.code import FOLDERS, hash_code
+from kneeml.runtime.settings import Settings
+from kneeml.serving.code import hash_code
 from tests.helpers import save
 from tests.runtime.test_bundle import CASE, bundle
 
@@ -32,6 +33,8 @@ def write_bundle(package, changes, *hashed_too):
     (package / BUNDLE.parent).mkdir()
     stored = (folder := bundle(package / BUNDLE, 0.03).folder) / "settings.json"
     values = json.loads(stored.read_text()) | changes
+    (target,) = values.pop("targets")
+    values |= {"label": target["name"], "classes": target["classes"], **target["calibration"]}
     del values["confidence"]
     stored.write_text(json.dumps(values))
     (folder / ID_FILE).write_text(hash_files(folder, *hashed_too, without=ID_FILE))
@@ -58,7 +61,7 @@ def test_a_package_of_release_1_has_its_servers_columns_and_an_id_that_covers_it
 
 
 def test_a_package_of_release_2_is_never_confident_and_still_refuses(tmp_path):
-    code = unpack_code(RELEASE_2, FOLDERS, tmp_path)
+    code = unpack_code(RELEASE_2, ["runtime", "serving"], tmp_path)
     write_bundle(tmp_path, {"format": 2, "code": hash_code(code)})
 
     predictor = load_predictor(tmp_path)
@@ -68,3 +71,12 @@ def test_a_package_of_release_2_is_never_confident_and_still_refuses(tmp_path):
     assert predictor.settings.confidence_note().startswith("No answer is confident")
     (refused,) = predictor.predict(Case(CASE.files, {"side": "both"}))
     assert (refused.status, refused.reason) == ("refused", "the side must be L or R")
+
+
+def test_the_further_labels_of_format_2_are_further_targets(tmp_path):
+    calibration = {"scale": 1.0, "biases": [0, 0], "threshold": 0.5}
+    also = {"abnormal": calibration | {"threshold": 0.25}}
+    write_bundle(tmp_path, {"format": 2, "also": also})
+    main, further = Settings.load(tmp_path / BUNDLE).targets
+    assert (main.knows, main.calibration.threshold) == ("grade 0 or 2", 0.5)
+    assert (further.class_names, further.calibration.threshold) == (["normal", "abnormal"], 0.25)

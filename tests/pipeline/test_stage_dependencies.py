@@ -51,8 +51,8 @@ def test_a_stage_lists_the_code_that_it_imports_and_no_other(name):
     module = "flows.preprocess" if name == "preprocess" else f"kneeml.pipeline.stages.{name}"
     paths = [dep for dep in STAGES[name]["deps"] if dep.startswith("${code}")]
     listed = {folder_of(path.replace("${code}", "kneeml").replace("/", ".")) for path in paths}
-    # Who is who reaches the later stages through the manifest.
-    through_data = THROUGH_DATA[name] | {"core"} if name != "index" else set()
+    # Who is who reaches the later stages through the manifest. A package carries `core`.
+    through_data = THROUGH_DATA.get(name, set()) | ({"core"} - listed)
     assert folders_imported_by(module) - through_data == listed
 
 

@@ -26,7 +26,7 @@ from kneeml.registry.versions import package_of, register
 from kneeml.runtime.bundle import BUNDLE, Bundle
 from kneeml.runtime.calibration import Calibration
 from kneeml.runtime.case import Case
-from kneeml.runtime.settings import NETWORK_FILE, Settings
+from kneeml.runtime.settings import NETWORK_FILE, CalibratedTarget, Settings
 from kneeml.runtime.xray.prepare import prepare
 from kneeml.training.record import RunRecord
 from kneeml.workspace.params.schema import Gate
@@ -72,7 +72,12 @@ def package(tmp_path, cases):
         example = torch.zeros(2, 224, 224, dtype=torch.uint8)
         export_onnx(network := ReadsCorner(sign, patch), example, ["logits"], knee / NETWORK_FILE)
         calibration = Calibration(1.0, [0, 0], 0.5)
-        settings = Settings("xray", "grade", classes, {"size": 224}, calibration, phantom)
+        settings = Settings(
+            "xray",
+            [CalibratedTarget("grade", classes, calibration=calibration)],
+            {"size": 224},
+            phantom,
+        )
         files = [{"image": Path(path).read_bytes()} for path in cases["file_image"]]
         arrays = np.stack([prepare(Case(file), {"size": 224})[0].array for file in files])
         stated = network(torch.tensor(arrays)).softmax(dim=1)[:, 1].tolist()

@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,7 +13,6 @@ import onnx
 import pytest
 from scipy.special import expit
 
-import kneeml.runtime
 from kneeml.errors import KneemlError
 from kneeml.evaluation.confidence import fit_textures
 from kneeml.prediction.packages import STARTER, settings_of
@@ -23,8 +21,9 @@ from kneeml.runtime.calibration import Calibration
 from kneeml.runtime.case import Case, Prepared
 from kneeml.runtime.confidence import Confidence
 from kneeml.runtime.predictor import Predictor
-from kneeml.runtime.settings import Settings
+from kneeml.runtime.settings import CalibratedTarget, Settings
 from kneeml.runtime.texture import texture_of
+from kneeml.serving.code import TOP
 from tests.films import as_dicom, film
 from tests.helpers import crop, encode, save
 
@@ -44,7 +43,13 @@ def bundle(folder, *slopes):
     for name, slope in zip(names, slopes, strict=True):
         onnx.save(onnx.parser.parse_model(NETWORK.format(slope=slope)), folder / name)
     classes, calibration = {"KL-0": [0], "KL-2": [2]}, Calibration(1.0, [0, 0], 0.5)
-    settings = Settings("xray", "grade", classes, {"size": 224}, calibration, False, networks=names)
+    settings = Settings(
+        "xray",
+        [CalibratedTarget("grade", classes, calibration=calibration)],
+        {"size": 224},
+        False,
+        networks=names,
+    )
     return Bundle.seal(folder, settings)
 
 
@@ -56,11 +61,36 @@ def test_several_networks_are_averaged_before_the_calibration(tmp_path):
 
 def test_a_new_calibration_gets_a_new_id_and_leaves_the_old_bundle(tmp_path):
     old = bundle(tmp_path / "old", 0.01)
-    new = old.recalibrated(replace(old.settings.calibration, threshold=0.99), tmp_path / "new")
+    strict = old.settings.recalibrated(replace(old.settings.target.calibration, threshold=0.99))
+    new = Bundle.seal(shutil.copytree(old.folder, tmp_path / "new"), strict)
     first, second = (Predictor(Bundle.load(b.folder)).predict(CASE)[0] for b in (old, new))
     assert first.probability == second.probability
     assert (first.prediction, second.prediction) == ("KL-2", "KL-0")
     assert first.model_id == old.id != second.model_id
+
+
+def test_each_further_target_is_answered_by_its_own_classes_and_calibration(tmp_path):
+    text = NETWORK.format(slope=0.01).replace("logits) <", "logits, float[N, 3] logits_jsn) <")
+    text = text.replace("> {\n", ", float[1, 3] more = {0, 0.01, 0}> {\n")
+    network = onnx.parser.parse_model(text[:-1] + "logits_jsn = MatMul(flat, more) }")
+    plain = bundle(tmp_path / "b", 0.01)
+    onnx.save(network, plain.folder / "network-0.onnx")
+    classes, calibration = (
+        {"none": [0], "mild": [1], "worse": [2, 3]},
+        Calibration(2, [0] * 3, None),
+    )
+    targets = [plain.settings.target, CalibratedTarget("jsn", classes, calibration=calibration)]
+    Bundle.seal(plain.folder, replace(plain.settings, targets=targets))
+
+    predictor = Predictor(Bundle.load(plain.folder))
+    (answer,) = predictor.predict(CASE)
+    row, odds = answer.row(predictor.columns), np.exp(0.02 * answer.array.mean())
+    assert (row["prediction"], row["jsn_prediction"], row["jsn_threshold"]) == (
+        "KL-2",
+        "mild",
+        None,
+    )
+    assert row["jsn_probability"] == pytest.approx(odds / (odds + 2), abs=1e-5)
 
 
 def earned(old, threshold):
@@ -85,7 +115,7 @@ def test_confident_needs_evidence_a_high_probability_and_a_like_input(tmp_path):
     assert is_confident(shown) is True
     grainy = (crop() + np.random.default_rng(0).normal(0, 12, crop().shape)).clip(0, 255)
     assert is_confident(shown, Case({"image": encode(grainy.astype(np.uint8))})) is False
-    assert is_confident(shown.recalibrated(shown.settings.calibration, tmp_path / "new")) is False
+    assert shown.settings.recalibrated(shown.settings.target.calibration).confidence is None
     higher = replace(shown.settings, confidence=replace(shown.settings.confidence, threshold=0.999))
     assert is_confident(Bundle.seal(shown.folder, higher)) is False
 
@@ -127,15 +157,16 @@ def test_the_runtime_answers_by_itself_where_there_is_no_kneeml_torch_or_mlflow(
         library = importlib.metadata.distribution(name)
         for top in {file.parts[0] for file in library.files} - {"..", "__pycache__"}:
             (site / top).symlink_to(library.locate_file(top))
-    shutil.copytree(Path(kneeml.runtime.__file__).parent, site / "knees")
+    for name in ("core", "runtime"):
+        shutil.copytree(TOP / name, site / "knees" / name)
     program = """
 import importlib.util, json, sys
 from pathlib import Path
 sys.path.append("site")
 assert not any(map(importlib.util.find_spec, ["kneeml", "torch", "mlflow", "pandas", "pydantic"]))
-from knees.bundle import Bundle
-from knees.case import Case
-from knees.predictor import Predictor
+from knees.runtime.bundle import Bundle
+from knees.runtime.case import Case
+from knees.runtime.predictor import Predictor
 predictor = Predictor(Bundle.load(Path("b")))
 (answer,) = predictor.predict(Case({"image": Path("a.png").read_bytes()}, source="a knee"))
 print(json.dumps(answer.row(predictor.columns)))

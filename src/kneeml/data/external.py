@@ -41,7 +41,12 @@ def read_external(
 
     Unreadable cases stay in, so that the model refuses them and they are counted.
     """
-    model = Model(task=settings.task, dataset="new", label=settings.label, classes=settings.classes)
+    model = Model(
+        task=settings.task,
+        dataset="new",
+        label=settings.target.name,
+        classes=settings.target.classes,
+    )
     sources = task_named(model.task).reader
     if (source := sources.read_source(place, select)) is None:
         fault = f"{shown} is none of these: {sources.LAYOUTS}."

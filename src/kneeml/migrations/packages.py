@@ -86,7 +86,11 @@ def _format_1_predictor(code: Path, bundle: Bundle, threads: int) -> Predictor:
     predictor = Predictor(bundle, threads, _Format1Preprocessor(code.name, settings.task))
     predictor.columns = [
         *import_module(f"{code.name}.serving.predictor").FIELDS,
-        *(f"probability_{name}" for name in settings.classes if len(settings.classes) > 2),
+        *(
+            f"probability_{name}"
+            for name in settings.target.classes
+            if len(settings.target.classes) > 2
+        ),
         *predictor.preprocessor.fields(settings.preprocess),
     ]
     return predictor

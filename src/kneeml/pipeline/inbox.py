@@ -81,7 +81,7 @@ def score_new(
             f"refusals by {title}, in {file}.",
             ", ".join(f"{prediction}: {count}" for prediction, count in sorted(counts.items())),
         ]
-        rows = _listed(answers, folder, list(settings.classes))
+        rows = _listed(answers, folder, settings.target.class_names)
 
     # Warnings follow from the record, and not from this run, so that a retry repeats them.
     warnings += _many_refused(past, present)

@@ -19,7 +19,7 @@ def judge_drift(package: Path, recent: Sequence[Mapping[Any, Any]]) -> list[str]
     seen = Reference.load(package)
     reference = seen.traits | {"probability": list(seen.probabilities.values())}
     new = {key: [float(row[key]) for row in recent] for key in reference}
-    classes = list(settings_of(package).classes)
+    classes = settings_of(package).target.class_names
     name = f"the probability of {classes[1] if len(classes) == 2 else 'the predicted class'}"
     reference[name], new[name] = reference.pop("probability"), new.pop("probability")
     return drift_warnings(reference, new)

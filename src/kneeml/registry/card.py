@@ -30,7 +30,7 @@ def model_card(store: Store, version: ModelVersion) -> str:
         loader=loader, undefined=StrictUndefined, finalize=_plain, trim_blocks=True
     )
     settings, record = settings_of(package), RunRecord.load(package.with_name("run.json"))
-    named = titles(settings.classes)
+    named = titles(settings.target.classes)
     tested = [key for key in FIGURES if f"test.{key}" in version.tags]
     return environment.get_template("card.md").render(
         version=version,

@@ -82,7 +82,7 @@ def _champion(store: Store, version: ModelVersion) -> list[str]:
     if "model_id" not in tags:  # Another program's, in a shared registry.
         return lines
     try:
-        named = titles(settings_of(package_of(store, version)).classes)
+        named = titles(settings_of(package_of(store, version)).target.classes)
     except (KneemlError, FileNotFoundError) as error:
         return [*lines, f"  {error}"]
     if area := validation_auc(tags):

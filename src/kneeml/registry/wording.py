@@ -21,7 +21,7 @@ FUSIONS = {
 
 def purpose(settings: Settings) -> str:
     """What it reads, and what it looks for."""
-    classes = list(settings.classes)
+    classes = settings.target.class_names
     calls = f"{', '.join(classes[:-1])} or {classes[-1]}"
     if settings.task == "xray":
         return (
@@ -29,8 +29,8 @@ def purpose(settings: Settings) -> str:
             f"each knee {calls} on the Kellgren-Lawrence (KL) scale, which runs from 0 (none) to "
             "4 (severe)."
         )
-    finding = FINDINGS.get(settings.label, "the finding that its labels mark")
-    further = " and ".join(FINDINGS[label] for label in settings.also)
+    finding = FINDINGS.get(settings.target.name, "the finding that its labels mark")
+    further = " and ".join(FINDINGS[target.name] for target in settings.targets[1:])
     besides = f", besides looking for {further}" if further else ""
     return (
         f"This model reads knee MRI. It looks for {finding}, and calls each exam {calls}{besides}."
@@ -38,10 +38,12 @@ def purpose(settings: Settings) -> str:
 
 
 def blind_spot(settings: Settings) -> str | None:
-    known = {label for group in settings.classes.values() for label in group}
-    if settings.label != "grade" or known == set(range(5)):
+    known = {label for group in settings.target.classes.values() for label in group}
+    if settings.target.name != "grade" or known == set(range(5)):
         return None
-    text = f"It knows only {settings.knows()}, and calls every other knee one of its own classes."
+    text = (
+        f"It knows only {settings.target.knows}, and calls every other knee one of its own classes."
+    )
     if 1 not in known:
         text += (
             " Leaving out KL-1, the doubtful grade, flatters a model: those knees are the hardest "

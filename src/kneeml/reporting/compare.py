@@ -34,10 +34,14 @@ def compare(
         raise KneemlError("These options say how cases are read. Give a PATH, or omit them.")
     packages = [find_package(workspace, name) for name in names]
     first, second = map(settings_of, packages)
-    if (first.task, first.label, first.classes) != (second.task, second.label, second.classes):
+    if (first.task, first.target.name, first.target.classes) != (
+        second.task,
+        second.target.name,
+        second.target.classes,
+    ):
         raise KneemlError(
-            f"{names[0]} calls {', '.join(first.classes)}, and {names[1]} calls "
-            f"{', '.join(second.classes)}. Name two models with the same classes and label."
+            f"{names[0]} calls {', '.join(first.target.classes)}, and {names[1]} calls "
+            f"{', '.join(second.target.classes)}. Name two models with the same classes and label."
         )
     with (
         TemporaryDirectory() as scratch,
@@ -70,7 +74,7 @@ def _validation_cases(
     fitting = [
         m
         for m in [*named, *models.values()]
-        if (m.label, m.classes) == (settings.label, settings.classes)
+        if (m.label, m.classes) == (settings.target.name, settings.target.classes)
     ]
     if not fitting:
         raise KneemlError(
@@ -88,7 +92,7 @@ def _validation_cases(
 def _write(
     folder: Path, cases: pd.DataFrame, answers: list[pd.DataFrame], settings: Settings, origin: str
 ) -> list[str]:
-    classes, answered = list(settings.classes), [given["status"] == "ok" for given in answers]
+    classes, answered = settings.target.class_names, [given["status"] == "ok" for given in answers]
     both = answered[0] & answered[1]
     if cases.loc[both, "truth"].nunique() < 2:
         fault = f"The models refused all cases of a class in {origin}. Add others."

@@ -67,7 +67,7 @@ def _write(
     ]
     answers = one_per_case(score(predictor := load_predictor(package), cases))
     cautions += two_knee_notes(answers)
-    results, refit = Results(cases, answers, list(settings.classes)), None
+    results, refit = Results(cases, answers, settings.target.class_names), None
     if results.threshold is not None:
         fold = folds(cases[results.scored], 5).to_numpy()
         refit = refit_threshold(results.predictions, fold)
@@ -114,7 +114,7 @@ def _write(
     lines = [
         *outside.reading(),
         f"{results.counted(unit)} scored and {figures['refused']} refused, with 95% intervals:",
-        *_figure_lines(results, settings.label),
+        *_figure_lines(results, settings.target.name),
     ]
     if results.phantom:
         lines.append("The model was trained on PHANTOMS.")

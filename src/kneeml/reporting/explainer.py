@@ -39,7 +39,7 @@ class Explainer:
         if not self._is_checked:
             check_agreement(self.objective, open_session(self._network), inputs)
             self._is_checked = True
-        called = list(self.settings.classes).index(answer.prediction)
+        called = self.settings.target.class_names.index(answer.prediction)
         heat, features = attribute(self.objective, inputs, torch.tensor([called]))
         return heat[0].numpy(), features[0].numpy()
 

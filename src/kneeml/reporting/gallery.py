@@ -38,7 +38,7 @@ def write_gallery(
         name=name,
         settings=settings,
         model_id=answers["model_id"].iloc[0],
-        counts={label: (answers["prediction"] == label).sum() for label in settings.classes},
+        counts={label: (answers["prediction"] == label).sum() for label in settings.target.classes},
         refused=(answers["status"] != "ok").sum(),
         cards=cards,
     )

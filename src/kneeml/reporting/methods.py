@@ -224,12 +224,14 @@ def _kept(record: RunRecord) -> str:
 
 
 def answers(settings: Settings) -> str:
-    threshold = settings.calibration.threshold
-    call = f"The {'median' if settings.calibration.median else 'likeliest'} class was called."
+    threshold = settings.target.calibration.threshold
+    call = (
+        f"The {'median' if settings.target.calibration.median else 'likeliest'} class was called."
+    )
     if threshold is not None:
         call = (
-            f"The threshold on the probability of {list(settings.classes)[1]}, {threshold:.3f}, "
-            "was that class's share of the validation data."
+            f"The threshold on the probability of {settings.target.class_names[1]}, "
+            f"{threshold:.3f}, was that class's share of the validation data."
         )
     views = f" Each answer was the mean of {settings.test_views} shifted copies of the image."
     return (

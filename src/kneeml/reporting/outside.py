@@ -53,9 +53,9 @@ def read_outside(
             "it should be, unless they are other people with the same ids; then give --own-ids.",
         )
     present = set(used(manifest)["truth"])
-    missing = [name for number, name in enumerate(settings.classes) if number not in present]
+    missing = [name for number, name in enumerate(settings.target.classes) if number not in present]
     if len(present) < 2:
-        raise KneemlError(_why_no_figures(manifest, shown, list(settings.classes)))
+        raise KneemlError(_why_no_figures(manifest, shown, settings.target.class_names))
     cautions += [f"No case is {absent}, so the figures leave it out." for absent in missing]
     return Outside(manifest, source, cautions, overlap)
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from kneeml.core.target import MRI_TARGETS
 from kneeml.data.cohort import knee_ids
 from kneeml.data.findings import answers_on, labelled
 from kneeml.data.manifest import prefixed
@@ -31,7 +32,6 @@ from kneeml.evaluation.probabilities import (
 from kneeml.evaluation.subgroups import subgroups
 from kneeml.prediction.scoring import scores_of
 from kneeml.reporting.cases import Part
-from kneeml.runtime.settings import MRI_CLASSES
 
 PREVALENCES = (0.05, 0.2, 0.5)
 Breakdown = dict[str, tuple[int, dict[str, Estimate]]]
@@ -115,12 +115,12 @@ class Results:
     def findings(self) -> dict[str, "Results"]:
         """By further label, where the model answers for it and these cases have both classes."""
         findings = {}
-        for label, classes in MRI_CLASSES.items():
+        for label, target in MRI_TARGETS.items():
             if f"{label}_probability" not in self.answers:
                 continue
             if (cases := labelled(self.cases[self.scored], label))["truth"].nunique() > 1:
                 answers = answers_on(self.answers.loc[cases.index], label)
-                findings[label] = Results(cases, answers, list(classes))
+                findings[label] = Results(cases, answers, target.class_names)
         return findings
 
     @cached_property

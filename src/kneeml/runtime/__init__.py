@@ -1,7 +1,7 @@
 """All that a model needs in order to answer: `Predictor(Bundle.load(folder)).predict(case)`.
 
-This folder works when it is copied by itself, under any name. So its imports are relative, and it
-imports nothing else of kneeml, and no torch, MLflow, pandas or pydantic.
+This folder and `core/` work when they are copied into a folder of any name. So their imports are
+relative, and they import nothing else of kneeml, and no torch, MLflow, pandas or pydantic.
 """
 
 import os

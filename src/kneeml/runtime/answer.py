@@ -25,11 +25,12 @@ FIRST_DEFINITE_GRADE = 2
 
 @dataclass(frozen=True)
 class Finding:
-    """What a model says of a further label."""
+    """What a model says of a further target."""
 
     prediction: str
     probability: float
-    threshold: float
+    """Of a binary target, the positive class's. Of an ordinal one, that of the class called."""
+    threshold: float | None
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Answer:
     array: NDArray[np.uint8] | None = field(default=None, repr=False, compare=False)
     """What the network saw."""
     also: dict[str, Finding] = field(default_factory=dict)
-    """By label."""
+    """By name, the targets after the main one."""
     details: dict[str, str] = field(default_factory=dict)
     """Further text, such as the series that each MRI view came from."""
     slices: dict[str, tuple[int, ...]] = field(default_factory=dict)

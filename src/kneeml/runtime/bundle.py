@@ -1,13 +1,11 @@
 """A model as data: a folder of settings and networks, under an id that is their hash."""
 
-import shutil
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from .calibration import Calibration
 from .errors import KneemlError
 from .hashing import hash_files
-from .settings import FORMAT, Settings
+from .settings import Settings
 
 ID_FILE = "model_id.txt"
 BUNDLE = Path("artifacts/knee")
@@ -32,15 +30,6 @@ class Bundle:
         model_id = hash_files(folder, without=ID_FILE)
         (folder / ID_FILE).write_text(model_id)
         return Bundle(folder, settings, model_id)
-
-    def recalibrated(self, calibration: Calibration, folder: Path) -> "Bundle":
-        """A copy in a new folder, with the same networks and a new id.
-
-        Its calls are others, so none of them is `confident`.
-        """
-        shutil.copytree(self.folder, folder)
-        settings = replace(self.settings, calibration=calibration, confidence=None, format=FORMAT)
-        return Bundle.seal(folder, settings)
 
 
 def checked_id(folder: Path, hashed: str) -> str:

@@ -9,12 +9,12 @@ from onnxruntime import InferenceSession
 
 from .answer import COLUMNS, EDGES, FIRST_DEFINITE_GRADE, Answer, Finding
 from .bundle import Bundle
-from .calibration import Calibration, Floats
+from .calibration import Floats
 from .case import Case, Prepared, Unusable
 from .errors import Notice, Refusal, log_internal
 from .preprocessing import Preprocessor, preprocessor_for
 from .sessions import open_session
-from .settings import MRI_CLASSES, Settings, int8_file
+from .settings import CalibratedTarget, Settings, int8_file
 from .views import run_views
 
 PHANTOM = Notice("phantom", "the model was trained on phantoms, and says nothing about real knees")
@@ -56,7 +56,10 @@ class Predictor:
         """The networks' mean outputs for a prepared array, by name. The first are the logits."""
         if self._quick:
             outputs = self._run(self._quick, array)
-            if not self.settings.calibration.is_close(outputs["logits"]):
+            if not any(
+                target.calibration.is_close(outputs[self.settings.logits_name(target)])
+                for target in self.settings.targets
+            ):
                 return outputs
         return self._run(self._exact, array)
 
@@ -71,24 +74,25 @@ class Predictor:
         side = str(part.fields["side"]) if "side" in part.fields else None
         if isinstance(part, Unusable):
             return replace(self.refuse(source, part.reason), side=side)
-        outputs, calibration = self.run(part.array), self.settings.calibration
+        outputs, main = self.run(part.array), self.settings.target
         if not all(np.isfinite(output).all() for output in outputs.values()):
             raise Refusal("the network gave no finite score")
-        logits = outputs.pop("logits")
-        also = {
-            label: _finding(label, fitted, outputs.pop(f"logits_{label}"))
-            for label, fitted in self.settings.also.items()
-        }
-        probabilities, blank = calibration.probabilities(logits), self._blank(source)
-        called = int(calibration.decide(probabilities))
-        if self.settings.gives_grades():
-            outputs["expected_grade"] = probabilities @ np.arange(len(probabilities))
-            outputs["kl2_or_worse"] = np.asarray(probabilities[FIRST_DEFINITE_GRADE:].sum())
+        probabilities, findings = {}, {}
+        for target in self.settings.targets:
+            logits = outputs.pop(self.settings.logits_name(target))
+            probabilities[target.name] = target.calibration.probabilities(logits)
+            findings[target.name] = _finding(target, probabilities[target.name])
+        of_main, called = probabilities[main.name], findings.pop(main.name).prediction
+        if main.is_kl_scale:
+            outputs["expected_grade"] = of_main @ np.arange(len(of_main))
+            outputs["kl2_or_worse"] = np.asarray(of_main[FIRST_DEFINITE_GRADE:].sum())
+        by_class = dict(zip(main.classes, of_main.tolist(), strict=True))
+        blank = self._blank(source)
         return replace(
             blank,
-            prediction=list(self.settings.classes)[called],
-            confident=self._is_confident(part, probabilities[called]),
-            probabilities=dict(zip(self.settings.classes, probabilities.tolist(), strict=True)),
+            prediction=called,
+            confident=self._is_confident(part, by_class[called]),
+            probabilities=by_class,
             warnings=(*part.warnings, *blank.warnings),
             side=side,
             box=tuple(int(part.fields[edge]) for edge in EDGES if edge in part.fields),
@@ -96,7 +100,7 @@ class Predictor:
             uids=part.uids,
             outputs={name: float(value) for name, value in outputs.items()},
             array=part.array,
-            also=also,
+            also=findings,
             details={k: str(v) for k, v in part.fields.items() if k not in ("side", *EDGES)},
             slices=part.slices,
         )
@@ -110,29 +114,27 @@ class Predictor:
         return Answer(
             source,
             self.model_id,
-            settings.knows(),
+            settings.target.knows,
             settings.phantom,
-            settings.calibration.threshold,
+            settings.target.calibration.threshold,
             warnings=(PHANTOM,) if settings.phantom else (),
         )
 
 
-def _finding(label: str, calibration: Calibration, logits: Floats) -> Finding:
-    probabilities = calibration.probabilities(logits)
-    called = MRI_CLASSES[label][int(calibration.decide(probabilities))]
-    assert calibration.threshold is not None
-    return Finding(called, float(probabilities[1]), calibration.threshold)
+def _finding(target: CalibratedTarget, probabilities: Floats) -> Finding:
+    called = int(target.calibration.decide(probabilities))
+    stated = probabilities[1 if target.kind == "binary" else called]
+    return Finding(target.class_names[called], float(stated), target.calibration.threshold)
 
 
 def answer_columns(settings: Settings, preprocessor: Preprocessor) -> dict[str, str]:
     """The columns of a model's answers, with their types."""
     columns = dict(COLUMNS)
-    if len(settings.classes) > 2:
-        columns |= {f"probability_{name}": "double" for name in settings.classes}
+    if settings.target.kind == "ordinal":
+        columns |= {f"probability_{name}": "double" for name in settings.target.classes}
     columns |= preprocessor.fields(settings.preprocess)
-    if settings.gives_grades():
+    if settings.target.is_kl_scale:
         columns |= {"expected_grade": "double", "kl2_or_worse": "double"}
-    for label in settings.also:
-        columns[f"{label}_prediction"] = "string"
-        columns |= {f"{label}_probability": "double", f"{label}_threshold": "double"}
+    for target in settings.targets[1:]:
+        columns |= {f"{target.name}_{key}": COLUMNS[key] for key in Finding.__annotations__}
     return columns | {"confident": "boolean"}

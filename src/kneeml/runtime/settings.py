@@ -1,10 +1,11 @@
 """What a bundle knows besides its weights."""
 
 import json
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from ..core.target import MRI_TARGETS, Target
 from .calibration import Calibration
 from .confidence import ACCURACY, Confidence
 from .errors import KneemlError
@@ -12,42 +13,52 @@ from .errors import KneemlError
 FORMAT = 3
 NETWORK_FILE, SETTINGS_FILE = "network.onnx", "settings.json"
 TaskName = Literal["xray", "mri"]
-MRI_CLASSES = {
-    "acl": ("intact", "tear"),
-    "meniscus": ("intact", "tear"),
-    "abnormal": ("normal", "abnormal"),
-}
-"""By label."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CalibratedTarget(Target):
+    calibration: Calibration
+
+    @staticmethod
+    def of(target: Target, calibration: Calibration) -> "CalibratedTarget":
+        return CalibratedTarget(target.name, target.classes, calibration=calibration)
+
+    @staticmethod
+    def parse(values: dict[str, Any]) -> "CalibratedTarget":
+        calibration = Calibration(**values["calibration"])
+        return CalibratedTarget(values["name"], values["classes"], calibration=calibration)
 
 
 @dataclass(frozen=True)
 class Settings:
     task: TaskName
-    label: str
-    classes: dict[str, list[int]]
+    targets: list[CalibratedTarget]
     preprocess: dict[str, Any]
-    calibration: Calibration
     phantom: bool
     test_views: int = 1
     precision: str = "fp32"
     """Or int8, with fp32 for close calls."""
     networks: list[str] = field(default_factory=lambda: [NETWORK_FILE])
     """ONNX files, whose logits are averaged."""
-    also: dict[str, Calibration] = field(default_factory=dict)
-    """By label, the further findings that it answers for."""
     code: str = ""
     """In a package, the hash of the code that it carries. The starter carries none."""
     format: int = FORMAT
     confidence: Confidence | None = None
     """None where no answer is `confident`. It holds for these networks and calibration alone."""
 
-    def gives_grades(self) -> bool:
-        """Whether its classes are the five KL grades."""
-        return self.label == "grade" and list(self.classes.values()) == [[n] for n in range(5)]
+    @property
+    def target(self) -> CalibratedTarget:
+        """The main one, which an answer's `prediction` and `confident` are about."""
+        return self.targets[0]
 
-    def knows(self) -> str:
-        labels = [str(label) for group in self.classes.values() for label in group]
-        return f"{self.label} {', '.join(labels[:-1])} or {labels[-1]}"
+    def logits_name(self, target: Target) -> str:
+        """The networks' output for a target."""
+        return "logits" if target.name == self.target.name else f"logits_{target.name}"
+
+    def recalibrated(self, calibration: Calibration) -> "Settings":
+        """With another calibration of its main target, under which no call is yet confident."""
+        targets = [replace(self.target, calibration=calibration), *self.targets[1:]]
+        return replace(self, targets=targets, confidence=None)
 
     def confidence_note(self) -> str:
         """One line: what `confident` means for this model, or how to earn it."""
@@ -65,9 +76,7 @@ class Settings:
         )
 
     def save(self, folder: Path) -> None:
-        values = asdict(self)
-        values |= values.pop("calibration")
-        (folder / SETTINGS_FILE).write_text(json.dumps(values, indent=2))
+        (folder / SETTINGS_FILE).write_text(json.dumps(asdict(self), indent=2))
 
     @staticmethod
     def load(folder: Path) -> "Settings":
@@ -76,14 +85,24 @@ class Settings:
             values = json.loads(path.read_bytes())
             if values["format"] > FORMAT:
                 raise KneemlError(f"{path} is in a newer format than {FORMAT}. Upgrade kneeml.")
-            keys = [key.name for key in fields(Calibration) if key.name in values]
-            calibration = Calibration(**{key: values.pop(key) for key in keys})
-            also = {label: Calibration(**one) for label, one in values.pop("also", {}).items()}
+            if "targets" in values:
+                values["targets"] = [CalibratedTarget.parse(one) for one in values["targets"]]
+            else:
+                values["targets"] = _pop_format_2_targets(values)
             if values.get("confidence"):
                 values["confidence"] = Confidence.parse(values["confidence"])
-            return Settings(calibration=calibration, also=also, **values)
+            return Settings(**values)
         except (OSError, ValueError, KeyError, TypeError, AttributeError):
             raise KneemlError(f"{path} is missing or damaged. Restore it.") from None
+
+
+def _pop_format_2_targets(values: dict[str, Any]) -> list[CalibratedTarget]:
+    """Formats 1 and 2 state one label, with its calibration's keys beside all the others."""
+    keys = [key.name for key in fields(Calibration) if key.name in values]
+    calibration = Calibration(**{key: values.pop(key) for key in keys})
+    main = CalibratedTarget(values.pop("label"), values.pop("classes"), calibration=calibration)
+    also = values.pop("also", {})
+    return [main, *(CalibratedTarget.of(MRI_TARGETS[k], Calibration(**also[k])) for k in also)]
 
 
 def int8_file(network: str) -> str:

@@ -55,7 +55,8 @@ class Trained:
 
     def restore(self) -> Objective:
         settings = settings_of(self.package)
-        groups, also = list(settings.classes.values()), list(settings.also)
+        groups = list(settings.target.classes.values())
+        also = [target.name for target in settings.targets[1:]]
         objective = create_objective(self.section(), groups, pretrained=False, also=also)
         objective.load_state_dict(self.weights())
         return objective.eval()

@@ -19,10 +19,15 @@ from kneeml.pipeline.adaptation.retraining import CALIBRATION
 from kneeml.pipeline.adaptation.summary import Summary
 from kneeml.registry.redaction import without_patients
 from kneeml.runtime.calibration import Calibration
-from kneeml.runtime.settings import Settings
+from kneeml.runtime.settings import CalibratedTarget, Settings
 
 GRADES = {f"KL-{grade}": [grade] for grade in range(5)}
-SETTINGS = Settings("xray", "grade", GRADES, {}, Calibration(1.0, [0] * 5, None), False)
+SETTINGS = Settings(
+    "xray",
+    [CalibratedTarget("grade", GRADES, calibration=Calibration(1.0, [0] * 5, None))],
+    {},
+    False,
+)
 COUNT = 200
 
 
@@ -70,7 +75,7 @@ def test_labels_that_are_not_blind_move_no_figure_choice_or_threshold(tmp_path):
 def test_confident_is_earned_anew_or_lost_by_each_version(tmp_path):
     local = local_cases(tmp_path)
     outcome = summary_of(local).outcome
-    shown = replace(SETTINGS, calibration=outcome.calibration, confidence=outcome.confidence)
+    shown = replace(SETTINGS.recalibrated(outcome.calibration), confidence=outcome.confidence)
     assert shown.confidence
     assert summary_of(local, replace(SETTINGS, phantom=True)).outcome.confidence is None
     elsewhere = local_cases(tmp_path, noise=1)

@@ -15,7 +15,7 @@ from kneeml.prediction.provenance import Reference
 from kneeml.registry.packaging.bundling import make_bundle
 from kneeml.runtime.bundle import BUNDLE
 from kneeml.runtime.calibration import Calibration
-from kneeml.runtime.settings import Settings
+from kneeml.runtime.settings import CalibratedTarget, Settings
 from kneeml.workspace.key import require_key
 
 COUNT = 100
@@ -45,7 +45,9 @@ def site(tmp_path_factory):
     arrays, names = Arrays(folder / "arrays.npy"), rows.astype(str)
     cases = pd.DataFrame({"row": rows, "truth": rows % 2, "person": names, "digest": names})
     classes, unfitted = {"KL-0": [0], "KL-2": [2]}, Calibration(1.0, [], None)
-    settings = Settings("xray", "grade", classes, {"size": 32}, unfitted, False)
+    settings = Settings(
+        "xray", [CalibratedTarget("grade", classes, calibration=unfitted)], {"size": 32}, False
+    )
     for precision in ("fp32", "int8"):
         (bundle := folder / precision / BUNDLE).mkdir(parents=True)
         TrainedOn().save(bundle)
@@ -75,7 +77,10 @@ def test_int8_stays_where_it_is_shown_to_keep_the_answers(
     package = write_adapted(site[2] / before, local, outcome, tmp_path, require_key(workspace))
 
     predictor, reference = load_predictor(package), Reference.load(package)
-    assert (predictor.settings.precision, predictor.settings.calibration) == (after, calibration)
+    assert (predictor.settings.precision, predictor.settings.target.calibration) == (
+        after,
+        calibration,
+    )
     assert (package / BUNDLE / "int8.onnx").exists() == (after == "int8")
     logits = np.array([predictor.run(arrays[row])["logits"] for row in cases["row"]])
     served = calibration.probabilities(logits)[:, 1]

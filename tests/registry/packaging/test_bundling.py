@@ -9,7 +9,7 @@ from kneeml.data.arrays import Arrays
 from kneeml.registry.packaging.bundling import make_bundle
 from kneeml.runtime.bundle import Bundle
 from kneeml.runtime.calibration import Calibration
-from kneeml.runtime.settings import Settings
+from kneeml.runtime.settings import CalibratedTarget, Settings
 
 COUNT = 80
 
@@ -44,7 +44,9 @@ def test_only_real_blind_and_unseen_cases_earn_it(tmp_path, phantom, unseen, bli
     val = val.assign(digest=val["person"], extra_blind=np.where(rows < blind, "yes", "no"))
     is_unseen = None if unseen is None else pd.Series(rows >= COUNT - unseen)
     classes, unfitted = {"KL-0": [0], "KL-2": [2]}, Calibration(1.0, [], None)
-    settings = Settings("xray", "grade", classes, {"size": 32}, unfitted, phantom)
+    settings = Settings(
+        "xray", [CalibratedTarget("grade", classes, calibration=unfitted)], {"size": 32}, phantom
+    )
     (folder := tmp_path / "bundle").mkdir()
     arrays = Arrays(tmp_path / "arrays.npy")
     make_bundle(folder, settings, [Brightness().eval()], arrays, val, val, is_unseen=is_unseen)
@@ -59,11 +61,17 @@ def test_an_ensemble_keeps_its_calibration_and_averages_its_networks(tmp_path):
     cases = pd.DataFrame({"row": [0, 1], "truth": [0, 1], "digest": ["a", "b"]})
     files = ["network-1.onnx", "network-2.onnx"]
     classes, calibration = {"KL-0": [0], "KL-2": [2]}, Calibration(2.0, [0, 1], 0.3)
-    settings = Settings("xray", "grade", classes, {"size": 32}, calibration, False, networks=files)
+    settings = Settings(
+        "xray",
+        [CalibratedTarget("grade", classes, calibration=calibration)],
+        {"size": 32},
+        False,
+        networks=files,
+    )
     (folder := tmp_path / "bundle").mkdir()
     networks, arrays = [Brightness(), Brightness(10)], Arrays(tmp_path / "arrays.npy")
     _, served = make_bundle(
         folder, settings, networks, arrays, cases, cases, held_out={"a": [0.9, 0.1]}
     )
-    assert Bundle.load(folder).settings.calibration == calibration
+    assert Bundle.load(folder).settings.target.calibration == calibration
     assert served.logits == pytest.approx(np.array([[-2, 2]] * 2))

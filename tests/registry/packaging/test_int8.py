@@ -10,7 +10,7 @@ from kneeml.runtime.bundle import Bundle
 from kneeml.runtime.calibration import Calibration
 from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.sessions import open_session
-from kneeml.runtime.settings import NETWORK_FILE, Settings, int8_file
+from kneeml.runtime.settings import NETWORK_FILE, CalibratedTarget, Settings, int8_file
 from kneeml.runtime.views import run_views
 from tests.models.fusion import test_network as mri
 from tests.models.sspe import test_network as xray
@@ -65,11 +65,17 @@ def test_the_predictor_answers_as_packaging_judged_it_with_fp32_for_close_calls(
     scale = 1 / np.diff(exact).std()
     calibration = Calibration(scale, list(-scale * exact.mean(axis=0)), 0.4)
     fitted, classes = Calibrated(exact, calibration), {"a": [0], "b": [2]}
-    settings = Settings("xray", "grade", classes, {}, calibration, False, precision="int8")
+    settings = Settings(
+        "xray",
+        [CalibratedTarget("grade", classes, calibration=calibration)],
+        {},
+        False,
+        precision="int8",
+    )
     predictor = Predictor(Bundle.seal(tmp_path, settings))
 
     logits = np.array([predictor.run(case)["logits"] for case in cases.numpy()])
-    answered = predictor.settings.calibration.probabilities(logits)[:, 1]
+    answered = predictor.settings.target.calibration.probabilities(logits)[:, 1]
     assert answered == pytest.approx(as_served(fitted, quick).scores)
     odds = logit(fitted.applied_to(quick).scores) - logit(0.4)
     in_fp32 = np.isclose(answered, fitted.scores, rtol=0, atol=1e-9)

@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
+from kneeml.core.target import MRI_TARGETS
 from kneeml.data.manifest import prefixed
 from kneeml.errors import KneemlError
 from kneeml.runtime.mri.geometry import SHAPE_RULE, is_stack
-from kneeml.runtime.settings import MRI_CLASSES
 from kneeml.workspace.params.schema import Model
 
 UNIT = "exams"
@@ -21,26 +21,26 @@ MRNET_SEQUENCES = {
 """As Bien et al. (PLoS Medicine 15:e1002699, 2018) state them. The arrays do not."""
 COMMON = 0.1
 """The share of training exams from which a kind of sequence counts as learnt."""
-ALLOWED = {f"label_{label}": ("0", "1", "") for label in (*MRI_CLASSES, "label")}
+ALLOWED = {f"label_{label}": ("0", "1", "") for label in (*MRI_TARGETS, "label")}
 
 
 def default_model(
     dataset: str, label: str | None, present: Mapping[str, Collection[str]]
 ) -> tuple[str, Model]:
     """A table's plain `label` column stands for whichever label was asked for."""
-    if label == "all" and set(MRI_CLASSES) <= set(present):
+    if label == "all" and set(MRI_TARGETS) <= set(present):
         model = default_model(dataset, "acl", present)[1]
         return "knee-mri", model.model_copy(update={"also": ["meniscus", "abnormal"]})
     label = label or "acl"
     column = label if label in present else "label"
-    if label not in MRI_CLASSES or column not in present:
-        lacking = " or ".join(sorted({*MRI_CLASSES} - {*present})) if label == "all" else label
+    if label not in MRI_TARGETS or column not in present:
+        lacking = " or ".join(sorted({*MRI_TARGETS} - {*present})) if label == "all" else label
         raise KneemlError(
             f"{dataset} has no {lacking} labels; it has: {', '.join(present) or 'none'}. "
-            f"Give --label with one of {', '.join(MRI_CLASSES)} or all, and the table that "
+            f"Give --label with one of {', '.join(MRI_TARGETS)} or all, and the table that "
             "holds it."
         )
-    classes = {name: [value] for value, name in enumerate(MRI_CLASSES[label])}
+    classes = MRI_TARGETS[label].classes
     return f"knee-{label}", Model(task="mri", dataset=dataset, label=column, classes=classes)
 
 

@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from kneeml.core.target import MRI_TARGETS
 from kneeml.data.phantoms.mri_anatomy import GRID, TORN, Tissue, draw_knee
 from kneeml.runtime.imaging.pixels import resize
 from kneeml.runtime.imaging.volume import DISPLAY, Volume
-from kneeml.runtime.settings import MRI_CLASSES
 
 EXAMS, SIZE = 300, 256
 TEAR_SHARE, SPOILED_SHARE = 0.35, 0.15
@@ -66,7 +66,7 @@ def write_phantoms(folder: Path, seed: int, count: int = EXAMS, size: int = SIZE
     with ThreadPoolExecutor(4) as pool:
         labels = list(pool.map(write, range(count)))
     for split in set(splits):
-        for label in MRI_CLASSES:
+        for label in MRI_TARGETS:
             rows = [f"{n:04},{labels[n][label]:d}\n" for n in range(count) if splits[n] == split]
             (root / f"{split}-{label}.csv").write_text("".join(rows))
 

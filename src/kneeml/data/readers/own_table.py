@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from kneeml.core.target import MRI_TARGETS
 from kneeml.data.readers.delimited import FILE_NAME
 from kneeml.data.readers.grids import SUFFIXES
 from kneeml.data.readers.header import Aliases, plain
@@ -15,7 +16,6 @@ from kneeml.data.readers.redcap import join_records
 from kneeml.data.readers.source import SPLIT_OF, is_system_file
 from kneeml.data.readers.tables import Table, open_table, whole_number
 from kneeml.errors import KneemlError
-from kneeml.runtime.settings import MRI_CLASSES
 from kneeml.workspace.params.schema import AS_IT_IS, Selection
 
 SHARED_ROLES = ("person", "split", "sex", "site", "blind")
@@ -54,7 +54,7 @@ class TableForm:
                     f"{path} has no column {header} left for the {role}. Give --column "
                     f"{role}=HEADER with one of: {', '.join(table.headers.values())}."
                 )
-        labels = [role for role in roles if role in ("label", *MRI_CLASSES)]
+        labels = [role for role in roles if role in ("label", *MRI_TARGETS)]
         return join_records(table, list(dict.fromkeys([*self.required, *labels])), roles)
 
     def find(self, place: Path, select: Selection = AS_IT_IS) -> Table | None:

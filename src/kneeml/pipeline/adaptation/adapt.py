@@ -100,7 +100,7 @@ def adapt(
                 retraining = Retraining(network, settings, local, home / "folds" / identity)
             outcome = try_ways(settings, local, before, retraining, fine_tune)
             learn = _learner(settings, local, retraining)
-            curve = label_curve(local, outcome.before, learn, settings.calibration.median)
+            curve = label_curve(local, outcome.before, learn, settings.target.calibration.median)
         summary = Summary(model, origin, settings, local, outcome, curve)
 
         package = write_adapted(start, local, outcome, scratch, key)
@@ -161,7 +161,7 @@ def _network(start: Path, settings: Settings) -> Grading | None:
 
 
 def _learner(settings: Settings, local: Local, retraining: Retraining | None) -> Learner:
-    logits = logits_behind(local.probabilities, settings.calibration)
+    logits = logits_behind(local.probabilities, settings.target.calibration)
 
     def learn(chosen: Chosen) -> Floats:
         if retraining:

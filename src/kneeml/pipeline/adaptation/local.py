@@ -100,7 +100,7 @@ def read_local(
     # Blind labels are dealt out first, so that each fold has its share of them.
     cases["fold"] = folds(cases.assign(truth=cases["truth"] + 100 * is_blind(cases)), FOLDS)
     _require_folds(cases[is_blind(cases)], shown)
-    cautions += _cautions(cases, list(bundle.settings.classes))
+    cautions += _cautions(cases, bundle.settings.target.class_names)
     probabilities = np.array([list(answer.probabilities.values()) for answer in answers])
     return Local(manifest, cases, Arrays(arrays), probabilities, source.reading, cautions)
 

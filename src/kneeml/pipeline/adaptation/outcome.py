@@ -53,7 +53,7 @@ def try_ways(
     settings: Settings, local: Local, y_prob: Floats, retraining: Retraining | None, fine_tune: bool
 ) -> Outcome:
     """`y_prob` holds probabilities that the model gave without knowing these labels."""
-    blind, old = local.blind, settings.calibration
+    blind, old = local.blind, settings.target.calibration
     truth, people, fold = local.truth[blind], local.people[blind], local.fold[blind]
     logits = {CALIBRATION: logits_behind(local.probabilities, old)}
     if retraining:
@@ -65,7 +65,7 @@ def try_ways(
             return retraining.fine_tuned_logits(number)
 
         logits[FINE_TUNING] = held_out(local, fine_tuned)
-    before = Predictions.decided(local.cases, list(settings.classes), y_prob, old)
+    before = Predictions.decided(local.cases, settings.target.class_names, y_prob, old)
     tried = {NOTHING: before}
     tried |= {way: _calibrated(local, before, logits[way], old.median) for way in logits}
 
@@ -95,11 +95,11 @@ def set_operating_point(
     settings: Settings, local: Local, y_prob: Floats, goal: str, at_least: float
 ) -> Outcome:
     """`y_prob` holds probabilities that the model gave without knowing these labels, all blind."""
-    old, cut = settings.calibration, first_positive(settings.classes)
-    before = Predictions.decided(local.cases, list(settings.classes), y_prob, old)
+    old, cut = settings.target.calibration, first_positive(settings.target.classes)
+    before = Predictions.decided(local.cases, settings.target.class_names, y_prob, old)
     is_positive, scores = before.binary.y_true == 1, before.binary.y_score
     if min(len(set(local.fold[is_positive])), len(set(local.fold[~is_positive]))) < 2:
-        name = list(settings.classes)[cut]
+        name = settings.target.class_names[cut]
         raise KneemlError(
             f"An operating point needs several people below {name} and from it up. Label more."
         )

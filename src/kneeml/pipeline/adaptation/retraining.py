@@ -52,7 +52,9 @@ class Retraining:
 
     def __init__(self, start: Grading, settings: Settings, local: Local, work: Path) -> None:
         self.start, self.views, self.local, self.work = start, settings.test_views, local, work
-        labels = local.cases[f"label_{settings.label}" if start.recipe.all_grades else "truth"]
+        labels = local.cases[
+            f"label_{settings.target.name}" if start.recipe.all_grades else "truth"
+        ]
         self.labels = labels.to_numpy(np.int64)
 
     def head_logits(self, learn: Chosen) -> Floats:

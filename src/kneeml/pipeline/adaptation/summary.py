@@ -65,7 +65,7 @@ class Summary:
 
     @property
     def titles(self) -> dict[str, str]:
-        return titles(self.settings.classes)
+        return titles(self.settings.target.classes)
 
     def figures(self) -> dict[str, float]:
         values = {"cases": float(len(self.truth)), "not_blind": float((~self.local.blind).sum())}
@@ -88,7 +88,7 @@ class Summary:
 
     def advice(self) -> str:
         if not self.curve:
-            point, positive = self.outcome.calibration, positive_name(self.settings.classes)
+            point, positive = self.outcome.calibration, positive_name(self.settings.target.classes)
             threshold = point.cut_threshold if point.threshold is None else point.threshold
             return (
                 f"It calls {positive} where the probability of that is {threshold:.3f} or more. "
@@ -133,7 +133,7 @@ class Summary:
             checks=gate_results(version.tags),
             outcomes=gate_outcomes(version.tags),
             summary=self,
-            positive=positive_name(self.settings.classes),
+            positive=positive_name(self.settings.target.classes),
             errors={
                 way: ranked_probability_score(self.truth, predictions.y_prob[local.blind]).mean()
                 for way, predictions in outcome.tried.items()
@@ -152,7 +152,7 @@ class Summary:
         (folder / "metrics.json").write_text(json.dumps(stated, indent=2))
 
     def _write_tables(self, folder: Path) -> None:
-        classes, outcome = np.array(list(self.settings.classes)), self.outcome
+        classes, outcome = np.array(self.settings.target.class_names), self.outcome
         cases, manifest = self.local.cases, self.local.manifest
         answers = cases[["case"]].assign(
             person=cases["person_id"],

@@ -35,7 +35,7 @@ def write_adapted(start: Path, local: Local, outcome: Outcome, folder: Path, key
     held_out = outcome.tried[outcome.way].y_prob.tolist()
     bundle, _ = make_bundle(
         draft,
-        replace(old.settings, calibration=outcome.calibration, confidence=outcome.confidence),
+        replace(old.settings.recalibrated(outcome.calibration), confidence=outcome.confidence),
         [outcome.objective] if outcome.objective else None,
         local.arrays,
         cases,

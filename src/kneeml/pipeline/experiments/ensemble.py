@@ -63,10 +63,10 @@ def _write_bundle(
     folder.mkdir()
     settings = begin_bundle(folder, workspace, data.model, data.section, learnt)
     # The ensemble has learnt from every case, so the folds' held-out logits calibrate it.
-    truth, median = cases["truth"].to_numpy(), settings.calibration.median
+    truth, median = cases["truth"].to_numpy(), settings.target.calibration.median
     calibration = Calibrated.fit(results["logits"], truth, median).calibration
     files = [f"network-{number + 1}.onnx" for number in range(len(runs))]
-    settings = replace(settings, calibration=calibration, networks=files)
+    settings = replace(settings.recalibrated(calibration), networks=files)
     start = data.start.package if data.start else None
     save_trained_on(learnt, folder, require_key(workspace), start)
     held_out = dict(zip(input_keys(cases), every_class(results["scores"]).tolist(), strict=True))

@@ -10,6 +10,7 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
+from kneeml.core.target import MRI_TARGETS, Target
 from kneeml.data.arrays import Arrays
 from kneeml.data.cohort import is_phantom, layouts_of
 from kneeml.data.conventions.mri import trained_sequences
@@ -28,7 +29,7 @@ from kneeml.runtime.calibration import Calibration, Floats
 from kneeml.runtime.confidence import Confidence
 from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.sessions import open_session
-from kneeml.runtime.settings import Settings, int8_file
+from kneeml.runtime.settings import CalibratedTarget, Settings, int8_file
 from kneeml.runtime.texture import texture_of
 from kneeml.workspace import Workspace
 from kneeml.workspace.params.mri import Mri
@@ -52,8 +53,10 @@ def begin_bundle(
         is_mrnet = "MRNet" in layouts_of(workspace, model) and not phantom
         preprocess["trained_sequences"] = trained_sequences(train, is_mrnet)
     unfitted = Calibration(1.0, [], None, median=section.recipe.is_ordinal())
-    settings = Settings(model.task, model.label, model.classes, preprocess, unfitted, phantom)
-    return replace(settings, also=dict.fromkeys(model.also, unfitted))
+    targets = [Target(model.label, model.classes), *(MRI_TARGETS[name] for name in model.also)]
+    return Settings(
+        model.task, [CalibratedTarget.of(one, unfitted) for one in targets], preprocess, phantom
+    )
 
 
 def make_bundle(
@@ -83,7 +86,7 @@ def make_bundle(
     outputs = _predict(folder, settings, arrays, val)
     if held_out is None:
         settings = _calibrate(settings, outputs, val)
-    served = Calibrated(outputs["logits"], settings.calibration)
+    served = Calibrated(outputs["logits"], settings.target.calibration)
 
     if try_int8 and len(val) >= int8.MIN_CASES:
         quick = replace(settings, networks=list(map(int8_file, settings.networks)))
@@ -126,12 +129,13 @@ def _predict(
 
 
 def _calibrate(settings: Settings, outputs: dict[str, Floats], val: pd.DataFrame) -> Settings:
-    also = {}
-    for label in settings.also:
-        logits, truth = outputs[f"logits_{label}"], np.asarray(truth_of(val, label), np.int64)
-        also[label] = Calibrated.fit(logits[truth >= 0], truth[truth >= 0]).calibration
-    fitted = Calibrated.fit(outputs["logits"], val["truth"].to_numpy(), settings.calibration.median)
-    return replace(settings, calibration=fitted.calibration, also=also)
+    targets = []
+    for target in settings.targets:
+        labels = val["truth"] if target is settings.target else truth_of(val, target.name)
+        logits, truth = outputs[settings.logits_name(target)], np.asarray(labels, np.int64)
+        fitted = Calibrated.fit(logits[truth >= 0], truth[truth >= 0], target.calibration.median)
+        targets.append(replace(target, calibration=fitted.calibration))
+    return replace(settings, targets=targets)
 
 
 def _confidence(served: Calibrated, arrays: Arrays, cases: pd.DataFrame) -> Confidence | None:

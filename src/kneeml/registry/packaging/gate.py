@@ -16,7 +16,6 @@ from kneeml.prediction.provenance import Reference, can_be_judged, input_keys, w
 from kneeml.prediction.scoring import scores_of
 from kneeml.registry.packaging.isolated import score_alone
 from kneeml.registry.packaging.stability import measure_stability
-from kneeml.runtime.settings import MRI_CLASSES
 from kneeml.workspace.params.schema import Gate
 
 
@@ -66,12 +65,12 @@ def _predictions(
     """Of the cases that it answered: for its first label, and for each further one."""
     settings, scores = settings_of(package), with_held_out(package, cases, scores_of(answers))
     scored, findings = cases[scores.notna()], {}
-    for label, calibration in settings.also.items():
-        known, classes = labelled(scored, label), list(MRI_CLASSES[label])
-        y_prob = every_class(answers.loc[known.index, f"{label}_probability"])
-        findings[label] = Predictions.decided(known, classes, y_prob, calibration)
-    y_prob, classes = every_class(scores.dropna()), list(settings.classes)
-    return Predictions.decided(scored, classes, y_prob, settings.calibration), findings
+    for target in settings.targets[1:]:
+        known, classes = labelled(scored, target.name), target.class_names
+        y_prob = every_class(answers.loc[known.index, f"{target.name}_probability"])
+        findings[target.name] = Predictions.decided(known, classes, y_prob, target.calibration)
+    y_prob, classes = every_class(scores.dropna()), settings.target.class_names
+    return Predictions.decided(scored, classes, y_prob, settings.target.calibration), findings
 
 
 def _judge_finding(challenger: Predictions, champion: Predictions | None, params: Gate) -> Verdict:
@@ -114,9 +113,13 @@ def _without_scoring(package: Path, champion: Path | None) -> Verdict | None:
         return Verdict(True, "a model of real data replaces one of phantoms")
     if new.phantom and not old.phantom:
         return Verdict(False, "a model of phantoms never replaces one of real data")
-    if (new.task, new.label, new.classes) != (old.task, old.label, old.classes):
+    if (new.task, new.target.name, new.target.classes) != (
+        old.task,
+        old.target.name,
+        old.target.classes,
+    ):
         return Verdict(False, "the champion has other classes; use another name for this one")
-    if lost := " and ".join(sorted(old.also.keys() - new.also.keys())):
+    if lost := " and ".join(sorted({t.name for t in old.targets} - {t.name for t in new.targets})):
         return Verdict(
             False, f"the champion also answers for {lost}; use another name for this one"
         )

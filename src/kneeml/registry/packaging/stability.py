@@ -17,7 +17,7 @@ CASES, SHIFT, GAMMA = 40, 0.015, 1.1
 def measure_stability(package: Path, cases: pd.DataFrame) -> pd.DataFrame:
     """For about 40 of the cases: `seconds`, and the largest change under `shift` and `contrast`."""
     predictor, rows = load_predictor(package, cores()), []
-    calibration = predictor.settings.calibration
+    calibration = predictor.settings.target.calibration
     for case in cases[:: max(len(cases) // CASES, 1)].to_dict("records"):
         start = time.perf_counter()
         first = answer(predictor, case)[0]

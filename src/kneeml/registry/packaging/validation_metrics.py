@@ -18,7 +18,7 @@ from kneeml.workspace import ModelFiles
 def write_validation_metrics(
     files: ModelFiles, record: RunRecord, val: pd.DataFrame, served: Calibrated
 ) -> None:
-    classes = list(settings_of(files.package).classes)
+    classes = settings_of(files.package).target.class_names
     predictions = Predictions(val, classes, every_class(served.scores), served.called)
     figures = {f"val_{key}": figure.value for key, figure in predictions.statistics.items()}
     write_whole(files.choose_on, json.dumps(figures, indent=2))

@@ -1,7 +1,7 @@
 """The words that the report and the picture share."""
 
+from kneeml.core.target import MRI_TARGETS
 from kneeml.runtime.answer import Answer
-from kneeml.runtime.settings import MRI_CLASSES
 
 CHECK = "A reader must check it"
 KNEES = {"L": "Left knee", "R": "Right knee"}
@@ -17,7 +17,7 @@ def probabilities(answer: Answer, label: str) -> dict[str, float]:
     """By the class that each is of, such as `KL-2` or `meniscus tear`."""
     main = {_class_name(label, name): chance for name, chance in answer.probabilities.items()}
     return main | {
-        _class_name(other, MRI_CLASSES[other][1]): finding.probability
+        _class_name(other, MRI_TARGETS[other].class_names[1]): finding.probability
         for other, finding in answer.also.items()
     }
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from kneeml.core.target import MRI_TARGETS
 from kneeml.errors import KneemlError, Refusal
 from kneeml.prediction.packages import load_predictor, settings_of
 from kneeml.registry.lookup import find_package
@@ -13,7 +14,7 @@ from kneeml.runtime.case import SIDE_OF, Case
 from kneeml.runtime.mri.exams import read_exams
 from kneeml.runtime.mri.geometry import PLANE_WORDS
 from kneeml.runtime.predictor import Predictor
-from kneeml.runtime.settings import MRI_CLASSES, TaskName
+from kneeml.runtime.settings import TaskName
 from kneeml.runtime.xray.prepare import read_film
 from kneeml.server.review.records import Item, Scored
 from kneeml.workspace import Workspace
@@ -38,7 +39,7 @@ class Grader:
     @property
     def label(self) -> str:
         """The header of its column in a table."""
-        return self.predictor.settings.label if self.predictor else "acl"
+        return self.predictor.settings.target.name if self.predictor else "acl"
 
     @property
     def question(self) -> str:
@@ -48,8 +49,8 @@ class Grader:
     @property
     def classes(self) -> dict[str, list[int]]:
         if self.predictor:
-            return self.predictor.settings.classes
-        return {name: [value] for value, name in enumerate(MRI_CLASSES[self.label])}
+            return self.predictor.settings.target.classes
+        return MRI_TARGETS[self.label].classes
 
     @property
     def choices(self) -> list[str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from kneeml.core.target import MRI_TARGETS
 from kneeml.data.readers.header import DISPLACED
 from kneeml.data.readers.locating import Locator
 from kneeml.data.readers.mri.labels import label_value
@@ -25,7 +26,6 @@ from kneeml.runtime.mri.choice import candidates
 from kneeml.runtime.mri.exams import STUDY
 from kneeml.runtime.mri.geometry import PLANE_WORDS
 from kneeml.runtime.mri.sorting import sort_study
-from kneeml.runtime.settings import MRI_CLASSES
 
 SUFFIXES = (".npy", ".nii", ".nii.gz", ".zip", ".dcm")
 TABLE = TableForm(
@@ -36,13 +36,13 @@ TABLE = TableForm(
         "blind": BLIND_ALIASES,
         **{plane: words[1:] for plane, words in PLANE_WORDS.items()},
     },
-    optional=("label", *MRI_CLASSES, *SHARED_ROLES, "side", STUDY, *PLANE_WORDS),
+    optional=("label", *MRI_TARGETS, *SHARED_ROLES, "side", STUDY, *PLANE_WORDS),
 )
 
 
 def read_exams(table: Table) -> Source | None:
     path, cells = table.path, table.cells
-    labels = [column for column in ("label", *MRI_CLASSES) if column in cells]
+    labels = [column for column in ("label", *MRI_TARGETS) if column in cells]
     others = cells.columns.difference(["exam", "person", "split", *labels], sort=False)
     views = [
         name

@@ -6,19 +6,19 @@ from pathlib import Path
 
 import pandas as pd
 
+from kneeml.core.target import MRI_TARGETS
 from kneeml.data.readers.grids import Grid, chosen_grids, read_grids, which_sheet
 from kneeml.data.readers.mri.labels import label_value
 from kneeml.data.readers.reading import describe_file
 from kneeml.data.readers.source import Source, visible_files
 from kneeml.errors import KneemlError
 from kneeml.runtime.imaging.volume import DISPLAY
-from kneeml.runtime.settings import MRI_CLASSES
 from kneeml.workspace.params.schema import Selection
 
 # MRNet's own test set is hidden, so its validation exams stand in for it.
 SPLIT_OF = {"train": "train", "valid": "test"}
 _TABLE_NAME = re.compile(
-    rf"({'|'.join(SPLIT_OF)})[-_ ]({'|'.join(MRI_CLASSES)})\.(csv|tsv|txt|xlsx)"
+    rf"({'|'.join(SPLIT_OF)})[-_ ]({'|'.join(MRI_TARGETS)})\.(csv|tsv|txt|xlsx)"
 )
 # Redivis takes the first exam for a header, and puts underscores before its cells.
 _EXAM = re.compile(r"_?(\d+)(\.0*)?")

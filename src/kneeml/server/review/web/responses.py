@@ -3,9 +3,9 @@
 from dataclasses import asdict
 from typing import Any
 
+from kneeml.core.target import MRI_TARGETS
 from kneeml.prediction.drift import WINDOW, judge_drift
 from kneeml.runtime.answer import Answer
-from kneeml.runtime.settings import MRI_CLASSES
 from kneeml.server.review.agreement import agreements
 from kneeml.server.review.graders import Grader
 from kneeml.server.review.readings import blind_readings, readings_of
@@ -63,7 +63,7 @@ def _answer(grader: Grader, answer: Answer) -> dict[str, Any]:
         "confident": answer.confident,
         "outputs": answer.outputs,
         "also": {
-            label: asdict(finding) | {"positive": MRI_CLASSES[label][1]}
+            label: asdict(finding) | {"positive": MRI_TARGETS[label].class_names[1]}
             for label, finding in answer.also.items()
         },
     }
