@@ -47,7 +47,7 @@ def make_starter(workspace, folder):
         name: sorted(set(map(plain_hash, rows["person"])))
         for name, rows in (("train", train), ("val", val))
     }
-    seen = {"people": {model.dataset: people["train"]}, "images": sorted(set(train["digest"]))}
+    seen = {"people": {model.datasets[0]: people["train"]}, "images": sorted(set(train["digest"]))}
     (folder / FILE).write_text(json.dumps(seen | {"validation_people": people["val"]}))
     settings = make_bundle(folder, settings, [objective], arrays, train, val)[0].settings
     share_weights(objective, folder / NETWORK_FILE)

@@ -41,7 +41,7 @@ def peak_gb(*command):
 
 def labelled_crops():
     workspace = Workspace()
-    files = workspace.dataset(workspace.params().models["knee-oa"].sources[0])
+    files = workspace.dataset(workspace.params().models["knee-oa"].datasets[0])
     return used(read_csv(files.manifest))
 
 

@@ -54,19 +54,18 @@ def hide_from_git(paths: Iterable[Path], near: Path) -> None:
     if not (top := next((p for p in (near, *near.parents) if _is_repository(p)), None)):
         return
     names = ["/" + path.relative_to(top).as_posix() for path in paths if path.is_relative_to(top)]
-    ignored = _git(top, "check-ignore", "--stdin", "-z", given="\0".join(f".{n}" for n in names))
+    ignored = git(top, "check-ignore", "--stdin", "-z", given="\0".join(f".{n}" for n in names))
     offered = [name for name in names if f".{name}" not in ignored.split("\0")]
     exclude_from_git(top, [re.sub(r"[\\*?\[ ]", r"\\\g<0>", name) for name in offered])
 
 
 def exclude_from_git(top: Path, patterns: list[str]) -> None:
     """In the repository's own list, which is no file of the user's and is never committed."""
-    if patterns and (place := _git(top, "rev-parse", "--git-path", "info/exclude").strip()):
+    if patterns and (place := git(top, "rev-parse", "--git-path", "info/exclude")):
         (path := top / place).parent.mkdir(exist_ok=True)
+        lines = [pattern.replace("\n", "?") for pattern in patterns]
         with path.open("ab") as file:
-            file.write(
-                os.fsencode("".join(f"\n{re.sub(chr(10), '?', p)}" for p in patterns) + "\n")
-            )
+            file.write(os.fsencode("\n".join(["", *lines, ""])))
 
 
 def _is_repository(folder: Path) -> bool:
@@ -74,12 +73,17 @@ def _is_repository(folder: Path) -> bool:
     return any(os.path.isfile(folder / name) for name in (".git/HEAD", ".git"))  # noqa: PTH113
 
 
-def _git(top: Path, *arguments: str, given: str = "") -> str:
-    with suppress(FileNotFoundError):  # Without Git, nothing is committed.
-        command = ["git", *arguments]
-        alone = os.environ | {"GIT_CEILING_DIRECTORIES": str(top.resolve().parent)}
+def git(folder: Path, *arguments: str, given: str = "") -> str:
+    """What it prints, which is nothing if it fails or is not installed."""
+    # From a damaged repository, Git would go on to the one around it.
+    ceiling = str(folder.resolve().parent) if _is_repository(folder) else ""
+    with suppress(FileNotFoundError):
         done = subprocess.run(
-            command, cwd=top, env=alone, input=os.fsencode(given), capture_output=True
+            ["git", *arguments],
+            cwd=folder,
+            env=os.environ | {"GIT_CEILING_DIRECTORIES": ceiling},
+            input=os.fsencode(given),
+            capture_output=True,
         )
-        return os.fsdecode(done.stdout)
+        return os.fsdecode(done.stdout).strip()
     return ""

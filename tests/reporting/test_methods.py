@@ -65,7 +65,7 @@ def test_a_network_that_began_from_a_model_claims_no_other_start():
 
 
 def test_kept_starting_weights_are_no_epoch():
-    model = Model(task="xray", dataset="a", label="grade", classes=GRADES)
+    model = Model(task="xray", datasets=["a"], label="grade", classes=GRADES)
     text = methods.training(Xray(), model, record(0, SCORES), {}, 0)
     assert "No epoch gave a higher validation mean AUC over KL-0 to KL-4" in text
     assert "Epoch 0" not in text

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from kneeml.errors import KneemlError
-from kneeml.pipeline.params_file import write_preset
+from kneeml.pipeline.params_file import write_preset, write_values
 from kneeml.workspace.params.load import check_values, load_params, read_values
 from kneeml.workspace.params.presets import PRESETS, preset_values
 from tests.helpers import damaged, save, set_params
@@ -28,6 +28,15 @@ def test_faults_are_refused_by_name(workspace, key, value, message):
     set_params({key: value}, workspace.params_file)
     with pytest.raises(KneemlError, match=f"{key}: .*{re.escape(message)}"):
         workspace.params()
+
+
+def test_one_data_set_is_loaded_as_a_list_and_written_as_it_was(workspace):
+    model = {"task": "xray", "dataset": "a", "label": "grade", "classes": {"x": [0], "y": [2]}}
+    entries = {"datasets.a": {"task": "xray", "path": "data/a"}, "models.m": model}
+    set_params(entries, workspace.params_file)
+    assert workspace.params().models["m"].datasets == ["a"]
+    write_values(workspace, {"models": workspace.params().models})
+    assert read_values(workspace.params_file)["models"] == {"m": model}
 
 
 def test_numbers_are_read_as_dvc_reads_them(workspace):

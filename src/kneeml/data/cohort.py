@@ -26,7 +26,7 @@ OUTSIDE = "outside"
 
 def load_cohort(workspace: Workspace, model: Model) -> pd.DataFrame:
     tables = {}
-    for name in model.sources:
+    for name in model.datasets:
         if not (files := workspace.dataset(name)).prepared.exists():
             raise KneemlError(f"{files.prepared} is missing. Run `dvc repro preprocess` first.")
         tables[name] = files.manifest, files.prepared
@@ -80,11 +80,11 @@ def _with_own_ids(workspace: Workspace) -> list[str]:
 
 
 def load_arrays(workspace: Workspace, model: Model) -> Arrays:
-    return Arrays(*(workspace.dataset(name).arrays for name in model.sources))
+    return Arrays(*(workspace.dataset(name).arrays for name in model.datasets))
 
 
 def is_phantom(workspace: Workspace, model: Model) -> bool:
-    return any(About.load(workspace.dataset(name).about).phantom for name in model.sources)
+    return any(About.load(workspace.dataset(name).about).phantom for name in model.datasets)
 
 
 def published_for(workspace: Workspace, model: Model) -> tuple[dict[str, float], str]:
@@ -95,7 +95,7 @@ def published_for(workspace: Workspace, model: Model) -> tuple[dict[str, float],
 
 
 def layouts_of(workspace: Workspace, model: Model) -> list[str]:
-    return [About.load(workspace.dataset(name).about).layout for name in model.sources]
+    return [About.load(workspace.dataset(name).about).layout for name in model.datasets]
 
 
 def knee_ids(cases: pd.DataFrame) -> "pd.Series[str]":

@@ -119,14 +119,14 @@ def _plan_training(
     is_new = key not in params.models or has_toy_network(params, model.task)
     if has_toy_network(params, model.task):
         write_values(workspace, real_recipe(workspace, model.task, name))
-    elif choose_epochs and model.task == "xray" and not model.datasets:
+    elif choose_epochs and model.task == "xray" and model.datasets == [name]:
         # They are the task's, so they stay while another model trains on other data.
         others = [its for other, its in params.models.items() if other != key]
-        if all(other.sources == [name] for other in others if other.task == "xray"):
+        if all(other.datasets == [name] for other in others if other.task == "xray"):
             write_values(workspace, {EPOCHS_KEY: epochs_for(workspace, name)})
     if is_new:
         model = with_start(model, workspace.params())
-    if model.datasets:
+    if model.datasets != [name]:
         return params_entries.enlist_model(workspace, key, model)
 
     plan = plan_split(workspace, name, key, model)
@@ -142,7 +142,7 @@ def _plan_training(
     )
     # A small second site is added in order to be trained on with the first.
     others = [m for m in workspace.params().models.values() if m.task == model.task]
-    has_other_use = any(other.sources != [name] for other in others)
+    has_other_use = any(other.datasets != [name] for other in others)
     return [*lines, refusal if has_other_use else Untrainable(refusal)]
 
 

@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 from kneeml.data.conventions.xray import name_by_classes
 from kneeml.data.manifest import prefixed, used
@@ -15,8 +14,6 @@ from kneeml.pipeline.params_file import DETECTOR, VIEWS, add_section, write_valu
 from kneeml.runtime.settings import TaskName
 from kneeml.workspace import DATA, LINKED, Workspace
 from kneeml.workspace.params.schema import Boxes, Dataset, Model, Selection
-
-_ALONE: dict[str, Any] = {"datasets": [], "shares": {}, "leave_out": None}
 
 
 def holds_phantoms(workspace: Workspace, dataset: Dataset) -> bool:
@@ -47,14 +44,18 @@ def default_model(
     params = workspace.params()
     if (old := params.models.get(key)) and entry.task == "xray" and old.classes != new.classes:
         has_its_classes = all({*map(str, its)} & present["grade"] for its in old.classes.values())
-        if not is_drawn and all(holds_phantoms(workspace, params.datasets[s]) for s in old.sources):
+        if not is_drawn and all(
+            holds_phantoms(workspace, params.datasets[s]) for s in old.datasets
+        ):
             old = old.model_copy(update={"classes": new.classes})
         elif label or not has_its_classes:
             # A name keeps its classes, since the gate compares its versions.
             old = params.models.get(key := name_by_classes(new))
-    if old is None or name in old.datasets:
-        return key, old or new
-    return key, old.model_copy(update=_ALONE | {"dataset": name, "label": new.label})
+    if old and name not in old.datasets:
+        old = old.model_copy(update={"datasets": [name], "shares": {}, "leave_out": None})
+    if old and old.datasets == [name]:
+        old = old.model_copy(update={"label": new.label})
+    return key, old or new
 
 
 def enlist(workspace: Workspace, name: str, dataset: Dataset) -> None:
@@ -65,10 +66,12 @@ def enlist(workspace: Workspace, name: str, dataset: Dataset) -> None:
 
 
 def enlist_model(workspace: Workspace, key: str, model: Model) -> list[str]:
-    old, sources = (models := workspace.params().models).get(key), " and ".join(model.sources)
+    old, sources = (models := workspace.params().models).get(key), " and ".join(model.datasets)
     write_values(workspace, {"models": models | {key: model}})
     instead = (
-        f", instead of {' and '.join(old.sources)}" if old and old.sources != model.sources else ""
+        f", instead of {' and '.join(old.datasets)}"
+        if old and old.datasets != model.datasets
+        else ""
     )
     return [f"{key} trains on {sources}{instead}."]
 
@@ -119,7 +122,7 @@ def remove(workspace: Workspace, name: str) -> list[str]:
     if not entry:
         known = ", ".join([*datasets, *detectors]) or "none"
         raise KneemlError(f"params.yaml lists no data set {name}. It lists: {known}.")
-    models = {key: model for key, model in params.models.items() if model.sources != [name]}
+    models = {key: model for key, model in params.models.items() if model.datasets != [name]}
     for key, model in models.items():
         others = [source for source in model.datasets if source != name]
         shares = {source: share for source, share in model.shares.items() if source != name}

@@ -128,6 +128,8 @@ def _styled(value: Any) -> Any:
         return CommentedMap({key: _styled(entry) for key, entry in value.items()})
     if isinstance(value, BaseModel):
         value = CommentedMap(value.model_dump(exclude_defaults=True))
+        if len(value.get("datasets", ())) == 1:  # DVC would take another spelling for a change.
+            value.insert(1, "dataset", value.pop("datasets")[0])
     elif isinstance(value, list):
         value = CommentedSeq(value)
     else:

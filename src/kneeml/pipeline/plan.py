@@ -50,7 +50,7 @@ def plan_split(workspace: Workspace, name: str, key: str, model: Model) -> Plan:
     """It places people as the index will, and records nothing."""
     params = workspace.params()
     select = params.datasets[name].select
-    models = [its for its in (params.models | {key: model}).values() if its.sources == [name]]
+    models = [its for its in (params.models | {key: model}).values() if its.datasets == [name]]
 
     def planned(decode: bool) -> Plan:
         indexed = index_dataset(workspace, name, models, decode)

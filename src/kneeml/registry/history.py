@@ -5,7 +5,7 @@ import json
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 
-from kneeml.registry.lineage import git
+from kneeml.privacy import git
 from kneeml.registry.store import Store
 
 PREFIX, PENDING = "history.", "pending_change"

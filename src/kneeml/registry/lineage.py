@@ -2,13 +2,14 @@
 
 import json
 import platform
-import subprocess
 from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+
+from kneeml.privacy import git
 
 SEVERAL = " + "
 """Stands between the values of a model's data sets."""
@@ -22,11 +23,6 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
         else:
             flat[prefix + key] = value if isinstance(value, str) else json.dumps(value)
     return flat
-
-
-def git(root: Path, *arguments: str) -> str:
-    done = subprocess.run(["git", *arguments], cwd=root, capture_output=True, text=True)
-    return done.stdout.strip()
 
 
 def git_tags(root: Path) -> dict[str, str]:

@@ -86,7 +86,7 @@ def _validation_cases(
         raise KneemlError("A model learnt from the validation cases. Give a PATH of others.")
     notes = [f"Left out, since a model learnt from them: {seen.sum()}"] if seen.any() else []
     notes += {line for package in packages for line in unknown_people(workspace, package)}
-    return cases[~seen], f"the validation split of {' and '.join(fitting[0].sources)}", notes
+    return cases[~seen], f"the validation split of {' and '.join(fitting[0].datasets)}", notes
 
 
 def _write(

@@ -37,7 +37,7 @@ def write_report(
     """`outside` is the site that was left out. `reads` counts the models tested on this split."""
     model, files = params.models[name], workspace.model(name)
     record, search = RunRecord.load(files.run), json.loads(files.search.read_text())
-    abouts = {source: About.load(workspace.dataset(source).about) for source in model.sources}
+    abouts = {source: About.load(workspace.dataset(source).about) for source in model.datasets}
     objective, stored = Trained.require(files.package).restore(), load_arrays(workspace, model)
     rows = list(results.cases.loc[results.scored, "row"])
     searched = {"search": draw_search(search, auc_title(record), results.phantom)} if search else {}
@@ -78,7 +78,7 @@ def write_report(
         {"curves": draw_curves(record), **searched},
         {f"{model.leave_out}, which was left out of training": outside} if outside else None,
         heading="Test results",
-        origin=f"the test split of {' and '.join(model.sources)}",
+        origin=f"the test split of {' and '.join(model.datasets)}",
         abouts=abouts,
         record=record,
         decision=upgrade_decision(json.loads(files.decision.read_text())),

@@ -41,7 +41,7 @@ def default_model(
             "holds it."
         )
     classes = MRI_TARGETS[label].classes
-    return f"knee-{label}", Model(task="mri", dataset=dataset, label=column, classes=classes)
+    return f"knee-{label}", Model(task="mri", datasets=[dataset], label=column, classes=classes)
 
 
 def trained_sequences(train: pd.DataFrame, is_mrnet: bool) -> dict[str, list[str]]:

@@ -30,7 +30,7 @@ def default_model(
             "Give --grades as 0,2 or 0-1,2-4 or all."
         )
     classes = {f"KL-{g[0]}-{g[-1]}" if len(g) > 1 else f"KL-{g[0]}": g for g in groups}
-    model = Model(task="xray", dataset=dataset, label="grade", classes=classes)
+    model = Model(task="xray", datasets=[dataset], label="grade", classes=classes)
     is_usual = label in (None, "grade") or groups == [[0], [2]]
     return "knee-oa" if is_usual else name_by_classes(model), model
 

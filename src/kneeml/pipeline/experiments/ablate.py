@@ -118,7 +118,7 @@ def plan_table(
     between = " against " if len(model.classes) == 2 else ", "
     caption = (
         f"{table.title}{', on phantoms' if is_phantom(workspace, model) else ''}: "
-        f"{between.join(model.classes)} on {' and '.join(model.sources)}, "
+        f"{between.join(model.classes)} on {' and '.join(model.datasets)}, "
         f"{f'{folds}-fold cross-validation' if folds else 'test split'}, {params.preset} preset"
         f"{''.join(f', {key} {value}' for key, value in overrides.items())}. "
         f"Figures: {'; '.join(named[key] for key in shown_metrics(table, len(model.classes)))}. "
@@ -132,7 +132,7 @@ def plan_table(
         caption += f" {lacking} exams that lack a view are left out."
     if any(row.published for row, _ in runs):
         caption += " The published figures come from about 100 epochs."
-    read = [] if folds else model.sources
+    read = [] if folds else model.datasets
     return Plan(table, runs, caption, notes, partial(note_test_reads, workspace, read))
 
 

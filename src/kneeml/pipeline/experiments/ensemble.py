@@ -43,7 +43,7 @@ def register_ensemble(
         write_package(bundle, package := Path(scratch, "package"))
         record = _run_record(workspace, name, model, runs, figures)
         version, is_champion = submit(store, package, record, gated, "kneeml crossval")
-    task, sources = task_named(runs[0].data.model.task), runs[0].data.model.sources
+    task, sources = task_named(runs[0].data.model.task), runs[0].data.model.datasets
     counted = f"{len(cases)} {task.conventions.UNIT} of {' and '.join(sources)}"
     tag_test_figures(store, name, version.version, {**figures, "cases": counted})
     return standing(version, is_champion)
@@ -79,7 +79,7 @@ def _run_record(
 ) -> RunRecord:
     data = runs[0].data
     identity = hashlib.sha256(" ".join(run.file.stem for run in runs).encode()).hexdigest()[:16]
-    phantom, sources = is_phantom(workspace, data.model), SEVERAL.join(data.model.sources)
+    phantom, sources = is_phantom(workspace, data.model), SEVERAL.join(data.model.datasets)
     tags = origin_tags(workspace.root, phantom, sources, identity) | {
         "hardware": "this machine",
         "ensemble_of": f"{len(runs)} folds of {model}",

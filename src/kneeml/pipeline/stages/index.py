@@ -15,7 +15,7 @@ def index(workspace: Workspace, name: str) -> None:
     params, files = workspace.params(), workspace.dataset(name)
     # A model of several data sets may find in the others what this one lacks.
     indexed = index_dataset(
-        workspace, name, [m for m in params.models.values() if m.sources == [name]]
+        workspace, name, [m for m in params.models.values() if m.datasets == [name]]
     )
     manifest, notes, layout = indexed.manifest, indexed.notes, indexed.source.layout
     indexed.after.save(files.splits)

@@ -34,9 +34,9 @@ def report(workspace: Workspace, name: str) -> None:
     store = open_store(workspace)
     versions = store.search_model_versions(f"name = '{name}'")
     # Versions from before this count was kept are known by their test figures.
-    same = f" of {' and '.join(model.sources)},"
+    same = f" of {' and '.join(model.datasets)},"
     scored = [v.tags["model_id"] for v in versions if same in v.tags.get("test.cases", "")]
-    reads = note_test_reads(workspace, model.sources, [*scored, results.model_id])
+    reads = note_test_reads(workspace, model.datasets, [*scored, results.model_id])
     with replacing(files.report) as draft:
         draft.mkdir()
         write_report(draft, workspace, params, name, results, cohort, outside, reads)
@@ -50,7 +50,7 @@ def report(workspace: Workspace, name: str) -> None:
     write_whole(files.metrics, json.dumps(summary, indent=2))
 
     log_report(store, RunRecord.load(files.run), results.model_id, files.report, figures)
-    unit, sources = task_named(model.task).conventions.UNIT, " and ".join(model.sources)
+    unit, sources = task_named(model.task).conventions.UNIT, " and ".join(model.datasets)
     cases = f"{results.counted(unit)} of {sources}, and {figures['refused']} refused"
     version = json.loads(files.decision.read_text())["version"]
     words = {"cases": cases, "counts": results.in_counts(unit)}

@@ -48,5 +48,5 @@ def _require_a_chance(workspace: Workspace, name: str) -> None:
         raise KneemlError(
             f"{name} could not pass the gate: preprocessing refused {refused.sum()} of its "
             f"{len(refused)} validation cases. Correct or drop them with `kneeml review "
-            f"{model.sources[0]}`, or raise gate.max_refused in params.yaml."
+            f"{model.datasets[0]}`, or raise gate.max_refused in params.yaml."
         )

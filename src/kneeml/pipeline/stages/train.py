@@ -64,12 +64,12 @@ def _describe_run(
     model, root = params.models[name], workspace.root
     described = model.model_dump(exclude_defaults=True, exclude={"recipe", "datasets"})
     values = recipe.model_dump() | {
-        "model": described | {"dataset": SEVERAL.join(model.sources)},
+        "model": described | {"dataset": SEVERAL.join(model.datasets)},
         "preprocess": data.section.preprocess.model_dump(),
         "split": params.split.model_dump(),
         "scale": params.scale.model_dump(),
     }
-    paths = {source: params.datasets[source].path for source in model.sources}
+    paths = {source: params.datasets[source].path for source in model.datasets}
     arrays = {source: workspace.dataset(source).arrays.relative_to(root) for source in paths}
     data_hash = SEVERAL.join(dvc_hash(root, f"index@{s}", paths[s]) for s in paths)
     tags = origin_tags(root, is_phantom(workspace, model), SEVERAL.join(paths.values()), data_hash)

@@ -15,7 +15,7 @@ def validate(workspace: Workspace, name: str) -> None:
     conventions = task_named(dataset.task).conventions
     rules = conventions.rules(used(manifest), params.of(dataset.task).preprocess.model_dump())
     # One of several data sets may lack a class. The cohort stage checks them together.
-    models = {key: model for key, model in params.models.items() if model.sources == [name]}
+    models = {key: model for key, model in params.models.items() if model.datasets == [name]}
     table, checks = plan_checks(
         manifest, conventions.ALLOWED, rules, models, params.checks.max_unreadable
     )

@@ -88,7 +88,7 @@ def _has_same_data(lock: _Lock, stage: str, model: Model) -> bool:
         return True  # Since 0.2 it depends on a hash of the cases, which was checked.
     if not all(old[name].exists() for name in ("manifest.csv", "prepared.csv", "arrays.npy")):
         return False
-    (dataset,) = model.sources
+    (dataset,) = model.datasets
     cohort = read_cohort({dataset: (old["manifest.csv"], old["prepared.csv"])}, model)
     now = load_cohort(lock.workspace, model), load_arrays(lock.workspace, model)
     then = cohort, Arrays(old["arrays.npy"])

@@ -39,7 +39,7 @@ def joined_people(workspace: Workspace, earlier: Path) -> dict[str, int]:
             _tell(" and ".join(names), cases, f"as they have one id; if that is wrong, {remedy}")
     leaked = {}
     for name, model in params.models.items():
-        if parts := [tables[source] for source in model.sources if source in tables]:
+        if parts := [tables[source] for source in model.datasets if source in tables]:
             splits = pd.concat(parts).groupby("person")["split"].agg(set)
             leaked[name] = sum("test" in its and len(its) > 1 for its in splits)
     return leaked

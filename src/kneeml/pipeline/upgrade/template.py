@@ -6,7 +6,7 @@ from pathlib import Path
 from kneeml.files import write_whole
 from kneeml.outputs import keep_as_backup
 from kneeml.pipeline.create import IGNORED, template_files
-from kneeml.registry.lineage import git
+from kneeml.privacy import git
 from kneeml.workspace import CORRECTIONS
 
 _AS_RELEASED = {

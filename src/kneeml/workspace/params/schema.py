@@ -60,8 +60,7 @@ class Dataset(Section):
 
 class Model(Section):
     task: TaskName = Field(description="xray or mri")
-    dataset: Name | None = Field(None, description="one of `datasets`")
-    datasets: list[Name] = Field([], description="or several of them")
+    datasets: list[Name] = Field(min_length=1, description="one alone can be `dataset: NAME`")
     shares: dict[Name, Annotated[float, Field(gt=0)]] = Field(
         {}, description="of an epoch, for each of `datasets`; none follows their sizes"
     )
@@ -76,20 +75,26 @@ class Model(Section):
     recipe: dict[str, Any] = Field({}, description="where it departs from its task's recipe")
     start_from: str | None = Field(None, description="a model whose weights it begins with")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _one_dataset(cls, values: Any) -> Any:
+        """`dataset: a` is short for `datasets: [a]`."""
+        if not isinstance(values, dict) or "dataset" not in values:
+            return values
+        name = (values := dict(values)).pop("dataset")
+        if name and values.get("datasets"):
+            raise ValueError("give either `dataset` or `datasets`")
+        return values | {"datasets": [name]} if name else values
+
     @model_validator(mode="after")
-    def _has_data(self) -> Self:
-        if bool(self.dataset) == bool(self.datasets) or len({*self.sources}) < len(self.sources):
-            raise ValueError("give either `dataset` or `datasets`, and name each data set once")
+    def _fits_together(self) -> Self:
+        if len(set(self.datasets)) < len(self.datasets):
+            raise ValueError("name each of `datasets` once")
         if self.shares and set(self.shares) != set(self.datasets):
             raise ValueError("give a share for each of `datasets`, and for no other")
         if self.also and (self.task != "mri" or len({self.label, *self.also}) <= len(self.also)):
             raise ValueError("`also` is for MRI, and lists other labels than `label`, each once")
         return self
-
-    @property
-    def sources(self) -> list[str]:
-        """The names of its data sets."""
-        return [self.dataset] if self.dataset else self.datasets
 
     def changes(self) -> dict[str, Any]:
         """Its own recipe, by dotted keys."""
@@ -167,7 +172,7 @@ class Params(Section):
     @model_validator(mode="after")
     def _models_have_data(self) -> Self:
         for name, model in self.models.items():
-            for source in model.sources:
+            for source in model.datasets:
                 if source not in self.datasets or self.datasets[source].task != model.task:
                     raise ValueError(
                         f"models.{name}.dataset: `datasets` has no {model.task} set named {source}"
@@ -193,7 +198,7 @@ class Params(Section):
         return section.model_copy(update={"recipe": section.recipe.changed(model.changes())})
 
     def models_on(self, dataset: str) -> list[str]:
-        return [name for name, model in self.models.items() if dataset in model.sources]
+        return [name for name, model in self.models.items() if dataset in model.datasets]
 
     def of(self, task: TaskName) -> Xray | Mri:
         """The section that holds a task's preprocessing and recipe."""
