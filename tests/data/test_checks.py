@@ -5,13 +5,14 @@ import pytest
 
 from kneeml.data.checks import plan_checks
 from kneeml.data.conventions.xray import ALLOWED, default_model
+from kneeml.data.reasons import UNREADABLE, reason_cells
 from kneeml.data.validation import run_checks
 
 
 def faults(docs, changes):
     rows = [
         {"case": f"c{i}", "person": f"secret{i}", "split": split, "reason": "", "digest": f"d{i}"}
-        | {"label_grade": "02"[i % 2]}
+        | {"label_grade": "02"[i % 2], "reason_code": ""}
         for i, split in enumerate(["train"] * 4 + ["val"] * 2 + ["test"] * 2)
     ]
     for row, change in changes.items():
@@ -31,7 +32,7 @@ def test_a_sound_manifest_passes(tmp_path):
     [
         ({0: {"label_grade": "7"}}, r"grade is not one of.*c0"),
         ({0: {"split": "holdout"}}, r"split is not one of.*c0"),
-        ({0: {"reason": "unreadable: damaged"}}, r"cannot be read.*c0 \(unreadable: damaged"),
+        ({0: reason_cells(UNREADABLE, "damaged")}, r"cannot be read.*c0 \(unreadable: damaged"),
         ({0: {"person": "secret7"}}, r"One person is in several splits.*c0.*c7"),
         ({0: {"digest": "d4"}}, r"One image is in several splits.*c0.*c4"),
         ({5: {"label_grade": "0"}}, r"val, which has 2 of KL-0, 0 of KL-2"),

@@ -35,6 +35,12 @@ def test_oai_crops_count_once_and_every_file_is_accounted_for(tmp_path):
         ["9000001", "val", "2", "L"],
     ]
     assert manifest.at["kneeKL224/train/0/9000005R.png", "reason"].startswith("unreadable")
+    assert manifest["reason_code"].value_counts().to_dict() == {
+        "not_selected": 4,
+        "": 3,
+        "no_case": 2,
+        "unreadable": 1,
+    }
     assert "kneekl299" in " ".join(notes)
 
 

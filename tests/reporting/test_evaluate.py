@@ -9,6 +9,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from kneeml.data.manifest import read_csv
+from kneeml.data.reasons import leave_out
 from kneeml.reporting import insight
 from kneeml.reporting.outside import TRAINED_ON, _why_no_figures
 from tests.films import film
@@ -128,5 +129,6 @@ def test_labels_that_are_not_blind_are_named_as_the_cause(here):
     ],
 )
 def test_the_models_own_cases_are_named_as_the_cause_where_they_are(truth, seen, start):
-    manifest = pd.DataFrame({"truth": truth, "reason": np.where(seen, TRAINED_ON, "")})
+    manifest = pd.DataFrame({"truth": truth, "reason": "", "reason_code": ""})
+    leave_out(manifest, np.array(seen, bool), TRAINED_ON)
     assert _why_no_figures(manifest, "x", ["KL-0", "KL-2"]).startswith(start)

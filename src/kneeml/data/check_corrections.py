@@ -5,7 +5,7 @@ import re
 import pandas as pd
 
 from kneeml.data.corrections import match_lines, read_lines
-from kneeml.data.manifest import OPTIONS, prefixed, read_csv, short_names
+from kneeml.data.manifest import OPTIONS, prefixed, read_csv, short_names, used
 from kneeml.data.selection import limit_people
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
@@ -52,7 +52,5 @@ def _cases(workspace: Workspace, dataset: Dataset, split: Split) -> pd.DataFrame
     sources = task_named(dataset.task).reader
     if (source := sources.read_source(workspace.root / dataset.path, dataset.select)) is None:
         return None  # The index stage says why.
-    cases: pd.DataFrame = limit_people(source, dataset.select.limit, split).cases
-    if "reason" in cases:
-        cases = cases[cases["reason"] == ""]
+    cases = used(limit_people(source, dataset.select.limit, split).cases)
     return cases.assign(name=short_names(cases))

@@ -7,7 +7,8 @@ import great_expectations.expectations as gxe
 import pandas as pd
 from great_expectations.expectations.expectation import Expectation
 
-from kneeml.data.manifest import SPLITS, UNREADABLE
+from kneeml.data.manifest import SPLITS, column_of, used
+from kneeml.data.reasons import UNREADABLE
 from kneeml.workspace.params.schema import Model
 
 
@@ -29,8 +30,8 @@ def plan_checks(
 
     It holds no ids, as Data Docs show values. Rows that a check is not about are null.
     """
-    unreadable = manifest["reason"].str.startswith(UNREADABLE)
-    kept = manifest[manifest["reason"] == ""]
+    unreadable = manifest["reason_code"] == UNREADABLE.code
+    kept = used(manifest)
     table = pd.DataFrame(index=kept.index.union(manifest.index[unreadable]))
     checks = [
         Check(
@@ -66,7 +67,7 @@ def plan_checks(
         each_in(f"splits of the {what}", splits, [1], fault)
 
     for name, model in models.items():
-        labels = kept.get(f"label_{model.label}", pd.Series("", kept.index))
+        labels = column_of(kept, f"label_{model.label}")
         classes = labels.map(model.truth_of_label()).map(dict(enumerate(model.classes)))
         for split in SPLITS:
             column = f"{name} classes in {split}"

@@ -10,12 +10,27 @@ import pandas as pd
 from kneeml.core.identity import Knee, Person
 from kneeml.data.arrays import Arrays
 from kneeml.data.findings import labelled
-from kneeml.data.manifest import SPLITS, About, corrected, input_key, located, prefixed, read_csv
-from kneeml.data.people import OTHER_ID, connected, in_a_later_split, real_ids
-from kneeml.data.readings import NOT_BLIND, TWO_KNEES, is_blind
+from kneeml.data.manifest import (
+    RANKS,
+    SPLITS,
+    About,
+    column_of,
+    corrected,
+    input_key,
+    located,
+    prefixed,
+    read_csv,
+    read_manifest,
+    used,
+)
+from kneeml.data.people import OTHER_ID, connected, leave_out_later_splits, real_ids
+from kneeml.data.readings import is_blind
+from kneeml.data.reasons import DUPLICATE, NOT_BLIND, SEEN, TWO_KNEES, leave_out
 from kneeml.data.tasks import task_named
 from kneeml.data.trained_on import MARKS, TrainedOn, marks_of
 from kneeml.errors import KneemlError
+from kneeml.migrations.manifest import with_codes
+from kneeml.runtime.errors import Notice
 from kneeml.workspace import Workspace
 from kneeml.workspace.key import find_key
 from kneeml.workspace.params.schema import Model
@@ -34,7 +49,8 @@ def load_cohort(workspace: Workspace, model: Model) -> pd.DataFrame:
     cohort[MARKS] = marks_of(cohort, find_key(workspace), known_cases(workspace, True))
     if seen := seen_by_start(workspace, model):
         is_scored = (cohort["reason"] == "") & (cohort["split"] != "train")
-        cohort.loc[is_scored & seen.in_training(cohort), "reason"] = known_to_start(model)
+        reason = Notice(SEEN, f"{model.start_from} was trained on it")
+        leave_out(cohort, is_scored & seen.in_training(cohort), reason)
     for split in SPLITS:
         if prepared_part(cohort, split)["truth"].nunique() < model.classes_needed(split):
             places = " and ".join(str(prepared) for _, prepared in tables.values())
@@ -70,11 +86,6 @@ def seen_by_start(workspace: Workspace, model: Model) -> TrainedOn | None:
     return TrainedOn.parse(start["trained_on"]) if isinstance(start, dict) else None
 
 
-def known_to_start(model: Model) -> str:
-    """The reason for leaving out a case of someone whom its `start_from` model learnt from."""
-    return f"{model.start_from} was trained on it"
-
-
 def _with_own_ids(workspace: Workspace) -> list[str]:
     return [name for name, its in workspace.params().datasets.items() if its.select.own_ids]
 
@@ -100,7 +111,7 @@ def layouts_of(workspace: Workspace, model: Model) -> list[str]:
 
 def knee_ids(cases: pd.DataFrame) -> "pd.Series[str]":
     """Shared by one knee's images at several visits. A case with no side stands alone."""
-    sides = cases["side"].fillna("") if "side" in cases else pd.Series("", cases.index)
+    sides = column_of(cases, "side").fillna("")
     sides = sides.where(sides != "", cases.index.to_series().astype(str))
     knees = map(Knee, map(Person, cases["person"]), sides)
     return pd.Series(list(map(str, knees)), cases.index, dtype=str)
@@ -117,11 +128,11 @@ def read_cohort(
     """
     parts, first_row = [], 0
     for name, paths in tables.items():
-        manifest, prepared = map(read_csv, paths)
+        manifest, prepared = read_manifest(paths[0]), with_codes(read_csv(paths[1]), "refusal")
         key = input_key(manifest)
         prepared["row"] = first_row + prepared.index
         kept = [*prefixed(prepared, "corrected_"), *prefixed(prepared, "found_sequence_")]
-        found = prepared[[*key, "row", "refusal", "dropped", *kept]]
+        found = prepared[[*key, "row", "refusal", "refusal_code", "dropped", *kept]]
         cases = corrected(manifest.merge(found, "left", on=key, validate="m:1"))
         scope = name if name in own_ids else ""
         ids = real_ids(cases["person"]).map(lambda text, s=scope: text and str(Person(text, s)))
@@ -129,45 +140,47 @@ def read_cohort(
         first_row += len(prepared)
     cohort = pd.concat(parts, ignore_index=True).fillna({"row": -1}).astype({"row": int}).fillna("")
     # A label that could be either knee's is the data's fault, and must not count against a model.
-    is_unfit = (cohort["dropped"] == "yes") | (cohort["refusal"] == TWO_KNEES)
-    dropped = (cohort["reason"] == "") & is_unfit
-    cohort.loc[dropped, "reason"] = cohort["refusal"]
+    is_unfit = (cohort["dropped"] == "yes") | (cohort["refusal_code"] == TWO_KNEES.code)
+    unfit = cohort[(cohort["reason"] == "") & is_unfit]
+    cohort.loc[unfit.index, ["reason", "reason_code"]] = unfit[["refusal", "refusal_code"]].values
     if len(tables) > 1:
         cohort = _joined(cohort)
     if model.leave_out:
-        cohort = _with_site_left_out(cohort, model.leave_out)
+        _set_site_apart(cohort, model.leave_out)
     if len(tables) > 1:
-        twice = in_a_later_split(cohort[cohort["reason"] == ""])
-        cohort.loc[twice.index, "reason"] = twice
+        leave_out_later_splits(cohort, used(cohort))
+    return with_truth(cohort, cohort[f"label_{model.label}"], model)
 
-    labels = cohort[f"label_{model.label}"]
+
+def with_truth(cases: pd.DataFrame, labels: "pd.Series[str]", model: Model) -> pd.DataFrame:
+    """`truth` is the class's number, or -1 for a label in no class, whose case is left out."""
     truth = labels.map(model.truth_of_label())
-    outside = (cohort["reason"] == "") & truth.isna()
-    cohort.loc[outside, "reason"] = f"{model.label} in none of the model's classes"
-    return cohort.assign(truth=truth.fillna(-1).astype(int), in_no_class=outside & (labels != ""))
+    outside = (cases["reason"] == "") & truth.isna()
+    cases = cases.assign(truth=truth.fillna(-1).astype(int), in_no_class=outside & (labels != ""))
+    leave_out(cases, outside, Notice("no_class", f"{model.label} in none of the model's classes"))
+    return cases
 
 
 def _joined(cohort: pd.DataFrame) -> pd.DataFrame:
     """An id names one person in all data sets that share ids. An image counts in one set alone."""
-    cases = cohort[cohort["reason"] == ""]
-    ranked = cases.sort_values("split", key=lambda splits: splits.map(SPLITS.index), kind="stable")
+    ranked = used(cohort).sort_values("split", key=lambda splits: splits.map(RANKS), kind="stable")
     owner = ranked.groupby("digest")["dataset"].transform("first")
     copies = owner[owner != ranked["dataset"]]
-    cohort.loc[copies.index, "reason"] = "duplicate: of an image in " + copies
+    leave_out(cohort, copies.index, DUPLICATE, "of an image in " + copies)
 
     within = cohort["dataset"] + "/" + cohort["person"]
-    other = cohort.get(OTHER_ID, pd.Series("", cohort.index)).where(cohort["own_ids"] == "", "")
+    other = column_of(cohort, OTHER_ID).where(cohort["own_ids"] == "", "")
     # One data set's table may use the id that another has in its headers.
     linked = other.where(other != "", cohort["person_id"])
     group = connected(within, cohort["person_id"], linked, cohort["digest"])
-    given = cohort.get("extra_site", pd.Series("", cohort.index))
+    given = column_of(cohort, "extra_site")
     return cohort.assign(
         person=within.groupby(group).transform("first"),
         extra_site=given.where(given != "", cohort["dataset"]),
     )
 
 
-def _with_site_left_out(cohort: pd.DataFrame, site: str) -> pd.DataFrame:
+def _set_site_apart(cohort: pd.DataFrame, site: str) -> None:
     """Its cases form a split of their own. A site's name, or a data set's, selects them."""
     sites = cohort.get("extra_site", cohort["dataset"])
     there = (sites.str.upper() == site.upper()) | (cohort["dataset"] == site.lower())
@@ -176,12 +189,10 @@ def _with_site_left_out(cohort: pd.DataFrame, site: str) -> pd.DataFrame:
         known = ", ".join(sorted(set(sites[usable]) - {""})[:20])
         raise KneemlError(f"params.yaml: leave_out names no site of this model. It has: {known}.")
     also = usable & ~there & cohort["person"].isin(cohort.loc[there & usable, "person"])
-    return cohort.assign(
-        split=cohort["split"].mask(there & usable, OUTSIDE),
-        reason=cohort["reason"]
-        .mask(also, "the person is also at the site that is left out")
-        .mask(there & usable & ~is_blind(cohort), NOT_BLIND),
-    )
+    cohort.loc[there & usable, "split"] = OUTSIDE
+    reason = Notice("other_split", "the person is also at the site that is left out")
+    leave_out(cohort, also, reason)
+    leave_out(cohort, there & usable & ~is_blind(cohort), NOT_BLIND)
 
 
 def part(cohort: pd.DataFrame, split: str) -> pd.DataFrame:

@@ -5,14 +5,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from kneeml.data.cohort import known_cases
+from kneeml.data.cohort import known_cases, with_truth
 from kneeml.data.index import describe_cases, with_other_files, without_copies
-from kneeml.data.manifest import NAMELESS, UNREADABLE, prefixed, used
+from kneeml.data.manifest import NAMELESS, prefixed, used
 from kneeml.data.people import real_ids
 from kneeml.data.readers.archive import unzip
 from kneeml.data.readers.new_source import settled, table_advice
 from kneeml.data.readers.source import Source
-from kneeml.data.readings import NOT_BLIND, is_blind
+from kneeml.data.readings import is_blind
+from kneeml.data.reasons import NOT_BLIND, UNREADABLE, leave_out
 from kneeml.data.tasks import task_named
 from kneeml.data.trained_on import MARKS, marks_of
 from kneeml.errors import KneemlError
@@ -57,13 +58,13 @@ def read_external(
     cases, notes = describe_cases(source, sources.fingerprint)
     cases = with_other_files(without_copies(cases), place, source)
     if only_blind:
-        cases.loc[(cases["reason"] == "") & ~is_blind(cases), "reason"] = NOT_BLIND
+        leave_out(cases, (cases["reason"] == "") & ~is_blind(cases), NOT_BLIND)
     labels = prefixed(cases, "label_")
     column = next((c for c in (f"label_{model.label}", "label_label") if c in labels), None)
     if column is None:
         raise KneemlError(f"{shown} has no {model.label} labels. Add them to its table.")
-    unreadable = cases["reason"].str.startswith(UNREADABLE)
-    cases.loc[unreadable, "reason"] = ""
+    unreadable = cases["reason_code"] == UNREADABLE.code
+    cases.loc[unreadable, ["reason", "reason_code"]] = ""
     cases.loc[unreadable & (cases["person"] == ""), "person"] = NAMELESS + "unreadable"
     allowed = task_named(model.task).conventions.ALLOWED[column]
     if len(wrong := used(cases)[~used(cases)[column].isin(allowed)]):
@@ -71,14 +72,8 @@ def read_external(
             f"{shown}: the label of {wrong['case'].iloc[0]} is {wrong[column].iloc[0]!r:.40}, and "
             f"not one of {', '.join(filter(None, allowed))}. Correct these {len(wrong)} labels."
         )
-    truth = cases[column].map(model.truth_of_label())
-    outside = (cases["reason"] == "") & truth.isna()
-    cases.loc[outside, "reason"] = f"{model.label} in none of the model's classes"
-    cases = cases.assign(
-        truth=truth.fillna(-1).astype(int),
-        person_id=real_ids(cases["person"]),
-        own_ids="yes" if select.own_ids else "",
-    )
+    cases = with_truth(cases, cases[column], model).drop(columns="in_no_class")
+    cases = cases.assign(person_id=real_ids(cases["person"]), own_ids="yes" * select.own_ids)
     known = cases[:0] if select.own_ids else known_cases(workspace)
     cases[MARKS] = marks_of(cases, find_key(workspace), known)
     return cases, source, notes

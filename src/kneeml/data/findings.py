@@ -2,11 +2,12 @@
 
 import pandas as pd
 
+from kneeml.data.manifest import column_of
+
 
 def truth_of(cases: pd.DataFrame, label: str) -> "pd.Series[int]":
     """1 or 0, and -1 where the label is not given."""
-    given = cases.get(f"label_{label}", pd.Series("", cases.index))
-    return given.map({"0": 0, "1": 1}).fillna(-1).astype(int)
+    return column_of(cases, f"label_{label}").map({"0": 0, "1": 1}).fillna(-1).astype(int)
 
 
 def labelled(cases: pd.DataFrame, label: str) -> pd.DataFrame:

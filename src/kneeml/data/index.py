@@ -11,30 +11,28 @@ import pandas as pd
 from kneeml.core.key import plain_hash
 from kneeml.data.manifest import (
     COLUMNS,
-    SPLITS,
-    UNREADABLE,
+    RANKS,
     CaseReader,
     as_stored,
+    column_of,
     input_key,
     prefixed,
     short_names,
     used,
 )
-from kneeml.data.people import OTHER_ID, VISIT_COLUMNS, in_a_later_split, name_people
+from kneeml.data.people import OTHER_ID, VISIT_COLUMNS, leave_out_later_splits, name_people
 from kneeml.data.placements import Placements
-from kneeml.data.readers.source import (
-    Source,
-    is_system_file,
-    unused_files,
-)
+from kneeml.data.readers.source import Source, is_system_file, unused_files
 from kneeml.data.readers.xray.exposures import without_repeats
-from kneeml.data.readings import NOT_BLIND, combine_readings, is_blind
+from kneeml.data.readings import combine_readings, is_blind
+from kneeml.data.reasons import NOT_BLIND, UNREADABLE, leave_out, leave_out_copies, reason_cells
 from kneeml.data.splits import Needs
 from kneeml.data.summary import cautions
 from kneeml.data.visits import visit_of
 from kneeml.errors import Irrelevant, Refusal
 from kneeml.progress import progress_bar
 from kneeml.runtime.case import Case
+from kneeml.runtime.errors import Notice
 from kneeml.runtime.sessions import cores
 from kneeml.workspace.params.schema import Split
 
@@ -53,17 +51,16 @@ def build_manifest(
 ) -> tuple[pd.DataFrame, list[str]]:
     """The manifest, and notes for the user. `placements` is brought up to date."""
     cases, notes = describe_cases(source, fingerprint)
-    stated = source.cases.get("person", pd.Series("", source.cases.index)).to_numpy()
+    stated = column_of(source.cases, "person").to_numpy()
     cases, placements = as_stored(cases, root), placements or Placements()
     readable = used(cases)
     cases.loc[readable.index, "split"] = placements.assign(readable, split, needs(readable))
     cases = without_copies(cases)
     # A table that puts its own person in two splits is for the checks to refuse.
     by_header = (cases["person"] != stated).groupby(cases["person"]).transform("any")
-    twice = in_a_later_split(used(cases[by_header]))
-    cases.loc[twice.index, "reason"] = twice
+    leave_out_later_splits(cases, used(cases[by_header]))
     is_scored = (cases["reason"] == "") & cases["split"].isin(["val", "test"])
-    cases.loc[is_scored & ~is_blind(cases), "reason"] = NOT_BLIND
+    leave_out(cases, is_scored & ~is_blind(cases), NOT_BLIND)
     manifest = with_other_files(cases, folder, source)
     return manifest, notes + placements.notes() + cautions(used(cases))
 
@@ -83,7 +80,7 @@ def describe_cases(
         .reset_index(drop=True)
     )
     unlabelled = (cases[prefixed(cases, "label_")] == "").all(axis="columns")
-    cases.loc[unlabelled & (cases["reason"] == ""), "reason"] = "no label"
+    leave_out(cases, unlabelled & (cases["reason"] == ""), Notice("no_label", "no label"))
     decoded = _fingerprints(used(cases), fingerprint) if fingerprint else _unread(used(cases))
     visits = decoded.reindex(columns=VISIT_COLUMNS, fill_value="").astype(str).fillna("")
     decoded = decoded.drop(columns=VISIT_COLUMNS, errors="ignore")
@@ -98,15 +95,22 @@ def describe_cases(
 
 
 def without_copies(cases: pd.DataFrame) -> pd.DataFrame:
-    reasons = _duplicates(used(cases))
-    return cases.assign(reason=reasons.reindex(cases.index).fillna(cases["reason"]))
+    """The copy in train stays, so test data is never seen."""
+    cases, rows, key = cases.copy(), used(cases), input_key(cases)
+    for _, copies in rows[rows.duplicated(key, keep=False)].groupby(key):
+        if (blind := is_blind(copies)).any():
+            leave_out(cases, copies.index[~blind], NOT_BLIND)
+            copies = copies[blind]
+        ranked = copies.sort_values("split", key=lambda splits: splits.map(RANKS), kind="stable")
+        leave_out_copies(cases, ranked[:1], ranked[1:])
+    return cases
 
 
 def with_other_files(cases: pd.DataFrame, folder: Path, source: Source) -> pd.DataFrame:
     others = unused_files(folder, source.cases, source.tables)
     reasons = ["system file" if is_system_file(path) else "not part of a case" for path in others]
     rows = pd.DataFrame({"case": [p.as_posix() for p in others], "reason": reasons}, dtype=str)
-    return pd.concat([cases, rows], ignore_index=True).fillna("")
+    return pd.concat([cases, rows.assign(reason_code="no_case")], ignore_index=True).fillna("")
 
 
 def list_inputs(manifest: pd.DataFrame) -> pd.DataFrame:
@@ -123,9 +127,9 @@ def _fingerprints(cases: pd.DataFrame, fingerprint: Fingerprint) -> pd.DataFrame
         try:
             return fingerprint(case := CaseReader().read(row)) | asdict(visit_of(case))
         except Irrelevant as refusal:
-            return {"reason": str(refusal)}
+            return reason_cells(refusal.reason)
         except Refusal as refusal:
-            return {"reason": f"{UNREADABLE}{refusal}"}
+            return reason_cells(UNREADABLE, str(refusal))
 
     # The two knees of a film share one decoding.
     files = prefixed(cases, "file_")
@@ -146,21 +150,3 @@ def _unread(cases: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(
         {"digest": [plain_hash(" ".join(row)) for row in paths]}, cases.index, dtype=str
     )
-
-
-def _duplicates(cases: pd.DataFrame) -> "pd.Series[str]":
-    """Reasons for leaving copies out. The copy in train stays, so test data is never seen."""
-    reasons: dict[int, str] = {}
-    key = input_key(cases)
-    for _, copies in cases[cases.duplicated(key, keep=False)].groupby(key):
-        if (blind := is_blind(copies)).any():
-            reasons |= dict.fromkeys(copies.index[~blind], NOT_BLIND)
-            copies = copies[blind]
-        if len(copies[prefixed(cases, "label_")].drop_duplicates()) > 1:
-            names = ", ".join(copies["case"].head(5))
-            reasons |= dict.fromkeys(copies.index, f"copies with different labels: {names}")
-        else:
-            rank = copies["split"].map({split: i for i, split in enumerate(SPLITS)})
-            first, *rest = rank.sort_values(kind="stable").index
-            reasons |= dict.fromkeys(rest, f"duplicate: of {copies['case'][first]}")
-    return pd.Series(list(reasons.values()), list(reasons), dtype=str)

@@ -12,13 +12,14 @@ import pandas as pd
 
 from kneeml.errors import KneemlError
 from kneeml.files import write_whole
+from kneeml.migrations.manifest import with_codes
 from kneeml.runtime.case import Case, Content, Contents, read_content
 
 FORMAT = 1
 SPLITS = ("train", "val", "test")
-COLUMNS = ("case", "person", "split", "reason", "digest")
+RANKS = {split: number for number, split in enumerate(SPLITS)}
+COLUMNS = ("case", "person", "split", "reason", "reason_code", "digest")
 OPTIONS = ("side", "box")
-UNREADABLE = "unreadable: "
 NAMELESS = "unknown-"
 """How the stand-in id begins of a case that names no person."""
 _ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")
@@ -71,6 +72,10 @@ def read_csv(path: Path) -> pd.DataFrame:
     return table.replace(r"^'", "", regex=True)
 
 
+def read_manifest(path: Path) -> pd.DataFrame:
+    return with_codes(read_csv(path), "reason")
+
+
 def escape_bytes(text: str) -> str:
     r"""Valid Unicode, in which a file name's stray byte E9 is spelt as Python does: `\udce9`."""
     return text.encode(errors="backslashreplace").decode()
@@ -82,6 +87,11 @@ def unescape_bytes(text: str) -> str:
 
 def used(manifest: pd.DataFrame) -> pd.DataFrame:
     return manifest[manifest["reason"] == ""]
+
+
+def column_of(table: pd.DataFrame, name: str) -> "pd.Series[str]":
+    """Blank if the table lacks it."""
+    return table[name] if name in table else pd.Series("", table.index, dtype=str)
 
 
 def prefixed(table: pd.DataFrame, prefix: str) -> list[str]:

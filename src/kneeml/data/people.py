@@ -7,7 +7,9 @@ from dataclasses import fields
 import pandas as pd
 
 from kneeml.core.identity import Visit, is_placeholder
-from kneeml.data.manifest import NAMELESS, SPLITS
+from kneeml.data.manifest import NAMELESS, RANKS
+from kneeml.data.reasons import leave_out
+from kneeml.runtime.errors import Notice
 
 OTHER_ID = "other_id"
 """The manifest's column for a second id of the person, where a table and a header both give one."""
@@ -76,11 +78,13 @@ def connected(*ids: "pd.Series[str]") -> "pd.Series[int]":
             return group
 
 
-def in_a_later_split(cases: pd.DataFrame) -> "pd.Series[str]":
-    """For cases whose person is in an earlier split too, the reason to leave them out."""
-    rank = cases["split"].map({split: number for number, split in enumerate(SPLITS)})
-    first = rank.groupby(cases["person"]).transform("min")
-    return "the person is also in " + first[rank > first].map(dict(enumerate(SPLITS))).astype(str)
+def leave_out_later_splits(cases: pd.DataFrame, among: pd.DataFrame) -> None:
+    """Of the rows in `among`, those whose person is in an earlier split too."""
+    rank = among["split"].map(RANKS)
+    first = rank.groupby(among["person"]).transform("min")
+    for split, number in RANKS.items():
+        reason = Notice("other_split", f"the person is also in {split}")
+        leave_out(cases, among.index[(first == number) & (rank > number)], reason)
 
 
 def _is_id(text: str) -> bool:

@@ -13,7 +13,7 @@ import pandas as pd
 from ruamel.yaml import YAML
 
 from kneeml.core.key import Key
-from kneeml.data.manifest import SPLITS, About, prefixed, read_csv
+from kneeml.data.manifest import RANKS, SPLITS, About, prefixed, read_csv
 from kneeml.data.people import OTHER_ID, stand_ins
 from kneeml.data.splits import Needs, draw_splits, given_splits, mend_splits
 from kneeml.errors import KneemlError
@@ -24,7 +24,6 @@ from kneeml.workspace.key import FETCH_IT, require_key
 from kneeml.workspace.params.schema import Split
 
 FORMAT = 2
-_RANKS = {split: number for number, split in enumerate(SPLITS)}
 
 
 @dataclass
@@ -56,7 +55,7 @@ class Placements:
         else:
             self.mended = 0
         # If some of a person's files were trained on, the person belongs in train.
-        kept = earlier.map(_RANKS).groupby(cases["person"]).transform("min")
+        kept = earlier.map(RANKS).groupby(cases["person"]).transform("min")
         kept = kept.map(dict(enumerate(SPLITS)))
         says_nothing_new = (kept == "train") | self._codes(cases["person"]).isin(self.from_train)
         stays = kept.notna() & (given.isna() | ((given == "train") & says_nothing_new))
@@ -125,7 +124,7 @@ class Placements:
     def _look_up(self, cases: pd.DataFrame, people: dict[str, str]) -> "pd.Series[str]":
         """By any id that a case's person has or had. Of two splits, the earlier counts."""
         ids = cases["person"], cases.get(OTHER_ID, cases["person"]), _stand_ins(cases)
-        ranks = pd.concat([self._codes(its).map(people).map(_RANKS) for its in ids], axis="columns")
+        ranks = pd.concat([self._codes(its).map(people).map(RANKS) for its in ids], axis="columns")
         return ranks.astype(float).min(axis="columns").map(dict(enumerate(SPLITS))).astype(str)
 
 

@@ -21,12 +21,13 @@ from kneeml.data.manifest import (
     used,
     write_csv,
 )
-from kneeml.data.readings import TWO_KNEES
+from kneeml.data.reasons import TWO_KNEES
 from kneeml.data.sheets.page import write_sheet
 from kneeml.data.tasks import Sheet, task_named
 from kneeml.errors import KneemlError, Refusal
 from kneeml.files import replacing
 from kneeml.runtime.case import Case, Prepared
+from kneeml.runtime.errors import Notice
 from kneeml.runtime.preprocessing import preprocessor_for
 from kneeml.workspace import Workspace
 
@@ -71,7 +72,7 @@ class Preprocessing:
         with self.draft.open("r+b") as file:
             for row in rows:
                 case, prepared, cells = self._prepare_one(self.cases.iloc[row].to_dict(), reader)
-                findings.append({"refusal": "", "warnings": ()} | cells)
+                findings.append({"refusal": "", "refusal_code": "", "warnings": ()} | cells)
                 if prepared:
                     assert prepared.array.shape == arrays.shape[1:]
                     file.seek(arrays.offset + row * arrays.strides[0])
@@ -108,16 +109,16 @@ class Preprocessing:
     def _prepare_one(
         self, row: Mapping[Any, str], reader: CaseReader
     ) -> tuple[Case | None, Prepared | None, dict[str, Any]]:
-        if row["dropped"]:
-            return None, None, {"refusal": "dropped in the corrections"}
         case = None
         try:
+            if row["dropped"]:
+                raise Refusal(Notice("dropped", "dropped in the corrections"))
             case = reader.read(row)
             prepared, *others = preprocessor_for(self.task).prepare(case, self.settings)
             if others:
                 raise Refusal(TWO_KNEES)
             assert isinstance(prepared, Prepared)  # A case with nothing usable is refused whole.
         except Refusal as refusal:
-            return case, None, {"refusal": str(refusal)}
+            return case, None, {"refusal": str(refusal), "refusal_code": refusal.reason.code}
         cells = {f"found_{key}": value for key, value in prepared.fields.items()}
         return case, prepared, {"warnings": prepared.warnings, **cells}

@@ -5,10 +5,9 @@ import re
 import pandas as pd
 
 from kneeml.core.reading import Reading, counted, reference_grade
-from kneeml.data.manifest import prefixed
+from kneeml.data.manifest import column_of, prefixed
+from kneeml.data.reasons import ANOTHER_READING, leave_out
 
-NOT_BLIND = "graded with the model's answer in view"
-TWO_KNEES = "two knees and one label: give the side"
 _READER = re.compile(r"extra_(reader|rater|grader|radiologist|observer|annotator)(_?(id|name|no))?")
 _CONSENSUS = re.compile("consensus|adjudicat", re.IGNORECASE)
 _GRADES = {str(grade): grade for grade in range(5)}
@@ -16,7 +15,7 @@ _GRADES = {str(grade): grade for grade in range(5)}
 
 def is_blind(cases: pd.DataFrame) -> "pd.Series[bool]":
     """A label counts as blind unless its table says otherwise. Others are only learnt from."""
-    return cases.get("extra_blind", pd.Series("", cases.index)) != "no"
+    return column_of(cases, "extra_blind") != "no"
 
 
 def combine_readings(cases: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
@@ -36,7 +35,7 @@ def combine_readings(cases: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
         reader = counted(readings[labels[0]])[0].reader
         kept = rows.index[rows[column] == reader][0]
         cases.loc[kept, labels] = [_label(rows[label], readings[label]) for label in labels]
-        cases.loc[rows.index.drop(kept), "reason"] = f"another reading: of {cases['case'][kept]}"
+        leave_out(cases, rows.index.drop(kept), ANOTHER_READING, f"of {cases['case'][kept]}")
         knees, differing = knees + 1, differing + (len(rows[labels].drop_duplicates()) > 1)
     note = (
         f"{knees} cases have readings by several readers, who differ on {differing}. Each counts "

@@ -3,9 +3,11 @@
 import hashlib
 from dataclasses import replace
 
-from kneeml.data.manifest import prefixed, used
+from kneeml.data.manifest import column_of, prefixed, used
 from kneeml.data.readers.source import Source
+from kneeml.data.reasons import leave_out
 from kneeml.data.splits import draw_splits
+from kneeml.runtime.errors import Notice
 from kneeml.workspace.params.schema import Split
 
 
@@ -13,9 +15,7 @@ def limit_people(source: Source, limit: int | None, split: Split) -> Source:
     """Keep `limit` people: first one for each label in each split, then others at random."""
     if limit is None:
         return source
-    cases = source.cases.reindex(
-        columns=source.cases.columns.union(["reason", "person", "split"], sort=False), fill_value=""
-    )
+    cases = source.cases.assign(**{n: column_of(source.cases, n) for n in ("person", "split")})
     kept = used(cases).copy()
     # A case with no person stands for one, by its row: a table's paths change when it is copied.
     kept["person"] = kept["person"].where(kept["person"] != "", kept["case"].str.split(":").str[0])
@@ -23,7 +23,8 @@ def limit_people(source: Source, limit: int | None, split: Split) -> Source:
     kept = kept.sort_values("person", key=lambda people: people.map(_draw), kind="stable")
     is_repeat = kept.duplicated(["split", *prefixed(kept, "label_")])
     people = kept["person"][is_repeat.sort_values(kind="stable").index].unique()[:limit]
-    cases.loc[kept.index[~kept["person"].isin(people)], "reason"] = "beyond the limit of people"
+    beyond = Notice("not_selected", "beyond the limit of people")
+    leave_out(cases, kept.index[~kept["person"].isin(people)], beyond)
     return replace(source, cases=cases, sparse=True)
 
 

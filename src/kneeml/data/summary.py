@@ -4,23 +4,14 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from kneeml.data.manifest import SPLITS, prefixed, used
+from kneeml.data.manifest import SPLITS, column_of, prefixed, used
 from kneeml.data.people import real_ids, such_as
-
-
-def left_out(cases: pd.DataFrame) -> dict[str, int]:
-    """Counts by kind of reason, which is the part before any colon."""
-    kinds = cases.loc[cases["reason"] != "", "reason"].map(lambda text: text.split(":")[0])
-    return {str(kind): int(count) for kind, count in kinds.value_counts().items()}
-
-
-def left_out_lines(cases: pd.DataFrame) -> list[str]:
-    return [f"Left out, {kind}: {count}" for kind, count in left_out(cases).items()]
+from kneeml.data.reasons import left_out_lines
 
 
 def describe(cases: pd.DataFrame) -> list[str]:
     """Cases by label, and by split where that is known; then what is left out."""
-    cases = cases.assign(reason=cases.get("reason", ""), split=cases.get("split", ""))
+    cases = cases.assign(split=column_of(cases, "split"))
     kept, lines = used(cases), []
     splits = [split for split in SPLITS if split in set(kept["split"])]
     parts = {split: kept[kept["split"] == split] for split in splits}
@@ -42,7 +33,7 @@ def nameless(cases: pd.DataFrame) -> int:
 
 def wrong_values(cases: pd.DataFrame, allowed: Mapping[str, Sequence[str]]) -> list[str]:
     """What the checks will refuse, by row."""
-    kept, lines = used(cases.assign(reason=cases.get("reason", ""))), []
+    kept, lines = used(cases), []
     for column, values in {"split": SPLITS, **allowed}.items():
         if column in kept and len(wrong := kept[~kept[column].isin(["", *values])]):
             lines.append(
@@ -55,20 +46,20 @@ def wrong_values(cases: pd.DataFrame, allowed: Mapping[str, Sequence[str]]) -> l
 
 def cautions(cases: pd.DataFrame) -> list[str]:
     """What is allowed, and often a mistake."""
-    found = []
+    notes = []
     for column in prefixed(cases, "label_"):
         for split, labels in cases.groupby("split")[column]:
             if absent := sorted(set(cases[column]) - {"", *labels})[:5]:
                 name = column.removeprefix("label_")
-                found.append(f"The {split} split has no case of {name} {' or '.join(absent)}.")
+                notes.append(f"The {split} split has no case of {name} {' or '.join(absent)}.")
     people = cases["person"].drop_duplicates()
     plain = people.str.lower().str.replace(r"^0+|[.,]0$|[.,\s](?=\d{3})", "", regex=True)
     if len(alike := cases.loc[people.index[plain.duplicated(keep=False)]]):
-        found.append(
+        notes.append(
             f"{len(alike)} ids differ from another only in letter case or zeros, or in separators"
             f"{such_as(alike)}. Each counts as a person: if two are one, write them alike."
         )
-    return found
+    return notes
 
 
 def _cells(cells: list[str]) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from kneeml.core.key import Key, plain_hash
+from kneeml.data.manifest import column_of
 from kneeml.data.people import OTHER_ID, real_ids
 from kneeml.migrations.trained_on import PLAIN, upgrade_trained_on
 from kneeml.runtime.bundle import BUNDLE
@@ -28,7 +29,7 @@ def marks_of(cases: pd.DataFrame, key: Key | None, known: pd.DataFrame) -> "pd.S
     """
     elsewhere = _ids(known).join(known["digest"]).groupby("id")["digest"].agg(set).to_dict()
     marks = cases.groupby("person")["digest"].agg(set).to_dict()
-    ids = _ids(cases).join(cases["person"]).join(_column(cases, "own_ids").rename("own_ids"))
+    ids = _ids(cases).join(cases["person"]).join(column_of(cases, "own_ids").rename("own_ids"))
     for person_id, person, own_ids in set(ids.itertuples(False)):
         marks[person] |= {plain_hash(person_id), key.code(person_id) if key else ""}
         marks[person] |= set() if own_ids else elsewhere.get(person_id, set())
@@ -97,7 +98,7 @@ class TrainedOn:
     def in_training(self, cases: pd.DataFrame) -> "pd.Series[bool]":
         """For each case, whether the model learnt from its image or from its person."""
         seen, apart = _has_any(cases, self.images), self.own_ids | _with_own_ids(cases)
-        datasets, has_own_ids = _datasets(cases), _column(cases, "own_ids") != ""
+        datasets, has_own_ids = _datasets(cases), column_of(cases, "own_ids") != ""
         for dataset, codes in self.people.items():
             # Cases from outside the workspace may be later visits of any set that is numbered so.
             if dataset == OUTSIDE:
@@ -111,21 +112,17 @@ class TrainedOn:
 
     def in_validation(self, cases: pd.DataFrame, images: Iterable[str]) -> "pd.Series[bool]":
         """`images` are further ones that chose the model's epoch or calibration."""
-        may_be_theirs = (_column(cases, "own_ids") == "") | bool(self.own_ids)
+        may_be_theirs = (column_of(cases, "own_ids") == "") | bool(self.own_ids)
         by_id = may_be_theirs & _has_any(cases, self.validation_people)
         return by_id | _has_any(cases, self.validation_images.union(images))
-
-
-def _column(cases: pd.DataFrame, name: str) -> "pd.Series[str]":
-    return cases[name] if name in cases else pd.Series("", cases.index, dtype=str)
 
 
 def _ids(cases: pd.DataFrame) -> pd.DataFrame:
     """A row for each id of each case, as the data writes it."""
     first = real_ids(cases["person_id" if "person_id" in cases else "person"])
-    scoped = _column(cases, "own_ids") != ""
-    first = first.mask(scoped & (_column(cases, "dataset") != ""), first.str.partition("/").get(2))
-    ids = pd.concat([first, _column(cases, OTHER_ID)])
+    scoped = (column_of(cases, "own_ids") != "") & (column_of(cases, "dataset") != "")
+    first = first.mask(scoped, first.str.partition("/").get(2))
+    ids = pd.concat([first, column_of(cases, OTHER_ID)])
     return ids[ids != ""].to_frame("id")
 
 
@@ -134,14 +131,14 @@ def _codes(cases: pd.DataFrame, key: Key) -> set[str]:
 
 
 def _datasets(cases: pd.DataFrame) -> "pd.Series[str]":
-    names = _column(cases, "dataset")
-    return names.mask((names == "") & (_column(cases, "own_ids") != ""), OUTSIDE)
+    names = column_of(cases, "dataset")
+    return names.mask((names == "") & (column_of(cases, "own_ids") != ""), OUTSIDE)
 
 
 def _with_own_ids(cases: pd.DataFrame) -> set[str]:
-    return set(_datasets(cases)[_column(cases, "own_ids") != ""])
+    return set(_datasets(cases)[column_of(cases, "own_ids") != ""])
 
 
 def _has_any(cases: pd.DataFrame, marks: set[str]) -> "pd.Series[bool]":
-    each = cases["digest"] + " " + _column(cases, MARKS)
+    each = cases["digest"] + " " + column_of(cases, MARKS)
     return each.map(lambda text: not marks.isdisjoint(text.split())).astype(bool)

@@ -35,7 +35,7 @@ def default_model(
 ) -> tuple[str, Model]:
     """The model that is to train on a data set, and its name. One that is listed keeps its keys."""
     name, entry = dataset
-    cases = used(source.cases.assign(reason=source.cases.get("reason", "")))
+    cases = used(source.cases)
     present = {c.removeprefix("label_"): set(cases[c]) for c in prefixed(cases, "label_")}
     is_drawn = holds_phantoms(workspace, entry)
     # The demo asks the seed paper's question.

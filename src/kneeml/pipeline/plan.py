@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from kneeml.data.manifest import SPLITS, used
+from kneeml.data.reasons import left_out_lines
 from kneeml.data.splits import Needs
-from kneeml.data.summary import left_out_lines, nameless
+from kneeml.data.summary import nameless
 from kneeml.data.tasks import task_named
 from kneeml.pipeline.indexing import index_dataset
 from kneeml.pipeline.needs import needs_of
@@ -56,7 +57,7 @@ def plan_split(workspace: Workspace, name: str, key: str, model: Model) -> Plan:
         indexed = index_dataset(workspace, name, models, decode)
         (needs,) = needs_of(workspace, [model], select)(cases := used(indexed.manifest))
         notes = [note for note in indexed.notes if note not in indexed.source.notes]
-        known = indexed.source.cases.get("reason", pd.Series("", indexed.source.cases.index))
+        known = indexed.source.cases["reason"]
         notes += left_out_lines(indexed.manifest[: len(known)][known.to_numpy() == ""])
         return Plan(cases, needs, notes if decode else [], decode)
 

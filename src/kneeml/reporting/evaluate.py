@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from kneeml.data.cohort import folds
 from kneeml.data.external import unpacked
 from kneeml.data.manifest import write_csv
-from kneeml.data.summary import left_out
+from kneeml.data.reasons import left_out
 from kneeml.data.tasks import task_named
 from kneeml.evaluation.metrics import TITLES
 from kneeml.evaluation.threshold import refit_threshold

@@ -9,16 +9,16 @@ import pandas as pd
 from kneeml.data.external import read_external
 from kneeml.data.manifest import read_csv, used
 from kneeml.data.readers.source import Source
-from kneeml.data.readings import NOT_BLIND
-from kneeml.data.summary import left_out_lines
+from kneeml.data.reasons import NOT_BLIND, SEEN, leave_out, left_out_lines
 from kneeml.errors import KneemlError
 from kneeml.prediction.packages import settings_of
 from kneeml.prediction.provenance import unknown_people, was_trained_on, was_validated_on
+from kneeml.runtime.errors import Notice
 from kneeml.workspace import Workspace
 from kneeml.workspace.params.schema import Selection
 
-TRAINED_ON = "its image or person was in training"
-VALIDATED_ON = "its image or person was in validation"
+TRAINED_ON = Notice(SEEN, "its image or person was in training")
+VALIDATED_ON = Notice(SEEN, "its image or person was in validation")
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def read_outside(
     cases = used(manifest)
     for reason, has_seen in {VALIDATED_ON: was_validated_on, TRAINED_ON: was_trained_on}.items():
         for package in packages:
-            manifest.loc[cases.index[has_seen(package, cases)], "reason"] = reason
+            leave_out(manifest, cases.index[has_seen(package, cases)], reason)
     if overlap := len(cases) - len(used(manifest)):
         cautions.insert(
             0,
@@ -64,23 +64,23 @@ def _why_no_figures(manifest: pd.DataFrame, shown: Path, classes: list[str]) -> 
     """The causes for which fewer than two classes are left, from the commonest down."""
     labelled, left = manifest[manifest["truth"] >= 0], set(used(manifest)["truth"])
     # Cases of a class that is left would not have helped.
-    reasons = labelled["reason"].where(~labelled["truth"].isin(left))
+    codes = labelled["reason_code"].where(~labelled["truth"].isin(left))
     causes = {
-        (TRAINED_ON, VALIDATED_ON): (
+        SEEN: (
             "overlap with the model's own data: it was trained or validated on their image or "
             "person, so they cannot test it. Give cases that it has not seen. If these are other "
             "people with the same ids, give --own-ids."
         ),
-        (NOT_BLIND,): (
+        NOT_BLIND.code: (
             "were graded with the model's answer in view, and figures rest on blind readings. "
             "Have them graded blind, as with `kneeml review`, and export those grades."
         ),
     }
-    counts = {kinds: labelled["reason"].isin(kinds).sum() for kinds in causes}
+    counts = {code: (labelled["reason_code"] == code).sum() for code in causes}
     sentences = [
-        f"{count} of the {len(labelled)} labelled cases in {shown} {causes[kinds]}"
-        for kinds, count in sorted(counts.items(), key=lambda item: -item[1])
-        if reasons.isin(kinds).any()
+        f"{count} of the {len(labelled)} labelled cases in {shown} {causes[code]}"
+        for code, count in sorted(counts.items(), key=lambda item: -item[1])
+        if (codes == code).any()
     ]
     if not sentences:
         absent = " or ".join(name for number, name in enumerate(classes) if number not in left)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from kneeml.data.cohort import known_to_start, learnable, load_arrays, part, published_for
+from kneeml.data.cohort import learnable, load_arrays, part, published_for
 from kneeml.data.manifest import About, write_csv
-from kneeml.data.summary import left_out
+from kneeml.data.reasons import SEEN, left_out
 from kneeml.data.tasks import task_named
 from kneeml.migrations.gate_tags import upgrade_decision
 from kneeml.prediction.packages import settings_of
@@ -56,7 +56,7 @@ def write_report(
     excluded = left_out(cohort.assign(reason=cohort["reason"].mask(cohort.index.isin(others), why)))
     published, published_note = published_for(workspace, model)
     parameters = sum(p.numel() for p in objective.parameters())
-    seen = int((cohort["reason"] == known_to_start(model)).sum())
+    seen = int((cohort["reason_code"] == SEEN).sum())
     paragraphs = {
         "Data": methods.data(abouts, parts, excluded, unit, params.split),
         "Preprocessing": methods.preprocessing(section),

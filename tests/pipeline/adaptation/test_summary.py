@@ -38,9 +38,11 @@ def local_cases(folder, noise=0.15, **columns):
     probabilities = softmax(-3 * (seen[:, None] - np.arange(5)) ** 2, axis=1)
     np.save(folder / "arrays.npy", random.integers(0, 255, (COUNT, 16, 16), np.uint8))
     ids = [f"MRN{row}" for row in rows]
-    cases = pd.DataFrame({"row": rows, "truth": truth, "fold": rows % 5, "reason": ""})
+    cases = pd.DataFrame(
+        {"row": rows, "truth": truth, "fold": rows % 5, "reason": "", "reason_code": ""}
+    )
     cases = cases.assign(case=[f"{id}.png" for id in ids], person=ids, person_id=ids)
-    cases = cases.assign(**columns)
+    cases = cases.assign(reason_code="", **columns)
     cautions = ["A note about MRN7.png"]
     return Local(cases, cases, Arrays(folder / "arrays.npy"), probabilities, [], cautions)
 

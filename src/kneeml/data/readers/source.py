@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from kneeml.data.manifest import prefixed
+from kneeml.data.manifest import column_of, prefixed
 from kneeml.data.readers.tables import Table
 from kneeml.errors import KneemlError
 
@@ -36,6 +36,10 @@ class Source:
     """The user's own table, if the cases come from one."""
     reading: list[str] = field(default_factory=list)
     """How the tables were read. Unlike the notes, it is no warning, and stays out of reports."""
+
+    def __post_init__(self) -> None:
+        for name in ("reason", "reason_code"):
+            self.cases[name] = column_of(self.cases, name).fillna("")
 
 
 def named_files(cases: pd.DataFrame) -> set[Path]:

@@ -12,13 +12,15 @@ from kneeml.data.arrays import Arrays
 from kneeml.data.cohort import folds
 from kneeml.data.external import read_external
 from kneeml.data.manifest import used
-from kneeml.data.readings import NOT_BLIND, is_blind
+from kneeml.data.readings import is_blind
+from kneeml.data.reasons import NOT_BLIND, REFUSED, SEEN, leave_out
 from kneeml.errors import KneemlError
 from kneeml.evaluation.intervals import Floats
 from kneeml.pipeline.adaptation.near_copies import COPIES, with_copies_joined
 from kneeml.prediction.packages import open_bundle
 from kneeml.prediction.provenance import can_be_judged, unknown_people, was_trained_on
 from kneeml.prediction.scoring import answer_all, as_table, one_per_case, two_knee_notes
+from kneeml.runtime.errors import Notice
 from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.settings import FORMAT
 from kneeml.workspace import Workspace
@@ -80,7 +82,8 @@ def read_local(
             f"{shown} has over {MAX_CASES} cases. Train on them with `start_from` in params.yaml."
         )
     seen = was_trained_on(package, cases) if will_learn else ~can_be_judged(package, cases)
-    manifest.loc[seen.index[seen], "reason"] = "the model was trained on its image or person"
+    reason = Notice(SEEN, "the model was trained on its image or person")
+    leave_out(manifest, seen.index[seen], reason)
 
     cases = used(manifest)
     _require_enough(cases, manifest, shown)
@@ -88,7 +91,7 @@ def read_local(
     table = one_per_case(as_table(predictor, cases, each))
     cautions += two_knee_notes(table)
     refused = table["status"] != "ok"
-    manifest.loc[refused.index[refused], "reason"] = "refused: " + table["reason"][refused]
+    leave_out(manifest, refused.index[refused], REFUSED, table["reason"][refused])
     answers = [knees[0] for knees in compress(each, ~refused)]
 
     cases = used(manifest).reset_index(drop=True)
@@ -129,9 +132,11 @@ def _cautions(cases: pd.DataFrame, classes: list[str]) -> list[str]:
 def _require_enough(cases: pd.DataFrame, manifest: pd.DataFrame, shown: Path) -> None:
     if (blind := is_blind(cases).sum()) >= MIN_CASES:
         return
-    reasons = manifest.loc[~manifest["reason"].isin(["", NOT_BLIND]), "reason"].value_counts()
+    reasons = manifest.loc[
+        ~manifest["reason_code"].isin(["", NOT_BLIND.code]), "reason"
+    ].value_counts()
     why = "".join(f" Left out, {reason}: {count}." for reason, count in reasons.head(3).items())
-    if not_blind := len(cases) - blind + (manifest["reason"] == NOT_BLIND).sum():
+    if not_blind := len(cases) - blind + (manifest["reason_code"] == NOT_BLIND.code).sum():
         raise KneemlError(
             f"{shown} has {blind} blind labels that can be used, and adapting needs {MIN_CASES}. "
             f"Another {not_blind} cases were {NOT_BLIND}, so they cannot measure a model.{why} "

@@ -14,7 +14,8 @@ from mlflow.entities.model_registry import ModelVersion
 from numpy.typing import NDArray
 
 from kneeml.data.manifest import write_csv
-from kneeml.data.summary import left_out, left_out_lines, nameless
+from kneeml.data.reasons import REFUSED, left_out, left_out_lines
+from kneeml.data.summary import nameless
 from kneeml.data.tasks import task_named
 from kneeml.evaluation.intervals import Estimate
 from kneeml.evaluation.metrics import positive_name, titles
@@ -101,8 +102,8 @@ class Summary:
         return "More labels may help little: the second half of these made no clear difference."
 
     def lines(self) -> list[str]:
-        reasons = self.local.manifest["reason"]
-        refusals = reasons[reasons.str.startswith("refused")].value_counts().head(3)
+        refused = self.local.manifest["reason_code"] == REFUSED.code
+        refusals = self.local.manifest["reason"][refused].value_counts().head(3)
         width = max(len(self.titles[key]) for key in self.rows) + 2
         return [
             *self.local.reading,

@@ -1,7 +1,7 @@
 """Stop the pipeline if a manifest fails its checks."""
 
 from kneeml.data.checks import plan_checks
-from kneeml.data.manifest import read_csv, used
+from kneeml.data.manifest import read_manifest, used
 from kneeml.data.tasks import task_named
 from kneeml.data.validation import run_checks
 from kneeml.errors import KneemlError
@@ -11,7 +11,7 @@ from kneeml.workspace import Workspace
 
 def validate(workspace: Workspace, name: str) -> None:
     params, files = workspace.params(), workspace.dataset(name)
-    manifest, dataset = read_csv(files.manifest), params.datasets[name]
+    manifest, dataset = read_manifest(files.manifest), params.datasets[name]
     conventions = task_named(dataset.task).conventions
     rules = conventions.rules(used(manifest), params.of(dataset.task).preprocess.model_dump())
     # One of several data sets may lack a class. The cohort stage checks them together.

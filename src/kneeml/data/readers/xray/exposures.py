@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from kneeml.data.manifest import prefixed, used
+from kneeml.data.manifest import column_of, used
+from kneeml.data.reasons import leave_out_copies
 from kneeml.errors import Refusal
 from kneeml.progress import progress_bar
 from kneeml.runtime.case import read_input
@@ -75,17 +76,13 @@ def without_repeats(cases: pd.DataFrame) -> pd.DataFrame:
     """Of a manifest: a lesser form gets a `reason`, and so does its best if their labels differ."""
     if "file_image" not in cases:
         return cases
-    rows, reasons = used(cases), cases["reason"].copy()
-    files, sides = rows["file_image"].map(Path), rows.get("side", pd.Series("", rows.index))
+    cases, rows = cases.copy(), used(cases)
+    files, sides = rows["file_image"].map(Path), column_of(rows, "side")
     for path, best in find_repeats(files).items():
         for side in set(sides[files == path]) & set(sides[files == best]):
             lesser, kept = (rows[(files == file) & (sides == side)] for file in (path, best))
-            both = pd.concat([kept, lesser])
-            if len(both[prefixed(cases, "label_")].drop_duplicates()) > 1:
-                reasons.loc[both.index] = f"copies with different labels: {', '.join(both['case'])}"
-            else:
-                reasons.loc[lesser.index] = f"duplicate: of {kept['case'].iloc[0]}"
-    return cases.assign(reason=reasons)
+            leave_out_copies(cases, kept, lesser)
+    return cases
 
 
 def find_repeats(paths: Iterable[Path]) -> dict[Path, Path]:

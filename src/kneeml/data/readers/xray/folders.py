@@ -7,6 +7,8 @@ import pandas as pd
 
 from kneeml.data.readers.source import SPLIT_OF, Source
 from kneeml.data.readers.xray.images import image_files
+from kneeml.data.reasons import reason_cells
+from kneeml.runtime.errors import Notice
 
 _WORDS = {"normal": 0, "healthy": 0, "doubtful": 1, "mild": 2, "minimal": 2, "moderate": 3}
 _WORDS["severe"] = 4
@@ -43,16 +45,17 @@ def _case(path: Path, root: Path, repeats: set[str]) -> dict[str, str]:
     splits = [SPLIT_OF[name] for name in folders if name in SPLIT_OF]
     oai = _OAI_NAME.fullmatch(path.stem)
     if repeats.intersection(folders):
-        reason = "in a folder that repeats the knees"
+        reason = Notice("not_selected", "in a folder that repeats the knees")
     elif len(grades) != 1:
-        reason = "inside folders of two grades" if grades else "in no grade's folder"
+        words = "inside folders of two grades" if grades else "in no grade's folder"
+        reason = Notice("no_label", words)
     else:
-        reason = ""
+        reason = Notice("", "")
     return {
         "case": path.relative_to(root).as_posix(),
         "person": oai[1] if oai else "",
         "split": splits[-1] if splits else "",
-        "reason": reason,
+        **reason_cells(reason),
         "label_grade": grades.pop() if len(grades) == 1 else "",
         "side": oai[2].upper() if oai else "",
         "file_image": path.as_posix(),

@@ -9,7 +9,9 @@ from kneeml.data.readers.source import Source, visible_files
 from kneeml.data.readers.tables import open_table
 from kneeml.data.readers.xray.images import OAI_ARCHIVE
 from kneeml.data.readers.xray.oai_grades import TABLE_NAME, VISITS, read_grades
+from kneeml.data.reasons import leave_out
 from kneeml.errors import KneemlError, Refusal
+from kneeml.runtime.errors import Notice
 from kneeml.runtime.imaging.dicom import open_dicom, text
 from kneeml.workspace.params.schema import Selection
 
@@ -49,12 +51,14 @@ def read_oai(root: Path, select: Selection) -> Source | None:
     indexes = [path for path in files if path.name.lower() in _INDEXES]
     described, sources = _descriptions(indexes, cases[graded & there], select)
     description = cases["series"].map(described).fillna("")
-    cases.loc[~graded, "reason"] = "a series with no grade"
-    cases.loc[~description.isin([KNEE_SERIES, ""]), "reason"] = "not the knee series"
-    cases.loc[~there, "reason"] = "its film is not here"
+    cases["reason_code"] = cases["reason"].mask(cases["reason"] != "", "no_label")
+    leave_out(cases, ~graded, Notice("no_label", "a series with no grade"))
+    is_other = ~description.isin([KNEE_SERIES, ""])
+    leave_out(cases, is_other, Notice("irrelevant", "not the knee series"))
+    leave_out(cases, ~there, Notice("missing", "its film is not here"))
     if select.visits:
         chosen = cases["visit"].isin([_visit(name) for name in select.visits])
-        cases.loc[graded & ~chosen, "reason"] = "a visit that was not selected"
+        leave_out(cases, graded & ~chosen, Notice("not_selected", "a visit that was not selected"))
     cases["case"] = cases["person"] + "/" + cases["series"]
     cases = cases.rename(columns={"grade": "label_grade", "visit": "extra_visit"})
     notes = [f"{counts}. Series were told apart by {' and '.join(sources)}."]
