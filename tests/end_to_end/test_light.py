@@ -16,7 +16,7 @@ from tests.helpers import crop, save
 LIST = Path(__file__).parents[2] / "requirements-light.txt"
 START = """import sys
 sys.modules.update(dict.fromkeys({absent}))
-import kneeml.server.review.web.serve
+import kneeml.server.review.commands
 from kneeml.cli.main import main
 main()"""
 

@@ -37,11 +37,11 @@ def review(
     """Grade films and exams in a browser, blind by default, and see a model's answers after."""
     reader = (reader or "").strip() or getpass.getuser()
     if export:
-        from kneeml.server.review.web.labels import write_labels
+        from kneeml.server.review.commands import write_labels
 
         print(write_labels(here(), folder, model or [], reader, export))
         return
-    from kneeml.server.review.web.serve import open_review, serve
+    from kneeml.server.review.commands import open_review, serve
 
     serve(open_review(here(), paths or [], model or [], folder), reader, port)
 
@@ -70,9 +70,9 @@ def listen(
     ] = None,
 ) -> None:
     """Be a DICOM node: take radiographs and MRI, and send a report and a picture to an archive."""
-    from kneeml.server.node.peers import check_network
+    from kneeml.server.node.peers import Network
 
-    network = check_network(host, port, send_to, allow or [], tls_cert, tls_key, tls_ca)
+    network = Network(host, port, send_to, allow or [], tls_cert, tls_key, tls_ca)
     from kneeml.server.node.run import run_node
 
     run_node(here(), network, model or [], folder, quiet_seconds, keep_days)

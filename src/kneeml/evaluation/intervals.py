@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import ndtri, stdtrit
 
 Floats = NDArray[np.float64]
 MAX_GROUPS = 1000
@@ -125,6 +124,8 @@ def _variance(values: Floats) -> tuple[float, float]:
 
 def _quantile(confidence: float, freedom: float) -> float:
     level = (1 + confidence) / 2
+    from scipy.special import ndtri, stdtrit  # The review page runs in a light install.
+
     return float(stdtrit(freedom, level) if freedom < 1e6 else ndtri(level))
 
 

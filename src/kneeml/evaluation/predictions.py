@@ -60,6 +60,13 @@ class Predictions:
         return self.y_prob[np.arange(len(self)), self.y_pred]
 
     @property
+    def confusion(self) -> NDArray[np.int64]:
+        """Counts, with a row for each true class and a column for each called one."""
+        counts = np.zeros((len(self.classes),) * 2, np.int64)
+        np.add.at(counts, (self.y_true, self.y_pred), 1)
+        return counts
+
+    @property
     def has_two_classes(self) -> bool:
         """Without them, there is no AUC."""
         return len(set(self.y_true)) > 1

@@ -1,4 +1,4 @@
-"""A SQLite file whose every change is on the disk before the call returns."""
+"""A SQLite file in a private folder, whose every change is on the disk before the call returns."""
 
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -8,6 +8,7 @@ from threading import RLock
 from typing import Any
 
 from kneeml.errors import KneemlError
+from kneeml.server.private import close_to_others, write_gitignore
 
 _OURS = int.from_bytes(b"knee")
 Migrations = Mapping[int, Callable[[sqlite3.Connection], None]]
@@ -17,9 +18,7 @@ Migrations = Mapping[int, Callable[[sqlite3.Connection], None]]
 class Database:
     """Threads take turns on one connection. Other processes may open the same file."""
 
-    def __init__(
-        self, path: Path, version: int, schema: str, migrations: Migrations | None = None
-    ) -> None:
+    def __init__(self, path: Path, version: int, schema: str, migrations: Migrations) -> None:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not path.exists():
             path.touch(0o600)  # SQLite gives its journal the same mode.
@@ -27,9 +26,11 @@ class Database:
         try:
             self._db = sqlite3.connect(path, 60, isolation_level=None, check_same_thread=False)
             self._db.row_factory = sqlite3.Row
-            self._open(path, version, schema, migrations or {})
+            self._open(path, version, schema, migrations)
         except sqlite3.DatabaseError as error:
             raise KneemlError(f"{path} cannot be opened: {error}. Give another --folder.") from None
+        close_to_others(path, path.parent)
+        write_gitignore(path.parent)
 
     def _open(self, path: Path, version: int, schema: str, migrations: Migrations) -> None:
         self.run("PRAGMA synchronous = EXTRA")

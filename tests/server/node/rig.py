@@ -5,8 +5,8 @@ import io
 import highdicom as hd
 from pydicom import dcmread
 
+from kneeml.server.node.results import patient_in
 from kneeml.server.node.spool import Spool
-from kneeml.server.node.subject import patient_in
 from kneeml.server.node.worker import Worker
 from kneeml.server.review.graders import load_graders
 from kneeml.server.review.store import Store

@@ -6,13 +6,14 @@ from pydicom import uid
 
 import kneeml
 from kneeml.errors import KneemlError
-from kneeml.prediction.drift import WINDOW, judge_drift
-from kneeml.server.node.peers import check_network
+from kneeml.server.node.peers import Network
 from kneeml.server.node.spool import Spool
 from kneeml.server.node.worker import MAX_TRIES, Worker
+from kneeml.server.review.commands import open_review
 from kneeml.server.review.export import export_labels
 from kneeml.server.review.graders import load_graders
-from kneeml.server.review.web.serve import open_review
+from kneeml.server.review.grading import Change, OpenCase
+from kneeml.server.review.worklist import worklist
 from kneeml.workspace import Workspace
 from tests.films import as_dicom, film
 from tests.helpers import crop
@@ -126,17 +127,18 @@ def test_answers_reach_the_review_page_and_the_drift_check(tmp_path):
         node.film(crop(seed), str(seed))
     node.results()
     session = open_review(Workspace(tmp_path), [], [], tmp_path)
-    entries = session.worklist("one")
-    assert (len(entries), {entry.state for entry in entries} & {"waiting", "refused"}) == (
+    entries = worklist(session, "one")
+    assert (len(entries), {entry["state"] for entry in entries} & {"waiting", "refused"}) == (
         20,
         set(),
     )
-    session.decide(1, session.scored(1), "R", "one", label=2)
+    case = OpenCase(session, 1, "one")
+    case.decide(Change(content=case.scored.content, knee="R", label=2))
     node.worker.expire(0)
     assert list(session.items()) == [1]
-    assert "Exported 1 knees" in export_labels(session.workspace, session.store, grader, "one")[1]
+    assert "Exported 1 knees" in export_labels(session, grader, "one")[1]
     # Phantoms are unlike the real knees that the starter learnt from.
-    assert judge_drift(grader.package, session.store.arrivals(grader.model_id, WINDOW))
+    assert grader.drift(session.store)
 
 
 @pytest.mark.parametrize(
@@ -151,4 +153,4 @@ def test_answers_reach_the_review_page_and_the_drift_check(tmp_path):
 )
 def test_a_wrong_address_is_explained(host, archive, allow, tls, cause):
     with pytest.raises(KneemlError, match=cause):
-        check_network(host, 11112, archive, allow, tls, None, None)
+        Network(host, 11112, archive, allow, tls, None, None)

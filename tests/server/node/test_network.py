@@ -10,8 +10,8 @@ from pydicom import dcmread, uid
 from pynetdicom import AE, evt
 from pynetdicom.sop_class import Verification
 
-from kneeml.server.node import sender, server
-from kneeml.server.node.peers import check_network
+from kneeml.server.node import receiver, sender
+from kneeml.server.node.peers import Network
 from kneeml.server.node.receiver import MAX_CALLERS, Receiver
 from kneeml.server.node.sender import Sender, Unavailable
 from kneeml.server.node.spool import Spool
@@ -39,7 +39,7 @@ def archive(node, classes=(REPORT, PICTURE), status=lambda _: 0, syntax=EXPLICIT
 
     handlers = [(evt.EVT_C_STORE, store)]
     listener = peer.start_server(("127.0.0.1", 0), block=False, evt_handlers=handlers)
-    network = check_network("127.0.0.1", 1, f"{title}@127.0.0.1:{listener.server_address[1]}", [])
+    network = Network("127.0.0.1", 1, f"{title}@127.0.0.1:{listener.server_address[1]}", [])
     node.work()
     try:
         yield Sender(network, node.spool), files
@@ -148,12 +148,12 @@ def test_results_name_the_patient_in_the_sources_own_bytes(tmp_path, syntax):
 def listening(folder, has_tls):
     key, certificate = write_certificate(folder) if has_tls else (None, None)
     port = free_port()
-    network = check_network("127.0.0.1", port, "A@127.0.0.1:1", [], certificate, key, certificate)
-    (receiver := Receiver(network, Spool(folder / "node", 0))).start()
+    network = Network("127.0.0.1", port, "A@127.0.0.1:1", [], certificate, key, certificate)
+    server = Receiver(network, Spool(folder / "node", 0))
     try:
         yield network
     finally:
-        receiver.stop()
+        server.shutdown()
 
 
 @pytest.mark.parametrize("has_tls", [True, False])
@@ -175,7 +175,7 @@ def test_idle_connections_keep_nobody_out_and_end_with_the_node(tmp_path, has_tl
 
 
 def test_a_handshake_that_never_comes_is_given_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(server, "HANDSHAKE_SECONDS", 0.05)
+    monkeypatch.setattr(receiver, "HANDSHAKE_SECONDS", 0.05)
     with (
         listening(tmp_path, True) as network,
         socket.create_connection((network.host, network.port), 20) as idle,

@@ -10,8 +10,7 @@ from pydicom import dcmread
 from kneeml.runtime.answer import Answer, Finding
 from kneeml.server.node.capture import caption
 from kneeml.server.node.report import write_report
-from kneeml.server.node.subject import Subject, into_study
-from kneeml.server.node.wording import SIDE_SOURCES
+from kneeml.server.node.results import SIDE_SOURCES, Subject, into_study
 from kneeml.server.review.graders import Grader
 from tests.films import as_dicom, film
 from tests.helpers import crop

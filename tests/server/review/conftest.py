@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from starlette.testclient import TestClient
 
-from kneeml.server.review.web.routes import create_app
-from kneeml.server.review.web.serve import open_review
+from kneeml.server.review.commands import open_review
+from kneeml.server.review.routes import create_app
 from kneeml.workspace import Workspace
 from tests.films import as_dicom, film
 from tests.helpers import crop, save
@@ -21,7 +21,7 @@ class Page:
 
     def __init__(self, session, reader):
         self.session = session
-        self.client = TestClient(create_app(session, reader, TOKEN), "http://127.0.0.1:8642")
+        self.client = TestClient(create_app(session, {TOKEN: reader}), "http://127.0.0.1:8642")
         assert self.client.get("/", params={"token": TOKEN}).is_success
         self.client.params = {"blind": False}
 

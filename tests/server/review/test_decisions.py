@@ -12,7 +12,7 @@ import kneeml
 from kneeml.data.external import read_external
 from kneeml.errors import KneemlError
 from kneeml.prediction.scoring import score
-from kneeml.server.review.agreement import agreements
+from kneeml.server.review.readings import PageReading, agreements
 from kneeml.server.review.records import Decision, Item
 from kneeml.server.review.store import Store
 from tests.films import HUNG, as_dicom, film
@@ -182,19 +182,17 @@ def test_a_knee_that_an_earlier_model_refused_is_not_asked_for_again(review, fil
 
 
 def test_kappa_is_scikit_learns(review):
-    grader, (own, said) = (
-        review().session.graders["xray"],
-        np.random.default_rng(0).integers(5, size=(2, 40)),
-    )
-    history = [
-        Decision(str(n), "grade", "R", "one", "", grader.model_id, f"KL-{said[n]}", own[n])
-        for n in range(40)
-    ]
-    (found,) = agreements(
-        [*history, Decision("x", "grade", "R", "one", "", "old", "KL-0", 4)], grader
-    )
-    assert (found.knees, found.same) == (40, (own == said).sum())
-    assert found.kappa == pytest.approx(cohen_kappa_score(own, said, weights="quadratic"))
+    grader = review().session.graders["xray"]
+    grades, calls = np.random.default_rng(0).integers(5, size=(2, 40))
+
+    def reading(grade, call, model_id=grader.model_id):
+        last = Decision("", "grade", "R", "one", "", model_id, f"KL-{call}", grade)
+        return PageReading("", "R", "grade", grade, time="", item=None, last=last)
+
+    (agreement,) = agreements([*map(reading, grades, calls), reading(4, 0, "old")], grader)
+    assert (agreement["knees"], agreement["same"]) == (40, (grades == calls).sum())
+    kappa = cohen_kappa_score(grades, calls, weights="quadratic")
+    assert agreement["kappa"] == pytest.approx(kappa)
 
 
 def test_suggestions_take_the_models_grades_in_turn(review, tmp_path):

@@ -1,10 +1,15 @@
 """What the page is given, and whom it gives it to."""
 
+import errno
+
 import numpy as np
 import pytest
+from fastapi import FastAPI
+from starlette.testclient import TestClient
 
 from kneeml.data.external import read_external
 from kneeml.server.review.discovery import find_items
+from kneeml.server.review.guard import guard
 from kneeml.server.review.images import heat_over
 from tests.films import as_dicom, film
 from tests.helpers import crop, save, snapshot
@@ -61,16 +66,16 @@ def test_each_knee_of_a_study_has_its_slices_its_heat_and_its_label(review, tmp_
     case, grader = page.session.case(1), page.session.grader(1)
     answer = grader.answer(case)[0]
     heats = heat_over(case, grader, answer, answer.array.astype(np.float32), ())
-    for heat, image in zip(heats, images[:3], strict=True):
-        x1, y1, x2, y2 = heat.facts["box"]
-        centres = (np.arange(size := heat.pixels.shape[1]) + 0.5) / size
+    for (heat, facts), image in zip(heats, images[:3], strict=True):
+        x1, y1, x2, y2 = facts["box"]
+        centres = (np.arange(size := heat.shape[1]) + 0.5) / size
         rows, columns = (
             (y1 + centres * (y2 - y1)).astype(int),
             (x1 + centres * (x2 - x1)).astype(int),
         )
         under, over = (
             image["pixels"][4][np.ix_(rows, columns)],
-            heat.pixels[heat.facts["slices"][4]],
+            heat[facts["slices"][4]],
         )
         assert np.corrcoef(under.ravel(), over.ravel())[0, 1] > 0.85
 
@@ -104,12 +109,12 @@ def test_uploads_outlast_a_restart_and_opened_files_do_not(review, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["../a", "/a", "a/../../../b", "", "a\0", "a" * 300, "a/" * 20, "one"]
+    "name", ["../a", "{}/a", "/{}/a", "a/../../../b", "", "a\0", "a" * 300, "a/" * 20, "one"]
 )
 def test_an_upload_stays_in_its_folder_and_replaces_nothing(review, tmp_path, name):
     client, url = review().client, f"/api/uploads/{BATCH}"
     assert client.put(url, params={"name": "one"}, content=b"first").is_success
-    before = snapshot(tmp_path)
+    before, name = snapshot(tmp_path), name.format(tmp_path)
     assert client.put(url, params={"name": name}, content=b"second").status_code == 400
     assert snapshot(tmp_path) == before
 
@@ -118,13 +123,12 @@ def test_an_upload_stays_in_its_folder_and_replaces_nothing(review, tmp_path, na
     ("headers", "status"),
     [
         ({"Host": "localhost:9000", "Origin": "http://localhost:9000"}, 200),
-        ({"Host": "knees.example"}, 403),
-        ({"Host": "127.0.0.1.knees.example"}, 403),
+        ({"Host": "knees.example"}, 400),
+        ({"Host": "127.0.0.1.knees.example"}, 400),
         ({"Origin": "http://127.0.0.1:5000"}, 403),
         ({"Origin": "null"}, 403),
         ({"Sec-Fetch-Site": "cross-site"}, 403),
         ({"Content-Length": str(2**29 + 1)}, 413),
-        ({"Transfer-Encoding": "chunked"}, 411),
     ],
 )
 def test_only_the_page_itself_may_call(review, headers, status):
@@ -132,3 +136,24 @@ def test_only_the_page_itself_may_call(review, headers, status):
     response = review().client.put(f"/api/uploads/{BATCH}", params={"name": "a"}, headers=headers)
     assert response.status_code == status
     assert response.headers["Content-Security-Policy"].startswith("default-src 'self'")
+
+
+def test_only_an_upload_may_be_large_whether_or_not_its_length_is_stated(review):
+    client, large, url = review().client, b" " * 2**15, f"/api/uploads/{BATCH}"
+    for number, body in enumerate([lambda: large, lambda: iter([large])]):
+        assert client.post("/api/cases/1", content=body()).status_code == 413
+        assert client.put(url, params={"name": number}, content=body()).is_success
+
+
+@pytest.mark.parametrize(("number", "status"), [(errno.EIO, 500), (errno.ENOSPC, 507)])
+def test_a_fault_is_told_and_logged_without_its_message(caplog, number, status):
+    guard(app := FastAPI(), {TOKEN: "one"})
+
+    @app.get("/")
+    def fail():
+        raise OSError(number, name)
+
+    name = "Doe^Jane"
+    response = TestClient(app, "http://localhost").get("/", params={"token": TOKEN})
+    assert response.status_code == status
+    assert name not in response.text + caplog.text

@@ -89,7 +89,7 @@ def test_a_migration_runs_every_step_or_none(tmp_path):
     def adding(column):
         return lambda database: database.execute(f"ALTER TABLE t ADD {column}")
 
-    Database(path := tmp_path / "a.db", 1, "CREATE TABLE t (a); INSERT INTO t VALUES (7)")
+    Database(path := tmp_path / "a.db", 1, "CREATE TABLE t (a); INSERT INTO t VALUES (7)", {})
     with pytest.raises(KneemlError, match="duplicate column"):
         Database(path, 3, "", {1: adding("b"), 2: adding("a")})
     for _ in range(2):

@@ -4,24 +4,21 @@ import io
 
 from highdicom import sr
 from pydicom import Dataset, dcmread, uid
-from pydicom.sr.coding import Code
 
-from kneeml.server.node.subject import Subject, uid_for
+from kneeml.server.node.results import Subject, uid_for
 
-FORMS = {
-    uid.EnhancedSRStorage: (
-        uid.EnhancedSRStorage,
-        uid.ComprehensiveSRStorage,
-        uid.Comprehensive3DSRStorage,
-        uid.BasicTextSRStorage,
-    ),
-    uid.SecondaryCaptureImageStorage: (uid.SecondaryCaptureImageStorage,),
-}
-"""By the class that a result is written in, those that it can be sent in, the best first."""
+REPORT_FORMS = (
+    uid.EnhancedSRStorage,
+    uid.ComprehensiveSRStorage,
+    uid.Comprehensive3DSRStorage,
+    uid.BasicTextSRStorage,
+)
 
 
 def forms_of(result: bytes) -> tuple[uid.UID, ...]:
-    return FORMS[dcmread(io.BytesIO(result), stop_before_pixels=True).SOPClassUID]
+    """The best first."""
+    written = dcmread(io.BytesIO(result), stop_before_pixels=True).SOPClassUID
+    return REPORT_FORMS if written in REPORT_FORMS else (written,)
 
 
 def in_form(result: bytes, form: uid.UID) -> Dataset:
@@ -31,24 +28,18 @@ def in_form(result: bytes, form: uid.UID) -> Dataset:
     if form != dataset.SOPClassUID:
         dataset.SOPClassUID, dataset.SOPInstanceUID = form, uid_for(dataset.SOPInstanceUID, form)
     if form == uid.BasicTextSRStorage:
-        _to_basic_text(dataset)
+        _as_text(dataset)
     return dataset
 
 
-def _to_basic_text(item: Dataset) -> None:
-    """It has no numbers or coordinates, and so follows no template."""
-    item.pop("ContentTemplateSequence", None)
-    if "ContentSequence" in item:
-        item.ContentSequence = [new for child in item.ContentSequence for new in _as_text(child)]
-
-
 def _as_text(item: Dataset) -> list[Dataset]:
+    """A Basic Text SR has no numbers or coordinates, and so follows no template."""
     if item.ValueType not in ("NUM", "SCOORD"):
-        _to_basic_text(item)
+        item.pop("ContentTemplateSequence", None)
+        if "ContentSequence" in item:
+            item.ContentSequence = [new for old in item.ContentSequence for new in _as_text(old)]
         return [item]
-    concept = item.ConceptNameCodeSequence[0]
-    code = concept.get("CodeValue") or concept.LongCodeValue
-    name = Code(code, concept.CodingSchemeDesignator, concept.CodeMeaning)
+    name = sr.CodedConcept.from_dataset(item.ConceptNameCodeSequence[0])
     if item.ValueType == "NUM":
         number = float(item.MeasuredValueSequence[0].NumericValue)
         return [sr.TextContentItem(name, f"{number:.6f}", "CONTAINS")]

@@ -3,7 +3,6 @@
 import re
 import ssl
 from collections.abc import Sequence
-from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
 
@@ -14,45 +13,28 @@ _AE_TITLE = r"([!-\[\]-~][ -\[\]-~]{0,15})"
 Address = IPv4Address | IPv6Address
 
 
-@dataclass(frozen=True)
-class Archive:
-    title: str
-    host: str
-    port: int
-
-
-@dataclass(frozen=True)
 class Network:
-    host: str
-    port: int
-    archive: Archive
-    callers: frozenset[tuple[str, Address]] = frozenset()
-    """By AE title and address. With none, it listens on loopback alone, to anyone."""
-    tls_server: ssl.SSLContext | None = None
-    tls_client: ssl.SSLContext | None = None
+    def __init__(
+        self, host: str, port: int, send_to: str, allow: Sequence[str], *tls: Path | None
+    ) -> None:
+        """`tls` are the certificate, its key and the authority, or none of them."""
+        match = re.fullmatch(rf"{_AE_TITLE}@\[?([\w.:-]+?)\]?:(\d{{1,5}})", send_to)
+        if not match or not 0 < int(match[3]) < 2**16:
+            raise KneemlError(f"--send-to {send_to}: give AET@HOST:PORT, as in PACS@10.0.0.5:104.")
+        self.archive = match[1], match[2], int(match[3])
+        self.host, self.port = "127.0.0.1" if host == "localhost" else host, port
+        self._callers = set(map(_caller, allow))
+        if not _address(self.host, "--host").is_loopback and not allow:
+            raise KneemlError(
+                f"--host {host} can be reached from other machines. Name each caller with "
+                "--allow AET@ADDRESS."
+            )
+        self.tls_server = _context(ssl.Purpose.CLIENT_AUTH, *tls) if any(tls) else None
+        self.tls_client = _context(ssl.Purpose.SERVER_AUTH, *tls) if any(tls) else None
 
     def allows(self, title: str, address: str) -> bool:
-        return not self.callers or (title.strip(), ip_address(address)) in self.callers
-
-
-def check_network(
-    host: str, port: int, send_to: str, allow: Sequence[str], *tls: Path | None
-) -> Network:
-    """`tls` are the certificate, its key and the authority, or none of them."""
-    match = re.fullmatch(rf"{_AE_TITLE}@\[?([\w.:-]+?)\]?:(\d{{1,5}})", send_to)
-    if not match or not 0 < int(match[3]) < 2**16:
-        raise KneemlError(f"--send-to {send_to}: give AET@HOST:PORT, as in PACS@10.0.0.5:104.")
-    archive, callers = Archive(match[1], match[2], int(match[3])), frozenset(map(_caller, allow))
-    host = "127.0.0.1" if host == "localhost" else host
-    if not _address(host, "--host").is_loopback and not callers:
-        raise KneemlError(
-            f"--host {host} can be reached from other machines. Name each caller with "
-            "--allow AET@ADDRESS."
-        )
-    if not any(tls):
-        return Network(host, port, archive, callers)
-    purposes = ssl.Purpose.CLIENT_AUTH, ssl.Purpose.SERVER_AUTH
-    return Network(host, port, archive, callers, *(_context(p, *tls) for p in purposes))
+        """With no caller named, it listens on loopback alone, to anyone."""
+        return not self._callers or (title.strip(), ip_address(address)) in self._callers
 
 
 def _caller(text: str) -> tuple[str, Address]:

@@ -1,72 +1,95 @@
-"""The side that listens: C-ECHO and C-STORE."""
+"""The side that listens. A caller who says nothing keeps nobody out, and cannot delay a stop."""
 
-from threading import Thread
-from weakref import WeakKeyDictionary
+import socket
+from contextlib import suppress
+from socketserver import BaseServer
+from threading import Lock, Thread
+from typing import Any
+from weakref import WeakKeyDictionary, WeakSet
 
 from pydicom import Dataset
 from pynetdicom import AE, build_context, evt
 from pynetdicom.association import Association
-from pynetdicom.events import Event
 from pynetdicom.presentation import AllStoragePresentationContexts
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
+from pynetdicom.transport import ThreadedAssociationServer
 
 from kneeml.errors import LOG, KneemlError, Refusal, log_internal
 from kneeml.runtime.case import MAX_FILE_BYTES
 from kneeml.runtime.imaging.dicom import SYNTAXES, open_dicom, text
 from kneeml.runtime.imaging.header import RADIOGRAPHS, is_kneeml_result
 from kneeml.server.node.peers import TITLE, Network
-from kneeml.server.node.server import Server
+from kneeml.server.node.results import patient_in
 from kneeml.server.node.spool import Spool
-from kneeml.server.node.subject import patient_in
 
 SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0, 0xA700, 0xC000
-MAX_CALLERS, MAX_CONNECTIONS = 10, 200
+UNKNOWN_CALLER, BUSY_FOR_NOW = (1, 1, 3), (2, 3, 2)
+"""Rejections, by their result, source and reason."""
+MAX_CALLERS, MAX_CONNECTIONS, HANDSHAKE_SECONDS = 10, 200, 10.0
 _CLASSES = {Verification, *(context.abstract_syntax for context in AllStoragePresentationContexts)}
 
 
-class Receiver:
-    def __init__(self, network: Network, spool: Spool) -> None:
-        self._network, self._spool, self._ae = network, spool, AE(TITLE)
-        self._ae.add_supported_context(Verification)
-        self._ae.maximum_pdu_size = 2**17
-        # pynetdicom counts idle connections too, so ten of them would keep every caller out.
-        self._ae.maximum_associations = MAX_CONNECTIONS
-        self._received: WeakKeyDictionary[Association, int] = WeakKeyDictionary()
+class Receiver(ThreadedAssociationServer):
+    """It answers C-ECHO and C-STORE from when it is made until `shutdown`."""
 
-    def start(self) -> None:
-        network = self._network
-        handlers = [
-            (evt.EVT_REQUESTED, self._on_request),
-            (evt.EVT_DATA_RECV, self._on_data),
-            (evt.EVT_C_STORE, self._on_store),
-        ]
+    daemon_threads = True
+    request_queue_size = 64
+
+    def __init__(self, network: Network, spool: Spool) -> None:
+        self._network, self._spool, ae = network, spool, AE(TITLE)
+        self._lock, self._is_stopped = Lock(), False
+        self._connections: WeakSet[socket.socket] = WeakSet()
+        self._received: WeakKeyDictionary[Association, int] = WeakKeyDictionary()
+        ae.maximum_pdu_size = 2**17
+        # pynetdicom counts idle connections too, so ten of them would keep every caller out.
+        ae.maximum_associations = MAX_CONNECTIONS
         try:
-            self._server = self._ae.make_server(
-                (network.host, network.port),
-                evt_handlers=handlers,  # type: ignore[arg-type]
-                server_class=Server,
-                tls=network.tls_server,
-            )
+            super().__init__(ae, (network.host, network.port), TITLE, [])
         except OSError as error:
             raise KneemlError(
                 f"Cannot listen at {network.host}:{network.port}: {error.strerror}. Give another "
                 "--port or --host."
             ) from None
-        Thread(target=self._server.serve_forever, daemon=True).start()
+        self.bind(evt.EVT_REQUESTED, self._on_request)
+        self.bind(evt.EVT_DATA_RECV, self._on_data)
+        self.bind(evt.EVT_C_STORE, self._on_store)
+        Thread(target=self.serve_forever, args=[0.1], daemon=True).start()
 
-    def stop(self) -> None:
-        self._server.shutdown()
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        """In the caller's thread. pynetdicom shakes hands in the one that accepts, for ever."""
+        if tls := self._network.tls_server:
+            request.settimeout(HANDSHAKE_SECONDS)
+            try:
+                request = tls.wrap_socket(request, server_side=True)
+            except OSError as error:
+                reason = getattr(error, "reason", None) or type(error).__name__
+                LOG.warning("TLS failed with a caller from %s: %s.", client_address[0], reason)
+                return
+        request.settimeout(self.ae.network_timeout)
+        with self._lock:
+            if self._is_stopped:
+                request.close()
+                return
+            self._connections.add(request)
+        super().finish_request(request, client_address)
 
-    def _on_request(self, event: Event) -> None:
+    def shutdown(self) -> None:
+        BaseServer.shutdown(self)
+        self.server_close()
+        # Not pynetdicom's abort, which waits for the rest of a message that was begun.
+        with self._lock:
+            self._is_stopped = True
+            for connection in self._connections:
+                with suppress(OSError):
+                    socket.socket.shutdown(connection, socket.SHUT_RDWR)
+
+    def _on_request(self, event: Any) -> None:
         caller = event.assoc.requestor
-        request = caller.primitive
-        if not self._network.allows(request.calling_ae_title, caller.address):  # type: ignore[union-attr]
+        if not (allowed := self._network.allows(caller.primitive.calling_ae_title, caller.address)):
             LOG.warning("Turned away a caller from %s that no --allow names.", caller.address)
-            event.assoc.acse.send_reject(1, 1, 3)
-            event.assoc.kill()
-            return
-        if sum(other.is_established for other in self._ae.active_associations) >= MAX_CALLERS:
-            event.assoc.acse.send_reject(2, 3, 2)  # For now: the local limit is exceeded.
+        callers = sum(other.is_established for other in self.ae.active_associations)
+        if not allowed or callers >= MAX_CALLERS:
+            event.assoc.acse.send_reject(*(BUSY_FOR_NOW if allowed else UNKNOWN_CALLER))
             event.assoc.kill()
             return
         # The caller's own order, so that it never has to convert a file that we can decode.
@@ -78,14 +101,14 @@ class Receiver:
         contexts = [build_context(name, known) for name, known in offered.items() if known]
         event.assoc.acceptor.supported_contexts = contexts
 
-    def _on_data(self, event: Event) -> None:
+    def _on_data(self, event: Any) -> None:
         """pynetdicom would gather an object of any size in memory."""
         self._received[event.assoc] = size = self._received.get(event.assoc, 0) + len(event.data)
         if size > MAX_FILE_BYTES:
             LOG.warning("Broke off an object of over %d MiB.", MAX_FILE_BYTES >> 20)
-            event.assoc.dul.socket.close()  # type: ignore[union-attr]
+            event.assoc.dul.socket.close()
 
-    def _on_store(self, event: Event) -> int | Dataset:
+    def _on_store(self, event: Any) -> int | Dataset:
         self._received[event.assoc] = 0
         try:
             self._keep(event.encoded_dataset(), str(event.file_meta.MediaStorageSOPInstanceUID))
@@ -109,9 +132,7 @@ class Receiver:
         modality = text(header, "Modality")
         kind = "mri" if modality == "MR" else "xray" if modality in RADIOGRAPHS else "other"
         if not self._spool.receive(kind, study, instance, data, patient_in(header)):
-            LOG.warning(
-                "Passed over an image that came before, or whose study is done and deleted."
-            )
+            LOG.warning("Passed over an image that came before, or whose study is deleted.")
 
 
 def _failure(status: int, reason: str) -> Dataset:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-import highdicom as hd
 import numpy as np
+from highdicom import sr
 from highdicom.coding_schemes import CodingSchemeIdentificationItem
 from pydicom import Dataset
 from pydicom.sr.codedict import codes
@@ -12,11 +12,11 @@ from pydicom.sr.coding import Code
 
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.imaging.header import MAKER
-from kneeml.server.node.subject import NOTICE, as_evidence, identity, uid_for
-from kneeml.server.node.wording import CHECK, KNEES, SIDE_SOURCES, probabilities
+from kneeml.server.node import results
+from kneeml.server.node.results import SIDE_SOURCES, as_evidence, identity, uid_for
 from kneeml.server.review.graders import Grader
 
-SCHEME = "99KNEEML"
+SCHEME, _NO_UNITS = "99KNEEML", codes.UCUM.NoUnits
 _SIDES = {"L": codes.SCT.Left, "R": codes.SCT.Right}
 _QUESTIONS = {
     "grade": "Kellgren-Lawrence grade",
@@ -29,14 +29,14 @@ _QUESTIONS = {
 def write_report(
     answers: Sequence[Answer], grader: Grader, headers: Sequence[Dataset], seed: str
 ) -> Dataset:
-    device = hd.sr.DeviceObserverIdentifyingAttributes(uid_for(MAKER), name=MAKER)
-    observer = hd.sr.ObserverContext(codes.DCM.Device, device)
-    report = hd.sr.MeasurementReport(
-        hd.sr.ObservationContext(observer_device_context=observer),
+    device = sr.DeviceObserverIdentifyingAttributes(uid_for(MAKER), name=MAKER)
+    observer = sr.ObserverContext(codes.DCM.Device, device)
+    report = sr.MeasurementReport(
+        sr.ObservationContext(observer_device_context=observer),
         procedure_reported=codes.SCT.ImagingProcedure,
         imaging_measurements=[_group(answer, grader, headers[0], seed) for answer in answers],
     )
-    return hd.sr.EnhancedSR(
+    return sr.EnhancedSR(
         list(map(as_evidence, headers)),
         report[0],
         is_complete=True,
@@ -46,58 +46,45 @@ def write_report(
 
 
 def _group(answer: Answer, grader: Grader, header: Dataset, seed: str) -> Any:
-    name = KNEES.get(answer.side or "", "Knee")
-    calls = {grader.label: answer.prediction} if answer.prediction else {}
-    calls |= {label: finding.prediction for label, finding in answer.also.items()}
-    status = _code("Confident") if answer.confident else Code("NEEDS_A_READER", SCHEME, CHECK)
-    evaluations = [(_QUESTIONS.get(label, "Finding"), _code(call)) for label, call in calls.items()]
-    evaluations.append(("Status", status if answer.prediction else _code("Refused")))
-    if (origin := answer.details.get("side_source", "")) in SIDE_SOURCES:
-        code = Code(f"SIDE_{origin.upper()}", SCHEME, SIDE_SOURCES[origin])
-        evaluations.append(("Source of the side", code))
+    name, image = results.KNEES.get(answer.side or "", "Knee"), as_evidence(header)
+    source = image.SOPClassUID, image.SOPInstanceUID
     parts: dict[str, Any] = {
-        "tracking_identifier": hd.sr.TrackingIdentifier(uid_for(seed, name), name),
-        "algorithm_id": hd.sr.AlgorithmIdentification(MAKER, answer.model_id or "no model"),
-        "qualitative_evaluations": [
-            hd.sr.QualitativeEvaluation(_code(question), code) for question, code in evaluations
-        ],
+        "tracking_identifier": sr.TrackingIdentifier(uid_for(seed, name), name),
+        "algorithm_id": sr.AlgorithmIdentification(MAKER, answer.model_id or "no model"),
+        "qualitative_evaluations": _evaluations(answer, grader.target.name),
         "measurements": [
-            hd.sr.Measurement(_code(f"Probability of {of}"), round(chance, 6), codes.UCUM.NoUnits)
-            for of, chance in probabilities(answer, grader.label).items()
+            sr.Measurement(_code(f"Probability of {of}", f"P {of}"), round(p, 6), _NO_UNITS)
+            for of, p in results.probabilities(answer, grader.target.name).items()
         ],
     }
     if answer.side or answer.prediction:
-        parts["finding_sites"] = [hd.sr.FindingSite(codes.SCT.Knee, _SIDES.get(answer.side or ""))]
+        parts["finding_sites"] = [sr.FindingSite(codes.SCT.Knee, _SIDES.get(answer.side or ""))]
     group: Any
     if answer.box:
-        parts["referenced_region"] = _region(answer, header)
-        group = hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations(**parts)
+        # A box can overrun its film, and DICOM's coordinates cannot.
+        x1, y1, x2, y2 = np.clip(answer.box, 0, [header.Columns, header.Rows] * 2)
+        corners = np.array([[x1, y1], [x2, y1], [x2, y2], [x1, y2], [x1, y1]], float)
+        region = sr.ImageRegion("POLYLINE", corners, sr.SourceImageForRegion(*source))
+        group = sr.PlanarROIMeasurementsAndQualitativeEvaluations(referenced_region=region, **parts)
     else:
-        if grader.task == "xray":
-            image = as_evidence(header)
-            source = hd.sr.SourceImageForMeasurementGroup(image.SOPClassUID, image.SOPInstanceUID)
-            parts["source_images"] = [source]
-        group = hd.sr.MeasurementsAndQualitativeEvaluations(**parts)
-    for remark in filter(None, [answer.reason, *answer.warnings, f"For {NOTICE}"]):
-        group[0].ContentSequence.append(
-            hd.sr.TextContentItem(codes.DCM.Comment, remark, "CONTAINS")
-        )
+        films = [sr.SourceImageForMeasurementGroup(*source)] if grader.task == "xray" else None
+        group = sr.MeasurementsAndQualitativeEvaluations(source_images=films, **parts)
+    for remark in filter(None, [answer.reason, *answer.warnings, f"For {results.NOTICE}"]):
+        group[0].ContentSequence.append(sr.TextContentItem(codes.DCM.Comment, remark, "CONTAINS"))
     return group
 
 
-def _region(answer: Answer, header: Dataset) -> hd.sr.ImageRegion:
-    """A box can overrun its film, and DICOM's coordinates cannot."""
-    x1, y1, x2, y2 = np.clip(answer.box, 0, [header.Columns, header.Rows] * 2)
-    corners = np.array([[x1, y1], [x2, y1], [x2, y2], [x1, y2], [x1, y1]], float)
-    image = as_evidence(header)
-    source = hd.sr.SourceImageForRegion(image.SOPClassUID, image.SOPInstanceUID)
-    return hd.sr.ImageRegion(hd.sr.GraphicTypeValues.POLYLINE, corners, source)
+def _evaluations(answer: Answer, label: str) -> list[sr.QualitativeEvaluation]:
+    calls = {label: answer.prediction} if answer.prediction else {}
+    calls |= {other: finding.prediction for other, finding in answer.also.items()}
+    status = _code("Confident") if answer.confident else _code(results.CHECK, "needs a reader")
+    pairs = [(_QUESTIONS.get(of, "Finding"), _code(call)) for of, call in calls.items()]
+    pairs.append(("Status", status if answer.prediction else _code("Refused")))
+    if (origin := answer.details.get("side_source", "")) in SIDE_SOURCES:
+        pairs.append(("Source of the side", _code(SIDE_SOURCES[origin], f"side {origin}")))
+    return [sr.QualitativeEvaluation(_code(question), code) for question, code in pairs]
 
 
-def _code(meaning: str) -> Code:
-    """kneeml's own concepts are named by their words."""
-    return Code(
-        meaning.upper().replace("PROBABILITY OF ", "P ").replace(" ", "_")[:64],
-        SCHEME,
-        meaning[:64],
-    )
+def _code(meaning: str, name: str = "") -> Code:
+    """One of kneeml's own concepts. A short one is named by its words."""
+    return Code((name or meaning).upper().replace(" ", "_")[:64], SCHEME, meaning[:64])

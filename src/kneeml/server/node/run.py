@@ -33,7 +33,11 @@ def run_node(
     keep_days: float,
 ) -> None:
     """Until it is interrupted."""
-    _silence_libraries()
+    # Their complaints quote UIDs and patients' details.
+    _config.LOG_HANDLER_LEVEL = "none"
+    for library in ("pynetdicom", "highdicom"):
+        logging.getLogger(library).setLevel(logging.CRITICAL + 1)
+        warnings.filterwarnings("ignore", module=library)
     graders = load_graders(workspace, models)
     store, stop = Store(folder), Event()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -43,10 +47,9 @@ def run_node(
         except Timeout:
             raise KneemlError(f"Another node uses {folder}. Stop it, or give --folder.") from None
         spool = Spool(folder, quiet_seconds)
-        worker, receiver = Worker(spool, store, graders), Receiver(network, spool)
+        worker = Worker(spool, store, graders)
         spool.resume()
-        receiver.start()
-        stack.callback(receiver.stop)
+        stack.callback(Receiver(network, spool).shutdown)
         Thread(target=Sender(network, spool).run, args=[stop], daemon=True).start()
         stack.callback(stop.set)
         names = " and ".join(grader.name for grader in graders.values() if grader.name)
@@ -60,11 +63,3 @@ def run_node(
                 LOG.warning("%s cannot be written: %s. The node waits.", folder, error)
                 time.sleep(LONGEST_PAUSE)
     print("Stopped.")
-
-
-def _silence_libraries() -> None:
-    """Their complaints quote UIDs and patients' details."""
-    _config.LOG_HANDLER_LEVEL = "none"
-    for name in ("pynetdicom", "highdicom"):
-        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
-        warnings.filterwarnings("ignore", module=name)

@@ -10,7 +10,7 @@ from pynetdicom.pdu import A_ASSOCIATE_RJ
 from pynetdicom.status import STORAGE_SERVICE_CLASS_STATUS, code_to_category
 
 from kneeml.errors import LOG, log_internal
-from kneeml.server.node.forms import FORMS, forms_of, in_form
+from kneeml.server.node.forms import REPORT_FORMS, forms_of, in_form
 from kneeml.server.node.peers import TITLE, Network
 from kneeml.server.node.spool import Result, Spool, pause
 
@@ -30,7 +30,7 @@ class Sender:
     def __init__(self, network: Network, spool: Spool) -> None:
         self._network, self._spool, self._ae = network, spool, AE(TITLE)
         self._ae.connection_timeout = 10
-        for form in (form for forms in FORMS.values() for form in forms):
+        for form in (*REPORT_FORMS, uid.SecondaryCaptureImageStorage):
             self._ae.add_requested_context(form, uid.ExplicitVRLittleEndian)
             self._ae.add_requested_context(form, uid.ImplicitVRLittleEndian)
 
@@ -43,10 +43,8 @@ class Sender:
                         LOG.warning("The archive answers again.")
                     failures, last_fault = 0, ""
             except Exception as error:  # Whatever failed, the results are still owed.
-                if isinstance(error, Unavailable):
-                    fault = f"The archive {error}"
-                else:
-                    fault = f"Sending failed with an {log_internal(error)}"
+                is_theirs = isinstance(error, Unavailable)
+                fault = f"The archive {error}" if is_theirs else f"An {log_internal(error)} arose"
                 if fault != last_fault:
                     LOG.warning("%s. Results are kept until it takes them.", fault)
                 failures, last_fault = failures + 1, fault
@@ -64,7 +62,7 @@ class Sender:
         return True
 
     def _associate(self) -> Association:
-        archive, tls = self._network.archive, self._network.tls_client
+        (title, host, port), tls = self._network.archive, self._network.tls_client
         rejections = []
 
         def on_open(event: Any) -> None:
@@ -75,19 +73,17 @@ class Sender:
             if isinstance(event.pdu, A_ASSOCIATE_RJ):
                 rejections.append(event.pdu.reason_str)
 
+        tls_args = (tls, host) if tls else None
+        handlers: Any = [(evt.EVT_CONN_OPEN, on_open), (evt.EVT_PDU_RECV, on_answer)]
         try:
             association = self._ae.associate(
-                archive.host,
-                archive.port,
-                ae_title=archive.title,
-                tls_args=(tls, archive.host) if tls else None,
-                evt_handlers=[(evt.EVT_CONN_OPEN, on_open), (evt.EVT_PDU_RECV, on_answer)],
+                host, port, ae_title=title, tls_args=tls_args, evt_handlers=handlers
             )
         except OSError as error:
-            raise Unavailable(f"cannot be reached at {archive.host}: {error.strerror}") from None
+            raise Unavailable(f"cannot be reached at {host}: {error.strerror}") from None
         if rejections:
             raise Unavailable(
-                f"rejected the call from {TITLE} to {archive.title}: {rejections[0]}. Check the AE "
+                f"rejected the call from {TITLE} to {title}: {rejections[0]}. Check the AE "
                 f"title in --send-to, and that the archive lets {TITLE} store"
             )
         if not association.is_established and not association.rejected_contexts:
@@ -101,9 +97,8 @@ class Sender:
         for form in (form for form in forms if form in accepted):
             if not association.is_established:
                 raise Unavailable("broke off")
-            if (
-                status := association.send_c_store(in_form(result.data, form)).get("Status")
-            ) is None:
+            status = association.send_c_store(in_form(result.data, form)).get("Status")
+            if status is None:
                 fault, is_final = "broke off", False
                 break
             if code_to_category(status) in ("Success", "Warning"):

@@ -17,7 +17,7 @@ from threading import Lock
 
 from kneeml.migrations.spool import MIGRATIONS
 from kneeml.server.database import Database
-from kneeml.server.review.private import close_tree, write_gitignore
+from kneeml.server.private import close_tree
 
 FORMAT, SPOOL = 2, "spool"
 _SCHEMA = """
@@ -67,8 +67,6 @@ class Result:
 class Spool:
     def __init__(self, folder: Path, quiet_seconds: float) -> None:
         self.folder, self._quiet = folder.resolve() / SPOOL, quiet_seconds
-        self.folder.mkdir(0o700, parents=True, exist_ok=True)
-        write_gitignore(self.folder)
         self._db = Database(self.folder / "spool.db", FORMAT, _SCHEMA, MIGRATIONS)
         close_tree(self.folder)
         self._files = Lock()
@@ -141,8 +139,9 @@ class Spool:
 
     def postpone(self, job: Job, counts: bool = True) -> None:
         """A try does not count if the fault was the machine's."""
+        due = time.time() + pause(job.tries + 1)
         query = "UPDATE jobs SET due = ?, tries = ? WHERE id = ? AND images = ?"
-        self._db.run(query, [_after_pause(job.tries + 1), job.tries + counts, job.id, job.images])
+        self._db.run(query, [due, job.tries + counts, job.id, job.images])
 
     def wait_for_more(self, job: Job) -> None:
         """A scanner can send each series minutes after the last."""
@@ -156,9 +155,7 @@ class Spool:
         with self._db.transaction():
             is_done = bool(self._db.run(query, [time.time(), outcome, refused, job.id, job.images]))
             for data in results if is_done else []:
-                self._db.run(
-                    "INSERT INTO results (job, due, data) VALUES (?, 0, ?)", [job.id, data]
-                )
+                self._db.run("INSERT INTO results VALUES (NULL, ?, 0, 0, ?)", [job.id, data])
         return is_done
 
     def unsent(self, count: int) -> list[Result]:
@@ -173,7 +170,7 @@ class Spool:
 
     def send_later(self, result: Result) -> None:
         query = "UPDATE results SET tries = tries + 1, due = ? WHERE id = ?"
-        self._db.run(query, [_after_pause(result.tries + 1), result.id])
+        self._db.run(query, [time.time() + pause(result.tries + 1), result.id])
 
     def give_up(self, result: Result) -> None:
         """Its job can then expire, and is answered anew if its images come again."""
@@ -193,10 +190,6 @@ class Spool:
 
 def pause(tries: int) -> float:
     return float(min(2 ** min(tries, 10), LONGEST_PAUSE))
-
-
-def _after_pause(tries: int) -> float:
-    return time.time() + pause(tries)
 
 
 def _key(*parts: str) -> str:

@@ -9,21 +9,16 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
-from PIL import Image
-from pydicom import Dataset
-
 from kneeml.errors import LOG, Refusal, log_internal
 from kneeml.evaluation.drift import MIN_CASES, image_statistics
-from kneeml.prediction.drift import WINDOW, judge_drift
 from kneeml.runtime.answer import Answer
-from kneeml.runtime.case import Case
 from kneeml.runtime.imaging.dicom import open_dicom, value
 from kneeml.runtime.mri.exams import STUDY
 from kneeml.runtime.settings import TaskName
-from kneeml.server.node.capture import draw_pictures, write_capture
+from kneeml.server.node.capture import Pictures, draw_pictures, write_capture
 from kneeml.server.node.report import write_report
+from kneeml.server.node.results import Subject, into_study
 from kneeml.server.node.spool import Job, Spool
-from kneeml.server.node.subject import Subject, into_study
 from kneeml.server.review.graders import Grader
 from kneeml.server.review.records import Item, Scored
 from kneeml.server.review.store import Store
@@ -65,16 +60,19 @@ class Worker:
     def _answer(self, job: Job) -> None:
         item = self._item(job)
         grader = self._graders[item.task]
-        scored, case = self._score(job, item, grader)
+        cause = OTHER_KIND if job.kind == "other" else FAILED if job.tries >= MAX_TRIES else ""
+        scored, case = Scored("", "", [grader.refuse(cause)]), None
+        if not cause:
+            scored, case = grader.score(item)
         if any(answer.status == "error" for answer in scored.answers):
             LOG.warning("Job %d: %s. It is tried again.", job.id, scored.answers[0].reason)
             return self._spool.postpone(job)
         if job.kind == "mri" and not job.tries and any(map(_lacks_a_view, scored.answers)):
             return self._spool.wait_for_more(job)
-        images = self._images(job)
-        subjects = Counter(subject for subject, _ in images)
-        subject, headers = subjects.most_common(1)[0][0], [header for _, header in images]
-        pictures = draw_pictures(scored, case, grader)
+        paths = sorted(self._spool.place(job).glob("*.dcm"))
+        headers = [open_dicom(path, pixels=False) for path in paths]
+        subjects = Counter(map(Subject.of, headers))
+        subject, pictures = subjects.most_common(1)[0][0], draw_pictures(scored, case)
         outcome = _outcome(job, subject, scored.answers, pictures)
         earlier = self._spool.earlier(job)
         # A late or repacked image that changes nothing makes no second result.
@@ -86,7 +84,7 @@ class Worker:
         if earlier and not is_repeat:
             notes |= self._supersede(earlier, job)
         is_listed = is_repeat and not job.outcome
-        if job.kind != "other" and job.tries < MAX_TRIES and not is_listed:
+        if not cause and not is_listed:
             self._pass_on(job, item, scored, grader)
         warnings = [note for note, holds in notes.items() if holds]
         answers = [replace(a, warnings=(*a.warnings, *warnings)) for a in scored.answers]
@@ -118,25 +116,12 @@ class Worker:
             return value(open_dicom(Path(self._item(film).files["image"])), "PixelData")
         return None
 
-    def _score(self, job: Job, item: Item, grader: Grader) -> tuple[Scored, Case | None]:
-        if job.kind == "other" or job.tries >= MAX_TRIES:
-            refusal = grader.refuse(OTHER_KIND if job.kind == "other" else FAILED)
-            return Scored("", "", [refusal]), None
-        return grader.score(item)
-
     def _item(self, job: Job) -> Item:
         place = self._spool.place(job)
         name = f"Job {job.id}, received {datetime.fromtimestamp(job.received):%Y-%m-%d %H:%M}"
         if job.kind == "xray":
             return Item("xray", name, {"image": str(place / f"{job.key}.dcm")}, "received")
         return Item("mri", name, {STUDY: str(place)}, "received")
-
-    def _images(self, job: Job) -> list[tuple[Subject, Dataset]]:
-        headers = []
-        for path in sorted(self._spool.place(job).glob("*.dcm")):
-            with suppress(Refusal):
-                headers.append(open_dicom(path, pixels=False))
-        return [(Subject.of(header), header) for header in headers]
 
     def _pass_on(self, job: Job, item: Item, scored: Scored, grader: Grader) -> None:
         """To the review page and the drift check."""
@@ -147,11 +132,9 @@ class Worker:
                 traits = image_statistics(answer.array) | {"probability": answer.probability}
                 self._store.note_arrival(f"{job.uids} {answer.side}", grader.model_id, traits)
                 self._unjudged[item.task] += 1
-        if grader.package and self._unjudged[item.task] >= MIN_CASES:
+        if self._unjudged[item.task] >= MIN_CASES:
             self._unjudged[item.task] = 0
-            for warning in judge_drift(
-                grader.package, self._store.arrivals(grader.model_id, WINDOW)
-            ):
+            for warning in grader.drift(self._store):
                 LOG.warning("%s", warning)
 
 
@@ -160,9 +143,7 @@ def _lacks_a_view(answer: Answer) -> bool:
     return answer.array is not None and not all(view.any() for view in answer.array)
 
 
-def _outcome(
-    job: Job, subject: Subject, answers: Sequence[Answer], pictures: Sequence[Image.Image]
-) -> str:
+def _outcome(job: Job, subject: Subject, answers: Sequence[Answer], pictures: Pictures) -> str:
     """A hash of all that a result says and shows, and of whom."""
     calls = [
         (a.model_id, a.side, a.box, a.probabilities, a.confident, a.reason, a.warnings)

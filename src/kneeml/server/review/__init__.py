@@ -1,4 +1,4 @@
-"""A reader's decisions on a model's answers. `web/` is the page over this."""
+"""`kneeml review`: readers' decisions on a model's answers, and the page for them in `page/`."""
 
 from pathlib import Path
 

@@ -1,7 +1,7 @@
 """Reading and writing one case's line in a data set's corrections. Other lines stay as they are."""
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -21,8 +21,7 @@ from kneeml.server.review.records import Edges, Item
 from kneeml.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class Correction:
+class Correction(NamedTuple):
     side: str = ""
     box: Edges = ()
     dropped: bool = False
@@ -37,14 +36,10 @@ class Corrections:
             raise KneemlError(f"{self._path} is missing. Restore it, or run `dvc repro check`.")
         inputs = read_csv(workspace.dataset(item.dataset).inputs)
         self._knees = inputs[inputs["name"] == item.name]
-        rows = [
-            row
-            for row, cells in zip(self._knees.index, self._knees.to_dict("records"), strict=True)
-            if options_of(cells) == item.options
-        ]
+        rows = [n for n, row in self._knees.iterrows() if options_of(dict(row)) == item.options]
         if not rows:
             raise KneemlError(f"{item.dataset} has changed. Start `kneeml review` again.")
-        self._row = rows[0]
+        self._row: Any = rows[0]
 
     def read(self) -> Correction:
         return self._all(self._lines(self._path)).get(self._row, Correction())

@@ -1,8 +1,9 @@
-"""The films and the MRI exams among a user's files, or in a workspace's data set."""
+"""The films and the MRI exams among a user's files or uploads, or in a workspace's data set."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import pandas as pd
@@ -17,11 +18,12 @@ from kneeml.data.readers.xray.images import image_files
 from kneeml.errors import KneemlError, Refusal
 from kneeml.runtime.imaging.dicom import is_dicom_file, open_dicom, text
 from kneeml.runtime.mri.exams import STUDY
-from kneeml.runtime.settings import TaskName
+from kneeml.server.private import close_tree
 from kneeml.server.review.records import Item
 from kneeml.workspace import Workspace
 
 _RADIOGRAPHS = ("CR", "DX", "DR", "RG")
+MAX_DEPTH, MAX_NAME_BYTES = 16, 200
 
 
 def find_items(
@@ -31,25 +33,23 @@ def find_items(
     if not place.exists():
         raise KneemlError(f"{place} does not exist. Check the path.")
     place = place.resolve()
-    is_volume = place.name.lower().endswith(SUFFIXES[:-1])
-    images = image_files(place) if place.is_dir() else [] if is_volume else [place]
+    inside = without.resolve() if without and not place.is_relative_to(without.resolve()) else None
+    images = image_files(place) if place.is_dir() else [] if _is_volume(place) else [place]
     modalities = {path: _modality(path) for path in images}
-    films = [path for path in images if modalities[path] != "MR"]
+    films = [path for path in images if modalities[path] != "MR" and inside not in path.parents]
     tables = [pd.DataFrame({"case": films, "file_image": films}, dtype=str)]
-    if len(films) < len(images) or _holds_volumes(place):
+    if "MR" in modalities.values() or any(map(_is_volume, [place, *visible_files(place)])):
         tables += _exams(place, [*views, STUDY], modalities)
     cases = pd.concat(tables, ignore_index=True).fillna("")
-    items = [_item(row, place) for row in cases.to_dict("records")]
-    unused = [place / path for path in unused_files(place, cases)]
-    if without and not place.is_relative_to(without := without.resolve()):
-        items = [i for i in items if not any(without in Path(f).parents for f in i.files.values())]
-        unused = [path for path in unused if without not in path.parents]
-        films = [path for path in films if without not in path.parents]
-    repeats = {str(path) for path in find_repeats(films)}
-    items = [item for item in items if item.files.get("image") not in repeats]
+    repeats = find_repeats(films)
     notes = [f"{len(repeats)} files repeat another file's exposure, and are not listed."]
-    others = note_unused([path.relative_to(place) for path in unused])
-    return items, [*notes, *others] if repeats else others
+    unused = [path for path in unused_files(place, cases) if inside not in (place / path).parents]
+    items = []
+    for row in cases.to_dict("records"):
+        if not any(f in repeats or inside in f.parents for f in map(Path, files_of(row).values())):
+            name = place.name if row["case"] == str(place) else row["case"]
+            items.append(_item(row, name.removeprefix(f"{place}/")))
+    return items, (notes if repeats else []) + note_unused(unused)
 
 
 def _modality(path: Path) -> str:
@@ -59,9 +59,8 @@ def _modality(path: Path) -> str:
     return ""
 
 
-def _holds_volumes(place: Path) -> bool:
-    files = visible_files(place) if place.is_dir() else [place]
-    return any(path.name.lower().endswith(SUFFIXES[:-1]) for path in files)
+def _is_volume(path: Path) -> bool:
+    return path.name.lower().endswith(SUFFIXES[:-1])
 
 
 def _exams(place: Path, inputs: list[str], modalities: dict[Path, str]) -> list[pd.DataFrame]:
@@ -87,11 +86,30 @@ def _above(files: Iterable[Path]) -> set[Path]:
     return {folder for parent in {f.parent for f in files} for folder in (parent, *parent.parents)}
 
 
-def _item(row: Mapping[Any, str], place: Path) -> Item:
-    files = files_of(row)
-    task: TaskName = "xray" if "image" in files else "mri"
-    name = row["case"].removeprefix(f"{place}/") if row["case"] != str(place) else place.name
-    return Item(task, name, files, options=options_of(row), person=row.get("person", ""))
+def _item(row: Mapping[Any, str], name: str, dataset: str = "") -> Item:
+    files, person = files_of(row), row.get("person", "")
+    item = Item("xray" if "image" in files else "mri", name, files, options=options_of(row))
+    return replace(item, dataset=dataset, person="" if person.startswith(NAMELESS) else person)
+
+
+def upload_place(batch: Path, name: str) -> Path:
+    """Folders and names are kept, because they can tell an exam's views apart."""
+    parts = PurePosixPath(name).parts
+    is_plain = not name.startswith("/") and ".." not in parts and "\0" not in name
+    is_short = len(parts) <= MAX_DEPTH and all(len(p.encode()) <= MAX_NAME_BYTES for p in parts)
+    if not (parts and is_plain and is_short):
+        raise KneemlError("This file's name is too long, or is no plain name. Rename it.")
+    if (place := batch.joinpath(*parts)).exists():
+        raise KneemlError("Two of these files have one name. Add them one after the other.")
+    return place
+
+
+def uploaded_items(batch: Path, views: list[str]) -> tuple[list[Item], list[str]]:
+    """Their files are kept, since exported labels name them."""
+    items, notes = find_items(batch, views)
+    close_tree(batch)
+    names = {batch.name: "an uploaded exam"}
+    return [replace(i, origin="uploaded", name=names.get(i.name, i.name)) for i in items], notes
 
 
 def dataset_named(workspace: Workspace, path: Path) -> str | None:
@@ -107,19 +125,9 @@ def dataset_named(workspace: Workspace, path: Path) -> str | None:
 
 def dataset_items(workspace: Workspace, name: str) -> list[Item]:
     """A knee each, under the name that its corrections use."""
-    files, task = workspace.dataset(name), workspace.params().datasets[name].task
-    if not files.manifest.exists():
+    if not (path := workspace.dataset(name).manifest).exists():
         raise KneemlError(f"{name} has not been indexed. Run `dvc repro index@{name}`.")
-    manifest = read_csv(files.manifest)
+    manifest = read_csv(path)
     cases = located(used(manifest), workspace.root.resolve())
-    return [
-        Item(
-            task,
-            row["name"],
-            files_of(row),
-            options=options_of(row),
-            dataset=name,
-            person="" if row["person"].startswith(NAMELESS) else row["person"],
-        )
-        for row in cases.assign(name=list_inputs(manifest)["name"]).to_dict("records")
-    ]
+    rows = cases.assign(name=list_inputs(manifest)["name"]).to_dict("records")
+    return [_item(row, row["name"], name) for row in rows]

@@ -12,53 +12,42 @@ from kneeml.data.visits import visit_of
 from kneeml.errors import KneemlError, Refusal
 from kneeml.runtime.answer import EDGES
 from kneeml.server.review.graders import Grader
-from kneeml.server.review.readings import Reading, readings_of
+from kneeml.server.review.readings import PageReading, readings_of
 from kneeml.server.review.records import Item
-from kneeml.server.review.store import Store
-from kneeml.workspace import Workspace
+from kneeml.server.review.session import Session
 
 
-def export_labels(
-    workspace: Workspace, store: Store, grader: Grader, reader: str
-) -> tuple[str, str]:
+def export_labels(session: Session, grader: Grader, reader: str) -> tuple[str, str]:
     """The table as CSV, and a note that accounts for every decision."""
-    readings, left_out = readings_of(workspace, store, grader.question, reader)
+    readings, left_out = readings_of(session, grader, reader)
     others = "".join(f" Left out {count} {why}." for why, count in left_out.items())
     if not readings:
-        known = f" The readers here are {', '.join(store.readers())}." if store.readers() else ""
-        raise KneemlError(f"{reader} has no {grader.label} labels to export.{others}{known}")
-    table = pd.DataFrame([_row(reading, grader.label) for reading in readings], dtype=object)
-    table["person"], notes = _people(readings)
+        known = f" The readers here are {', '.join(session.store.readers()) or 'none'}."
+        raise KneemlError(f"{reader} has no {grader.target.name} labels to export.{others}{known}")
+    table = pd.DataFrame([_row(reading, grader.target.name) for reading in readings], dtype=object)
+    # People are named by the rules of every other table, with their notes.
+    rows, digests = [f"row {n + 2}:" for n in table.index], [one.image for one in readings]
+    visits = pd.DataFrame(asdict(_visit(reading.item)) for reading in readings)
+    people, notes = name_people(table.assign(case=rows, digest=digests), visits)
+    table["person"] = real_ids(people["person"])
     return to_csv(table), " ".join([_on_people(table), *notes, _on_blinding(table)]) + others
 
 
-def _row(reading: Reading, label: str) -> dict[str, Any]:
-    item, decision = reading.item, reading.decision
-    row: dict[str, Any] = {"exam": f"exam-{decision.content[:8]}", label: decision.label}
-    row |= item.files | {"side": decision.side}
+def _row(reading: PageReading, column: str) -> dict[str, Any]:
+    item, last, side = reading.item, reading.last, reading.side
+    row = {"exam": f"exam-{reading.image[:8]}", column: reading.grade, **item.files, "side": side}
     if item.task == "xray":
-        row = {"path": item.files["image"], "label": decision.label, "side": decision.side}
-        row |= dict(zip(EDGES, decision.box or [""] * 4, strict=True))
+        row = {"path": item.files["image"], "label": reading.grade, "side": side}
+        row |= dict(zip(EDGES, last.box or [""] * 4, strict=True))
     return row | {
         "person": item.person,
-        "reader": decision.reader,
-        "time": decision.time,
-        "blind": "yes" if decision.blind else "no",
-        "model_id": decision.model_id,
-        "model_said": decision.model_said,
-        "revised": "" if reading.revised is None else reading.revised,
+        "reader": reading.reader,
+        "time": reading.time,
+        "blind": "yes" if reading.blind else "no",
+        "model_id": last.model_id,
+        "model_said": last.model_said,
+        "revised": last.label if reading.blind and not last.blind else "",
     }
-
-
-def _people(readings: list[Reading]) -> tuple["pd.Series[str]", list[str]]:
-    """By the rules of every other reader, with their notes. Blank where nothing names one."""
-    cases = [
-        {"case": f"row {row}:", "person": one.item.person, "digest": one.decision.content}
-        for row, one in enumerate(readings, 2)
-    ]
-    visits = [asdict(_visit(reading.item)) for reading in readings]
-    people, notes = name_people(pd.DataFrame(cases), pd.DataFrame(visits))
-    return real_ids(people["person"]), notes
 
 
 def _visit(item: Item) -> Visit:

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from kneeml.core.target import MRI_TARGETS
+from kneeml.core.target import KL_GRADES, MRI_TARGETS, Target
 from kneeml.errors import KneemlError, Refusal
-from kneeml.prediction.packages import load_predictor, settings_of
+from kneeml.prediction.drift import WINDOW, judge_drift
+from kneeml.prediction.packages import load_predictor
 from kneeml.registry.lookup import find_package
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.case import SIDE_OF, Case
@@ -17,6 +19,7 @@ from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.settings import TaskName
 from kneeml.runtime.xray.prepare import read_film
 from kneeml.server.review.records import Item, Scored
+from kneeml.server.review.store import Store
 from kneeml.workspace import Workspace
 
 NO_MODEL = "no MRI model was named; start kneeml again with --model and one"
@@ -30,36 +33,25 @@ class Grader:
     name: str = ""
     package: Path | None = None
     predictor: Predictor | None = None
+    model_id: str = ""
     confidence_note: str = ""
-
-    @property
-    def model_id(self) -> str:
-        return self.predictor.model_id if self.predictor else ""
-
-    @property
-    def label(self) -> str:
-        """The header of its column in a table."""
-        return self.predictor.settings.target.name if self.predictor else "acl"
+    target: Target = field(default_factory=lambda: MRI_TARGETS["acl"])
+    preprocess: dict[str, Any] = field(default_factory=lambda: {"views": PLANE_WORDS})
 
     @property
     def question(self) -> str:
         # A table's plain `label` column can mean another finding for each model.
-        return f"label of {self.name}" if self.label == "label" else self.label
-
-    @property
-    def classes(self) -> dict[str, list[int]]:
-        if self.predictor:
-            return self.predictor.settings.target.classes
-        return MRI_TARGETS[self.label].classes
+        return f"label of {self.name}" if self.target.name == "label" else self.target.name
 
     @property
     def choices(self) -> list[str]:
         """By label. A reader has all five grades, whichever the model knows."""
-        return [f"KL-{grade}" for grade in range(5)] if self.task == "xray" else [*self.classes]
+        grades = [f"KL-{grade}" for grade in range(KL_GRADES)]
+        return grades if self.task == "xray" else self.target.class_names
 
     @property
     def views(self) -> list[str]:
-        return [*(self.predictor.settings.preprocess["views"] if self.predictor else PLANE_WORDS)]
+        return list(self.preprocess["views"])
 
     def answer(self, case: Case) -> list[Answer]:
         if self.predictor:
@@ -91,6 +83,11 @@ class Grader:
         answers = [replace(answer, side=answer.side or stated) for answer in scored.answers]
         return replace(scored, answers=answers), case
 
+    def drift(self, store: Store) -> list[str]:
+        """Warnings about the knees that the DICOM node has lately scored."""
+        recent = store.arrivals(self.model_id, WINDOW)
+        return judge_drift(self.package, recent) if self.package else []
+
 
 def load_graders(workspace: Workspace, names: Sequence[str]) -> dict[TaskName, Grader]:
     """The starter reads radiographs unless another model is named for them."""
@@ -103,12 +100,12 @@ def load_graders(workspace: Workspace, names: Sequence[str]) -> dict[TaskName, G
                 "once for radiographs, and once for MRI."
             )
         graders[grader.task] = grader
-    if "xray" not in graders:
-        graders["xray"] = _load(workspace, "starter")
-    return {"xray": graders["xray"], "mri": graders.get("mri", Grader("mri"))}
+    films = graders.get("xray") or _load(workspace, "starter")
+    return {"xray": films, "mri": graders.get("mri", Grader("mri"))}
 
 
 def _load(workspace: Workspace, name: str) -> Grader:
     predictor = load_predictor(package := find_package(workspace, name))
-    settings = settings_of(package)
-    return Grader(settings.task, name, package, predictor, settings.confidence_note())
+    settings = predictor.settings
+    model = name, package, predictor, predictor.model_id, settings.confidence_note()
+    return Grader(settings.task, *model, settings.target, settings.preprocess)

@@ -1,13 +1,16 @@
 """A case's pixels at full resolution, and a heat map's, as the page draws them."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from kneeml.errors import FULL_INSTALL, KneemlError
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.case import Case
 from kneeml.runtime.imaging.pixels import refuse_unless_finite, sample
@@ -18,24 +21,18 @@ from kneeml.runtime.xray.prepare import read_film
 from kneeml.server.review.graders import Grader
 from kneeml.server.review.records import Edges
 
-WHITE = 2**16 - 1
-FILM = "film"
+WHITE, FILM = 2**16 - 1, "film"
+CAN_EXPLAIN = find_spec("torch") is not None
+_EXPLAINING = Lock()  # A network's hooks serve one caller at a time.
+Planes = tuple[NDArray[np.uint16], dict[str, Any]]
+"""A view's slices, rows and columns, and what the page is told of them."""
 
 
-@dataclass(frozen=True)
-class Planes:
-    view: str
-    pixels: NDArray[np.uint16]
-    """Slices, rows and columns."""
-    facts: dict[str, Any] = field(default_factory=dict)
-
-
-def as_bytes(planes: Sequence[Planes]) -> list[bytes]:
+def as_bytes(planes: list[Planes]) -> bytes:
     """The length of a JSON list that describes them, that list, and each one's pixels."""
-    facts = [{"view": one.view, "shape": one.pixels.shape} | one.facts for one in planes]
-    text = json.dumps(facts).encode()
+    text = json.dumps([facts | {"shape": pixels.shape} for pixels, facts in planes]).encode()
     text += b" " * (len(text) % 2)
-    return [len(text).to_bytes(4, "little"), text, *(one.pixels.tobytes() for one in planes)]
+    return b"".join([len(text).to_bytes(4, "little"), text, *(p.ravel().data for p, _ in planes)])
 
 
 def images_of(case: Case, grader: Grader) -> list[Planes]:
@@ -43,16 +40,26 @@ def images_of(case: Case, grader: Grader) -> list[Planes]:
     if grader.task == "xray":
         film = read_film(case).upright()
         return [_planes(FILM, film.to_grey(film.stored)[None], aspect=film.aspect, numbers=[1])]
-    return [
-        _planes(
-            view,
-            volume.voxels,
-            knee=side,
-            aspect=1 if volume.spacing is None else volume.spacing[1] / volume.spacing[2],
-            numbers=list(map(volume.number_of, range(len(volume.voxels)))),
-        )
-        for (side, view), volume in _volumes(case, grader).items()
-    ]
+    planes = []
+    for (side, view), volume in _volumes(case, grader).items():
+        aspect = 1 if volume.spacing is None else volume.spacing[1] / volume.spacing[2]
+        numbers = list(map(volume.number_of, range(len(volume.voxels))))
+        planes.append(_planes(view, volume.voxels, knee=side, aspect=aspect, numbers=numbers))
+    return planes
+
+
+def heat_of(grader: Grader, answer: Answer) -> NDArray[np.float32]:
+    if not CAN_EXPLAIN:
+        raise KneemlError(f"Heat maps need torch. {FULL_INSTALL}")
+    with _EXPLAINING:
+        return np.asarray(_explainer(grader.name, grader.package).attribute(answer)[0])
+
+
+@cache
+def _explainer(name: str, package: Path) -> Any:
+    from kneeml.reporting.explainer import Explainer  # It loads torch.
+
+    return Explainer(name, package)
 
 
 def heat_over(
@@ -62,24 +69,22 @@ def heat_over(
     levels = (heat * (WHITE / (heat.max() or 1))).astype(np.uint16)
     if grader.task == "xray":
         upright = levels[None, :, :: -1 if answer.side == "L" else 1]
-        return [Planes(FILM, upright, {"box": box, "slices": [0]})]
-    assert grader.predictor
+        return [(upright, {"view": FILM, "box": box, "slices": [0]})]
     planes = []
     for (side, view), volume in _volumes(case, grader).items():
         if side in (answer.side, ""):
-            cut = cut_view(volume, view, grader.predictor.settings.preprocess)
+            cut = cut_view(volume, view, grader.preprocess)
             gaps = np.abs(np.arange(len(volume.voxels))[:, None] - cut.slices)
             is_read = gaps.min(axis=1) <= max(np.diff(cut.slices).max(initial=0) / 2, 0.5)
             slices = np.where(is_read, gaps.argmin(axis=1), -1).tolist()
             view_heat = levels[grader.views.index(view)]
-            planes.append(Planes(view, view_heat, {"box": cut.box, "slices": slices}))
+            planes.append((view_heat, {"view": view, "box": cut.box, "slices": slices}))
     return planes
 
 
 def _volumes(case: Case, grader: Grader) -> dict[tuple[str, str], Volume]:
     """By side and view, from the series that the model reads."""
-    settings = grader.predictor.settings.preprocess if grader.predictor else {}
-    exams = read_exams(case, grader.views, settings.get("trained_sequences"))
+    exams = read_exams(case, grader.views, grader.preprocess.get("trained_sequences"))
     return {(exam.side, view): exam.view(view).volume for exam in exams for view in exam.sources}
 
 
@@ -90,4 +95,4 @@ def _planes(view: str, grey: NDArray[Any], **facts: Any) -> Planes:
     scaled *= WHITE / (high - low or 1)
     pixels = scaled.astype(np.uint16)
     window = np.percentile(sample(pixels), [0.5, 99.5]).tolist()
-    return Planes(view, pixels, facts | {"window": window})
+    return pixels, facts | {"view": view, "window": window}

@@ -3,49 +3,62 @@
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from kneeml.core.reading import Reading
 from kneeml.errors import KneemlError
+from kneeml.evaluation.kappa import quadratic_kappa
+from kneeml.evaluation.predictions import Predictions
 from kneeml.server.review.corrections import Corrections
+from kneeml.server.review.graders import Grader
 from kneeml.server.review.records import Decision, Item
+from kneeml.server.review.session import Session
 from kneeml.server.review.store import Store, latest
-from kneeml.workspace import Workspace
+
+MIN_FOR_KAPPA = 10
 
 
-@dataclass(frozen=True)
-class Reading:
+@dataclass(frozen=True, kw_only=True)
+class PageReading(Reading):
+    """Its grade is the reader's blind one, or else their latest."""
+
+    time: str
     item: Item
-    decision: Decision
-    """The latest, but with the label and the time of the blind reading, if there was one."""
-    revised: int | None = None
-    """The label that followed a blind one, with the model's answer in view."""
+    last: Decision
+    """It has the box, the model that stood beside the reader, and any revised grade."""
 
 
-def blind_readings(history: list[Decision]) -> dict[tuple[str, str], Decision]:
+def blind_decisions(history: list[Decision]) -> dict[tuple[str, str], Decision]:
     """By content and knee, the label that the reader held when they first saw an answer."""
     last_blind = latest(decision for decision in history if decision.blind)
     return {knee: decision for knee, decision in last_blind.items() if decision.label is not None}
 
 
 def readings_of(
-    workspace: Workspace, store: Store, question: str, reader: str
-) -> tuple[list[Reading], Counter[str]]:
+    session: Session, grader: Grader, reader: str
+) -> tuple[list[PageReading], Counter[str]]:
     """With a count of the knees that are left out, by reason."""
-    history = store.history(reader, question)
-    kept, left_out, blind = [], Counter[str](), blind_readings(history)
-    for knee, decision in latest(history).items():
-        if item := _holder(store, decision):
-            decision = _with_corrections(workspace, item, decision)
-        if decision.dropped or decision.label is None:
-            left_out["dropped" if decision.dropped else "with no label"] += 1
+    history = session.store.history(reader, grader.question)
+    kept, left_out, blind = [], Counter[str](), blind_decisions(history)
+    for knee, last in latest(history).items():
+        item, first = _holder(session.store, last), blind.get(knee, last)
+        # Another reader, or a hand, may have corrected a data set's case since.
+        with suppress(KneemlError, FileNotFoundError):  # The data set is gone, but not its files.
+            if item and item.dataset:
+                side, box, dropped = Corrections(session.workspace, item).read()
+                last = replace(last, side=side or last.side, box=box or last.box, dropped=dropped)
+        if last.dropped or last.label is None:
+            left_out["dropped" if last.dropped else "with no label"] += 1
         elif not item:
             left_out["whose file has changed or is not where it was opened"] += 1
-        elif knee in blind and not decision.blind:
-            first = replace(decision, label=blind[knee].label, time=blind[knee].time, blind=True)
-            kept.append(Reading(item, first, revised=decision.label))
         else:
-            kept.append(Reading(item, decision))
-    sides = Counter((one.decision.content, one.decision.side) for one in kept)
-    readings = [one for one in kept if sides[one.decision.content, one.decision.side] == 1]
+            reading = last.content, last.side, last.question, first.label, reader, bool(first.blind)
+            kept.append(PageReading(*reading, time=first.time, item=item, last=last))
+    sides = Counter((reading.image, reading.side) for reading in kept)
+    readings = [reading for reading in kept if sides[reading.image, reading.side] == 1]
     left_out["that have the same side as the other knee of their image"] = len(kept) - len(readings)
     return readings, +left_out
 
@@ -53,20 +66,35 @@ def readings_of(
 def _holder(store: Store, decision: Decision) -> Item | None:
     """The latest item with this content, and the person whom any of them names."""
     holders = []
-    for item, scored in store.holders(decision.content):
+    for item, stamp in store.holders(decision.content):
         is_other_knee = item.options.get("side", decision.knee) != decision.knee
-        stamp = "" if is_other_knee else item.stamp()
-        if stamp and (stamp == scored.stamp or item.content() == decision.content):
+        now = "" if is_other_knee else item.stamp()
+        if now and (now == stamp or item.content() == decision.content):
             holders.append(item)
     people = (item.person for item in holders if item.person)
     return replace(holders[0], person=next(people, "")) if holders else None
 
 
-def _with_corrections(workspace: Workspace, item: Item, decision: Decision) -> Decision:
-    """Another reader, or a hand, may have corrected a data set's case since."""
-    with suppress(KneemlError, FileNotFoundError):  # The data set is gone, and its files are not.
-        if item.dataset:
-            correction = Corrections(workspace, item).read()
-            side, box = correction.side or decision.side, correction.box or decision.box
-            return replace(decision, side=side, box=box, dropped=correction.dropped)
-    return decision
+def agreements(readings: list[PageReading], grader: Grader) -> list[dict[str, Any]]:
+    """With this model, on the knees that it answered, and with the blind readings apart."""
+    classes, groups = grader.target.class_names, grader.target.classes.values()
+    class_of = {label: n for n, group in enumerate(groups) for label in group}
+    rows = [
+        (reading.blind, class_of[reading.grade], classes.index(reading.last.model_said))
+        for reading in readings
+        if reading.grade in class_of
+        if reading.last.model_id == grader.model_id and reading.last.model_said
+    ]
+    cases = pd.DataFrame(rows, columns=["blind", "truth", "called"])
+    y_pred = cases["called"].to_numpy(int)  # A decision keeps the model's call alone.
+    table = Predictions(cases, classes, np.eye(len(classes))[y_pred], y_pred)
+    parts = {blind: table.subset(cases["blind"] == blind) for blind in (True, False)}
+    return [{"blind": blind} | _agreement(part) for blind, part in parts.items() if len(part)]
+
+
+def _agreement(table: Predictions) -> dict[str, Any]:
+    """There is no kappa on few knees, or if either has used one class alone."""
+    counts, varies = table.confusion, table.has_two_classes and len(set(table.y_pred)) > 1
+    kappa = float(quadratic_kappa(counts)) if varies and len(table) >= MIN_FOR_KAPPA else None
+    same = int(counts.trace())
+    return {"knees": len(table), "same": same, "kappa": kappa, "counts": counts.tolist()}

@@ -124,7 +124,3 @@ class Decision:
     dropped: bool = False
     blind: bool = False
     """Whether the label was given before the reader had seen any model's answer."""
-
-    @property
-    def is_settled(self) -> bool:
-        return self.dropped or self.label is not None

@@ -3,15 +3,15 @@
 import json
 import time
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from kneeml.errors import KneemlError
 from kneeml.migrations.review import from_version_1
 from kneeml.runtime.xray.geometry import Box
 from kneeml.server.database import Database
-from kneeml.server.review.private import close_to_others, close_tree, write_gitignore
+from kneeml.server.private import close_tree
 from kneeml.server.review.records import Decision, Edges, Item, Scored
 
 FORMAT = 2
@@ -30,16 +30,15 @@ CREATE TABLE arrivals (key, model_id, time, traits, UNIQUE (key, model_id))
 """
 
 
-@dataclass(frozen=True)
-class Glance:
+class Glance(NamedTuple):
     """What the worklist needs of an item's answers."""
 
-    content: str
-    knees: str
+    content: str = ""
+    knees: str = ""
     """Each one's side, with commas between."""
-    state: str
-    sureness: float
-    called: str
+    state: str = "waiting"
+    sureness: float = 0
+    called: str = ""
 
 
 class Store:
@@ -49,9 +48,6 @@ class Store:
         if folder.is_file() or (any(folder.glob("[!.]*")) and not (folder / DATABASE).exists()):
             raise KneemlError(f"{folder} holds other files than a review's. Give a new --folder.")
         self._db = Database(folder / DATABASE, FORMAT, _SCHEMA, {1: from_version_1})
-        close_to_others(self.folder)
-        close_to_others(self.folder / DATABASE)
-        write_gitignore(self.folder)
         self.uploads.mkdir(0o700, exist_ok=True)
         if self.uploads.stat().st_mode & 0o077:
             close_tree(self.uploads)
@@ -95,20 +91,19 @@ class Store:
         return Scored.from_json(rows[0][0]) if rows else None
 
     def save_scored(self, number: int, scored: Scored) -> None:
-        glance = asdict(_glance(scored)).values()
-        cells = [number, scored.answers[0].model_id, *glance, scored.to_json()]
+        cells = [number, scored.answers[0].model_id, *_glance(scored), scored.to_json()]
         self._db.run("REPLACE INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?)", cells)
 
     def glances(self, model_id: str) -> dict[int, Glance]:
         query = "SELECT item, content, knees, state, sureness, called FROM answers WHERE model_id=?"
         return {number: Glance(*rest) for number, *rest in self._db.run(query, [model_id])}
 
-    def holders(self, content: str) -> list[tuple[Item, Scored]]:
-        """The items that had this content when they were scored, the latest first."""
+    def holders(self, content: str) -> list[tuple[Item, str]]:
+        """The items that had this content when they were scored, each with its stamp of then."""
         query = """SELECT items.item, scored FROM items JOIN answers ON answers.item = id
             WHERE content = ? ORDER BY id DESC"""
         rows = self._db.run(query, [content])
-        return [(self._item(item), Scored.from_json(scored)) for item, scored in rows]
+        return [(self._item(item), json.loads(scored)["stamp"]) for item, scored in rows]
 
     def decide(self, decision: Decision) -> None:
         cells = asdict(decision) | {"box": json.dumps(decision.box)}

@@ -2,56 +2,38 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from typing import Any
 
-from kneeml.server.review.records import Item
-from kneeml.server.review.store import Glance
+from kneeml.server.review.session import Session
+from kneeml.server.review.store import Glance, latest
 
 STATES = ("refused", "scored", "confident", "waiting")
-_WAITING = Glance("", "", "waiting", 0, "")
 
 
-@dataclass(frozen=True)
-class Entry:
-    id: int
-    name: str
-    state: str
-    done: bool
-    turn: int | None
-    """Its place among the suggestions."""
-
-
-def arrange(
-    items: Mapping[int, Item],
-    glances: Mapping[int, Glance],
-    settled: Collection[tuple[str, str]],
-    blind: bool,
-) -> list[Entry]:
-    """The refused and the least sure come first. A blind list holds nothing of the model's grades.
-
-    `settled` are the knees that the reader has labelled or dropped, by content and side.
-    """
+def worklist(session: Session, reader: str, blind: bool = True) -> list[dict[str, Any]]:
+    """The refused and the least sure come first. A blind list has nothing of the model's grades."""
+    items, glances, settled = session.items(), dict[int, Glance](), set()
+    for grader in session.graders.values():
+        glances |= session.store.glances(grader.model_id)
+        decisions = latest(session.store.history(reader, grader.question))
+        settled |= {knee for knee, one in decisions.items() if one.dropped or one.label is not None}
     turns = {} if blind else _turns({n: glances[n] for n in items if n in glances})
     counts, entries = Counter(content for content, _ in settled), []
     for number, item in items.items():
-        glance = glances.get(number, _WAITING)
+        glance = glances.get(number, Glance())
         knees = glance.knees.split(",")
         done = all((glance.content, knee) in settled for knee in knees)
         # An earlier model may have found the same knees on other sides.
         done |= not item.options and counts[glance.content] >= len(knees)
         name = f"{item.title()} {item.options.get('side', '')}".strip()
         state = "scored" if blind and glance.state == "confident" else glance.state
-        entries.append(Entry(number, name, state, done, turns.get(number)))
-
-    def shuffled(entry: Entry) -> tuple[bytes, int]:
-        """So that the first part of the list is a fair sample. A film's knees stay together."""
-        return hashlib.sha256(ascii(items[entry.id].name).encode()).digest(), entry.id
-
-    def by_sureness(entry: Entry) -> tuple[int, float, int]:
-        return STATES.index(entry.state), glances.get(entry.id, _WAITING).sureness, entry.id
-
-    return sorted(entries, key=shuffled) if blind else sorted(entries, key=by_sureness)
+        entry = {"id": number, "name": name, "state": state, "done": done}
+        # Shuffled, the first part of the list is a fair sample. A film's knees stay together.
+        shuffled = hashlib.sha256(ascii(item.name).encode()).digest()
+        rank = shuffled if blind else (STATES.index(state), glance.sureness)
+        entries.append((rank, number, entry | {"turn": turns.get(number)}))
+    return [entry for *_, entry in sorted(entries)]
 
 
 def _turns(glances: Mapping[int, Glance]) -> dict[int, int]:

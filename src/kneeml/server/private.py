@@ -6,9 +6,10 @@ from kneeml.errors import KneemlError
 from kneeml.privacy import OWNER, restrict
 
 
-def close_to_others(path: Path) -> None:
+def close_to_others(*paths: Path) -> None:
     try:
-        restrict(path, OWNER)
+        for path in paths:
+            restrict(path, OWNER)
     except PermissionError:
         raise KneemlError(
             f"{path} is open to other accounts, and you may not change that. Run this as its "
@@ -18,10 +19,7 @@ def close_to_others(path: Path) -> None:
 
 def close_tree(path: Path) -> None:
     """The top comes last, so a closed top means that all of it was done."""
-    for inner in path.rglob("*"):
-        if not inner.is_symlink():
-            close_to_others(inner)
-    close_to_others(path)
+    close_to_others(*(inner for inner in path.rglob("*") if not inner.is_symlink()), path)
 
 
 def write_gitignore(folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""What the two results share: the study that they go into, and who made them."""
+"""What the two results share: their words, their maker, and the study that they go into."""
 
 import io
 import uuid
@@ -10,11 +10,20 @@ from pydicom import Dataset, uid
 from pydicom.datadict import dictionary_VR
 from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
 
+from kneeml.core.target import MRI_TARGETS
 from kneeml.data.visits import visit_in
+from kneeml.runtime.answer import Answer
 from kneeml.runtime.imaging.dicom import text, texts, value
 from kneeml.runtime.imaging.header import MAKER
 
-NOTICE = "research, not for diagnosis"
+NOTICE, CHECK = "research, not for diagnosis", "A reader must check it"
+KNEES = {"L": "Left knee", "R": "Right knee"}
+SIDE_SOURCES = {
+    "given": "Given with the image",
+    "header": "Stated in the DICOM header",
+    "position": "Taken from the knee's position in the film",
+    "image": "Estimated from the anatomy in the image",
+}
 # The standard wants these, even if empty, and an archive matches a study by them.
 _ALWAYS = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "AccessionNumber"),
@@ -23,6 +32,14 @@ _ALWAYS = (
 _IF_GIVEN = ("StudyInstanceUID", "IssuerOfPatientID", "StudyDescription")
 _UTF8 = "ISO_IR 192"
 _NAMESPACE = uuid.uuid5(uuid.NAMESPACE_OID, MAKER)
+
+
+def probabilities(answer: Answer, label: str) -> dict[str, float]:
+    """By the class that each is of, such as `KL-2`. `tear` alone would not say of what."""
+    chances = [(label, name, chance) for name, chance in answer.probabilities.items()]
+    for other, finding in answer.also.items():
+        chances.append((other, MRI_TARGETS[other].class_names[1], finding.probability))
+    return {f"{of} {name}" if of in ("acl", "meniscus") else name: p for of, name, p in chances}
 
 
 def uid_for(*parts: str) -> uid.UID:
@@ -45,20 +62,15 @@ def identity(seed: str, kind: str, number: int) -> dict[str, Any]:
 
 def as_evidence(header: Dataset) -> Dataset:
     """Its UIDs with a blank patient, since highdicom refuses absent or malformed details."""
-    evidence = Dataset()
+    evidence, meta, study = Dataset(), header.file_meta, text(header, "StudyInstanceUID")
     for keyword in _ALWAYS:
         setattr(evidence, keyword, None)
-    meta, study = header.file_meta, text(header, "StudyInstanceUID")
-    usable = {
-        "StudyInstanceUID": _one(header, "StudyInstanceUID") or uid_for(study),
-        "SeriesInstanceUID": _one(header, "SeriesInstanceUID") or uid_for(study, "series"),
-        "SOPInstanceUID": _one(header, "SOPInstanceUID")
-        or _one(meta, "MediaStorageSOPInstanceUID"),
-        # The class that it was sent as, which is always a standard one.
-        "SOPClassUID": _one(meta, "MediaStorageSOPClassUID"),
-    }
-    for keyword, given in usable.items():
-        setattr(evidence, keyword, given or uid_for(study, keyword))
+    evidence.StudyInstanceUID = _one(header, "StudyInstanceUID") or uid_for(study)
+    evidence.SeriesInstanceUID = _one(header, "SeriesInstanceUID") or uid_for(study, "series")
+    instance = _one(header, "SOPInstanceUID") or _one(meta, "MediaStorageSOPInstanceUID")
+    evidence.SOPInstanceUID = instance or uid_for(study, "SOPInstanceUID")
+    # The class that it was sent as, which is always a standard one.
+    evidence.SOPClassUID = meta.MediaStorageSOPClassUID
     return evidence
 
 

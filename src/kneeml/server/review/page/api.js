@@ -10,7 +10,11 @@ export async function call(path, query = {}, options = {}) {
   const response = await fetch(`api/${path}?${asked}`, options).catch(() => {
     throw new Error("kneeml does not answer, so nothing is saved. Start kneeml review again, and open its new link.");
   });
-  if (!response.ok) throw new Error((await response.json()).detail);
+  if (response.status === 413) throw new Error("This is larger than kneeml reads.");
+  if (!response.ok) {
+    const { detail } = await response.json();
+    throw new Error(detail[0].msg ?? detail); // FastAPI lists what is wrong with a malformed call.
+  }
   return response;
 }
 

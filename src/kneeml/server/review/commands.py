@@ -1,4 +1,4 @@
-"""Opening what the command names, and serving it until Ctrl+C."""
+"""Opening what the command names, and serving the page or writing its labels."""
 
 import secrets
 import socket
@@ -10,12 +10,14 @@ from threading import Event, Thread
 import uvicorn
 
 from kneeml.errors import LOG, KneemlError
+from kneeml.outputs import writing_file
 from kneeml.server.review.discovery import dataset_items, dataset_named, find_items
+from kneeml.server.review.export import export_labels
 from kneeml.server.review.graders import load_graders
 from kneeml.server.review.records import Item
+from kneeml.server.review.routes import create_app
 from kneeml.server.review.session import Session
-from kneeml.server.review.store import Store
-from kneeml.server.review.web.routes import create_app
+from kneeml.server.review.store import DATABASE, Store
 from kneeml.workspace import Workspace
 
 HOST = "127.0.0.1"
@@ -49,16 +51,12 @@ def serve(session: Session, reader: str, port: int) -> None:
     except OSError:
         raise KneemlError(f"Port {port} is taken. Give another with --port.") from None
     reader, token = session.store.reader_named(reader), secrets.token_hex(24)
+    app = create_app(session, {token: reader})
     # The access log would hold the token, and name the files that are uploaded.
-    config = uvicorn.Config(
-        create_app(session, reader, token), log_level="error", access_log=False, lifespan="off"
-    )
-    stop = Event()
-    scoring = Thread(target=session.score_all, args=[stop])
-    scoring.start()
-    print(
-        f"{len(session.items())} cases, read by {reader}. Decisions go to {session.store.folder}."
-    )
+    config = uvicorn.Config(app, log_level="error", access_log=False, lifespan="off")
+    (scoring := Thread(target=session.score_all, args=[stop := Event()])).start()
+    count, folder = len(session.items()), session.store.folder
+    print(f"{count} cases, read by {reader}. Decisions go to {folder}.")
     print("Open this link in a browser, and keep it to yourself. Ctrl+C stops the page.")
     print(f"http://{HOST}:{port}/?token={token}", flush=True)
     try:
@@ -67,3 +65,18 @@ def serve(session: Session, reader: str, port: int) -> None:
     finally:
         stop.set()
         scoring.join()
+
+
+def write_labels(
+    workspace: Workspace, folder: Path, models: Sequence[str], reader: str, path: Path
+) -> str:
+    if not (folder / DATABASE).exists():
+        raise KneemlError(f"{folder} holds no review. Run this where you read, or give --folder.")
+    session = open_review(workspace, [], models[-1:], folder)
+    reader, graders = session.store.reader_named(reader), list(session.graders.values())
+    named = [one for one in graders if one.name in models]
+    labelled = [one for one in graders if session.store.history(reader, one.question)]
+    with writing_file(path, inputs=[folder]) as draft:
+        table, note = export_labels(session, (named or labelled or graders)[0], reader)
+        draft.write_bytes(table.encode())
+    return note

@@ -1,1 +1,0 @@
-"""`kneeml review`: the server, and the page in `page/`."""
