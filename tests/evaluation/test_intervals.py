@@ -188,6 +188,16 @@ def test_no_false_alarm_among_59_does_not_show_a_ppv_of_1():
     assert list(probabilities.at_prevalence(never, specificity.estimate(), 0.05)) == ["npv"]
 
 
+def test_the_calibration_slope_is_statsmodels():
+    """From its binomial GLM, with the uncorrected cluster covariance times 100 / 98."""
+    random = np.random.default_rng(0)
+    y_prob = random.random(200)
+    y_true = random.random(200) < y_prob
+    line = probabilities.calibration_line(y_true, y_prob, Jackknife(people(200)))
+    slope = line["calibration_slope"]
+    assert (slope.value, slope.low) == pytest.approx((1.0680134, 0.7241927))
+
+
 def test_separated_classes_have_no_slope():
     happened = np.arange(40) < 20
     said = np.where(happened, 0.9, 0.1) + np.linspace(0, 0.05, 40)

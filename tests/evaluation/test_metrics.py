@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from kneeml.evaluation.calibration import Calibrated, calibration_error, fit_calibration
 from kneeml.evaluation.intervals import Jackknife
-from kneeml.evaluation.metrics import TITLES, auc, titles
+from kneeml.evaluation.metrics import auc, titles
 from tests.evaluation.simulation import predictions
 
 
@@ -139,4 +139,4 @@ def test_a_class_that_validation_lacks_can_still_be_called():
 def test_each_title_names_its_endpoint(classes, area, positive):
     named = titles(classes.split())
     assert (named["auc"], named["sensitivity"]) == (area, f"Sensitivity for {positive}")
-    assert all(named[key] != bare for key, bare in TITLES.items())
+    assert all(" for " in title or " over " in title for title in named.values())

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kneeml.evaluation.deferral import deferrals
+from kneeml.evaluation.decisions import deferrals
 from kneeml.evaluation.selection import (
     choose,
     choose_for_each_fold,

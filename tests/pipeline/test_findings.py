@@ -59,7 +59,8 @@ def test_each_label_has_its_own_threshold_and_figures(trained):
         assert ((own[f"{label}_prediction"] == positive) == (chance >= threshold)).all()
         area = roc_auc_score(own[f"{label}_truth"] == positive, chance)
         assert figures[f"{label}_auc"] == pytest.approx(area)
-    assert "Further findings" in (files.report / "report.html").read_text()
+        assert f"Figures, for {label}" in (files.report / "report.html").read_text()
+        assert f"{label}: ROC for {positive}" in (files.report / f"{label}_roc.svg").read_text()
 
 
 def test_a_further_label_passes_or_fails_the_gate_by_itself(trained):

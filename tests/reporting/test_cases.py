@@ -6,7 +6,7 @@ from kneeml.reporting.cases import Part, who_is_in
 
 def part(**columns):
     cases = pd.DataFrame({"person": "007", "truth": 0, "refusal": "", **columns})
-    return Part(cases, cases["refusal"])
+    return Part(cases)
 
 
 def test_an_id_is_missed_under_its_data_sets_name_too():

@@ -18,7 +18,7 @@ SCORES = {"val_loss": 1.0, "val_auc": 0.8, "val_kappa": 0.7}
 def part(ids, **columns):
     people = [person or f"unknown-{number}" for number, person in enumerate(ids)]
     cases = pd.DataFrame({"person": people, "person_id": ids, "refusal": "", **columns})
-    return Part(cases, cases["refusal"])
+    return Part(cases)
 
 
 def data(left_out=None, **parts):

@@ -8,9 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from kneeml.runtime.calibration import Calibration
+from kneeml.runtime.calibration import Calibration, Floats
 
-Floats = NDArray[np.float64]
 BINS = 10
 
 
@@ -23,7 +22,9 @@ class Calibrated:
 
     @staticmethod
     def fit(logits: Floats, y_true: NDArray[np.int64], median: bool = False) -> "Calibrated":
-        threshold = fit_threshold(y_true) if logits.shape[1] == 2 else None
+        # Calibrated probabilities maximise Youden's index at the share of positives. Searching
+        # the ROC curve aims at the same point, and lands far from it on a few hundred cases.
+        threshold = float(np.mean(y_true)) if logits.shape[1] == 2 else None
         scale, biases = fit_calibration(logits, y_true)
         return Calibrated(logits, Calibration(scale, biases, threshold, median=median))
 
@@ -70,14 +71,6 @@ def fit_calibration(logits: Floats, y_true: NDArray[np.int64]) -> tuple[float, l
     bounds = [(1e-3, None)] + [(None, None)] * (classes - 1)
     best = minimize(loss, np.eye(classes)[0], jac=True, bounds=bounds).x
     return float(best[0] / spread), [0.0, *map(float, best[1:])]
-
-
-def fit_threshold(y_true: NDArray[np.int64]) -> float:
-    """The share of positives, where calibrated probabilities maximise Youden's index.
-
-    Searching the ROC curve aims at the same point, and lands far from it on a few hundred cases.
-    """
-    return float(np.mean(y_true))
 
 
 def reliability(y_true: ArrayLike, y_prob: ArrayLike) -> tuple[Floats, Floats, Floats]:

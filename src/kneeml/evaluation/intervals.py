@@ -5,7 +5,7 @@ says how many independent cases the sample is worth, and Wilson's score interval
 number. So 17 of 17 does not shrink to a point, as it does under the bootstrap.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -32,6 +32,12 @@ class Estimate:
 
     def named(self, name: str) -> dict[str, float]:
         return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
+
+
+def with_limits(estimates: Mapping[str, Estimate], prefix: str = "") -> dict[str, float]:
+    """As the columns of a table, or the keys of `metrics.json`."""
+    each = (estimate.named(prefix + name) for name, estimate in estimates.items())
+    return {key: value for named in each for key, value in named.items()}
 
 
 @dataclass(frozen=True)

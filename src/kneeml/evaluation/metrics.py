@@ -10,9 +10,23 @@ from numpy.typing import ArrayLike, NDArray
 from kneeml.evaluation.intervals import Floats, Jackknife, Statistic, ratio
 from kneeml.evaluation.kappa import disagreement_by_chance, quadratic_kappa
 
-TITLES = {"auc": "AUC", "accuracy": "Accuracy", "f1": "F1", "kappa": "Quadratic kappa"}
-TITLES |= {"sensitivity": "Sensitivity", "specificity": "Specificity"}
-TITLES |= {"auc_kl0_kl2": "AUC, KL-0 against KL-2", "auc_kl2_or_worse": "AUC, KL-2 or worse"}
+OF_THE_POSITIVE = {
+    "auc_positive": "AUC",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "ppv": "PPV",
+    "npv": "NPV",
+    "brier": "Brier score",
+    "calibration_slope": "Calibration slope",
+    "calibration_intercept": "Calibration intercept",
+}
+"""The figures of the yes-or-no endpoint, which is cut at `first_positive`."""
+OF_ALL_CLASSES = {
+    "auc": "Mean AUC",
+    "accuracy": "Accuracy",
+    "f1": "Mean F1",
+    "kappa": "Quadratic kappa",
+}
 
 
 def first_positive(classes: Iterable[str]) -> int:
@@ -30,37 +44,21 @@ def positive_name(classes: Iterable[str]) -> str:
 
 
 def titles(classes: Iterable[str]) -> dict[str, str]:
-    """Each figure's title for a model of these classes. Each names its endpoint.
-
-    Figures of the yes-or-no endpoint, such as sensitivity, must be cut at `first_positive`.
-    """
-    names = list(classes)
-    positive, scale = positive_name(names), f"{names[0]} to {names[-1]}"
-    yes_or_no = {
-        "sensitivity": "Sensitivity",
-        "specificity": "Specificity",
-        "ppv": "PPV",
-        "npv": "NPV",
-        "brier": "Brier score",
-        "calibration_slope": "Calibration slope",
-        "calibration_intercept": "Calibration intercept",
-        "auc_positive": "AUC",
-    }
-    named = {key: f"{title} for {positive}" for key, title in yes_or_no.items()} | {
-        "auc": f"Mean AUC over {scale}",
-        "accuracy": f"Accuracy over {scale}",
-        "f1": f"Mean F1 over {scale}",
-        "kappa": f"Quadratic kappa over {scale}",
-        "calibration_error": "Calibration error for the likeliest class",
-        "auc_kl0_kl2": "AUC for KL-2 against KL-0",
-        "auc_kl2_or_worse": "AUC for KL-2 or worse",
-    }
+    """Each figure's title for a model of these classes. Each names its endpoint."""
+    lowest, *_, highest = names = list(classes)
+    positive = positive_name(names)
+    named = {key: f"{title} for {positive}" for key, title in OF_THE_POSITIVE.items()}
+    named |= {key: f"{title} over {lowest} to {highest}" for key, title in OF_ALL_CLASSES.items()}
     if len(names) > 2:
-        return named
+        return named | {
+            "calibration_error": "Calibration error for the likeliest class",
+            "auc_kl0_kl2": "AUC for KL-2 against KL-0",
+            "auc_kl2_or_worse": "AUC for KL-2 or worse",
+        }
     return named | {
-        "auc": f"AUC for {positive} against {names[0]}",
-        "auc_positive": f"AUC for {positive} against {names[0]}",
-        "accuracy": f"Accuracy for {positive} against {names[0]}",
+        "auc": f"AUC for {positive} against {lowest}",
+        "auc_positive": f"AUC for {positive} against {lowest}",
+        "accuracy": f"Accuracy for {positive} against {lowest}",
         "f1": f"F1 for {positive}",
         "calibration_error": f"Calibration error for {positive}",
     }
@@ -102,12 +100,8 @@ def figures(
     y_true, y_pred = np.asarray(y_true, dtype=int), np.asarray(y_pred, dtype=int)
     is_right, cell = y_true == y_pred, y_true * count + y_pred
     confusion = (jackknife.weights @ np.eye(count**2)[cell]).reshape(-1, count, count)
-    hits, actual, predicted = (
-        confusion.diagonal(0, 1, 2),
-        confusion.sum(axis=2),
-        confusion.sum(axis=1),
-    )
-    f1 = ratio(2 * hits, actual + predicted)
+    actual, predicted = confusion.sum(axis=2), confusion.sum(axis=1)
+    f1 = ratio(2 * confusion.diagonal(0, 1, 2), actual + predicted)
     statistics = {
         "auc": auc_statistic(y_true, y_score, jackknife),
         "accuracy": jackknife.share(is_right),
@@ -118,13 +112,11 @@ def figures(
             "sensitivity": jackknife.share(is_right, y_true == 1),
             "specificity": jackknife.share(is_right, y_true == 0),
         }
-    kappa = jackknife.statistic(
-        quadratic_kappa(confusion), True, disagreement_by_chance(confusion)[0]
-    )
+    mean_f1 = np.nan_to_num(f1[:, actual[0] > 0]).mean(axis=1)
+    worth = disagreement_by_chance(confusion)[0]
+    kappa = jackknife.statistic(quadratic_kappa(confusion), True, worth)
     return statistics | {
-        "f1": jackknife.statistic(
-            np.nan_to_num(f1[:, actual[0] > 0]).mean(axis=1), True, len(y_true)
-        ),
+        "f1": jackknife.statistic(mean_f1, True, len(y_true)),
         "kappa": replace(kappa, lowest=-1),
     }
 

@@ -8,14 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from kneeml.evaluation import metrics
 from kneeml.evaluation.intervals import Estimate, Floats, Jackknife, Statistic
-from kneeml.evaluation.metrics import (
-    auc_statistic,
-    every_class,
-    figures,
-    first_positive,
-    positive_name,
-)
 from kneeml.runtime.calibration import Calibration
 
 
@@ -40,6 +34,10 @@ class Predictions:
     def subset(self, mask: ArrayLike) -> "Predictions":
         kept = np.asarray(mask, bool)
         return Predictions(self.cases[kept], self.classes, self.y_prob[kept], self.y_pred[kept])
+
+    @property
+    def titles(self) -> dict[str, str]:
+        return metrics.titles(self.classes)
 
     @property
     def y_true(self) -> NDArray[np.int64]:
@@ -79,22 +77,22 @@ class Predictions:
     @cached_property
     def binary(self) -> "Predictions":
         """As answers to the yes-or-no question, such as whether a knee is KL-2 or worse."""
-        cut = first_positive(self.classes)
+        cut = metrics.first_positive(self.classes)
         return Predictions(
             self.cases.assign(truth=(self.y_true >= cut).astype(int)),
-            [f"below {self.classes[cut]}", positive_name(self.classes)],
-            every_class(self.y_prob[:, cut:].sum(axis=1)),
+            [f"below {self.classes[cut]}", metrics.positive_name(self.classes)],
+            metrics.every_class(self.y_prob[:, cut:].sum(axis=1)),
             (self.y_pred >= cut).astype(int),
         )
 
     @cached_property
     def auc(self) -> Statistic:
-        return auc_statistic(self.y_true, self.y_score, self.jackknife)
+        return metrics.auc_statistic(self.y_true, self.y_score, self.jackknife)
 
     @cached_property
     def statistics(self) -> dict[str, Statistic]:
         """Over all its classes."""
-        return figures(self.y_true, self.y_score, self.y_pred, self.jackknife)
+        return metrics.figures(self.y_true, self.y_score, self.y_pred, self.jackknife)
 
     @cached_property
     def binary_statistics(self) -> dict[str, Statistic]:

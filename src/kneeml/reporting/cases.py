@@ -18,12 +18,15 @@ class Part:
     """One split in the flow of cases."""
 
     cases: pd.DataFrame
-    refusals: "pd.Series[str]"
-    """For each case, why it was refused, or blank."""
+    """Its column `refusal` says why a case was refused, or is blank."""
 
     @property
     def used(self) -> pd.DataFrame:
-        return self.cases[self.refusals == ""]
+        return self.cases[self.cases["refusal"] == ""]
+
+    @property
+    def refused(self) -> pd.DataFrame:
+        return self.cases[self.cases["refusal"] != ""]
 
     @property
     def nameless(self) -> int:
@@ -35,12 +38,11 @@ class Part:
         return None if self.nameless else self.used["person"].nunique()
 
     def by_class(self, classes: Sequence[str], refused: bool = False) -> dict[str, int]:
-        truth = self.cases.loc[(self.refusals != "") == refused, "truth"]
+        truth = (self.refused if refused else self.used)["truth"]
         return dict(zip(classes, np.bincount(truth, minlength=len(classes)).tolist(), strict=True))
 
-    def reasons(self) -> dict[str, int]:
-        counts = self.refusals[self.refusals != ""].value_counts()
-        return {str(reason): int(count) for reason, count in counts.items()}
+    def reasons(self) -> "pd.Series[int]":
+        return self.refused["refusal"].value_counts()
 
 
 def who_is_in(parts: Mapping[str, Part]) -> dict[str, list[str]]:

@@ -1,11 +1,14 @@
-"""Learning curves. Training draws them, so they are apart from the report's other plots."""
+"""Plots of how a model came about: its learning curves, and its search."""
 
 import json
+from collections.abc import Mapping
+from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from kneeml.evaluation.metrics import titles
+from kneeml.reporting.plots import new_figure, titled
 from kneeml.training.record import RunRecord
 
 
@@ -17,8 +20,7 @@ def auc_title(record: RunRecord) -> str:
 
 
 def draw_curves(record: RunRecord) -> Figure:
-    figure = Figure((9, 3.4), layout="constrained")
-    losses, aucs = figure.subplots(1, 2)
+    figure, (losses, aucs) = new_figure(9, 3.4, columns=2)
     # Epoch 0 is the model that training began from.
     epochs = dict(enumerate([record.start, *record.history]))
     for axes, key, label in [
@@ -34,8 +36,22 @@ def draw_curves(record: RunRecord) -> Figure:
         axes.axvline(record.best_epoch, color="grey", linestyle=":", label=kept)
         axes.set_xlabel("Epoch (0 is before training)" if record.start else "Epoch")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        axes.spines[["top", "right"]].set_visible(False)
         axes.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=2)
     if record.tags["phantom"] == "true":
         figure.suptitle("Learning curves, on phantoms")
+    return figure
+
+
+def draw_search(search: Mapping[str, Any], record: RunRecord) -> Figure:
+    figure, (history, importances) = new_figure(8, 3, columns=2)
+    for state, marker in {"complete": "o", "pruned": "x"}.items():
+        if aucs := {t["number"]: t["auc"] for t in search["trials"] if t["state"] == state}:
+            history.plot(list(aucs), list(aucs.values()), marker, label=state)
+            history.legend()  # Its frame tells its markers from the trials.
+    title = titled("Search", record.tags["phantom"] == "true")
+    history.set(xlabel="Trial", ylabel=auc_title(record), title=title)
+    history.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    importances.barh(list(search["importances"]), list(search["importances"].values()))
+    importances.set(title="Importance (fANOVA)", xlim=(0, 1), visible=bool(search["importances"]))
+    importances.invert_yaxis()
     return figure

@@ -9,7 +9,7 @@ from PIL import Image
 from kneeml.data.sheets.boxes import draw_box
 from kneeml.data.sheets.page import Tile
 from kneeml.errors import Refusal
-from kneeml.reporting.templates import render
+from kneeml.reporting.templates import render, write_html
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.case import Case
 from kneeml.runtime.settings import Settings
@@ -33,7 +33,8 @@ def card(case: Case, answers: list[Answer]) -> str:
 def write_gallery(
     path: Path, name: str, settings: Settings, answers: pd.DataFrame, cards: list[str]
 ) -> None:
-    html = render(
+    write_html(
+        path,
         "gallery.html",
         name=name,
         settings=settings,
@@ -42,7 +43,6 @@ def write_gallery(
         refused=(answers["status"] != "ok").sum(),
         cards=cards,
     )
-    path.write_text(html, encoding="utf-8", errors="backslashreplace")
 
 
 def _film(case: Case, answers: list[Answer]) -> str | None:

@@ -1,19 +1,20 @@
 """What a trained network looks at, from its own weights."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
-from PIL import Image
 
+from kneeml.data.sheets.page import Tile
 from kneeml.models.attribution import attribute
-from kneeml.models.objective import Objective
+from kneeml.prediction.packages import load_predictor
+from kneeml.prediction.scoring import answer
 from kneeml.progress import progress_bar
-from kneeml.reporting.overlays import call_with_probability, over_array
+from kneeml.reporting.overlays import call_with_probability, over_input
 from kneeml.reporting.results import Results
+from kneeml.training.weights import Trained
 
 ERRORS_SHOWN = 8
 FEWEST, MOST, SAMPLE_SHARE = 30, 300, 0.1
@@ -26,39 +27,42 @@ class Insight:
     """Of a random sample of the cases."""
     truth: NDArray[np.int64]
     """Of that sample."""
-    errors: list[tuple[Image.Image, str]]
-    """Those with the highest probability, each with its caption."""
+    errors: list[Tile]
+    """Those with the highest probability."""
     key_share: float | None
     """Of the attribution, on average over the sample, inside the key regions."""
     key_area: float | None
 
 
-def look_into(
-    objective: Objective, results: Results, array_of: Callable[[int], NDArray[np.uint8]]
-) -> Insight:
-    """`array_of` gives a scored case's array, by its place among those."""
-    predictions = results.predictions
+def look_into(results: Results) -> Insight | None:
+    """None for a package that comes without its weights."""
+    if not (trained := Trained.find(results.package)):
+        return None
+    objective, predictor = trained.restore(), load_predictor(results.package)
+    predictions, cases = results.main.predictions, results.used
     y_true, y_pred, confidence = predictions.y_true, predictions.y_pred, predictions.confidence
-    count, lines = len(predictions), np.flatnonzero(results.scored) + 2
-    size = np.clip(round(SAMPLE_SHARE * count), FEWEST, MOST)
-    sample = np.sort(np.random.default_rng(0).permutation(count)[:size])
+    lines = results.cases.index.get_indexer(cases.index) + 2
+    size = np.clip(round(SAMPLE_SHARE * len(cases)), FEWEST, MOST)
+    sample = np.sort(np.random.default_rng(0).permutation(len(cases))[:size])
     wrong = pd.Series(confidence)[y_pred != y_true]
     worst = wrong.sort_values(ascending=False, kind="stable").index[:ERRORS_SHOWN]
     features, shares, errors, area = [], [], {}, None
     numbers = sorted({*sample, *worst})
     with progress_bar("Drawing heat maps", len(numbers), "case") as bar:
         for number in numbers:
-            inputs = torch.tensor((array := array_of(number))[None])
-            heat, vector = attribute(objective, inputs, torch.tensor(y_pred[[number]]))
+            # It is prepared again, so that no image stays in memory.
+            (knee,) = answer(predictor, cases.iloc[number].to_dict())
+            inputs = torch.tensor(knee.array)[None]
+            (heat,), (vector,) = attribute(objective, inputs, torch.tensor(y_pred[[number]]))
             if number in sample:
-                features.append(vector[0].numpy().copy())  # A view would keep all its tokens.
+                features.append(vector.numpy().copy())  # A view would keep all its tokens.
                 if (area := objective.key_area(inputs.shape)) is not None and heat.any():
-                    shares.append(float(heat[0][area].sum() / heat.sum()))
+                    shares.append(float(heat[area].sum() / heat.sum()))
             if number in worst:
-                true, called = (results.classes[c[number]] for c in (y_true, y_pred))
+                true, called = (predictions.classes[y[number]] for y in (y_true, y_pred))
                 call = call_with_probability(called, confidence[number])
                 caption = f"Line {lines[number]}: labelled {true}, called {call}"
-                errors[number] = over_array(array, heat[0].numpy(), objective.views), caption
+                errors[number] = Tile(over_input(knee, heat.numpy(), objective.views), caption)
             bar.update()
     return Insight(
         np.array(features),

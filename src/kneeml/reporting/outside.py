@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from kneeml.data.external import read_external
+from kneeml.data.external import read_external, unpacked
 from kneeml.data.manifest import read_csv, used
 from kneeml.data.readers.source import Source
 from kneeml.data.reasons import NOT_BLIND, SEEN, leave_out, left_out_lines
@@ -37,10 +37,11 @@ class Outside:
 
 
 def read_outside(
-    workspace: Workspace, packages: Sequence[Path], place: Path, shown: Path, select: Selection
+    workspace: Workspace, packages: Sequence[Path], path: Path, scratch: Path, select: Selection
 ) -> Outside:
-    settings = settings_of(packages[0])
-    manifest, source, cautions = read_external(workspace, place, shown, settings, select)
+    """An archive is unpacked into `scratch`."""
+    settings, place = settings_of(packages[0]), unpacked(path, scratch)
+    manifest, source, cautions = read_external(workspace, place, path, settings, select)
     cautions += {line for package in packages for line in unknown_people(workspace, package)}
     cases = used(manifest)
     for reason, has_seen in {VALIDATED_ON: was_validated_on, TRAINED_ON: was_trained_on}.items():
@@ -52,11 +53,11 @@ def read_outside(
             f"{overlap} cases overlap with the model's own data, and are left out. That is as "
             "it should be, unless they are other people with the same ids; then give --own-ids.",
         )
-    present = set(used(manifest)["truth"])
-    missing = [name for number, name in enumerate(settings.target.classes) if number not in present]
+    classes, present = settings.target.class_names, set(used(manifest)["truth"])
     if len(present) < 2:
-        raise KneemlError(_why_no_figures(manifest, shown, settings.target.class_names))
-    cautions += [f"No case is {absent}, so the figures leave it out." for absent in missing]
+        raise KneemlError(_why_no_figures(manifest, path, classes))
+    missing = [name for number, name in enumerate(classes) if number not in present]
+    cautions += [f"No case is {name}, so the figures leave it out." for name in missing]
     return Outside(manifest, source, cautions, overlap)
 
 

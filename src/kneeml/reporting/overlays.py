@@ -1,6 +1,6 @@
 """Heat maps over what a network saw."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,30 +22,20 @@ def call_with_probability(called: str, probability: float) -> str:
     return f"{called} (probability of {called}: {probability:.2f})"
 
 
-def over_array(array: NDArray[np.uint8], heat: Heat, views: Sequence[str] = ()) -> Image.Image:
-    """A knee as the network saw it, or the hottest slice of each of an exam's `views`."""
-    if array.ndim == 2:
-        return _tinted(array, heat, heat.max())
-    return _over_views(array, heat, views, {}, {})
-
-
-def _over_views(
-    array: NDArray[np.uint8],
-    heat: Heat,
-    views: Sequence[str],
-    weights: Mapping[str, float],
-    numbers: Mapping[str, Sequence[int]],
-) -> Image.Image:
-    """A row for each view: its title, then the clean slice beside the same one under the heat."""
+def over_input(answer: Answer, heat: Heat, views: Sequence[str] = ()) -> Image.Image:
+    """A knee as the network saw it; or each view's hottest slice, clean and under the heat."""
+    assert answer.array is not None
+    if not views:
+        return _tinted(answer.array, heat, heat.max())
     sheet = Image.new("RGB", (2 * HEIGHT + 2, len(views) * (TITLE + HEIGHT)), "white")
-    for row, (view, voxels, view_heat) in enumerate(zip(views, array, heat, strict=True)):
+    for row, (view, voxels, view_heat) in enumerate(zip(views, answer.array, heat, strict=True)):
         shown = view_heat.max(axis=(1, 2)).argmax() if view_heat.any() else len(view_heat) // 2
         top = row * (TITLE + HEIGHT)
         title = f"{view}, resampled slice {shown + 1} of {len(voxels)}"
-        if originals := numbers.get(view):
+        if originals := getattr(answer, "slices", {}).get(view):  # An older package gives none.
             title = f"{view}, slice {originals[shown]} of the original"
-        if f"weight_{view}" in weights:
-            title += f", weight {weights[f'weight_{view}']:.2f}"
+        if f"weight_{view}" in answer.outputs:
+            title += f", weight {answer.outputs[f'weight_{view}']:.2f}"
         title = title if voxels.any() else f"{view} is missing"
         ImageDraw.Draw(sheet).text((2, top + 4), title, "black", font_size=15)
         # The views share one scale.
@@ -57,14 +47,11 @@ def _over_views(
 def over_case(case: Case, answer: Answer, heat: Heat, views: Sequence[str] = ()) -> Image.Image:
     """A left knee is turned back, and stands beside the film that it came from."""
     assert answer.array is not None
-    if views:
-        # An older package's answers have no slice numbers.
-        return _over_views(answer.array, heat, views, answer.outputs, getattr(answer, "slices", {}))
-    if not answer.box:
-        return over_array(answer.array, heat)
+    if views or not answer.box:
+        return over_input(answer, heat, views)
     step = -1 if answer.side == "L" else 1
     heat = heat[:, ::step].copy()
-    knee, film = over_array(answer.array[:, ::step], heat), read_film(case)
+    knee, film = _tinted(answer.array[:, ::step], heat, heat.max()), read_film(case)
     if (frame := Box(*answer.box)) == whole(film):
         return knee
     grey = overview(film, 2 * HEIGHT)

@@ -5,18 +5,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from kneeml.data.cohort import learnable, load_arrays, part, published_for
+from kneeml.data.cohort import learnable, part, published_for
 from kneeml.data.manifest import About, write_csv
 from kneeml.data.reasons import SEEN, left_out
-from kneeml.data.tasks import task_named
 from kneeml.migrations.gate_tags import upgrade_decision
-from kneeml.prediction.packages import settings_of
 from kneeml.reporting import methods
 from kneeml.reporting.cases import Part
-from kneeml.reporting.curves import auc_title, draw_curves
-from kneeml.reporting.insight import look_into
-from kneeml.reporting.page import Subject, write_page
-from kneeml.reporting.plots import draw_search
+from kneeml.reporting.curves import draw_curves, draw_search
+from kneeml.reporting.page import write_page
 from kneeml.reporting.results import Results
 from kneeml.training.record import RunRecord
 from kneeml.training.weights import Trained
@@ -38,45 +34,40 @@ def write_report(
     model, files = params.models[name], workspace.model(name)
     record, search = RunRecord.load(files.run), json.loads(files.search.read_text())
     abouts = {source: About.load(workspace.dataset(source).about) for source in model.datasets}
-    objective, stored = Trained.require(files.package).restore(), load_arrays(workspace, model)
-    rows = list(results.cases.loc[results.scored, "row"])
-    searched = {"search": draw_search(search, auc_title(record), results.phantom)} if search else {}
-
-    unit, settings = task_named(model.task).conventions.UNIT, settings_of(files.package)
-    parts = {
-        title: Part(cases := part(cohort, split), cases["refusal"])
-        for title, split in {"Training": "train", "Validation": "val"}.items()
-    }
-    parts["Testing"] = results.part()
+    parts = {"Training": Part(part(cohort, "train")), "Validation": Part(part(cohort, "val"))}
+    parts["Testing"], other_sites = results, {}
     if outside:
-        parts["The outside test"] = outside.part()
+        parts["The outside test"] = outside
+        site = f"{model.leave_out}, which was left out of training"
+        other_sites = {figures.prefix: {site: figures.predictions} for figures in outside.targets}
+        write_csv(outside.table(), folder / "outside_predictions.csv")
     section, train = record.checked_section(model.task), learnable(cohort, "train")
     others = train.index[train["in_no_class"] & section.recipe.learns_every_label()]
     why = "in no class, so learnt from but never scored"
     excluded = left_out(cohort.assign(reason=cohort["reason"].mask(cohort.index.isin(others), why)))
     published, published_note = published_for(workspace, model)
-    parameters = sum(p.numel() for p in objective.parameters())
+    parameters = sum(p.numel() for p in Trained.require(files.package).restore().parameters())
     seen = int((cohort["reason_code"] == SEEN).sum())
     paragraphs = {
-        "Data": methods.data(abouts, parts, excluded, unit, params.split),
+        "Data": methods.data(abouts, parts, excluded, results.unit, params.split),
         "Preprocessing": methods.preprocessing(section),
         "Network": methods.network(section, record, parameters, seen),
         "Training": methods.training(section, model, record, search, len(others)),
-        "Answers": methods.answers(settings),
-        "Statistics": methods.statistics(parts["Testing"], results.classes),
+        "Answers": methods.answers(results.settings),
+        "Statistics": methods.statistics(results, list(model.classes)),
         "Software": methods.software(record),
     }
-    write_csv(results.table(), folder / "predictions.csv")
-    if outside:
-        write_csv(outside.table(), folder / "outside_predictions.csv")
+    searched = {"search": draw_search(search, record)} if search else {}
     write_page(
         folder,
         "report.html",
-        Subject(name, settings, results, parts, excluded),
-        look_into(objective, results, lambda number: stored[rows[number]]),
+        results,
+        parts,
         params.gate.subgroups,
         {"curves": draw_curves(record), **searched},
-        {f"{model.leave_out}, which was left out of training": outside} if outside else None,
+        name=name,
+        left_out=excluded,
+        other_sites=other_sites,
         heading="Test results",
         origin=f"the test split of {' and '.join(model.datasets)}",
         abouts=abouts,

@@ -1,5 +1,6 @@
-"""The report's plots."""
+"""Plots of predictions, and what all plots share."""
 
+import base64
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,70 +10,87 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from matplotlib.ticker import MaxNLocator
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from sklearn.manifold import TSNE
 from sklearn.metrics import confusion_matrix, roc_curve
 
-from kneeml.evaluation.calibration import reliability
+from kneeml.evaluation.calibration import claims, reliability
 from kneeml.evaluation.predictions import Predictions
 from kneeml.evaluation.probabilities import net_benefit
-from kneeml.reporting.results import Results
 
 
-def save_svg(figure: Figure, path: Path) -> None:
-    """The same figure gives the same bytes, and a user's dollar signs are no formula."""
-    for text in figure.findobj(Text):
-        text.set_parse_math(False)
-    with matplotlib.rc_context({"svg.hashsalt": path.stem}):
-        figure.savefig(path, metadata={"Date": None})
+def save_plots(folder: Path, plots: Mapping[str, Figure]) -> dict[str, str]:
+    """Write each as an SVG file, and give it in base64 for a page."""
+    encoded = {}
+    for name, figure in plots.items():
+        for text in figure.findobj(Text):
+            text.set_parse_math(False)  # A user's dollar signs are no formula.
+        with matplotlib.rc_context({"svg.hashsalt": name}):  # The same plot gives the same bytes.
+            figure.savefig(path := folder / f"{name}.svg", metadata={"Date": None})
+        encoded[name] = base64.b64encode(path.read_bytes()).decode()
+    return encoded
+
+
+def new_figure(width: float, height: float, columns: int = 1) -> tuple[Figure, list[Axes]]:
+    figure = Figure((width, height), layout="constrained")
+    figure.subplots(1, columns)
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure, figure.axes
 
 
 def titled(title: str, phantom: bool) -> str:
     return f"{title}, on phantoms" if phantom else title
 
 
-def draw_roc(results: Results) -> Figure:
-    binary, headline = results.predictions.binary, results.binary_estimates
-    figure, axes = _roc_axes(f"ROC for {results.positive}", results.phantom)
-    area = f"AUC {headline['auc_positive'].value:.3f}" if "auc_positive" in headline else None
-    axes.plot(*roc_curve(binary.y_true, binary.y_score)[:2], label=area)
-    point = 1 - headline["specificity"].value, headline["sensitivity"].value
-    axes.plot(*point, "o", label="the model's calls")
-    axes.legend(frameon=False, loc="lower right")
-    return figure
+def draw_target(predictions: Predictions, heading: str, phantom: bool) -> dict[str, Figure]:
+    """All plots of one target, by name. `heading` begins each title."""
+
+    def title(text: str) -> str:
+        return titled(heading + text, phantom)
+
+    binary = predictions.binary
+    plots = {
+        "calibration": _draw_calibration(binary, title("Calibration")),
+        "confusion": draw_confusion(predictions, title("Confusion")),
+        "decision": _draw_decision_curve(binary, title("Decision curve")),
+    }
+    if binary.has_two_classes:
+        plots["roc"] = _draw_roc(binary, title(f"ROC for {binary.classes[1]}"))
+    if predictions.classes[2:]:
+        plots["class_roc"] = _draw_roc(predictions, title("ROC for each class"))
+        plots["class_calibration"] = _draw_calibration(predictions, title("Calibration"))
+    return plots
 
 
-def draw_class_rocs(results: Results) -> Figure:
-    figure, axes = _roc_axes("ROC for each class", results.phantom)
-    y_true, y_prob = results.predictions.y_true, results.predictions.y_prob
-    for number in np.unique(y_true):
-        curve = roc_curve(y_true == number, y_prob[:, number])[:2]
-        axes.plot(*curve, label=results.classes[number], color=f"C{number}")
-    axes.legend(frameon=False, loc="lower right")
-    return figure
-
-
-def _roc_axes(title: str, phantom: bool) -> tuple[Figure, Axes]:
-    figure, axes = _square(titled(title, phantom), "1 - specificity", "Sensitivity")
+def _draw_roc(predictions: Predictions, title: str) -> Figure:
+    figure, axes = _square(title, "1 - specificity", "Sensitivity")
     axes.plot([0, 1], [0, 1], ":", color="grey")
-    return figure, axes
+    if predictions.classes[2:]:
+        for number in np.unique(predictions.y_true):
+            curve = roc_curve(predictions.y_true == number, predictions.y_prob[:, number])[:2]
+            axes.plot(*curve, label=predictions.classes[number], color=f"C{number}")
+    else:
+        values = {key: rate.value for key, rate in predictions.binary_statistics.items()}
+        area = f"AUC {values['auc_positive']:.3f}" if "auc_positive" in values else None
+        axes.plot(*roc_curve(predictions.y_true, predictions.y_score)[:2], label=area)
+        axes.plot(1 - values["specificity"], values["sensitivity"], "o", label="the model's calls")
+    axes.legend(frameon=False, loc="lower right")
+    return figure
 
 
-def draw_calibration(y_true: ArrayLike, y_prob: ArrayLike, event: str, phantom: bool) -> Figure:
-    title = titled("Calibration", phantom)
+def _draw_calibration(predictions: Predictions, title: str) -> Figure:
+    event = "the likeliest class" if predictions.classes[2:] else predictions.classes[1]
     figure, axes = _square(title, f"Probability of {event}", f"Share labelled {event}")
-    stated, observed, _ = reliability(y_true, y_prob)
+    stated, observed, _ = reliability(*claims(predictions.y_true, predictions.y_prob))
     axes.plot([0, 1], [0, 1], ":", color="grey")
     axes.plot(stated, observed, "o-")
     return figure
 
 
-def draw_decision_curve(results: Results) -> Figure:
-    title = titled("Decision curve", results.phantom)
-    across = f"Probability of {results.positive}\nat which one acts"
+def _draw_decision_curve(binary: Predictions, title: str) -> Figure:
+    across = f"Probability of {binary.classes[1]}\nat which one acts"
     figure, axes = _square(title, across, "Net benefit")
-    binary = results.predictions.binary
     y_true, thresholds = binary.y_true == 1, np.linspace(0.01, 0.95, 95)
     everyone = net_benefit(y_true, np.ones(len(y_true)), thresholds)
     axes.plot(thresholds, net_benefit(y_true, binary.y_score, thresholds), label="the model")
@@ -120,31 +138,8 @@ def draw_features(
     return figure
 
 
-def draw_search(search: Mapping[str, Any], auc_title: str, phantom: bool) -> Figure:
-    figure = Figure((8, 3), layout="constrained")
-    history, importances = figure.subplots(1, 2)
-    for state, marker in {"complete": "o", "pruned": "x"}.items():
-        if trials := [trial for trial in search["trials"] if trial["state"] == state]:
-            history.plot(
-                [t["number"] for t in trials], [t["auc"] for t in trials], marker, label=state
-            )
-            history.legend()  # Its frame tells its markers from the trials.
-    history.set(xlabel="Trial", ylabel=auc_title, title=titled("Search", phantom))
-    history.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    importances.barh(list(search["importances"]), list(search["importances"].values()))
-    importances.set(title="Importance (fANOVA)", xlim=(0, 1))
-    importances.invert_yaxis()
-    importances.set_visible(bool(search["importances"]))
-    for axes in (history, importances):
-        axes.spines[["top", "right"]].set_visible(False)
-    return figure
-
-
 def _square(title: str, across: str, up: str) -> tuple[Figure, Axes]:
-    figure = Figure((3.4, 3.4), layout="constrained")
-    axes = figure.subplots()
+    figure, (axes,) = new_figure(3.4, 3.4)
     axes.set_title(title, wrap=True)
-    axes.set_xlabel(across)
-    axes.set_ylabel(up)
-    axes.spines[["top", "right"]].set_visible(False)
+    axes.set(xlabel=across, ylabel=up)
     return figure, axes

@@ -1,5 +1,6 @@
 """The pages' templates. Whatever a user wrote stays text."""
 
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -11,3 +12,7 @@ _ENVIRONMENT = Environment(
 
 def render(template: str, **context: Any) -> str:
     return _ENVIRONMENT.get_template(template).render(**context)
+
+
+def write_html(path: Path, template: str, **context: Any) -> None:
+    path.write_text(render(template, **context), encoding="utf-8", errors="backslashreplace")

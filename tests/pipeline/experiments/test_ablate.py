@@ -50,7 +50,7 @@ def workspace(tmp_path_factory):
 @pytest.mark.slow
 def test_every_table_runs_on_phantoms(workspace, name, tmp_path):
     plan = plan_table(workspace, name, None, 1, 0, QUICK)
-    rows = [row for row, _ in plan_table(workspace, name, None, 1, 0, {}).runs]
+    rows = [each.row for each in plan_table(workspace, name, None, 1, 0, {}).experiments]
     assert len({(row.data.section.model_dump_json(), row.by_knee) for row in rows}) == len(rows)
     if name not in LARGE:
         assert "on phantoms" in plan.carry_out(tmp_path)
@@ -68,7 +68,8 @@ def test_a_users_table_is_paired_escaped_and_resumed(workspace, tmp_path):
         rows["auc"]["siamese"] - rows["auc"]["base"]
     )
     assert pd.isna(rows["auc_lead"]["by knee"])
-    assert r"Ours \& 100\%" in (tmp_path / "table.tex").read_text()
+    assert r"Ours \& 100\%" in (latex := (tmp_path / "table.tex").read_text())
+    assert latex.count(r"\hline") == 3
     assert {path.stem for path in tmp_path.glob("*.svg")} == {"table", "curves", "features"}
 
     defined = json.loads((tmp_path / "rows.json").read_text())["siamese"]
@@ -83,7 +84,8 @@ def test_a_users_table_is_paired_escaped_and_resumed(workspace, tmp_path):
 
 
 def test_cross_validation_scores_each_person_once_and_never_the_test_split(workspace):
-    (_, (by_person,)), (_, (by_knee,)) = plan_table(workspace, "split", None, 1, 3, QUICK).runs
+    plan = plan_table(workspace, "split", None, 1, 3, QUICK)
+    by_person, by_knee = (experiment.runs for experiment in plan.experiments)
     scored = pd.concat(run.scored for run in by_person)
     folder = workspace.root / "data/xray/kneeKL224"
     assert scored.index.is_unique
@@ -117,7 +119,7 @@ def test_the_rows_are_what_their_names_say_whatever_the_workspace_has():
 def test_no_published_figure_stands_beside_phantoms(workspace):
     plan = plan_table(workspace, "method", None, 1, 0, QUICK)
     assert not plan.table.published_rows
-    assert not any(row.published for row, _ in plan.runs)
+    assert not any(experiment.row.published for experiment in plan.experiments)
 
 
 def test_a_knees_visits_are_one_knee():

@@ -3,7 +3,6 @@
 import json
 import shutil
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -76,12 +75,7 @@ def test_folds_score_no_label_that_was_not_blind_and_nobody_whom_the_start_knows
     cohort["extra_blind"] = ["yes" if row % 4 else "no" for row in cohort.index]
     (tmp_path / BUNDLE).mkdir(parents=True)
     TrainedOn(images=set(cohort["digest"][1::4])).save(tmp_path / BUNDLE)
-    row = SimpleNamespace(
-        data=replace(data, start=Trained(tmp_path, tmp_path)),
-        recipe=data.section.recipe,
-        by_knee=False,
-    )
-    runs = plan_runs(row, cohort, 0, 2, tmp_path)
+    runs = plan_runs(replace(data, start=Trained(tmp_path, tmp_path)), cohort, 2, tmp_path)
     judged = pd.concat([part for run in runs for part in (run.scored, run.data.val)])
     assert set(judged.index % 4) == {2, 3}
     assert set(runs[0].data.train.index % 4) == {0, 1, 2, 3}

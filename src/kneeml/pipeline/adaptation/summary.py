@@ -1,6 +1,5 @@
 """Before and after an adaptation, as figures, as text and as a page."""
 
-import base64
 import json
 import re
 from dataclasses import dataclass, replace
@@ -25,7 +24,7 @@ from kneeml.pipeline.adaptation.local import FOLDS, Local
 from kneeml.pipeline.adaptation.near_copies import COPIES
 from kneeml.pipeline.adaptation.outcome import Outcome
 from kneeml.registry.gate_tags import gate_outcomes, gate_results
-from kneeml.reporting.plots import draw_confusion, save_svg, titled
+from kneeml.reporting.plots import draw_confusion, save_plots, titled
 from kneeml.reporting.templates import render
 from kneeml.runtime.confidence import ACCURACY
 from kneeml.runtime.settings import Settings
@@ -122,10 +121,7 @@ class Summary:
         ]
 
     def write(self, folder: Path, version: ModelVersion, is_champion: bool) -> None:
-        local, outcome, plots = self.local, self.outcome, {}
-        for name, figure in self._plots().items():
-            save_svg(figure, folder / f"{name}.svg")
-            plots[name] = base64.b64encode((folder / f"{name}.svg").read_bytes()).decode()
+        local, outcome, plots = self.local, self.outcome, save_plots(folder, self._plots())
         html = render(
             "adaptation.html",
             name=version.name,

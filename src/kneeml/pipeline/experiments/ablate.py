@@ -7,19 +7,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from kneeml.data.cohort import is_phantom, learnable, load_arrays, load_cohort, published_for
 from kneeml.data.summary import nameless
 from kneeml.errors import KneemlError
-from kneeml.evaluation.intervals import Statistic
 from kneeml.evaluation.metrics import titles
 from kneeml.outputs import Kind, writing_folder
-from kneeml.pipeline.experiments.grouping import nameless_notes, unit_of
-from kneeml.pipeline.experiments.runs import Run, out_of_fold, plan_runs
-from kneeml.pipeline.experiments.table_files import Outcome, shown_metrics, write_table
-from kneeml.pipeline.experiments.tables import TABLES, Row, Table, load_table, plan_rows
+from kneeml.pipeline.experiments.runs import nameless_notes, plan_runs
+from kneeml.pipeline.experiments.table_files import Experiment, shown_metrics, write_table
+from kneeml.pipeline.experiments.tables import TABLES, Table, load_table, plan_rows
 from kneeml.registry.reads import note_test_reads
 from kneeml.runtime.preprocessing import preprocessor_for
 from kneeml.training.data import TrainingData
@@ -38,8 +35,7 @@ TABLE = Kind(
 @dataclass(frozen=True)
 class Plan:
     table: Table
-    runs: list[tuple[Row, list[list[Run]]]]
-    """Each row's runs, by seed and then by fold."""
+    experiments: list[Experiment]
     caption: str
     notes: list[str]
     """What the caption says that is worth knowing before the wait."""
@@ -47,9 +43,9 @@ class Plan:
 
     def time_left(self) -> str:
         seconds, count = 0.0, 0
-        for row, by_seed in self.runs:
-            if pending := [run for runs in by_seed for run in runs if not run.file.exists()]:
-                data, recipe = pending[0].data, row.recipe
+        for experiment in self.experiments:
+            if pending := [run for run in experiment.runs if not run.file.exists()]:
+                data, recipe = pending[0].data, experiment.row.recipe
                 train = data.cases(data.train, recipe.learns_every_label())
                 objective = data.objective(recipe, pretrained=False)
                 each = estimate_seconds(objective, train, data.cases(data.val), recipe.train)
@@ -58,9 +54,12 @@ class Plan:
 
     def carry_out(self, folder: Path) -> str:
         with writing_folder(folder, TABLE) as draft:
-            outcomes = [_outcome(row, by_seed) for row, by_seed in self.runs]
-            self.note_test_reads([path.stem for o in outcomes for path in o.weights])
-            text = write_table(draft, self.table, outcomes, self.caption)
+            for experiment in self.experiments:
+                print(experiment.row.name, flush=True)
+                for run in experiment.runs:
+                    run.result()
+            self.note_test_reads([run.file.stem for e in self.experiments for run in e.runs])
+            text = write_table(draft, self.table, self.experiments, self.caption)
         return f"{text}\nCSV, LaTeX and SVG are in {folder}."
 
 
@@ -87,8 +86,8 @@ def plan_table(
     # The shipped tables' figures answer each paper's own question, which has two classes.
     is_published = len(model.classes) == 2 and bool(published_for(workspace, model)[0])
     if name in read_values(TABLES) and not is_published:
-        rows = {key: {**row, "published": None} for key, row in table.rows.items()}
-        table = table.model_copy(update={"rows": rows, "published_rows": {}})
+        unstated = {key: {**row, "published": None} for key, row in table.rows.items()}
+        table = table.model_copy(update={"rows": unstated, "published_rows": {}})
     lacking = 0
     if any("views" in row for row in (table.all, *table.rows.values())):
         # Every row scores the same exams, and none scores a view that is not there.
@@ -99,17 +98,11 @@ def plan_table(
     splits = ["train", "val"] if folds else ["train", "val", "test"]
     used = pd.concat(learnable(cohort, split) for split in splits)
     data = TrainingData(model, section, arrays, learnable(cohort, "train"), cohort[:0])
-    runs = [
-        (
-            row,
-            [
-                plan_runs(row, cohort, seed, folds, workspace.kept_trainings)
-                for seed in range(seeds)
-            ],
-        )
-        for row in plan_rows(table, data, overrides)
-    ]
-    if nameless(used) == len(used) and any(row.by_knee for row, _ in runs):
+    rows, experiments = plan_rows(table, data, overrides), []
+    for row in rows:
+        plan = partial(plan_runs, row.data, cohort, folds, workspace.kept_trainings)
+        experiments.append(Experiment(row, [plan(seed, row.by_knee) for seed in range(seeds)]))
+    if nameless(used) == len(used) and any(row.by_knee for row in rows):
         raise KneemlError(
             f"Table {name} splits by knee instead of by person, and no case of {model_name} names "
             "a person. Add the data with a column of people."
@@ -130,10 +123,10 @@ def plan_table(
     caption = " ".join([caption, *notes])
     if lacking:
         caption += f" {lacking} exams that lack a view are left out."
-    if any(row.published for row, _ in runs):
+    if any(row.published for row in rows):
         caption += " The published figures come from about 100 epochs."
     read = [] if folds else model.datasets
-    return Plan(table, runs, caption, notes, partial(note_test_reads, workspace, read))
+    return Plan(table, experiments, caption, notes, partial(note_test_reads, workspace, read))
 
 
 def _spread_covered(seeds: int, sampled: str) -> str:
@@ -142,23 +135,3 @@ def _spread_covered(seeds: int, sampled: str) -> str:
             f"One seed, so the 95% intervals cover the choice of {sampled} and not that of seeds."
         )
     return f"Means of {seeds} seeds, with 95% intervals over {sampled} and seeds."
-
-
-def _outcome(row: Row, by_seed: list[list[Run]]) -> Outcome:
-    print(row.name, flush=True)
-    seeds = [out_of_fold(runs) for runs in by_seed]
-    cases, results = seeds[0].cases, [run.result() for runs in by_seed for run in runs]
-    first = by_seed[0][0]
-    used = pd.concat([first.data.train, first.data.val, first.scored])
-    statistics = [seed.statistics for seed in seeds]
-    return Outcome(
-        row=row,
-        cases=list(cases.index),
-        figures={key: Statistic.over([seed[key] for seed in statistics]) for key in statistics[0]},
-        curves=np.array([result["curve"] for result in results]),
-        features=results[0]["features"],
-        parameters=int(results[0]["parameters"]),
-        weights=[run.weights for runs in by_seed for run in runs],
-        feature_classes=first.scored["truth"].to_numpy(),
-        split="knee" if row.by_knee else unit_of(used),
-    )

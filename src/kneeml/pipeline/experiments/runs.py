@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,13 +14,13 @@ from safetensors.torch import load_file
 
 from kneeml.data.cohort import folds, hash_cases, knee_ids, learnable
 from kneeml.data.readings import is_blind
+from kneeml.data.summary import nameless
 from kneeml.errors import KneemlError
 from kneeml.evaluation.calibration import Calibrated
 from kneeml.evaluation.metrics import every_class
 from kneeml.evaluation.predictions import Predictions
 from kneeml.files import replacing
 from kneeml.models.objective import Objective
-from kneeml.pipeline.experiments.tables import Row
 from kneeml.prediction.provenance import was_trained_on
 from kneeml.training.batches import Cases, loader
 from kneeml.training.data import TrainingData
@@ -27,7 +28,7 @@ from kneeml.training.hardware import training_device
 from kneeml.training.weights import save_weights
 from kneeml.workspace.params.recipe import BaseRecipe
 
-Arrays = dict[str, NDArray[np.float64]]
+Arrays = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -89,27 +90,44 @@ def pooled(runs: list[Run]) -> tuple[pd.DataFrame, Arrays]:
 
 def out_of_fold(runs: list[Run]) -> Predictions:
     (cases, results), classes = pooled(runs), list(runs[0].data.model.classes)
-    return Predictions(
-        cases, classes, every_class(results["scores"]), results["called"].astype(int)
-    )
+    return Predictions(cases, classes, every_class(results["scores"]), results["called"])
 
 
 def plan_runs(
-    row: Row, cohort: pd.DataFrame, seed: int, fold_count: int, folder: Path
+    data: TrainingData,
+    cohort: pd.DataFrame,
+    fold_count: int,
+    folder: Path,
+    seed: int = 0,
+    by_knee: bool = False,
 ) -> list[Run]:
     """One run that is scored on the test split, or one for each fold of the other people."""
-    recipe = row.recipe.changed({"train.seed": row.recipe.train.seed + seed})
+    recipe = data.section.recipe.changed({"train.seed": data.section.recipe.train.seed + seed})
     runs = []
-    for train, val, scored in _train_val_scored(cohort, row.by_knee, fold_count):
-        val, scored = (cases[_can_judge(row.data, cases)] for cases in (val, scored))
-        data, scored = replace(row.data, train=train, val=val), scored[scored["truth"] >= 0]
+    for train, val, scored in _train_val_scored(cohort, by_knee, fold_count):
+        val, scored = (cases[_can_judge(data, cases)] for cases in (val, scored))
+        scored = scored[scored["truth"] >= 0]
         if scored.empty or len(set(val["truth"]) - {-1}) < data.model.classes_needed("val"):
             raise KneemlError(
                 "There are too few people or cases for so many folds. Lower --folds. Only blind "
                 "labels count, of people whom no `start_from` model has learnt from."
             )
-        runs.append(Run(data, scored, recipe, folder))
+        runs.append(Run(replace(data, train=train, val=val), scored, recipe, folder))
     return runs
+
+
+def unit_of(cases: pd.DataFrame) -> str:
+    """What splits and intervals keep together. It is a person only where every case names one."""
+    return "case" if nameless(cases) else "person"
+
+
+def nameless_notes(cases: pd.DataFrame) -> list[str]:
+    if not (count := nameless(cases)):
+        return []
+    return [
+        f"{count} of {len(cases)} cases name no person, and each counts as independent. If some "
+        "are one patient's, the figures are too good and the intervals too narrow."
+    ]
 
 
 def _can_judge(data: TrainingData, cases: pd.DataFrame) -> "pd.Series[bool]":

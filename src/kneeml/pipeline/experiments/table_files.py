@@ -2,7 +2,8 @@
 
 import json
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from numpy.typing import NDArray
 
 from kneeml.data.manifest import write_csv
-from kneeml.evaluation.intervals import Estimate, Statistic
+from kneeml.evaluation.intervals import Estimate, Statistic, with_limits
 from kneeml.evaluation.metrics import titles
+from kneeml.pipeline.experiments.runs import Run, out_of_fold, unit_of
 from kneeml.pipeline.experiments.tables import Published, Row, Table
-from kneeml.reporting.plots import draw_features, save_svg
+from kneeml.reporting.plots import draw_features, new_figure, save_plots
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _HEADS = {"auc": "AUC", "accuracy": "Accuracy", "f1": "F1", "kappa": "Kappa"}
@@ -25,34 +26,31 @@ _HEADS_OF_MEANS = _HEADS | {"auc": "Mean AUC", "f1": "Mean F1"}
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Experiment:
+    """A row of the table, with its trainings."""
+
     row: Row
-    cases: list[int]
-    figures: dict[str, Statistic]
-    curves: NDArray[np.float64]
-    features: NDArray[np.float64]
-    feature_classes: NDArray[np.int64]
-    parameters: int
-    weights: list[Path]
-    split: str
-    """What its splits keep together: a person, a knee or a case."""
+    by_seed: list[list[Run]]
+    """Each seed has a run for each fold."""
 
     @property
-    def classes(self) -> list[str]:
-        return list(self.row.data.model.classes)
+    def runs(self) -> list[Run]:
+        return [run for runs in self.by_seed for run in runs]
 
     @property
-    def epochs(self) -> float:
-        """Counted in whole passes over the training cases."""
-        return self.row.recipe.train.epochs * self.row.recipe.train.epoch_share
+    def scored(self) -> set[int]:
+        return {case for run in self.by_seed[0] for case in run.scored.index}
 
-    def estimate(self, metric: str) -> Estimate:
-        return self.figures[metric].estimate()
+    @cached_property
+    def statistics(self) -> dict[str, Statistic]:
+        """Means over the seeds."""
+        seeds = [out_of_fold(runs).statistics for runs in self.by_seed]
+        return {key: Statistic.over([seed[key] for seed in seeds]) for key in seeds[0]}
 
-    def lead_over(self, other: "Outcome", metric: str) -> Estimate | None:
-        if other is self or other.cases != self.cases:
+    def lead_over(self, other: "Experiment", metric: str) -> Estimate | None:
+        if other is self or other.scored != self.scored:
             return None
-        return self.figures[metric].minus(other.figures[metric])
+        return self.statistics[metric].minus(other.statistics[metric])
 
 
 def shown_metrics(table: Table, classes: int) -> list[str]:
@@ -61,43 +59,46 @@ def shown_metrics(table: Table, classes: int) -> list[str]:
     return list(dict.fromkeys([table.metric, *others]))
 
 
-def write_table(folder: Path, table: Table, outcomes: list[Outcome], caption: str) -> str:
+def write_table(folder: Path, table: Table, experiments: list[Experiment], caption: str) -> str:
     """Write the files, and give the table as text."""
-    others = table.published_rows.items()
-    numbers = [_numbers(outcome, outcomes[0]) for outcome in outcomes]
-    numbers += [{"row": name, **_stated(published)} for name, published in others]
-    write_csv(pd.DataFrame(numbers).assign(caption=caption), folder / "table.csv")
-    rows = {outcome.row.name: _definition(outcome) for outcome in outcomes}
-    (folder / "rows.json").write_text(json.dumps(rows, indent=2))
+    rows = [_numbers(experiment, experiments[0]) for experiment in experiments]
+    rows += [{"row": name, **_stated(figures)} for name, figures in table.published_rows.items()]
+    numbers, classes = pd.DataFrame(rows), list(experiments[0].row.data.model.classes)
+    write_csv(numbers.assign(caption=caption), folder / "table.csv")
+    definitions = {experiment.row.name: _definition(experiment) for experiment in experiments}
+    (folder / "rows.json").write_text(json.dumps(definitions, indent=2))
+    cells = _cells(numbers, experiments, shown_metrics(table, len(classes)))
+    (folder / "table.tex").write_text(_latex(cells, caption), encoding="utf-8")
 
-    cells = [_cells(outcome, outcomes[0], table) for outcome in outcomes]
-    cells += [{"": name, **_published_cells(published)} for name, published in others]
-    shown = pd.DataFrame(cells).fillna("")
-    shown = shown.loc[:, (shown != "").any()]
-    (folder / "table.tex").write_text(_latex(shown, caption), encoding="utf-8")
-    title = caption.partition(":")[0]
-    save_svg(_draw_intervals(outcomes, table.metric, title), folder / "table.svg")
-    save_svg(_draw_curves(outcomes, title), folder / "curves.svg")
+    title, named = caption.partition(":")[0], titles(classes)
+    ours = numbers[: len(experiments)]
+    plots = {
+        "table": _draw_intervals(ours, table.metric, named[table.metric], title),
+        "curves": _draw_curves(experiments, named["auc"], title),
+    }
     if table.features:
-        panels = {o.row.name: (o.features, o.feature_classes) for o in outcomes}
-        save_svg(draw_features(panels, outcomes[0].classes, title), folder / "features.svg")
-    return f"{shown.to_string(index=False)}\n\n{caption}"
-
-
-def _numbers(outcome: Outcome, first: Outcome) -> dict[str, Any]:
-    numbers: dict[str, Any] = {"row": outcome.row.name, **_stated(outcome.row.published)}
-    for metric, statistic in outcome.figures.items():
-        by_seed = statistic.values[:, 0]
-        estimates = {
-            metric: outcome.estimate(metric),
-            f"{metric}_lead": outcome.lead_over(first, metric),
+        firsts = {experiment.row.name: experiment.runs[0] for experiment in experiments}
+        panels = {
+            name: (run.result()["features"], run.scored["truth"].to_numpy())
+            for name, run in firsts.items()
         }
-        for name, parts in estimates.items():
-            for part in ("value", "low", "high"):
-                numbers[f"{name}_{part}".removesuffix("_value")] = parts and asdict(parts)[part]
-        numbers[f"{metric}_seed_sd"] = by_seed.std(ddof=1) if len(by_seed) > 1 else None
-    sizes = {"epochs": outcome.epochs, "parameters": outcome.parameters}
-    return numbers | sizes | {"cases": len(outcome.cases)}
+        plots["features"] = draw_features(panels, classes, title)
+    save_plots(folder, plots)
+    return f"{cells.to_string(index=False)}\n\n{caption}"
+
+
+def _numbers(experiment: Experiment, first: Experiment) -> dict[str, Any]:
+    row, train = experiment.row, experiment.row.recipe.train
+    numbers = {"row": row.name, **_stated(row.published)}
+    for metric, statistic in experiment.statistics.items():
+        lead = experiment.lead_over(first, metric) or Estimate(np.nan, np.nan, np.nan)
+        numbers |= with_limits({metric: statistic.estimate(), f"{metric}_lead": lead})
+        numbers[f"{metric}_seed_sd"] = pd.Series(statistic.values[:, 0]).std()
+    return numbers | {
+        "epochs": train.epochs * train.epoch_share,  # Whole passes over the training cases.
+        "parameters": int(experiment.runs[0].result()["parameters"]),
+        "cases": len(experiment.scored),
+    }
 
 
 def _stated(published: Published | None) -> dict[str, Any]:
@@ -105,77 +106,71 @@ def _stated(published: Published | None) -> dict[str, Any]:
     return {"published": stated.pop("figure"), **{f"published_{k}": v for k, v in stated.items()}}
 
 
-def _definition(outcome: Outcome) -> dict[str, Any]:
-    section = outcome.row.data.section.model_dump(include={"preprocess", "recipe"})
-    return section | {"split": outcome.split, "weights": list(map(str, outcome.weights))}
-
-
-def _cells(outcome: Outcome, first: Outcome, table: Table) -> dict[str, str]:
-    metric, *others = shown_metrics(table, len(outcome.classes))
-    heads = _HEADS_OF_MEANS if len(outcome.classes) > 2 else _HEADS
-    by_seed = outcome.figures[metric].values[:, 0]
-    return {
-        "": outcome.row.name,
-        heads[metric]: str(outcome.estimate(metric)),
-        "Difference": str(outcome.lead_over(first, metric) or ""),
-        "Seeds' range": f"{by_seed.min():.3f} to {by_seed.max():.3f}" if len(by_seed) > 1 else "",
-        **{heads[key]: f"{outcome.figures[key].value:.3f}" for key in others},
-        "Epochs": f"{outcome.epochs:.3g}",
-        **_published_cells(outcome.row.published),
-        "Parameters": _millions(outcome.parameters),
+def _definition(experiment: Experiment) -> dict[str, Any]:
+    row, run = experiment.row, experiment.runs[0]
+    used = pd.concat([run.data.train, run.data.val, run.scored])
+    return row.data.section.model_dump(include={"preprocess", "recipe"}) | {
+        "split": "knee" if row.by_knee else unit_of(used),
+        "weights": [str(run.weights) for run in experiment.runs],
     }
 
 
-def _published_cells(published: Published | None) -> dict[str, str]:
-    return {
-        "Published": f"{published.figure:.4f}" if published else "",
-        "Published F1": f"{published.f1:.4f}" if published and published.f1 else "",
-        "Parameters": _millions(published.parameters) if published and published.parameters else "",
+def _cells(
+    numbers: pd.DataFrame, experiments: list[Experiment], metrics: list[str]
+) -> pd.DataFrame:
+    """The table that a reader sees, without its empty columns."""
+
+    def written(values: pd.Series, form: str) -> pd.Series:
+        return values.dropna().map(form.format)
+
+    heads, (metric, *others) = _HEADS_OF_MEANS if "kappa" in metrics else _HEADS, metrics
+    statistics = [experiment.statistics[metric] for experiment in experiments]
+    leads = [experiment.lead_over(experiments[0], metric) for experiment in experiments]
+    seeds = [statistic.values[:, 0] for statistic in statistics if len(statistic.values) > 1]
+    parameters = numbers["parameters"].fillna(numbers["published_parameters"].astype(float))
+    columns = {
+        "": numbers["row"],
+        heads[metric]: pd.Series([str(statistic.estimate()) for statistic in statistics]),
+        "Difference": pd.Series([str(lead or "") for lead in leads]),
+        "Seeds' range": pd.Series([f"{each.min():.3f} to {each.max():.3f}" for each in seeds]),
+        **{heads[key]: written(numbers[key], "{:.3f}") for key in others},
+        "Epochs": written(numbers["epochs"], "{:.3g}"),
+        "Published": written(numbers["published"], "{:.4f}"),
+        "Published F1": written(numbers["published_f1"], "{:.4f}"),
+        "Parameters": written(parameters / 1e6, "{:.2f} M"),
     }
+    cells = pd.DataFrame(columns, dtype=object).fillna("")
+    return cells.loc[:, (cells != "").any()]
 
 
-def _millions(count: int) -> str:
-    return f"{count / 1e6:.2f} M"
-
-
-def _latex(shown: pd.DataFrame, caption: str) -> str:
-    def escape(text: str) -> str:
+def _latex(cells: pd.DataFrame, caption: str) -> str:
+    def escape(text: str) -> str:  # pandas would leave the caption as it is.
         return re.sub(r"[\\~^&%$#_{}]", lambda sign: _LATEX.get(sign[0], f"\\{sign[0]}"), text)
 
-    header, *rows = (
-        " & ".join(map(escape, r)) + r" \\" for r in [shown.columns, *shown.to_numpy()]
-    )
-    lines = [r"\begin{table}", rf"\caption{{{escape(caption)}}}"]
-    lines += [rf"\begin{{tabular}}{{{'l' * shown.shape[1]}}}", r"\hline", header, r"\hline", *rows]
-    return "\n".join([*lines, r"\hline", r"\end{tabular}", r"\end{table}", ""])
+    text = cells.map(escape).to_latex(index=False, caption=escape(caption))
+    return re.sub(r"\\(top|mid|bottom)rule", r"\\hline", text)  # So it needs no package.
 
 
-def _draw_intervals(outcomes: list[Outcome], metric: str, title: str) -> Figure:
-    figure = Figure((6.5, 1.5 + 0.3 * len(outcomes)), layout="constrained")
-    axes, rows = figure.subplots(), range(len(outcomes))
-    estimates = [outcome.estimate(metric) for outcome in outcomes]
-    axes.hlines(rows, [e.low for e in estimates], [e.high for e in estimates])
-    axes.plot([e.value for e in estimates], rows, "o", label="ours, with its 95% interval")
-    published = np.array([_stated(o.row.published)["published"] for o in outcomes], dtype=float)
-    if np.isfinite(published).any():
-        axes.plot(published, rows, "x", label="published")
-    axes.set_yticks(rows, [outcome.row.name for outcome in outcomes])
-    axes.set(xlabel=titles(outcomes[0].classes)[metric], ylim=(len(outcomes) - 0.5, -0.5))
-    axes.spines[["top", "right"]].set_visible(False)
+def _draw_intervals(numbers: pd.DataFrame, metric: str, label: str, title: str) -> Figure:
+    figure, (axes,) = new_figure(6.5, 1.5 + 0.3 * len(numbers))
+    axes.hlines(numbers.index, numbers[f"{metric}_low"], numbers[f"{metric}_high"])
+    axes.plot(numbers[metric], numbers.index, "o", label="ours, with its 95% interval")
+    if len(published := numbers["published"].dropna()):
+        axes.plot(published, published.index, "x", label="published")
+    axes.set_yticks(numbers.index, numbers["row"])
+    axes.set(xlabel=label, ylim=(len(numbers) - 0.5, -0.5))
     figure.suptitle(title)
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
     return figure
 
 
-def _draw_curves(outcomes: list[Outcome], title: str) -> Figure:
-    figure = Figure((7.5, 4), layout="constrained")
-    axes = figure.subplots()
-    for number, outcome in enumerate(outcomes):
-        curve, style = outcome.curves.mean(axis=0), ".-" if number < 10 else ".--"
-        axes.plot(range(1, len(curve) + 1), curve, style, label=outcome.row.name)
-    axes.set(xlabel="Epoch", ylabel=f"{titles(outcomes[0].classes)['auc']}, on validation data")
+def _draw_curves(experiments: list[Experiment], label: str, title: str) -> Figure:
+    figure, (axes,) = new_figure(7.5, 4)
+    for number, experiment in enumerate(experiments):
+        curve = np.mean([run.result()["curve"] for run in experiment.runs], axis=0)
+        style = ".-" if number < 10 else ".--"
+        axes.plot(range(1, len(curve) + 1), curve, style, label=experiment.row.name)
+    axes.set(xlabel="Epoch", ylabel=f"{label}, on validation data", title=title)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.set_title(title)
     figure.legend(loc="outside right center", frameon=False)
     return figure
