@@ -15,6 +15,7 @@ from prefect.types.entrypoint import EntrypointType
 
 from flows.pipeline import prepare, retrain
 from flows.score import INBOX, score
+from kneeml.pipeline.ui import DEPLOYED
 
 EDITABLE = {
     *("schedules", "parameters", "enforce_parameter_schema", "description", "tags"),
@@ -39,7 +40,7 @@ async def deploy() -> None:
                 deployment.model_fields_set.difference_update(EDITABLE)
                 await skip_missed_runs(client, stored.id)
             await runner.aadd_deployment(deployment)
-    print("Deployed.", flush=True)
+    print(DEPLOYED, flush=True)
     await runner.start()
 
 

@@ -3,6 +3,8 @@
 import logging
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +17,10 @@ from prefect.task_runners import ThreadPoolTaskRunner
 from kneeml.data.preprocessing import Findings, Preprocessing
 from kneeml.errors import KneemlError
 from kneeml.files import scratch_beside
-from kneeml.pipeline.exits import without_traceback
+from kneeml.pipeline.exits import as_stage
 from kneeml.progress import progress_bar
 from kneeml.runtime.sessions import cores
 from kneeml.workspace import Workspace
-
-# Decoding and resizing release the GIL, and threads share the one temporary server.
-THREADS: Any = ThreadPoolTaskRunner(max_workers=cores())
 
 
 @task(retries=2, retry_delay_seconds=2, cache_policy=NO_CACHE, task_run_name="rows {rows}")
@@ -29,19 +28,30 @@ def prepare_chunk(job: Preprocessing, rows: range) -> Findings:
     return job.prepare(rows)
 
 
-@flow(flow_run_name="preprocess {dataset}", task_runner=THREADS)
 def preprocess(dataset: str) -> None:
+    """Reading the corrections and summing up can name patients' files, so Prefect sees neither."""
     workspace = Workspace(Path.cwd())  # A Dask worker was started anywhere.
-    with scratch_beside(workspace.dataset(dataset).arrays) as scratch:
-        job = Preprocessing(workspace, dataset, scratch)
-        chunks = [prepare_chunk.submit(job, rows) for rows in job.start()]
-        with progress_bar("Preprocessing", len(job.cases), "case") as bar:
-            for chunk in as_completed(list(chunks)):
-                bar.update(len(chunk.result()))
-        print(*job.finish([found for chunk in chunks for found in chunk.result()]), sep="\n")
+    with task_runner() as runner, scratch_beside(workspace.dataset(dataset).arrays) as scratch:
+        job, findings = Preprocessing(workspace, dataset, scratch), Findings()
+
+        @flow(name="preprocess", flow_run_name=f"preprocess {dataset}", task_runner=runner)
+        def prepare_chunks() -> None:
+            chunks = [prepare_chunk.submit(job, rows) for rows in job.start()]
+            with progress_bar("Preprocessing", len(job.cases), "case") as bar:
+                for chunk in as_completed(list(chunks)):
+                    bar.update(len(chunk.result()))
+            findings.extend(row for chunk in chunks for row in chunk.result())
+
+        prepare_chunks()
+        print(*job.finish(findings), sep="\n")
 
 
-def on_dask(dataset: str, address: str) -> None:
+@contextmanager
+def task_runner() -> Iterator[Any]:
+    if not (address := os.environ.get("KNEEML_DASK_ADDRESS")):
+        # Decoding and resizing release the GIL, and threads share the one temporary server.
+        yield ThreadPoolTaskRunner(max_workers=cores())
+        return
     try:
         from distributed import Client
         from prefect_dask import DaskTaskRunner
@@ -59,17 +69,13 @@ def on_dask(dataset: str, address: str) -> None:
         # Else each worker would start a temporary server of its own.
         (server := SubprocessASGIServer()).start()
         api = server.api_url
-    runner: Any = DaskTaskRunner(address=address)
     with temporary_settings({PREFECT_API_URL: api}):
-        preprocess.with_options(task_runner=runner)(dataset)
+        yield DaskTaskRunner(address=address)
 
 
 if __name__ == "__main__":
     # Prefect would print each error's traceback and message, which can quote a patient's details.
     for name in ("prefect.flow_runs", "prefect.task_runs"):
         logging.getLogger(name).addFilter(lambda record: not record.exc_info)
-    with without_traceback():
-        if address := os.environ.get("KNEEML_DASK_ADDRESS"):
-            on_dask(sys.argv[1], address)
-        else:
-            preprocess(sys.argv[1])
+    with as_stage():
+        preprocess(sys.argv[1])

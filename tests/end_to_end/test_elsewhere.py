@@ -93,8 +93,8 @@ def test_a_run_lists_its_answers_and_warns_if_it_has_none(workspace, tmp_path):
     scored = run_on("b.png", 255 - crop())
     (row,) = kneeml.load_model("starter").predict(tmp_path / "in/b.png").to_dict("records")
     call = f"{row['prediction']} (probability of {row['prediction']}: {row['probability']:.2f})"
-    said = f"b.png R: {call}. a photographic neg"
-    assert any(line.startswith(said) for line in scored.rows)
+    said = f"Row 2: {call}. "
+    assert any(line.startswith(said) and "negative" in line for line in scored.rows)
     assert not scored.warnings
 
     store = Store(workspace.root / REVIEW_FOLDER)

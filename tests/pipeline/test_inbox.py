@@ -2,12 +2,14 @@
 
 import os
 
+import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 from kneeml.data.manifest import read_csv, write_csv
 from kneeml.pipeline.inbox import _listed, score_new
-from tests.helpers import crop, save
+from tests.helpers import crop, encode, save
 
 
 @pytest.fixture
@@ -27,7 +29,7 @@ def run_on(workspace, inbox):
 
 def test_a_name_that_is_not_utf8_is_scored_once(run_on):
     name = os.fsdecode(b"caf\xe9.png")
-    assert run_on({name: crop()}).rows[0].startswith(f"{name} R: KL-")
+    assert run_on({name: crop()}).rows[0].startswith("Row 2: KL-")
     assert "Nothing new" in run_on({}).lines[0]
 
 
@@ -40,6 +42,17 @@ def test_many_refusals_are_a_warning_until_their_files_are_gone(run_on, inbox):
     for name in ("1.png", "2.png"):
         (inbox / name).unlink()
     assert not run_on({}).warnings
+
+
+def test_what_goes_to_prefect_names_no_file_and_a_preview_is_no_refusal_to_warn_of(run_on):
+    preview = encode(np.array(Image.fromarray(crop()).resize((150, 150))), "JPEG")
+    files = {f"Doe{n}.jpg": preview + bytes(n) for n in range(5)}
+    scored = run_on(files | {"Doe.png": crop(), "Doe broken.png": "no image"})
+    assert "1 answers and 6 refusals" in scored.lines[0]
+    assert not scored.warnings
+    assert sum(row.endswith("refused. same_exposure") for row in scored.rows) == 5
+    assert "Doe" not in str(scored)
+    assert "Doe" not in str(run_on({f"Doe {n}.png": f"none {n}" for n in range(6)}))
 
 
 def test_drift_is_a_warning_when_nothing_is_new(run_on, workspace):
@@ -55,8 +68,8 @@ def test_drift_is_a_warning_when_nothing_is_new(run_on, workspace):
     ("classes", "prediction", "shown"),
     [("ab", "a", "0.70"), ("ab", "b", "0.30"), ("abcde", "a", "0.30")],
 )
-def test_a_probability_names_its_class(inbox, classes, prediction, shown):
+def test_a_probability_names_its_class(classes, prediction, shown):
     row = {"source": "k", "prediction": prediction, "probability": 0.3}
-    answers = pd.DataFrame([row | {"reason": "", "warnings": ""}])
-    expected = f"k: {prediction} (probability of {prediction}: {shown})."
-    assert _listed(answers, inbox, list(classes)) == [expected]
+    answers = pd.DataFrame([row | {"codes": ""}])
+    expected = f"Row 2: {prediction} (probability of {prediction}: {shown})."
+    assert _listed(answers, list(classes)) == [expected]

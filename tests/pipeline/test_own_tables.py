@@ -7,7 +7,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from kneeml.cli.table_options import selection
+from kneeml.cli import selection
 from kneeml.data.conventions.xray import default_model
 from kneeml.data.external import read_external
 from kneeml.data.readers.xray import boxes

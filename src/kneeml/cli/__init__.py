@@ -1,35 +1,43 @@
 """Arguments in, text out. Each command imports what it needs, so that `--help` is quick."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
+from typer import Option
+
+from kneeml.errors import KneemlError
+from kneeml.workspace import Workspace
 
 if TYPE_CHECKING:
-    from kneeml.workspace import Workspace
+    from kneeml.workspace.params.schema import Selection
 
-AnyModel = Annotated[
-    str, typer.Argument(help="starter, a registered name, a models:/ URI or a folder.")
+HERE = Workspace()
+"""Commands work on the current folder."""
+OUTPUT = "--output", "-o"
+
+Sheet = Annotated[str | None, Option(help="A workbook's sheet, if several could be it.")]
+Encoding = Annotated[
+    str | None, Option(help="Of a table that is not UTF-8, such as cp1252 or cp1250.")
 ]
-Labelled = Annotated[Path, typer.Argument(help="Labelled cases: a folder, a zip file or a table.")]
+Columns = Annotated[
+    list[str] | None,
+    Option(
+        "--column",
+        metavar="ROLE=HEADER",
+        help="A column's role, such as person=MRN, or person= for none. It can be repeated.",
+    ),
+]
+OwnIds = Annotated[
+    bool, Option("--own-ids", help="Its patients are numbered apart from all other data's.")
+]
 
 
-def here() -> "Workspace":
-    """Commands work on the current folder."""
-    from kneeml.workspace import Workspace
+def selection(columns: list[str] | None, **others: Any) -> "Selection":
+    from kneeml.workspace.params.load import check_selection
 
-    return Workspace()
-
-
-@contextmanager
-def to_change() -> Iterator["Workspace"]:
-    """The same, once it is this command's turn to change it."""
-    from kneeml.pipeline.lock import changing
-    from kneeml.pipeline.upgrade import UNFINISHED, require_current
-
-    with changing(workspace := here()):
-        if not (workspace.store / UNFINISHED).exists():  # An upgrade may stop at faulty data.
-            require_current(workspace)
-        yield workspace
+    chosen: dict[str, str] = {}
+    for text in columns or []:
+        role, equals, header = (part.strip() for part in text.partition("="))
+        if not role or not equals or role.lower() in chosen:
+            raise KneemlError(f"--column {text}: give ROLE=HEADER, and each role once.")
+        chosen[role.lower()] = header
+    return check_selection(columns=chosen, **others)

@@ -3,38 +3,36 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option, Typer
 
-from kneeml.cli import here, to_change
-from kneeml.cli.table_options import Columns, Encoding, OwnIds, Sheet, selection
+from kneeml.cli import HERE, Columns, Encoding, OwnIds, Sheet, selection
 from kneeml.errors import KneemlError
 
-app = typer.Typer(help="Add, list and remove the workspace's data.", no_args_is_help=True)
+app = Typer(help="Add, list and remove the workspace's data.", no_args_is_help=True)
 
 
 @app.command()
 def add(
-    path: Annotated[Path, typer.Argument(help="A folder, a zip file or a table.")],
-    name: Annotated[str | None, typer.Option(help="By default it is named after PATH.")] = None,
+    path: Annotated[Path, Argument(help="A folder, a zip file or a table.")],
+    name: Annotated[str | None, Option(help="By default it is named after PATH.")] = None,
     link: Annotated[
-        bool,
-        typer.Option("--link", help="Leave it where it is. DVC hashes it, and cannot push it."),
+        bool, Option("--link", help="Leave it where it is. DVC hashes it, and cannot push it.")
     ] = False,
     replace: Annotated[
-        bool, typer.Option("--replace", help="Overwrite an earlier copy that differs.")
+        bool, Option("--replace", help="Overwrite an earlier copy that differs.")
     ] = False,
     label: Annotated[
-        str | None, typer.Option(help="MRI: acl (the default), meniscus, abnormal or all.")
+        str | None, Option(help="MRI: acl (the default), meniscus, abnormal or all.")
     ] = None,
     grades: Annotated[
         str | None,
-        typer.Option(help="X-rays: 0,2, groups such as 0-1,2-4, or all. By default, the data's."),
+        Option(help="X-rays: 0,2, groups such as 0-1,2-4, or all. By default, the data's."),
     ] = None,
-    limit: Annotated[int | None, typer.Option(min=1, help="Take this many people.")] = None,
-    visits: Annotated[str, typer.Option(help="OAI films: such as 00m,24m. By default, all.")] = "",
+    limit: Annotated[int | None, Option(min=1, help="Take this many people.")] = None,
+    visits: Annotated[str, Option(help="OAI films: such as 00m,24m. By default, all.")] = "",
     project: Annotated[
         int | None,
-        typer.Option(min=1, help="OAI films: whose readings. By default 15, and 37 after 48m."),
+        Option(min=1, help="OAI films: whose readings. By default 15, and 37 after 48m."),
     ] = None,
     own_ids: OwnIds = False,
     sheet: Sheet = None,
@@ -42,7 +40,8 @@ def add(
     column: Columns = None,
 ) -> None:
     """Recognise a download or a table, copy it under data/, and plan a model on it."""
-    from kneeml.pipeline import datasets
+    from kneeml.pipeline.datasets import add, tell
+    from kneeml.pipeline.lock import changing
 
     select = selection(
         column,
@@ -56,29 +55,22 @@ def add(
     if label and grades:
         raise KneemlError("--label is for MRI and --grades for X-rays. Give one.")
     label = label or grades
-    with to_change() as workspace:
-        *lines, last = datasets.add(
-            workspace, path, name, link=link, replace=replace, label=label, select=select
-        )
-    print(*lines, sep="\n")
-    if isinstance(last, datasets.Untrainable):
-        raise KneemlError(last)
-    print(last)
+    with changing(HERE):
+        tell(add(HERE, path, name, link=link, replace=replace, label=label, select=select))
 
 
 @app.command()
 def demo(
-    seed: Annotated[int, typer.Option(min=0, help="Draws other phantoms.")] = 0,
-    films: Annotated[bool, typer.Option("--films", help="Whole OAI films, not crops.")] = False,
-    hard: Annotated[
-        bool, typer.Option("--hard", help="MRI with partial tears and mimics.")
-    ] = False,
+    seed: Annotated[int, Option(min=0, help="Draws other phantoms.")] = 0,
+    films: Annotated[bool, Option("--films", help="Whole OAI films, not crops.")] = False,
+    hard: Annotated[bool, Option("--hard", help="MRI with partial tears and mimics.")] = False,
 ) -> None:
     """Draw phantoms, in the real layouts, for each task that has no real data."""
+    from kneeml.pipeline.lock import changing
     from kneeml.pipeline.phantoms import add_phantoms
 
-    with to_change() as workspace:
-        print(*add_phantoms(workspace, seed, films, hard), sep="\n")
+    with changing(HERE):
+        print(*add_phantoms(HERE, seed, films, hard), sep="\n")
 
 
 @app.command("list")
@@ -86,11 +78,11 @@ def list_datasets() -> None:
     """List the data sets, and the models that train on them."""
     from kneeml.pipeline.params_entries import holds_phantoms
 
-    params = here().params()
+    params = HERE.params()
     if not params.datasets and not params.detectors:
         print("There is no data. Run `kneeml data add PATH` or `kneeml data demo`.")
     for name, dataset in params.datasets.items():
-        kind = "phantoms" if holds_phantoms(here(), dataset) else "real"
+        kind = "phantoms" if holds_phantoms(HERE, dataset) else "real"
         kind = kind if Path(dataset.path).exists() else "missing"
         models = ", ".join(params.models_on(name))
         print(f"{name}: {dataset.task}, {kind}, in {dataset.path}; models: {models or 'none'}")
@@ -102,6 +94,7 @@ def list_datasets() -> None:
 def remove(name: str) -> None:
     """Remove a data set, the workspace's copy of it, and its models from params.yaml."""
     from kneeml.pipeline import params_entries
+    from kneeml.pipeline.lock import changing
 
-    with to_change() as workspace:
-        print(*params_entries.remove(workspace, name), sep="\n")
+    with changing(HERE):
+        print(*params_entries.remove(HERE, name), sep="\n")

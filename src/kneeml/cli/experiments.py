@@ -3,36 +3,32 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
+from typer import Argument, Option, Typer
 
-from kneeml.cli import here
+from kneeml.cli import HERE, OUTPUT
 from kneeml.errors import KneemlError
 
-app = typer.Typer()
+app = Typer()
 
 
 @app.command()
 def ablate(
     table: Annotated[
-        str | None, typer.Argument(help="A table's name or YAML file. Without one, list them.")
+        str | None, Argument(help="A table's name or YAML file. Without one, list them.")
     ] = None,
-    model: Annotated[str | None, typer.Option(help="Whose data and classes to use.")] = None,
-    seeds: Annotated[int, typer.Option(min=1, help="Trainings per row.")] = 3,
+    model: Annotated[str | None, Option(help="Whose data and classes to use.")] = None,
+    seeds: Annotated[int, Option(min=1, help="Trainings per row.")] = 3,
     folds: Annotated[
-        int | None, typer.Option(min=2, help="Cross-validate, and leave the test split.")
+        int | None, Option(min=2, help="Cross-validate, and leave the test split.")
     ] = None,
     changes: Annotated[
-        list[str] | None, typer.Option("--set", help="For all rows, such as train.epochs=4.")
+        list[str] | None, Option("--set", help="For all rows, such as train.epochs=4.")
     ] = None,
     quick: Annotated[
-        bool, typer.Option("--quick", help="Only see that it runs: a few steps, from scratch.")
+        bool, Option("--quick", help="Only see that it runs: a few steps, from scratch.")
     ] = False,
-    estimate: Annotated[
-        bool, typer.Option("--estimate", help="Only say how long it takes.")
-    ] = False,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="By default, ablations/TABLE.")
-    ] = None,
+    estimate: Annotated[bool, Option("--estimate", help="Only say how long it takes.")] = False,
+    output: Annotated[Path | None, Option(*OUTPUT, help="By default, ablations/TABLE.")] = None,
 ) -> None:
     """Run one of the papers' tables, and print our figures beside theirs. It resumes."""
     from kneeml.pipeline.experiments.ablate import QUICK, plan_table
@@ -44,7 +40,7 @@ def ablate(
             print(f"{name:<15}{found['title']}: {len(found['rows'])} rows")
         return
     overrides = (QUICK if quick else {}) | dict(map(_parse_change, changes or []))
-    plan = plan_table(here(), table, model, 1 if quick else seeds, folds or 0, overrides)
+    plan = plan_table(HERE, table, model, 1 if quick else seeds, folds or 0, overrides)
     print(*plan.notes, plan.time_left(), sep="\n", flush=True)
     if not estimate:
         name = f"{Path(table).stem}-quick" if quick else Path(table).stem
@@ -53,31 +49,29 @@ def ablate(
 
 @app.command()
 def crossval(
-    model: Annotated[str, typer.Argument(help="A model in params.yaml.")],
+    model: Annotated[str, Argument(help="A model in params.yaml.")],
     folds: Annotated[
-        int, typer.Option(min=2, max=20, help="Groups of cases. A person's cases stay together.")
+        int, Option(min=2, max=20, help="Groups of cases. A person's cases stay together.")
     ] = 5,
     register: Annotated[
-        str | None, typer.Option(help="Register the folds' models as one ensemble of this name.")
+        str | None, Option(help="Register the folds' models as one ensemble of this name.")
     ] = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="By default, crossval/MODEL.")
-    ] = None,
+    output: Annotated[Path | None, Option(*OUTPUT, help="By default, crossval/MODEL.")] = None,
 ) -> None:
     """Cross-validate a model's recipe, and leave the test split alone. It resumes."""
     from kneeml.pipeline.experiments.crossval import crossval
     from kneeml.pipeline.training_data import load_training_data
 
-    data, folder = load_training_data(here(), here().params(), model), Path("crossval", model)
-    print(*crossval(here(), model, data, folds, output or folder, register), sep="\n")
+    data, folder = load_training_data(HERE, HERE.params(), model), Path("crossval", model)
+    print(*crossval(HERE, model, data, folds, output or folder, register), sep="\n")
 
 
 @app.command()
-def search(model: Annotated[str, typer.Argument(help="A model in params.yaml.")]) -> None:
+def search(model: Annotated[str, Argument(help="A model in params.yaml.")]) -> None:
     """Add this machine's workers to a model's search. `dvc repro` takes up the result."""
     from kneeml.pipeline.study import join_search
 
-    print(join_search(here(), model))
+    print(join_search(HERE, model))
 
 
 def _parse_change(text: str) -> tuple[str, Any]:

@@ -7,18 +7,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
+from typer import Argument, Exit, Option, Typer
 from typer.core import TyperGroup
 
 import kneeml
-from kneeml.cli import here, to_change
-from kneeml.cli.adapt import app as adapt_app
-from kneeml.cli.data import app as data_app
-from kneeml.cli.evaluate import app as evaluate_app
-from kneeml.cli.experiments import app as experiments_app
-from kneeml.cli.predict import app as predict_app
-from kneeml.cli.reading import app as reading_app
-from kneeml.cli.registry import app as registry_app
+from kneeml.cli import HERE, data, experiments, models, reading, registry
 from kneeml.pipeline.exits import VERBOSE, collect_garbage_seldom, without_traceback
 
 PANELS = {
@@ -41,20 +34,16 @@ class ByJob(TyperGroup):
         return [name for names in PANELS.values() for name in names]
 
 
-app = typer.Typer(
+app = Typer(
     cls=ByJob,
     help=kneeml.__doc__,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.add_typer(data_app, name="data")
-app.add_typer(predict_app)
-app.add_typer(reading_app)
-app.add_typer(evaluate_app)
-app.add_typer(adapt_app)
-app.add_typer(registry_app)
-app.add_typer(experiments_app)
+app.add_typer(data.app, name="data")
+for module in (models, reading, registry, experiments):
+    app.add_typer(module.app)
 PRESET_HELP = "demo, finetune, cpu, best, starter, gpu or paper."
 
 
@@ -63,16 +52,16 @@ def _show_version(asked: bool) -> None:
         from importlib.metadata import version
 
         print(version("kneeml"))
-        raise typer.Exit
+        raise Exit
 
 
 @app.callback()
 def options(
     version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+        bool, Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
     verbose: Annotated[
-        bool, typer.Option("--verbose", help="Show the traceback of an internal error.")
+        bool, Option("--verbose", help="Show the traceback of an internal error.")
     ] = False,
 ) -> None:
     if verbose:
@@ -81,8 +70,8 @@ def options(
 
 @app.command()
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="DIR")],
-    preset: Annotated[str, typer.Option(help=PRESET_HELP)] = "demo",
+    folder: Annotated[Path, Argument(metavar="DIR")],
+    preset: Annotated[str, Option(help=PRESET_HELP)] = "demo",
 ) -> None:
     """Make a workspace. In an existing one, restore what is missing and change nothing else."""
     from kneeml.pipeline.create import create_workspace
@@ -97,43 +86,43 @@ def init(
 @app.command()
 def upgrade() -> None:
     """Bring a workspace from an older kneeml to this one. It keeps models, splits and training."""
-    from kneeml.pipeline.upgrade.steps import upgrade
+    from kneeml.migrations.upgrade.steps import upgrade
 
-    upgrade(here())
+    upgrade(HERE)
 
 
 @app.command()
-def preset(name: Annotated[str, typer.Argument(help=PRESET_HELP)]) -> None:
+def preset(name: Annotated[str, Argument(help=PRESET_HELP)]) -> None:
     """Rewrite params.yaml from a preset, keeping its data sets and models."""
+    from kneeml.pipeline.lock import changing
     from kneeml.pipeline.recipes import change_preset
 
-    with to_change() as workspace:
-        print(*change_preset(workspace, name), sep="\n")
+    with changing(HERE):
+        print(*change_preset(HERE, name), sep="\n")
 
 
 @app.command()
 def ui(
-    mlflow_port: Annotated[int, typer.Option(min=1, max=65535, help="MLflow's port.")] = 5000,
-    prefect_port: Annotated[int, typer.Option(min=1, max=65535, help="Prefect's port.")] = 4200,
+    mlflow_port: Annotated[int, Option(min=1, max=65535, help="MLflow's port.")] = 5000,
+    prefect_port: Annotated[int, Option(min=1, max=65535, help="Prefect's port.")] = 4200,
 ) -> None:
     """Start MLflow and Prefect on 127.0.0.1, and run the flows that are due."""
     from kneeml.pipeline.ui import run_ui
 
-    run_ui(here(), mlflow_port, prefect_port)
+    run_ui(HERE, mlflow_port, prefect_port)
 
 
 @app.command()
 def doctor(
     train: Annotated[
-        bool,
-        typer.Option("--train", help="Instead of timing the presets, test training on the device."),
+        bool, Option("--train", help="Instead of timing the presets, test training on the device.")
     ] = False,
 ) -> None:
     """Say what this machine has, and how long each preset would train on it."""
-    from kneeml.doctor.finding import tell
+    from kneeml.doctor import tell
     from kneeml.doctor.machine import describe
 
-    failures = tell(describe(here()))
+    failures = tell(describe(HERE))
     if train:
         from kneeml.doctor.trial import try_training
 

@@ -4,34 +4,32 @@ import getpass
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option, Typer
 
-from kneeml.cli import here
+from kneeml.cli import HERE
 from kneeml.server.review import REVIEW_FOLDER
 
-app = typer.Typer()
+app = Typer()
 Models = Annotated[
     list[str] | None,
-    typer.Option("--model", help="By default, starter. Give it again to add a model for MRI."),
+    Option("--model", help="By default, starter. Give it again to add a model for MRI."),
 ]
-Folder = Annotated[Path, typer.Option(help="Where decisions and received images are kept.")]
+Folder = Annotated[Path, Option(help="Where decisions and received images are kept.")]
 
 
 @app.command()
 def review(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[PATH...]", help="Files, folders, or a workspace's data sets."),
+        Argument(metavar="[PATH...]", help="Files, folders, or a workspace's data sets."),
     ] = None,
     model: Models = None,
-    port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 8642,
-    reader: Annotated[str | None, typer.Option(help="By default, your user name.")] = None,
+    port: Annotated[int, Option(min=1, max=65535, help="On 127.0.0.1.")] = 8642,
+    reader: Annotated[str | None, Option(help="By default, your user name.")] = None,
     folder: Folder = REVIEW_FOLDER,
     export: Annotated[
         Path | None,
-        typer.Option(
-            help="Serve nothing, and write the reader's labels for the last --model here."
-        ),
+        Option(help="Serve nothing, and write the reader's labels for the last --model here."),
     ] = None,
 ) -> None:
     """Grade films and exams in a browser, blind by default, and see a model's answers after."""
@@ -39,34 +37,34 @@ def review(
     if export:
         from kneeml.server.review.commands import write_labels
 
-        print(write_labels(here(), folder, model or [], reader, export))
+        print(write_labels(HERE, folder, model or [], reader, export))
         return
     from kneeml.server.review.commands import open_review, serve
 
-    serve(open_review(here(), paths or [], model or [], folder), reader, port)
+    serve(open_review(HERE, paths or [], model or [], folder), reader, port)
 
 
 @app.command()
 def listen(
-    port: Annotated[int, typer.Option(min=1, max=65535, help="Its AE title is KNEEML.")],
-    send_to: Annotated[str, typer.Option(metavar="AET@HOST:PORT", help="The archive.")],
+    port: Annotated[int, Option(min=1, max=65535, help="Its AE title is KNEEML.")],
+    send_to: Annotated[str, Option(metavar="AET@HOST:PORT", help="The archive.")],
     model: Models = None,
-    host: Annotated[str, typer.Option(help="Any but loopback needs --allow.")] = "127.0.0.1",
+    host: Annotated[str, Option(help="Any but loopback needs --allow.")] = "127.0.0.1",
     allow: Annotated[
         list[str] | None,
-        typer.Option(metavar="AET@ADDRESS", help="A caller to accept. It can be repeated."),
+        Option(metavar="AET@ADDRESS", help="A caller to accept. It can be repeated."),
     ] = None,
     quiet_seconds: Annotated[
-        float, typer.Option(min=0, help="An MRI study is whole after so long with no new image.")
+        float, Option(min=0, help="An MRI study is whole after so long with no new image.")
     ] = 60,
     keep_days: Annotated[
-        float, typer.Option(min=0, help="Delete images so long after their results were sent.")
+        float, Option(min=0, help="Delete images so long after their results were sent.")
     ] = 7,
     folder: Folder = REVIEW_FOLDER,
-    tls_cert: Annotated[Path | None, typer.Option(help="This node's certificate, as PEM.")] = None,
-    tls_key: Annotated[Path | None, typer.Option(help="Its private key.")] = None,
+    tls_cert: Annotated[Path | None, Option(help="This node's certificate, as PEM.")] = None,
+    tls_key: Annotated[Path | None, Option(help="Its private key.")] = None,
     tls_ca: Annotated[
-        Path | None, typer.Option(help="The authority that signed its peers' certificates.")
+        Path | None, Option(help="The authority that signed its peers' certificates.")
     ] = None,
 ) -> None:
     """Be a DICOM node: take radiographs and MRI, and send a report and a picture to an archive."""
@@ -75,4 +73,4 @@ def listen(
     network = Network(host, port, send_to, allow or [], tls_cert, tls_key, tls_ca)
     from kneeml.server.node.run import run_node
 
-    run_node(here(), network, model or [], folder, quiet_seconds, keep_days)
+    run_node(HERE, network, model or [], folder, quiet_seconds, keep_days)

@@ -3,24 +3,24 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option, Typer
 
-from kneeml.cli import here
+from kneeml.cli import HERE
 from kneeml.errors import KneemlError
 
-app = typer.Typer()
-Name = Annotated[str, typer.Argument(help="A registered name.")]
-Reason = Annotated[str, typer.Option(help="Recorded with who you are and the time.")]
+app = Typer()
+Name = Annotated[str, Argument(help="A registered name.")]
+Reason = Annotated[str, Option(help="Recorded with who you are and the time.")]
 MODEL_HELP = "starter, a registered name or a models:/ URI."
 
 
 @app.command()
-def models(model: Annotated[str | None, typer.Argument(help=MODEL_HELP)] = None) -> None:
+def models(model: Annotated[str | None, Argument(help=MODEL_HELP)] = None) -> None:
     """Show versions, aliases, figures and gate results, or one version's model card."""
     from kneeml.prediction.packages import CARD_FILE, STARTER
     from kneeml.registry.lookup import is_starter
 
-    if model and is_starter(here(), model):
+    if model and is_starter(HERE, model):
         print((STARTER / CARD_FILE).read_text(encoding="utf-8"))
         return
     from kneeml.registry.card import model_card
@@ -29,19 +29,19 @@ def models(model: Annotated[str | None, typer.Argument(help=MODEL_HELP)] = None)
     from kneeml.registry.versions import find_version
 
     print(
-        model_card(*find_version(here(), model))
+        model_card(*find_version(HERE, model))
         if model
-        else "\n".join(overview(existing_store(here())))
+        else "\n".join(overview(existing_store(HERE)))
     )
 
 
 @app.command()
 def promote(
     name: Name,
-    version: Annotated[int, typer.Argument(min=1)],
+    version: Annotated[int, Argument(min=1)],
     reason: Reason = "",
     force: Annotated[
-        bool, typer.Option("--force", help="Even if it fails the gate. Needs --reason.")
+        bool, Option("--force", help="Even if it fails the gate. Needs --reason.")
     ] = False,
 ) -> None:
     """Run the gate on a version, and make it champion."""
@@ -50,10 +50,10 @@ def promote(
     from kneeml.registry import promotion
     from kneeml.registry.versions import find_version
 
-    params, (client, found) = here().params(), find_version(here(), f"models:/{name}/{version}")
+    params, (client, found) = HERE.params(), find_version(HERE, f"models:/{name}/{version}")
     if name in params.models:
-        cases = part(load_cohort(here(), params.models[name]), "val")
-    elif (kept := here().model(name).gated_on).exists():
+        cases = part(load_cohort(HERE, params.models[name]), "val")
+    elif (kept := HERE.model(name).gated_on).exists():
         cases = read_csv(kept).astype({"truth": int})
     else:
         raise KneemlError(f"params.yaml lists no model {name}, so the gate has no data. Add it.")
@@ -67,19 +67,19 @@ def rollback(name: Name, reason: Reason = "") -> None:
     from kneeml.registry.promotion import roll_back
     from kneeml.registry.store import existing_store
 
-    version = roll_back(existing_store(here()), name, reason)
+    version = roll_back(existing_store(HERE), name, reason)
     print(f"{name} version {version} is champion. Restart any server, so that it loads it.")
 
 
 @app.command()
 def export(
-    model: Annotated[str, typer.Argument(help=MODEL_HELP)],
-    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    model: Annotated[str, Argument(help=MODEL_HELP)],
+    folder: Annotated[Path, Argument(metavar="DIR")],
 ) -> None:
     """Write a folder that serves on another machine, without torch or kneeml."""
     from kneeml.registry.export import export_model
 
-    export_model(here(), model, folder)
+    export_model(HERE, model, folder)
     print(f"Copy {folder} to the other machine. In it, run:")
     print("  pip install -r requirements.txt")
     print("  MLFLOW_DISABLE_TELEMETRY=true mlflow models serve -m . --env-manager local -p 5001")

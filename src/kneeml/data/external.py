@@ -44,7 +44,7 @@ def read_external(
     """
     model = Model(
         task=settings.task,
-        dataset="new",
+        datasets=["new"],
         label=settings.target.name,
         classes=settings.target.classes,
     )

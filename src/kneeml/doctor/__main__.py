@@ -2,7 +2,7 @@
 
 import sys
 
-from kneeml.doctor.finding import tell
+from kneeml.doctor import tell
 from kneeml.doctor.trial import try_training
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from importlib.util import find_spec
 import psutil
 from pydicom.pixels import get_decoder
 
-from kneeml.doctor.finding import Finding
+from kneeml.doctor import Finding
 from kneeml.errors import KneemlError
 from kneeml.runtime.imaging.dicom import DECODERS
 from kneeml.runtime.sessions import cores
@@ -47,13 +47,9 @@ def _gpus() -> Iterator[Finding]:
 
 
 def _decoders() -> Finding:
-    missing = {
-        its for syntax, its in DECODERS.items() if its not in get_decoder(syntax).available_plugins
-    }
-    if missing:
-        return Finding(
-            "Decoders", f"{', '.join(sorted(missing))} is missing. Install kneeml again", True
-        )
+    for syntax, plugin in DECODERS.items():
+        if plugin not in get_decoder(syntax).available_plugins:
+            return Finding("Decoders", f"{plugin} is missing. Install kneeml again", True)
     return Finding("Decoders", "DICOM that is uncompressed, RLE, JPEG, JPEG-LS or JPEG 2000")
 
 
@@ -63,9 +59,8 @@ def _stores(workspace: Workspace) -> Iterator[Finding]:
         return
     try:
         params = workspace.params()
-        yield Finding(
-            "Workspace", f"the {params.preset} preset, with {len(params.datasets)} data sets"
-        )
+        count = len(params.datasets)
+        yield Finding("Workspace", f"the {params.preset} preset, with {count} data sets")
     except KneemlError as error:
         yield Finding("Workspace", str(error), True)
     yield _registry(workspace)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from torch.utils.flop_counter import FlopCounterMode
 
-from kneeml.doctor.finding import Finding
+from kneeml.doctor import Finding
 from kneeml.doctor.samples import IMAGES, cases_for, objective_of, section_of
 from kneeml.runtime.settings import TaskName
 from kneeml.training.hardware import gpu_count

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from kneeml.data.arrays import Arrays
-from kneeml.doctor.finding import Finding
+from kneeml.doctor import Finding
 from kneeml.doctor.samples import IMAGES, cases_for, objective_of, section_of
 from kneeml.models.objective import Objective
 from kneeml.runtime.settings import TaskName
@@ -49,9 +49,9 @@ def try_training() -> Iterator[Finding]:
         for task in IMAGES:
             np.save(folder / f"{task}.npy", cases_for(section_of("demo", task), 24)[0])
         fitted = {task: _train(task, folder) for task in IMAGES}
-        for task, its in fitted.items():
-            said = f"{IMAGES[task]}: three epochs ran on {its.hardware}"
-            yield Finding("Training", said, not np.isfinite(its.history[-1]["train_loss"]))
+        for task, run in fitted.items():
+            text = f"{IMAGES[task]}: three epochs ran on {run.hardware}"
+            yield Finding("Training", text, not np.isfinite(run.history[-1]["train_loss"]))
         yield _after_a_kill(fitted["xray"], folder)
     if gpu_count():
         yield from map(_compiled, IMAGES)
@@ -69,11 +69,11 @@ def _against_the_cpu(task: TaskName) -> Finding:
     wanted = reference.loss(*cases)
     gap = abs(loss.item() / wanted.item() - 1)
     cosine = torch.cosine_similarity(_gradient(loss, ours), _gradient(wanted, reference), 0).item()
-    said = (
+    text = (
         f"{IMAGES[task]}: on {device} in {precision_for('auto')}, the loss is within {gap:.2%} of "
         f"the CPU reference's, and the gradients' cosine is {cosine:.4f}"
     )
-    return Finding("Step", said, not (gap < LOSS_TOLERANCE and cosine > LEAST_COSINE))
+    return Finding("Step", text, not (gap < LOSS_TOLERANCE and cosine > LEAST_COSINE))
 
 
 def _gradient(loss: Tensor, objective: Objective) -> Tensor:
@@ -95,10 +95,10 @@ def _after_a_kill(unbroken: Fitted, folder: Path) -> Finding:
     killed = subprocess.run([sys.executable, "-c", code, folder], capture_output=True)
     if killed.returncode != KILLED or not (folder / "last.ckpt").exists():
         return Finding("Resuming", "the run that was to be killed left no checkpoint", True)
-    ends = [its.history[-1]["val_loss"] for its in (_train("xray", folder, True), unbroken)]
+    ends = [run.history[-1]["val_loss"] for run in (_train("xray", folder, True), unbroken)]
     gap = abs(ends[0] / ends[1] - 1)
-    said = f"a run that was killed and resumed ends within {gap:.2%} of an unbroken one's loss"
-    return Finding("Resuming", said, not gap <= (RESUME_TOLERANCE if gpu_count() else 1e-5))
+    text = f"a run that was killed and resumed ends within {gap:.2%} of an unbroken one's loss"
+    return Finding("Resuming", text, not gap <= (RESUME_TOLERANCE if gpu_count() else 1e-5))
 
 
 def _compiled(task: TaskName) -> Finding:
@@ -109,11 +109,8 @@ def _compiled(task: TaskName) -> Finding:
     objective.loss = torch.compile(objective.loss, dynamic=False)  # type: ignore[method-assign]
     try:
         gain = plain / time_step(objective, *cases, train)
+        outcome = f"it makes a step {gain:.2f} times as fast"
     except Exception as error:  # It needs a compiler, and can fail in many ways.
-        return Finding(
-            "Compiling", f"{IMAGES[task]}: {type(error).__name__}. Leave scale.compile off"
-        )
+        gain, outcome = 0, type(error).__name__
     advice = "Set scale.compile to true" if gain > 1.1 else "Leave scale.compile off"
-    return Finding(
-        "Compiling", f"{IMAGES[task]}: it makes a step {gain:.2f} times as fast. {advice}"
-    )
+    return Finding("Compiling", f"{IMAGES[task]}: {outcome}. {advice}")

@@ -1,8 +1,15 @@
 """Version 1 of the record of splits held ids and file names as they are."""
 
+import re
+from pathlib import Path
 from typing import Any
 
 from kneeml.core.key import Key
+
+
+def names_a_key(record: Path) -> bool:
+    """Whether it is of a later version."""
+    return not re.search(rb'"format": 1\b', record.read_bytes())
 
 
 def upgrade_splits(stored: dict[str, Any], key: Key) -> dict[str, Any]:

@@ -40,6 +40,13 @@ class Untrainable(str):
     """The last line of `add`, when it leaves `dvc repro` nothing to train. It ends the command."""
 
 
+def tell(lines: list[str]) -> None:
+    for line in lines:
+        if isinstance(line, Untrainable):
+            raise KneemlError(line)
+        print(line, flush=True)
+
+
 def add(
     workspace: Workspace,
     path: Path,

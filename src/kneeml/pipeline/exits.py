@@ -17,6 +17,8 @@ from kneeml.errors import FULL_INSTALL, LOG, NO_ROOM, InternalError, KneemlError
 INTERNAL_ERROR = 70
 """The exit status for a fault of kneeml's own. Bad input gives 1."""
 VERBOSE = "KNEEML_VERBOSE"
+STAGE_MARK = "KNEEML_STAGE_MARK"
+"""If this is set, a stage prints its value before and after its own output."""
 _STORES = ("mlflow.exceptions", "sqlalchemy.exc", "sqlite3", "botocore.exceptions", "boto3.exc")
 
 
@@ -56,6 +58,18 @@ def without_traceback() -> Iterator[None]:
             file=sys.stderr,
         )
         sys.exit(INTERNAL_ERROR)
+
+
+@contextmanager
+def as_stage() -> Iterator[None]:
+    """The same, for a stage of dvc.yaml. One that fails prints no second mark."""
+    mark = os.environ.pop(STAGE_MARK, None)  # A training's further ranks must not inherit it.
+    if mark:
+        print(mark + os.environ["DVC_STAGE"])
+    with without_traceback():
+        yield
+    if mark:
+        print(mark)
 
 
 def _users_fault(error: Exception) -> str | None:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from kneeml.data.manifest import prefixed, read_csv, write_csv
 from kneeml.data.readers.source import visible_files
-from kneeml.data.readers.xray.exposures import SAME_EXPOSURE, mark_repeats
+from kneeml.data.readers.xray.exposures import mark_repeats
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
 from kneeml.evaluation.drift import MIN_CASES, image_statistics
@@ -36,6 +36,8 @@ from kneeml.workspace.params.schema import AS_IT_IS, Selection
 
 SETTLED_SECONDS = 5
 LEDGER_COLUMNS = ["stamp", "content", "model_id", "status", "reason"]
+REPEAT, UNKNOWN = "same_exposure", "other"
+"""In the column `codes`: for a lesser form of another file, and for a remark that has no code."""
 SHOWN = 50
 """So many answers are listed on a run's page."""
 MANY_REFUSED = 5, 0.2
@@ -44,11 +46,13 @@ MANY_REFUSED = 5, 0.2
 
 @dataclass(frozen=True)
 class Scored:
+    """It names no file, and quotes no reason, since it goes to Prefect."""
+
     lines: list[str]
     warnings: list[str]
     """Each is a reason for someone to look."""
     rows: Sequence[str] = ()
-    """Answers by file name, which no log should hold."""
+    """The answers, by their row in the run's file."""
 
 
 def score_new(
@@ -81,7 +85,7 @@ def score_new(
             f"refusals by {title}, in {file}.",
             ", ".join(f"{prediction}: {count}" for prediction, count in sorted(counts.items())),
         ]
-        rows = _listed(answers, folder, settings.target.class_names)
+        rows = _listed(answers, settings.target.class_names)
 
     # Warnings follow from the record, and not from this run, so that a retry repeats them.
     warnings += _many_refused(past, present)
@@ -119,13 +123,14 @@ def _many_refused(past: pd.DataFrame, present: set[str]) -> list[str]:
     """A refusal counts for as long as its file is in the folder as it was."""
     for rows in (_last_run(past), _latest(past)):
         is_present = rows["stamp"].isin(present) | rows["content"].isin(present)
-        reasons = rows.loc[(rows["status"] != "ok") & is_present, "reason"]
-        reasons = reasons[~reasons.astype(str).str.startswith(SAME_EXPOSURE)]
+        is_refused = (rows["status"] != "ok") & (rows["codes"] != REPEAT)
+        codes = rows.loc[is_refused & is_present, "codes"].fillna(UNKNOWN)
         limit = min(len(rows), max(MANY_REFUSED[0], MANY_REFUSED[1] * len(rows)))
-        if len(reasons) and len(reasons) >= limit:
+        if len(codes) and len(codes) >= limit:
             return [
-                f"{len(reasons)} of {len(rows)} were refused among the latest cases, most often "
-                f"because {reasons.mode()[0]}. Replace their files, or take them out of the folder."
+                f"{len(codes)} of {len(rows)} were refused among the latest cases, most often with "
+                f"the code {codes.mode()[0]}. Their rows under scores/ say why. Replace their "
+                "files, or take them out of the folder."
             ]
     return []
 
@@ -144,27 +149,24 @@ def _received(workspace: Workspace, model_id: str) -> list[dict[str, Any]]:
     return Store(folder).arrivals(model_id, WINDOW) if (folder / DATABASE).exists() else []
 
 
-def _listed(answers: pd.DataFrame, folder: Path, classes: list[str]) -> list[str]:
+def _listed(answers: pd.DataFrame, classes: Sequence[str]) -> list[str]:
     """Those with a refusal or a warning come first."""
-    remarks = (answers["reason"] + "; " + answers["warnings"]).str.strip("; ")
     lines = []
-    for index in remarks.str.len().sort_values(ascending=False, kind="stable").index[:SHOWN]:
-        row = answers.loc[index].to_dict()
-        name = f"{row['source'].removeprefix(f'{folder}/')} {row.get('side') or ''}".strip()
-        outcome = "refused"
+    for index in (answers["codes"] == "").sort_values(kind="stable").index[:SHOWN]:
+        row, outcome = answers.loc[index].to_dict(), "refused"
         if prediction := row["prediction"]:
             # Of two classes, the column holds the positive one's probability.
             is_negative = len(classes) == 2 and prediction == classes[0]
             probability = 1 - row["probability"] if is_negative else row["probability"]
             outcome = f"{prediction} (probability of {prediction}: {probability:.2f})"
-        lines.append(f"{name}: {outcome}. {remarks[index]}".strip())
+        lines.append(f"Row {index + 2}: {outcome}. {row['codes']}".strip())
     more = [f"The other {len(answers) - SHOWN} are in the file."] if len(answers) > SHOWN else []
     return lines + more
 
 
 def _read_ledger(folder: Path) -> tuple[pd.DataFrame, list[str]]:
     """What earlier runs wrote, and a note on each of the user's own tables beside it."""
-    tables, notes = [pd.DataFrame(columns=[*LEDGER_COLUMNS, "run"])], []
+    tables, notes = [pd.DataFrame(columns=[*LEDGER_COLUMNS, "codes", "run"])], []
     for path in sorted(folder.glob("*.csv")):
         if not re.fullmatch(r"\d{8}-\d{6}-\d{6}", path.stem):
             notes.append(f"{path} is no run's record, and was not read.")
@@ -182,8 +184,11 @@ def _read_ledger(folder: Path) -> tuple[pd.DataFrame, list[str]]:
 
 def _cases(settings: Settings, folder: Path, select: Selection) -> pd.DataFrame:
     inputs = preprocessor_for(settings.task).inputs(settings.preprocess)
-    found = task_named(settings.task).reader.arrivals(folder, inputs, select)
-    return pd.concat([pd.DataFrame(columns=["case"]), *found], ignore_index=True).fillna("")
+    try:
+        tables = task_named(settings.task).reader.arrivals(folder, inputs, select)
+    except (KneemlError, OSError):  # Their messages can name a patient's file.
+        raise KneemlError(f"{folder} cannot be read. `kneeml predict` on it says why.") from None
+    return pd.concat([pd.DataFrame(columns=["case"]), *tables], ignore_index=True).fillna("")
 
 
 def _unseen(cases: pd.DataFrame, past: pd.DataFrame) -> tuple[pd.DataFrame, Counter[str], set[str]]:
@@ -221,6 +226,8 @@ def _unseen(cases: pd.DataFrame, past: pd.DataFrame) -> tuple[pd.DataFrame, Coun
 def _answers(predictor: Predictor, cases: pd.DataFrame) -> Iterator[dict[str, Any]]:
     for case in cases.to_dict("records"):
         known_by = {"stamp": case["stamp"], "content": case["content"]}
-        for found in answer(predictor, case):
-            statistics = {} if found.array is None else image_statistics(found.array)
-            yield found.row(predictor.columns) | statistics | known_by
+        for knee in answer(predictor, case):
+            statistics = {} if knee.array is None else image_statistics(knee.array)
+            codes = " ".join(sorted(code or UNKNOWN for code in knee.codes))
+            remarks = {"codes": REPEAT if case["refusal"] else codes}
+            yield knee.row(predictor.columns) | statistics | known_by | remarks

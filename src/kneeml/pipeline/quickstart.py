@@ -3,14 +3,12 @@
 import sys
 from pathlib import Path
 
-from kneeml.errors import KneemlError
-from kneeml.pipeline.datasets import Untrainable, add
+from kneeml.pipeline.datasets import add, tell
 from kneeml.pipeline.exits import without_traceback
 from kneeml.pipeline.lock import changing
 from kneeml.pipeline.params_entries import holds_phantoms, remove
 from kneeml.pipeline.phantoms import add_phantoms
-from kneeml.pipeline.repro import run_briefly
-from kneeml.pipeline.upgrade import require_current
+from kneeml.pipeline.processes import run_briefly
 from kneeml.workspace import CORRECTIONS, DATA, Workspace
 
 
@@ -24,7 +22,7 @@ def bring_data(workspace: Workspace, data: str) -> list[str]:
         return [] if has_real else add_phantoms(workspace)
     lines = add(workspace, Path(data).expanduser())
     params = workspace.params()
-    drawn = [name for name, found in params.datasets.items() if holds_phantoms(workspace, found)]
+    drawn = [name for name, entry in params.datasets.items() if holds_phantoms(workspace, entry)]
     if len(drawn) < len(params.datasets):
         for name in drawn:
             lines += remove(workspace, name)
@@ -33,13 +31,8 @@ def bring_data(workspace: Workspace, data: str) -> list[str]:
 
 def quickstart(workspace: Workspace, data: str) -> None:
     with changing(workspace):
-        require_current(workspace)
-        for line in bring_data(workspace, data):
-            if isinstance(line, Untrainable):
-                raise KneemlError(line)
-            print(line, flush=True)
-    if not run_briefly(workspace):
-        sys.exit(f"The pipeline stopped. {workspace.store / 'logs/repro.log'} has its output.")
+        tell(bring_data(workspace, data))
+    run_briefly(workspace)
     if workspace.params().models:
         # MLflow takes seconds to load, and the first line should not wait for it.
         from kneeml.registry.overview import overview

@@ -3,9 +3,10 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from kneeml.workspace.params.load import PARAMS_FILE, load_params
-from kneeml.workspace.params.schema import Params
+if TYPE_CHECKING:
+    from kneeml.workspace.params.schema import Params
 
 DATA, LINKED, CORRECTIONS = Path("data"), Path("linked"), Path("corrections")
 MLFLOW_FILES = Path("store/mlflow")
@@ -55,7 +56,9 @@ class Workspace:
 
     root: Path = Path()
 
-    def params(self) -> Params:
+    def params(self) -> "Params":
+        from kneeml.workspace.params.load import load_params  # `--help` does not wait for pydantic.
+
         return load_params(self.params_file)
 
     def dataset(self, name: str) -> DatasetFiles:
@@ -82,7 +85,7 @@ class Workspace:
 
     @property
     def params_file(self) -> Path:
-        return self.root / PARAMS_FILE
+        return self.root / "params.yaml"
 
     @property
     def key_file(self) -> Path:

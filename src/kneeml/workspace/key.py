@@ -2,13 +2,13 @@
 
 import re
 import secrets
-from pathlib import Path
 
 from filelock import FileLock
 
 from kneeml.core.key import Key
 from kneeml.errors import KneemlError
 from kneeml.files import write_whole
+from kneeml.migrations.splits import names_a_key
 from kneeml.workspace import Workspace
 
 FETCH_IT = "Fetch it with `dvc pull`, or copy it from the workspace that the data came from."
@@ -20,11 +20,6 @@ def find_key(workspace: Workspace) -> Key | None:
     if not re.fullmatch(rb"[0-9a-f]{64}", secret := path.read_bytes().strip()):
         raise KneemlError(f"{path} is damaged. {FETCH_IT}")
     return Key(secret)
-
-
-def names_a_key(record: Path) -> bool:
-    """Of a record of splits. Version 1 had ids as they are."""
-    return not re.search(rb'"format": 1\b', record.read_bytes())
 
 
 def require_key(workspace: Workspace) -> Key:

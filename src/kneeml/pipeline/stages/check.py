@@ -8,9 +8,8 @@ from kneeml.data.tasks import TASKS, task_named
 from kneeml.errors import KneemlError
 from kneeml.files import write_whole
 from kneeml.pipeline.create import complete_experiment, link_code
-from kneeml.pipeline.lock import require_no_change, require_no_pipeline
+from kneeml.pipeline.lock import UPGRADING, require_current, require_no_change, require_no_pipeline
 from kneeml.pipeline.starts import write_starts
-from kneeml.pipeline.upgrade import is_upgrading, require_current
 from kneeml.workspace import Workspace
 from kneeml.workspace.key import require_key
 from kneeml.workspace.params.schema import Params
@@ -18,7 +17,7 @@ from kneeml.workspace.params.schema import Params
 
 def check(workspace: Workspace) -> None:
     require_no_pipeline(workspace)
-    if not is_upgrading():
+    if UPGRADING not in os.environ:
         require_current(workspace)
         require_no_change(workspace)
     link_code(workspace)

@@ -1,7 +1,10 @@
 """Reading params.yaml, and saying by name what is wrong in it."""
 
+import io
 import reprlib
+from copy import deepcopy
 from difflib import get_close_matches
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +28,8 @@ def read_values(path: Path) -> dict[str, Any]:
         )
     if path.stat().st_size > MAX_BYTES:
         raise KneemlError(f"{path} is over {MAX_BYTES >> 10} KiB. Keep only parameters in it.")
-    yaml = YAML(typ="safe", pure=True)
-    yaml.max_depth = MAX_DEPTH
     try:
-        values = yaml.load(path)
+        values = deepcopy(_parse(path.read_bytes()))
     except (YAMLError, ValueError) as error:
         raise KneemlError(f"{path} is not valid YAML. Correct it:\n{error}") from None
     if not isinstance(values, dict):
@@ -36,13 +37,20 @@ def read_values(path: Path) -> dict[str, Any]:
     return values
 
 
+@lru_cache(maxsize=8)
+def _parse(text: bytes) -> Any:
+    """A command asks for the parameters dozens of times, and this parser is slow."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.max_depth = MAX_DEPTH
+    return yaml.load(io.BytesIO(text))
+
+
 def check_values(values: dict[str, Any], path: Path = PARAMS_FILE) -> Params:
     try:
         return Params.model_validate(values)
     except ValidationError as error:
-        raise KneemlError(
-            "\n  ".join([f"{path} needs correcting:", *explain_faults(error)])
-        ) from None
+        lines = [f"{path} needs correcting:", *explain_faults(error)]
+        raise KneemlError("\n  ".join(lines)) from None
 
 
 def check_selection(**options: Any) -> Selection:

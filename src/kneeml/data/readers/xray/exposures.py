@@ -25,7 +25,6 @@ from kneeml.runtime.imaging.sides import described_side, tagged_side
 from kneeml.runtime.sessions import cores
 from kneeml.runtime.xray.detection import letterbox, overview
 
-SAME_EXPOSURE = "the same exposure as"
 ALIKE = 0.76
 """From this correlation of their detail, two images are one exposure.
 
@@ -66,7 +65,7 @@ def mark_repeats(cases: pd.DataFrame) -> pd.DataFrame:
     files = list(cases["file_image"]) if "file_image" in cases else [""] * len(cases)
     repeats = find_repeats(Path(file) for file in files if file and isinstance(file, str))
     reasons = {
-        str(path): f"{SAME_EXPOSURE} {best}, which counts in its place"
+        str(path): f"the same exposure as {best}, which counts in its place"
         for path, best in repeats.items()
     }
     return cases.assign(refusal=[reasons.get(file, "") for file in files])

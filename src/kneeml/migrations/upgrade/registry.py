@@ -10,11 +10,12 @@ from mlflow.entities.model_registry import ModelVersion
 
 from kneeml.data.placements import read_placements
 from kneeml.files import write_whole
+from kneeml.migrations.splits import names_a_key
 from kneeml.registry.card import refresh_card
 from kneeml.registry.redaction import without_patients
 from kneeml.registry.store import Store, open_store
 from kneeml.workspace import Workspace
-from kneeml.workspace.key import names_a_key, require_key
+from kneeml.workspace.key import require_key
 
 _NAMED_CASE = re.compile(r", such as that of .*?(?=\. Each counts as a person)")
 _FLATTERED = "; the figures may be too high, as "

@@ -10,18 +10,17 @@ from kneeml.data.tasks import TASKS, task_named
 from kneeml.errors import KneemlError
 from kneeml.files import write_whole
 from kneeml.migrations.encodings import needs_cp1252, was_cp1252
+from kneeml.migrations.upgrade.carry_over import carry_detectors, carry_trainings
+from kneeml.migrations.upgrade.people import joined_people, name_adapted_cases
+from kneeml.migrations.upgrade.registry import clean_registry, mark_flattered_tests
+from kneeml.migrations.upgrade.template import hide_patients_from_git, replace_pipeline
 from kneeml.outputs import keep_as_backup
 from kneeml.pipeline.create import link_code
-from kneeml.pipeline.lock import changing
+from kneeml.pipeline.lock import UNFINISHED, UPGRADING, changing, is_current
 from kneeml.pipeline.params_entries import real_data
 from kneeml.pipeline.params_file import write_values
+from kneeml.pipeline.processes import run_briefly
 from kneeml.pipeline.recipes import has_toy_network, real_recipe, with_start
-from kneeml.pipeline.repro import run_briefly
-from kneeml.pipeline.upgrade import UNFINISHED, UPGRADING, is_current
-from kneeml.pipeline.upgrade.carry_over import carry_detectors, carry_trainings
-from kneeml.pipeline.upgrade.people import joined_people, name_adapted_cases
-from kneeml.pipeline.upgrade.registry import clean_registry, mark_flattered_tests
-from kneeml.pipeline.upgrade.template import hide_patients_from_git, replace_pipeline
 from kneeml.server.review import REVIEW_FOLDER
 from kneeml.server.review.store import DATABASE, Store
 from kneeml.workspace import Workspace
@@ -30,7 +29,7 @@ from kneeml.workspace.params.schema import FORMAT
 
 
 def upgrade(workspace: Workspace) -> None:
-    with changing(workspace):
+    with changing(workspace, is_upgrade=True):
         workspace.params()
         link_code(workspace)
         # These are not in Git, so someone who pulls an upgraded workspace needs them too.
@@ -112,11 +111,14 @@ def _replace_toys(workspace: Workspace) -> None:
 
 def _run(workspace: Workspace, stage: str) -> None:
     sys.stdout.flush()
-    if workspace.params().datasets and not run_briefly(workspace, [stage], {UPGRADING: "1"}):
+    try:
+        if workspace.params().datasets:
+            run_briefly(workspace, stage, **{UPGRADING: "1"})
+    except KneemlError:
         raise KneemlError(
             "The upgrade is not finished. Mend that, in params.yaml or with `kneeml data`, and "
             "run it again."
-        )
+        ) from None
 
 
 def _carry_trainings_over(workspace: Workspace) -> None:

@@ -1,0 +1,1 @@
+"""`kneeml upgrade`: what cannot be done on reading. It stands above the pipeline, and runs it."""
