@@ -7,7 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from kneeml.data.manifest import read_csv, to_csv, to_plain_csv, write_csv
-from kneeml.data.readers.tables import open_table
+from kneeml.data.readers.tables import TableForm
 from tests.helpers import save
 
 LATIN_1 = os.fsdecode(b"caf\xe9.png")
@@ -32,5 +32,5 @@ def test_rows_end_in_a_line_feed_and_numbers_get_no_apostrophe():
 
 def test_a_plain_table_is_read_back_as_the_users_own(tmp_path):
     table = pd.DataFrame({"path": [LATIN_1, "a\rb.png"], "person": ["-1", "+2"]})
-    cells = open_table(save(tmp_path / "t.csv", to_plain_csv(table)), ["path"]).cells
+    cells = TableForm(["path"]).read(save(tmp_path / "t.csv", to_plain_csv(table))).cells
     assert cells.to_numpy().tolist() == table.to_numpy().tolist()

@@ -11,7 +11,7 @@ from typing import Any, cast
 
 import pandas as pd
 
-from kneeml.data.readers.tables import Table, open_table, whole_number
+from kneeml.data.readers.tables import Table, TableForm, whole_number
 from kneeml.errors import KneemlError
 from kneeml.runtime.answer import EDGES
 
@@ -51,7 +51,7 @@ def as_line(cells: Mapping[str, str], header: str) -> str:
 
 
 def open_corrections(path: Path) -> Table:
-    table = open_table(path, ["case"], {"case": ("image", "exam")}, check_encoding=False)
+    table = TableForm(["case"], {"case": ("image", "exam")}, check_encoding=False).read(path)
     if table is None:
         raise KneemlError(f"{path} has no `case` column. Restore its header, or delete the file.")
     if line := table.grid.undecodable_line:  # No option names the encoding of corrections.

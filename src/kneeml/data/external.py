@@ -10,8 +10,9 @@ from kneeml.data.index import describe_cases, with_other_files, without_copies
 from kneeml.data.manifest import NAMELESS, prefixed, used
 from kneeml.data.people import real_ids
 from kneeml.data.readers.archive import unzip
-from kneeml.data.readers.new_source import settled, table_advice
+from kneeml.data.readers.recognising import as_new, refuse_unfit
 from kneeml.data.readers.source import Source
+from kneeml.data.readers.tables import table_advice
 from kneeml.data.readings import is_blind
 from kneeml.data.reasons import NOT_BLIND, UNREADABLE, leave_out
 from kneeml.data.tasks import task_named
@@ -49,11 +50,11 @@ def read_external(
         classes=settings.target.classes,
     )
     sources = task_named(model.task).reader
-    if (source := sources.read_source(place, select)) is None:
+    if (source := sources.read_source(place, select, as_new)) is None:
         fault = f"{shown} is none of these: {sources.LAYOUTS}."
         advice = table_advice(place, select).lstrip()
         raise KneemlError(f"{advice} {fault}" if advice else f"{fault} Check the path.")
-    source, _ = settled(source, sources, place, select)
+    refuse_unfit(source, place, select)
     source = replace(source, cases=source.cases.assign(split="test"))
     cases, notes = describe_cases(source, sources.fingerprint)
     cases = with_other_files(without_copies(cases), place, source)

@@ -8,7 +8,9 @@ from typing import Any, Protocol, get_args
 import pandas as pd
 from PIL import Image
 
-from kneeml.data.readers.protocol import Reader
+from kneeml.data.readers.recognising import Settle
+from kneeml.data.readers.source import Source
+from kneeml.data.readers.tables import TableForm
 from kneeml.data.sheets.page import Tile
 from kneeml.runtime.case import Case, Prepared
 from kneeml.runtime.settings import TaskName
@@ -17,7 +19,14 @@ from kneeml.workspace.params.schema import Model, Selection
 TASKS: tuple[TaskName, ...] = get_args(TaskName)
 
 
-class CaseFinder(Reader, Protocol):
+class Reader(Protocol):
+    LAYOUTS: str
+    TABLE: TableForm
+    """The form of a user's own table."""
+
+    def read_source(self, place: Path, select: Selection, settle: Settle = ...) -> Source | None:
+        """None if the place holds none of its layouts."""
+
     def fingerprint(self, case: Case) -> dict[str, str]:
         """Decode a case, and give its `digest` and any further columns, or refuse it."""
 
@@ -72,7 +81,7 @@ class Sheet(Protocol):
 
 @dataclass(frozen=True)
 class Task:
-    reader: CaseFinder
+    reader: Reader
     conventions: Conventions
     sheet: Sheet
 

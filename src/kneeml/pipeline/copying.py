@@ -10,8 +10,7 @@ from pathlib import Path
 
 from kneeml.data.manifest import prefixed, to_plain_csv
 from kneeml.data.readers.archive import need_room
-from kneeml.data.readers.own_table import stored_form
-from kneeml.data.readers.protocol import Reader
+from kneeml.data.readers.own_table import file_role, stored_form
 from kneeml.data.readers.source import PHANTOM_MARK, Source, list_files, named_files
 from kneeml.data.readers.tables import Table
 from kneeml.errors import KneemlError
@@ -36,7 +35,6 @@ def scratch_folder(workspace: Workspace) -> Iterator[Path]:
 def copy(
     place: Path,
     source: Source,
-    reader: Reader,
     target: Path,
     scratch: Path,
     replace: bool,
@@ -44,9 +42,9 @@ def copy(
 ) -> list[str]:
     """Gives notes for the user."""
     if _lies_in(place, target):
-        return _use_in_place(place, source, reader, target)
+        return _use_in_place(place, source, target)
     if source.table and rewrites_table(place, source, target):
-        plan = _plan_table(source.table, source, reader, scratch)
+        plan = _plan_table(source.table, source, scratch)
     else:
         plan = plan_folder(place)
     if source.sparse:
@@ -65,14 +63,14 @@ def _lies_in(place: Path, target: Path) -> bool:
     return place.resolve().is_relative_to(target.resolve())
 
 
-def _use_in_place(place: Path, source: Source, reader: Reader, target: Path) -> list[str]:
+def _use_in_place(place: Path, source: Source, target: Path) -> list[str]:
     folder = place if place.is_dir() else place.parent
     if folder.resolve() != target.resolve() or _reaches_outside(source, folder):
         raise KneemlError(
             f"{place} lies in {target}, where its copy would go. Give another --name."
         )
     if place.is_file() and source.table:
-        reader.TABLE.find(folder, source.table.select)  # Refuses a second table.
+        source.table.form.find(folder, source.table.select)  # Refuses a second table.
     if not copy_record(target).exists():
         write_whole(copy_record(target), "")
     return [f"Nothing was copied, as it is in {target} already."]
@@ -97,10 +95,10 @@ def copy_record(target: Path) -> Path:
     return Workspace(target.parents[1]).store / "copies" / f"{target.name}.kneeml"
 
 
-def link(workspace: Workspace, place: Path, source: Source, reader: Reader, target: Path) -> None:
+def link(workspace: Workspace, place: Path, source: Source, target: Path) -> None:
     folder = place if place.is_dir() else place.parent
     if place.is_file() and source.table:
-        reader.TABLE.find(folder, source.table.select)  # Refuses a second table.
+        source.table.form.find(folder, source.table.select)  # Refuses a second table.
     if _reaches_outside(source, folder) or workspace.root.resolve().is_relative_to(
         folder.resolve()
     ):
@@ -130,7 +128,7 @@ def plan_folder(folder: Path) -> Plan:
     return {path.relative_to(folder): path for path in list_files(folder)}
 
 
-def _plan_table(table: Table, source: Source, reader: Reader, scratch: Path) -> Plan:
+def _plan_table(table: Table, source: Source, scratch: Path) -> Plan:
     """The files that a table names, wherever they are, and the table with their new paths."""
     plan: Plan = {}
     rows, folder = table.cells.copy(), table.path.parent
@@ -144,7 +142,7 @@ def _plan_table(table: Table, source: Source, reader: Reader, scratch: Path) -> 
             else:
                 parent = hashlib.sha256(bytes(origin.parent)).hexdigest()[:8]
                 place = Path("elsewhere", parent, origin.name)
-            rows.loc[number, reader.table_column(column)] = place.as_posix()
+            rows.loc[number, file_role(table, column)] = place.as_posix()
             if origin.is_dir():
                 plan |= {place / inner: path for inner, path in plan_folder(origin).items()}
             elif origin.exists():
@@ -204,7 +202,7 @@ def _stage(plan: Plan, target: Path, scratch: Path) -> Path:
 
 def _files(source: Source, only_used: bool = False) -> set[Path]:
     cases = source.cases
-    if only_used and "reason" in cases:
+    if only_used:
         cases = cases[cases["reason"] == ""]
     return named_files(cases)
 

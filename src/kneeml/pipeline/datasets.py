@@ -4,14 +4,13 @@ import os
 import re
 import unicodedata
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from kneeml.data.readers.archive import unzip
-from kneeml.data.readers.new_source import settled, table_advice
-from kneeml.data.readers.own_table import table_files
-from kneeml.data.readers.protocol import Reader
+from kneeml.data.readers.recognising import Settle, as_new, refuse_unfit
 from kneeml.data.readers.source import PHANTOM_MARK, Source, named_files, note_unused, unused_files
-from kneeml.data.readers.tables import Table
+from kneeml.data.readers.tables import Table, table_advice, table_files
 from kneeml.data.readers.xray import boxes
 from kneeml.data.selection import limit_people
 from kneeml.data.summary import describe, wrong_values
@@ -73,8 +72,9 @@ def add(
             select = select.model_copy(update={"columns": earlier.select.columns | select.columns})
         if (known := params.datasets.get(name)) and known.select.own_ids:
             select = select.model_copy(update={"own_ids": True})
-        task, reader, whole = _recognise(place, path, select)
-        whole, select = settled(whole, reader, place, select, earlier)
+        task, whole = _recognise(place, path, select, partial(as_new, earlier=earlier))
+        refuse_unfit(whole, place, select)
+        select = whole.table.select if whole.table else select
         others = note_unused(unused_files(place, whole.cases, whole.tables))
         if name in (params.detectors if task else params.datasets):
             raise KneemlError(f"{name} already names another kind of data. Give another --name.")
@@ -91,13 +91,13 @@ def add(
         access = EVERYONE if is_drawn else access_to([path, *outside], workspace.root)
         lines += _keep_private(workspace, access)
         if link:
-            copying.link(workspace, place, source, reader, target)
+            copying.link(workspace, place, source, target)
         else:
             if copying.rewrites_table(place, source, target):
                 select = select.model_copy(
                     update={"sheet": None, "encoding": None, "merged": False}
                 )
-            lines += copying.copy(place, source, reader, target, scratch, replace, access)
+            lines += copying.copy(place, source, target, scratch, replace, access)
 
     lines += source.reading
     if not task:
@@ -190,21 +190,21 @@ def _earlier_table(workspace: Workspace, dataset: Dataset | None) -> Table | Non
 
 
 def _recognise(
-    place: Path, shown: Path, select: Selection
-) -> tuple[TaskName | None, Reader, Source]:
-    """The task, which is None for a detector's boxes; the module that reads it; what it holds."""
+    place: Path, shown: Path, select: Selection, settle: Settle
+) -> tuple[TaskName | None, Source]:
+    """The task, which is None for a detector's boxes, and what the place holds."""
     readers = {task: task_named(task).reader for task in TASKS}
-    found = [(t, r, s) for t, r in readers.items() if (s := r.read_source(place, select))]
+    found = [(t, s) for t, r in readers.items() if (s := r.read_source(place, select, settle))]
     # A table outranks folders: exams in folders named 1 and 2 would pass for graded radiographs.
-    found = [entry for entry in found if entry[2].tables] or found
+    found = [entry for entry in found if entry[1].tables] or found
     if len(found) > 1:
         raise KneemlError(f"{shown} holds data of several tasks. Add each part by itself.")
-    if (select.visits or select.project) and not (found and found[0][2].layout == "OAI films"):
+    if (select.visits or select.project) and not (found and found[0][1].layout == "OAI films"):
         raise KneemlError(f"{shown} is no OAI download of films. Omit --visits and --project.")
     if found:
         return found[0]
-    if source := boxes.read_source(place, select):
-        return None, boxes, source
+    if source := boxes.read_source(place, select, settle):
+        return None, source
     layouts = "; ".join([*(reader.LAYOUTS for reader in readers.values()), boxes.LAYOUTS])
     advice = table_advice(place, select)
     fault = f"{advice} {shown} is in no layout that kneeml reads. These are: {layouts}."

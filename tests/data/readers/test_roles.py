@@ -2,7 +2,7 @@
 
 import pytest
 
-from kneeml.data.readers.new_source import settled
+from kneeml.data.readers.recognising import as_new, refuse_unfit
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
 from kneeml.workspace.params.schema import Selection
@@ -17,7 +17,8 @@ def read(folder, text, task="xray", **columns):
         save(folder / name, "")
     reader, select = task_named(task).reader, Selection(columns=columns)
     path = save(folder / "t.csv", text)
-    return settled(reader.read_source(path, select), reader, path, select)[0]
+    refuse_unfit(source := reader.read_source(path, select, as_new), path, select)
+    return source
 
 
 def values(source, *columns):
@@ -91,3 +92,14 @@ def test_blind_is_yes_no_or_blank(tmp_path, header, task, names, cells):
 def test_a_table_whose_paths_are_all_blank_says_so(tmp_path):
     with pytest.raises(KneemlError, match="no row names a file"):
         read(tmp_path, "path,label\n,0\n,2")
+
+
+def test_a_recognised_column_takes_its_role_with_no_second_reading_of_the_file(tmp_path):
+    path = save(tmp_path / "t.csv", "path,label,MRN\na.png,0,007")
+    table = task_named("xray").reader.TABLE.find(path)
+    path.unlink()
+    assert as_new(table).cells.to_dict("list") == {
+        "path": ["a.png"],
+        "label": ["0"],
+        "person": ["007"],
+    }

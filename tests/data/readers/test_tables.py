@@ -9,8 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kneeml.data.readers.new_source import table_advice
-from kneeml.data.readers.tables import open_table, whole_number
+from kneeml.data.readers.tables import TableForm, table_advice, whole_number
 from kneeml.errors import KneemlError
 from kneeml.workspace.params.schema import Selection
 from tests.helpers import damaged, save
@@ -35,7 +34,7 @@ SAVED = {
 
 
 def read_table(path, required, **select):
-    table = open_table(path, required, select=Selection(**select))
+    table = TableForm(required).read(path, Selection(**select))
     return table and table.cells
 
 
@@ -191,11 +190,10 @@ def test_a_header_that_is_not_found_gets_its_cause(tmp_path, data, cause):
 
 
 def test_only_the_needed_columns_count_towards_the_limit(tmp_path, monkeypatch):
-    for module in ("grids", "tables"):
-        monkeypatch.setattr(f"kneeml.data.readers.{module}.MAX_CELLS", 1000)
+    monkeypatch.setattr("kneeml.data.readers.grids.MAX_CELLS", 1000)
     rows = ["\t".join(f'"{letter}{n}"' for n in range(72)) for letter in "h" + "c" * 21]
     path = save(tmp_path / "image03.txt", "\n".join(rows))
     with pytest.raises(KneemlError, match="cells"):
-        open_table(path, ["h3", "h70"])
-    cells = open_table(path, ["h3", "h70"], only_required=True).cells
+        TableForm(["h3", "h70"]).read(path)
+    cells = TableForm(["h3", "h70"], only_required=True).read(path).cells
     assert cells.to_numpy().tolist() == [["c3", "c70"]] * 21

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from kneeml.data.readers.delimited import LINE, split_rows
 from kneeml.errors import KneemlError
 from kneeml.workspace.params.schema import Selection
 
+FILE_NAME = re.compile(r"\w\.[A-Za-z]\w{1,3}$")
 SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx"}
 MAX_BYTES, MAX_CELLS = 2**28, 20_000_000
 # Under the wrong separator a cell can be as long as the file, and csv would stop at 128 KiB.
@@ -22,12 +22,18 @@ csv.field_size_limit(4 * MAX_BYTES)
 _MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF32_LE: "utf-32-le"}
 _MARKS |= {codecs.BOM_UTF32_BE: "utf-32-be", codecs.BOM_UTF16_LE: "utf-16-le"}
 _MARKS |= {codecs.BOM_UTF16_BE: "utf-16-be"}
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _MERGED = re.compile(rb"<(?:\w+:)?mergeCell ref=.([A-Z]+\d+:[A-Z]+\d+)")
 _HIDDEN_ROW = re.compile(rb"<(?:\w+:)?row [^>]*hidden=.(?:1|true)")
 
 
+class OpenQuote(KneemlError):
+    """Under the wrong separator, a sound table can raise it too."""
+
+
 @dataclass(frozen=True)
 class Grid:
+    path: Path
     rows: Iterator[list[str]]
     encoding: str = ""
     undecodable_line: int = 0
@@ -46,6 +52,10 @@ class Grid:
     def title(self) -> str:
         return f'"{self.sheet}" (hidden)' if self.hidden else f'"{self.sheet}"'
 
+    def describe(self) -> str:
+        how = f", sheet {self.title}" if self.sheet else f" as {self.encoding}"
+        return f"Read {self.path.name}{how}"
+
 
 def read_grids(path: Path, select: Selection, room: int = 1) -> list[Grid]:
     """`room` multiplies the limits on text, for a caller that keeps few of its columns."""
@@ -57,7 +67,7 @@ def read_grids(path: Path, select: Selection, room: int = 1) -> list[Grid]:
     counts = {separator: text.count(separator) for separator in ",;\t|"}
     if max(counts.values()) > room * MAX_CELLS:
         raise too_large(path)
-    return [Grid(split_rows(path, text, s), encoding, line, count) for s, count in counts.items()]
+    return [Grid(path, _split_rows(path, text, s), encoding, line, n) for s, n in counts.items()]
 
 
 def chosen_grids(grids: list[Grid], select: Selection) -> list[Grid]:
@@ -66,8 +76,8 @@ def chosen_grids(grids: list[Grid], select: Selection) -> list[Grid]:
     return [grid for grid in grids if grid.sheet.lower() in ("", select.sheet.lower())]
 
 
-def which_sheet(path: Path, fitting: list[Grid]) -> KneemlError:
-    first = fitting[0].sheet
+def which_sheet(fitting: list[Grid]) -> KneemlError:
+    path, first = fitting[0].path, fitting[0].sheet
     return KneemlError(
         f"{path}: the sheets {' and '.join(grid.title for grid in fitting)} could each be the "
         "table. Keep one, or choose with --sheet NAME. If the data is already in "
@@ -82,10 +92,10 @@ def too_large(path: Path) -> KneemlError:
     )
 
 
-def wrong_encoding(path: Path, grid: Grid) -> KneemlError:
+def wrong_encoding(grid: Grid) -> KneemlError:
     return KneemlError(
-        f"{path}, line {grid.undecodable_line}: it is not text in {grid.encoding}. Save the table "
-        "as CSV UTF-8, or give --encoding: Windows writes cp1252 in western Europe and the "
+        f"{grid.path}, line {grid.undecodable_line}: it is not text in {grid.encoding}. Save the "
+        "table as CSV UTF-8, or give --encoding: Windows writes cp1252 in western Europe and the "
         "Americas, and cp1250 in central Europe. If the data is already in params.yaml, put "
         "`select: {encoding: NAME}` in its entry."
     )
@@ -98,8 +108,57 @@ def _decode(data: bytes, encoding: str) -> tuple[str, str, int]:
     try:
         return data.decode(encoding), encoding, 0
     except UnicodeDecodeError as error:
-        line = len(LINE.findall(data[: error.start].decode(encoding, "replace") + "?"))
+        line = len(_LINE.findall(data[: error.start].decode(encoding, "replace") + "?"))
         return data.decode(encoding, "replace"), encoding, line
+
+
+def _split_rows(path: Path, text: str, separator: str) -> Iterator[list[str]]:
+    lines: list[str] = []
+    """Those of the row that is being read."""
+    is_at_end = False
+
+    def feed() -> Iterator[str]:
+        nonlocal is_at_end
+        for match in _LINE.finditer(text):  # StringIO takes four times the memory.
+            lines.append(match[0])
+            yield match[0]
+        is_at_end = True
+
+    reader = csv.reader(feed(), delimiter=separator, skipinitialspace=True)
+    for row in reader:
+        # csv asks for a further line only inside quotes.
+        if is_at_end or (len(lines) > 1 and _swallows_rows(lines, row, separator)):
+            raise OpenQuote(
+                f"{path}, line {reader.line_num - len(lines) + 1}: a quote is left open, and "
+                "swallows what follows. Close it, or delete it. If a cell is meant to span "
+                "lines, save the table as xlsx."
+            )
+        lines.clear()
+        yield list(map(str.strip, row))
+
+
+def _swallows_rows(lines: list[str], row: list[str], separator: str) -> bool:
+    unpadded = (re.sub('" +', '"', line) for line in lines)
+    try:
+        # It fails where the quote that opens a later cell has closed this one.
+        list(csv.reader(unpadded, delimiter=separator, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return True
+    return any(_holds_rows(cell, len(row), separator) for cell in row)
+
+
+def _holds_rows(cell: str, width: int, separator: str) -> bool:
+    """Two stray quotes, such as ditto marks, make valid CSV. Prose seldom shows two signs."""
+    lines = re.split(r"\r\n?|\n", cell)
+    if len(lines) == 1 or separator not in cell:
+        return False
+    pieces = [piece for line in lines for piece in line.split(separator)]
+    signs = (
+        cell.count(separator) == (width - 1) * (len(lines) - 1),
+        any(map(str.isdecimal, pieces)),
+        any(map(FILE_NAME.search, pieces)),
+    )
+    return sum(signs) >= 2
 
 
 def _sheets(path: Path) -> list[Grid]:
@@ -134,6 +193,7 @@ def _sheet(sheet: Any, path: Path) -> Grid:
     width = max((right for _, _, right, _ in spans), default=0)
     width = min(width, max(map(len, rows), default=0))
     return Grid(
+        path,
         (row + [""] * (width - len(row)) for row in rows),
         sheet=sheet.title,
         hidden=sheet.sheet_state != "visible",

@@ -1,79 +1,49 @@
-"""A user's own table of cases: the part that is the same for every task."""
+"""From a user's own table to cases: the part that is the same for every task."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from kneeml.core.target import MRI_TARGETS
-from kneeml.data.readers.delimited import FILE_NAME
-from kneeml.data.readers.grids import SUFFIXES
-from kneeml.data.readers.header import Aliases, plain
+from kneeml.data.readers.grids import FILE_NAME
+from kneeml.data.readers.header import plain
 from kneeml.data.readers.locating import Locator
-from kneeml.data.readers.redcap import join_records
-from kneeml.data.readers.source import SPLIT_OF, is_system_file
-from kneeml.data.readers.tables import Table, open_table, whole_number
+from kneeml.data.readers.source import SPLIT_OF, Source
+from kneeml.data.readers.tables import Table, whole_number
 from kneeml.errors import KneemlError
-from kneeml.workspace.params.schema import AS_IT_IS, Selection
 
 SHARED_ROLES = ("person", "split", "sex", "site", "blind")
-BLIND_ALIASES = ("blinded", "is_blind", "blind_reading")
+SHARED_ALIASES = {
+    "person": [
+        f"{who}{suffix}"
+        for who in ("person", "patient", "subject", "participant")
+        for suffix in ("", "id", "_id")
+    ],
+    "blind": ["blinded", "is_blind", "blind_reading"],
+}
 _YES_OR_NO = dict.fromkeys(("yes", "y", "true", "1"), "yes") | {"": ""}
 _YES_OR_NO |= dict.fromkeys(("no", "n", "false", "0"), "no")
-_PERSON = [
-    f"{who}{suffix}"
-    for who in ("person", "patient", "subject", "participant")
-    for suffix in ("", "id", "_id")
-]
 _SUMS = r"(?i)\W*((grand |sub-?)?totals?|sum|mean|average|median|count|gesamt|summe)\b.{0,20}"
 
 
-@dataclass(frozen=True)
-class TableForm:
-    required: Sequence[str]
-    aliases: Aliases
-    """Adding to these would change how stored data is read. Add to recognising.py instead."""
-    optional: Sequence[str] = ()
+def table_source(
+    table: Table,
+    columns: Mapping[str, "pd.Series[str]"],
+    files: pd.DataFrame,
+    taken: Sequence[str],
+    notes: Sequence[str],
+) -> Source:
+    """`columns` are the manifest's, which the task made from the table's `taken` ones.
 
-    def read(self, path: Path, select: Selection) -> Table | None:
-        aliases = {**dict.fromkeys(self.optional, ()), "person": _PERSON, **self.aliases}
-        table = open_table(path, self.required, aliases, select)
-        if table is None:
-            return None
-        roles = list(dict.fromkeys([*self.required, *self.optional]))
-        for role, header in select.columns.items():
-            # A table of boxes is told from one of cases by `label=`.
-            if role not in roles and (header or role != "label"):
-                raise KneemlError(
-                    f"{path}: --column knows no role {role}. Choose from {', '.join(roles)}."
-                )
-            if header and role not in table.cells:
-                raise KneemlError(
-                    f"{path} has no column {header} left for the {role}. Give --column "
-                    f"{role}=HEADER with one of: {', '.join(table.headers.values())}."
-                )
-        labels = [role for role in roles if role in ("label", *MRI_TARGETS)]
-        return join_records(table, list(dict.fromkeys([*self.required, *labels])), roles)
-
-    def find(self, place: Path, select: Selection = AS_IT_IS) -> Table | None:
-        """The table at `place`, or the one table of this form directly inside that folder."""
-        found = [table for path in table_files(place) if (table := self.read(path, select))]
-        if len(found) > 1:
-            names = ", ".join(table.path.name for table in found)
-            raise KneemlError(f"{place} holds several tables of cases ({names}). Name one.")
-        if found and found[0].cells.empty:
-            raise KneemlError(f"{found[0].path} has a header and no rows. Add the cases.")
-        return found[0] if found else None
-
-
-def table_files(place: Path) -> list[Path]:
-    return [
-        path
-        for path in (sorted(place.iterdir()) if place.is_dir() else [place])
-        if path.suffix.lower() in SUFFIXES and not is_system_file(Path(path.name))
-    ]
+    `files` has a row for each case, with the cell that names each of its inputs.
+    """
+    cells, locate = table.cells.loc[files.index], Locator(table.path)
+    cases = _shared_columns(table, cells.drop(columns=list(taken), errors="ignore"))
+    cases["case"] = [f"row {n}: {name}" for n, name in cells[table.form.required[0]].items()]
+    cases = cases.assign(**columns, **{f"file_{n}": locate.column(files[n]) for n in files.columns})
+    reading = table.describe(len(cases), [*taken, *SHARED_ROLES])
+    notes = [*notes, *locate.notes()]
+    return Source("table", cases, notes, [table.path], table=table, reading=reading)
 
 
 def case_rows(
@@ -100,6 +70,11 @@ def case_rows(
     return cells.drop(index=passed), [*table.notes, note]
 
 
+def file_role(table: Table, column: str) -> str:
+    """What the table calls a manifest's `file_*` column."""
+    return table.form.required[0] if column == "file_image" else column.removeprefix("file_")
+
+
 def stored_form(table: Table, cells: pd.DataFrame) -> pd.DataFrame:
     """The cells, under headers that `select.columns` finds again when they are saved."""
     chosen = {role: plain(header) for role, header in table.select.columns.items() if header}
@@ -108,9 +83,8 @@ def stored_form(table: Table, cells: pd.DataFrame) -> pd.DataFrame:
     return cells.rename(columns=taken | chosen)
 
 
-def shared_columns(table: Table, cells: pd.DataFrame, taken: Sequence[str]) -> pd.DataFrame:
+def _shared_columns(table: Table, rest: pd.DataFrame) -> pd.DataFrame:
     """Person and split, and every column that the task did not take as `extra_*`."""
-    rest = cells.drop(columns=list(taken), errors="ignore")
     if "split" in rest:
         rest["split"] = rest["split"].map(lambda word: SPLIT_OF.get(word.lower(), word))
     if "blind" in rest:

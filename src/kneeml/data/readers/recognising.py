@@ -4,18 +4,24 @@
 pipeline only follows `select`, so that an upgrade never moves a person to another split.
 """
 
+import os
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
 
+from kneeml.data.manifest import prefixed
 from kneeml.data.readers.header import DISPLACED, which_column
-from kneeml.data.readers.own_table import TableForm
-from kneeml.data.readers.source import SPLIT_OF
-from kneeml.data.readers.tables import Table, whole_number
-from kneeml.errors import KneemlError
-from kneeml.workspace.params.schema import Selection
+from kneeml.data.readers.source import SPLIT_OF, Source, named_files
+from kneeml.data.readers.tables import Table, TableForm, table_advice, table_files, whole_number
+from kneeml.errors import LOG, KneemlError
+from kneeml.runtime.answer import EDGES
+from kneeml.workspace.params.schema import AS_IT_IS, Selection
 
+Settle = Callable[[Table], Table]
+"""`as_stored` for the pipeline, and `as_new` for data that is read for the first time."""
 _WHO = "person|patient|subject|participant"
 _NUMBER = "id|no|nr|num|number|code|key|identifier"
 _HEADERS = {
@@ -34,16 +40,60 @@ _HEADERS = {
 }
 # `set` or `knee` can mean other things, so their cells must agree.
 _WORDS = {"split": SPLIT_OF, "side": ("l", "r", "left", "right")}
-_BOX = ("x1", "y1", "x2", "y2")
 _SOME_ID = rf"((study|case|record|anon|research|oai)_?)?({_NUMBER})|case|name"
 _ROUNDED = r"\d([.,]\d+)?[eE]\+\d+"
 
 
-def settle(table: Table, form: TableForm, earlier: Table | None = None) -> Selection:
-    """The table's `select`, with what was recognised.
+def as_stored(table: Table) -> Table:
+    table.notes += _not_taken_up(table)
+    return table
 
-    What went unused in `earlier`, the table that this one replaces, stays so until asked for.
-    """
+
+def as_new(table: Table, earlier: Table | None = None) -> Table:
+    """What went unused in `earlier`, the table that this one replaces, stays so until asked for."""
+    return as_stored(_recognised(table, table.form.roles, earlier))
+
+
+def refuse_unfit(source: Source, place: Path, select: Selection) -> None:
+    """For data that is read for the first time."""
+    if (table := source.table) is None:
+        if (select.sheet or select.encoding) and not source.reading:
+            raise KneemlError(f"{place} holds no table of cases. Omit --sheet and --encoding.")
+        return
+    if table.select.sheet and not table.grid.sheet:
+        raise KneemlError(f"{table.path} is no workbook. Omit --sheet.")
+    if not (files := named_files(source.cases)):
+        raise KneemlError(f"{table.path}: no row names a file. Fill in the paths.")
+    if not any(map(os.path.lexists, files)):
+        raise KneemlError(
+            f"{table.path}: none of its files exist. Make its paths absolute, or relative to its "
+            "folder."
+        )
+
+
+def cases_to_score(
+    place: Path, select: Selection, form: TableForm, read: Callable[[Table], Source | None]
+) -> pd.DataFrame | None:
+    """Those of the table at `place`, whose reading is logged. None if no table is meant."""
+    # An answer depends on the side and the box, and not on the person or the label.
+    deciding = [role for role in form.roles if role in (*form.required, "side", *EDGES)]
+    table = form.find(place, select)
+    if table and (source := read(table := _recognised(table, deciding))):
+        refuse_unfit(source, place, select)
+        views = [column.removeprefix("file_") for column in prefixed(source.cases, "file_")]
+        reading = table.describe(len(source.cases), [*deciding, *views], carried=False)
+        LOG.warning("%s", "\n".join([*reading, *source.notes]))
+        return source.cases
+    if select != AS_IT_IS:
+        advice = table_advice(place, select) or " Omit --sheet, --encoding and --column."
+        raise KneemlError(f"{place} holds no table of cases.{advice}")
+    if place.is_file() and table_files(place):
+        columns = " and ".join(form.required)
+        LOG.warning("%s has no `%s` column.%s", place, columns, table_advice(place, select))
+    return None
+
+
+def _recognised(table: Table, roles: list[str], earlier: Table | None = None) -> Table:
     keep_unused = list(earlier.cells.columns) if earlier else []
     keep_unmerged = earlier and earlier.grid.merged and not earlier.select.merged
     merged = bool(table.grid.merged) and not keep_unmerged
@@ -54,7 +104,7 @@ def settle(table: Table, form: TableForm, earlier: Table | None = None) -> Selec
             "it with --sheet, or name the columns of another with --column ROLE=HEADER."
         )
     person = "person" if "person" in cells else None
-    for role, names in _candidates(table, form, keep_unused).items():
+    for role, names in _candidates(table, roles, keep_unused).items():
         rivals = [name for name in names if not _agree(role, cells[names[0]], cells[name])]
         if rivals:
             headers = [table.headers[name] for name in (names[0], *rivals)]
@@ -62,7 +112,7 @@ def settle(table: Table, form: TableForm, earlier: Table | None = None) -> Selec
         if role not in cells:
             columns[role] = table.headers[names[0]]
             person = names[0] if role == "person" else person
-    if "person" in form.optional:
+    if "person" in roles:
         if person and (row := _rounded_row(table, person)):
             raise KneemlError(
                 f"{path}, row {row}: a spreadsheet has rounded the id under "
@@ -74,21 +124,23 @@ def settle(table: Table, form: TableForm, earlier: Table | None = None) -> Selec
                 f'the person. Give --column "person={table.headers[name]}" if it is, and '
                 "--column person= if the table names nobody."
             )
-    return table.select.model_copy(update={"columns": columns, "merged": merged})
+    return replace(
+        table, select=table.select.model_copy(update={"columns": columns, "merged": merged})
+    )
 
 
-def not_taken_up(table: Table, form: TableForm) -> list[str]:
-    """Notes on what `settle` would change in a table that was stored without it."""
-    found = {
+def _not_taken_up(table: Table) -> list[str]:
+    """Notes on what `as_new` would change in a table that was stored without it."""
+    unused = {
         role: names[0]
-        for role, names in _candidates(table, form, ()).items()
-        if role in ("person", "split", "side", *_BOX) and role not in table.cells
+        for role, names in _candidates(table, table.form.roles, ()).items()
+        if role in ("person", "split", "side", *EDGES) and role not in table.cells
     }
-    if "person" not in found and (name := _possible_person(table)):
-        found["person"] = name
+    if "person" not in unused and (name := _possible_person(table)):
+        unused["person"] = name
     notes = []
-    if found:
-        headers = {role: table.headers[name] for role, name in found.items()}
+    if unused:
+        headers = {role: table.headers[name] for role, name in unused.items()}
         options = " ".join(f'--column "{role}={header}"' for role, header in headers.items())
         entries = ", ".join(f'{role}: "{header}"' for role, header in headers.items())
         notes.append(
@@ -103,7 +155,9 @@ def not_taken_up(table: Table, form: TableForm) -> list[str]:
             "`select: {merged: true}` in the data set's entry in params.yaml. Cases may then "
             "change split."
         )
-    if "person" in table.cells and (row := _rounded_row(table, "person")):
+    if "person" in set(table.form.roles) & set(table.cells) and (
+        row := _rounded_row(table, "person")
+    ):
         notes.append(
             f"A spreadsheet has rounded ids such as that of row {row}, so several people count as "
             "one. Export that column again as text."
@@ -111,16 +165,16 @@ def not_taken_up(table: Table, form: TableForm) -> list[str]:
     return notes
 
 
-def _candidates(table: Table, form: TableForm, skipped: Collection[str]) -> dict[str, list[str]]:
+def _candidates(table: Table, roles: list[str], skipped: Collection[str]) -> dict[str, list[str]]:
     """The columns that could play each role which the user left open. Its present one is first."""
-    cells, roles = table.cells, [*form.required, *form.optional]
+    cells = table.cells
     free = [name for name in cells.columns if name not in (*roles, *skipped)]
     free = [name for name in free if not name.startswith(DISPLACED) and any(cells[name])]
-    found = {}
+    candidates = {}
     for role in roles:
         names = [name for name in free if re.fullmatch(_HEADERS.get(role, ""), name)]
         if role in ("label", "side"):
-            names += [name for name in free if name in form.aliases.get(role, ())]
+            names += [name for name in free if name in table.form.aliases.get(role, ())]
         if role in _WORDS:
             names = [name for name in names if cells[name].str.lower().isin(_WORDS[role]).any()]
         # People can share a name, so a number comes first.
@@ -129,10 +183,10 @@ def _candidates(table: Table, form: TableForm, skipped: Collection[str]) -> dict
             decides = role in ("label", "person", "split", "side")
             names = [role, *(name for name in names if decides and not name.endswith("name"))]
         if names and role not in table.select.columns:
-            found[role] = list(dict.fromkeys(names))
-    if not all(edge in found or edge in cells for edge in _BOX):
-        found = {role: names for role, names in found.items() if role not in _BOX}
-    return found
+            candidates[role] = list(dict.fromkeys(names))
+    if not all(edge in candidates or edge in cells for edge in EDGES):
+        return {role: names for role, names in candidates.items() if role not in EDGES}
+    return candidates
 
 
 def _agree(role: str, one: "pd.Series[str]", other: "pd.Series[str]") -> bool:
@@ -148,7 +202,7 @@ def _agree(role: str, one: "pd.Series[str]", other: "pd.Series[str]") -> bool:
 
 def _possible_person(table: Table) -> str | None:
     """A column such as `ID`. If no two rows share a value, it could not change a split."""
-    if "person" in table.cells or "person" in table.select.columns:
+    if "person" not in table.form.roles or "person" in [*table.cells, *table.select.columns]:
         return None
     for name in table.cells.columns:
         cells = table.cells[name]

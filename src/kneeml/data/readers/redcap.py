@@ -1,12 +1,12 @@
 """REDCap's exports, which spread a record over a row for each event and each repeat of a form."""
 
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Collection, Mapping
+from pathlib import Path
 
 import pandas as pd
 
+from kneeml.core.target import MRI_TARGETS
 from kneeml.data.readers.header import plain
-from kneeml.data.readers.tables import Table
 from kneeml.errors import KneemlError
 
 # As the raw export and the one with labels call them.
@@ -17,31 +17,36 @@ _LASTING = ("person", "sex", "site", "split")
 """The roles that stay the same from one event to the next."""
 
 
-def join_records(table: Table, case_roles: Collection[str], roles: Collection[str]) -> Table:
-    """A row for each case, with the values of its record. Any other table stays as it is.
+def join_records(
+    path: Path,
+    cells: pd.DataFrame,
+    headers: Mapping[str, str],
+    required: Collection[str],
+    roles: Collection[str],
+) -> tuple[pd.DataFrame, list[str]]:
+    """A row for each case, with the values of its record, and notes. Other tables stay as they are.
 
-    A row holds a case if it has a value under one of `case_roles`, such as a path or a label.
+    A row holds a case if it has a label, or a value in a required column, such as a path.
     """
-    cells = table.cells
     if cells.empty or not {_EVENT[0], *_INSTANCE} & set(cells.columns):
-        return table
-    headers = {plain(header): name for name, header in table.headers.items()}
-    record = headers.get("record_id", str(cells.columns[0]))
+        return cells, []
+    record = next((n for n in headers if plain(headers[n]) == "record_id"), str(cells.columns[0]))
     event, form, instance = (_column(cells, names) for names in (_EVENT, _FORM, _INSTANCE))
     visits = pd.Series(list(zip(cells[record], event, strict=True)), cells.index)
     is_record_row = (form == "") & (instance == "")
     if (is_twice := visits[is_record_row].duplicated()).any():
         raise KneemlError(
-            f"{table.path}, row {is_twice.idxmax()}: this REDCap export has an earlier row with "
-            f"the same {table.headers[record]}. Put the records' ids in the first column, and keep "
+            f"{path}, row {is_twice.idxmax()}: this REDCap export has an earlier row with "
+            f"the same {headers[record]}. Put the records' ids in the first column, and keep "
             "REDCap's columns for events and repeats."
         )
 
+    case_roles = [role for role in roles if role in (*required, "label", *MRI_TARGETS)]
     marks = [role for role in case_roles if role in cells and role != record] or [record]
     is_case = (cells[marks] != "").any(axis="columns")
     is_case &= ~(is_record_row & visits.isin(set(visits[is_case & ~is_record_row])))
     if not is_case.any():
-        raise KneemlError(f"{table.path}: no row has a {' or '.join(marks)}. Export that form too.")
+        raise KneemlError(f"{path}: no row has a {' or '.join(marks)}. Export that form too.")
     # A field belongs to one form, so only the record's row fills what a repeat leaves blank.
     values = cells.mask(cells == "")
     from_record = values.where(is_record_row).groupby([cells[record], event]).transform("first")
@@ -59,9 +64,9 @@ def join_records(table: Table, case_roles: Collection[str], roles: Collection[st
             f"The table is a REDCap export. {count} of its rows are no cases: they hold a record's "
             "own values, or another form."
         )
-    if filled := [table.headers[n] for n in cells.columns if any(joined[n] != cells[n][is_case])]:
+    if filled := [headers[n] for n in cells.columns if any(joined[n] != cells[n][is_case])]:
         notes.append(f"Each case takes its REDCap record's {', '.join(filled)}.")
-    return replace(table, cells=joined, notes=notes)
+    return joined, notes
 
 
 def _column(cells: pd.DataFrame, names: tuple[str, ...]) -> "pd.Series[str]":

@@ -7,19 +7,13 @@ from pathlib import Path
 import pandas as pd
 
 from kneeml.core.target import MRI_TARGETS
+from kneeml.data.manifest import column_of
 from kneeml.data.readers.header import DISPLACED
 from kneeml.data.readers.locating import Locator
-from kneeml.data.readers.mri.labels import label_value
-from kneeml.data.readers.own_table import (
-    BLIND_ALIASES,
-    SHARED_ROLES,
-    TableForm,
-    case_rows,
-    shared_columns,
-)
-from kneeml.data.readers.reading import describe_table
+from kneeml.data.readers.mri.mrnet import label_value
+from kneeml.data.readers.own_table import SHARED_ALIASES, SHARED_ROLES, case_rows, table_source
 from kneeml.data.readers.source import Source
-from kneeml.data.readers.tables import Table
+from kneeml.data.readers.tables import Table, TableForm
 from kneeml.errors import KneemlError, Refusal
 from kneeml.runtime.case import SIDE_OF, read_content
 from kneeml.runtime.mri.choice import candidates
@@ -33,14 +27,14 @@ TABLE = TableForm(
     aliases={
         "exam": ("exam_id", "examid", "examination"),
         STUDY: ("folder", "dicom", "study_folder"),
-        "blind": BLIND_ALIASES,
+        **SHARED_ALIASES,
         **{plane: words[1:] for plane, words in PLANE_WORDS.items()},
     },
     optional=("label", *MRI_TARGETS, *SHARED_ROLES, "side", STUDY, *PLANE_WORDS),
 )
 
 
-def read_exams(table: Table) -> Source | None:
+def read_table(table: Table) -> Source | None:
     path, cells = table.path, table.cells
     labels = [column for column in ("label", *MRI_TARGETS) if column in cells]
     others = cells.columns.difference(["exam", "person", "split", *labels], sort=False)
@@ -59,25 +53,16 @@ def read_exams(table: Table) -> Source | None:
         )
     values = cells[labels].map(label_value)
     odd = ~values.isin(["0", "1", ""]).all(axis="columns") | (cells["exam"] == "")
-    cells, passed = case_rows(table, views or ["exam"], odd)
-    if not views:
-        cells, views = cells.assign(study=cells["exam"]), [STUDY]
+    cells, notes = case_rows(table, views or ["exam"], odd)
+    files = cells[views] if views else cells["exam"].to_frame(STUDY)
+    columns, taken = {}, ["exam", *labels, *files.columns]
     # A study can hold both knees, and then the side chooses.
-    chooses = STUDY in views and "side" in cells and cells["side"].str.lower().isin(SIDE_OF).all()
-    taken = ["exam", *labels, *views, *(["side"] if chooses else [])]
-    cases = shared_columns(table, cells, taken)
-    if chooses:
-        cases["side"] = cells["side"].str.lower().map(SIDE_OF)
-    cases["case"] = [f"row {number}: {exam}" for number, exam in cells["exam"].items()]
-    for label in labels:
-        cases[f"label_{label}"] = values[label]
-    locate = Locator(path)
-    for view in views:
-        cases[f"file_{view}"] = locate.column(cells[view])
-    notes = _choices(cases[f"file_{STUDY}"]) if STUDY in views else []
-    notes += [*passed, *locate.notes()]
-    reading = describe_table(table, cases, [*taken, *SHARED_ROLES])
-    return Source("table", cases, notes, [path], table=table, reading=reading)
+    if STUDY in files and "side" in cells and cells["side"].str.lower().isin(SIDE_OF).all():
+        columns, taken = {"side": cells["side"].str.lower().map(SIDE_OF)}, [*taken, "side"]
+    columns |= {f"label_{label}": values[label] for label in labels}
+    source = table_source(table, columns, files, taken, notes)
+    source.notes[:0] = _choices(column_of(source.cases, f"file_{STUDY}"))
+    return source
 
 
 def _names_volumes(cells: "pd.Series[str]", table: Path) -> bool:

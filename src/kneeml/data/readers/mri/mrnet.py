@@ -8,9 +8,8 @@ import pandas as pd
 
 from kneeml.core.target import MRI_TARGETS
 from kneeml.data.readers.grids import Grid, chosen_grids, read_grids, which_sheet
-from kneeml.data.readers.mri.labels import label_value
-from kneeml.data.readers.reading import describe_file
 from kneeml.data.readers.source import Source, visible_files
+from kneeml.data.readers.tables import whole_number
 from kneeml.errors import KneemlError
 from kneeml.runtime.imaging.volume import DISPLAY
 from kneeml.workspace.params.schema import Selection
@@ -22,6 +21,13 @@ _TABLE_NAME = re.compile(
 )
 # Redivis takes the first exam for a header, and puts underscores before its cells.
 _EXAM = re.compile(r"_?(\d+)(\.0*)?")
+_VALUES = dict.fromkeys(("no", "false", "intact", "normal", "negative"), "0")
+_VALUES |= dict.fromkeys(("yes", "true", "tear", "torn", "abnormal", "positive"), "1")
+
+
+def label_value(cell: str) -> str:
+    """1 or 0 for the ways in which people write yes and no."""
+    return _VALUES.get(cell.lower()) or whole_number(cell)
 
 
 def read_mrnet(root: Path, select: Selection) -> Source | None:
@@ -45,7 +51,7 @@ def read_mrnet(root: Path, select: Selection) -> Source | None:
         if name := _TABLE_NAME.fullmatch(path.name.lower()):
             tables.append(path)
             labels, grid = read_labels(path, select)
-            reading.append(f"{describe_file(path, grid)}: each exam and its {name[2]} label.")
+            reading.append(f"{grid.describe()}: each exam and its {name[2]} label.")
             for exam, label in labels:
                 note(exam, f"label_{name[2]}", label, path)
                 note(exam, "split", SPLIT_OF[name[1]], path)
@@ -70,7 +76,7 @@ def read_labels(path: Path, select: Selection) -> tuple[list[tuple[int, str]], G
     # The fullest comes first, as the one that stored data was read from.
     best, *rest = sorted(range(len(grids)), key=lambda i: -counts[i])
     if rivals := [grids[i] for i in rest if counts[i] and grids[i].sheet]:
-        raise which_sheet(path, [grids[best], *rivals])
+        raise which_sheet([grids[best], *rivals])
     labels: list[tuple[int, str]] = []
     for number, cells in enumerate(tables[best], start=1):
         if is_exam(cells) and len(cells) <= 2:

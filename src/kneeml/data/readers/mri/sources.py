@@ -3,16 +3,14 @@
 import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from kneeml.data.readers.mri import exam_table
-from kneeml.data.readers.mri.exam_table import SUFFIXES
+from kneeml.data.readers.mri.exam_table import SUFFIXES, read_table
+from kneeml.data.readers.mri.exam_table import TABLE as TABLE
 from kneeml.data.readers.mri.mrnet import read_mrnet
-from kneeml.data.readers.new_source import cases_to_score
-from kneeml.data.readers.recognising import not_taken_up
+from kneeml.data.readers.recognising import Settle, as_stored, cases_to_score
 from kneeml.data.readers.source import Source, is_system_file, visible_files
 from kneeml.errors import Refusal
 from kneeml.runtime.case import MAX_FILE_BYTES, Case
@@ -27,27 +25,19 @@ from kneeml.runtime.mri.header import OTHER_PART
 from kneeml.runtime.mri.stack import Stack, normal_of
 from kneeml.workspace.params.schema import AS_IT_IS, Selection
 
-TABLE = exam_table.TABLE
 LAYOUTS = "MRNet; a table with columns `exam`, `label` and one for each view"
 
 
-def read_source(place: Path, select: Selection) -> Source | None:
+def read_source(place: Path, select: Selection, settle: Settle = as_stored) -> Source | None:
     mrnet = _mrnet(place, select)
     if mrnet and mrnet.tables:
         return mrnet
-    if (table := TABLE.find(place, select)) is None:
-        return mrnet
-    source = exam_table.read_exams(table)
-    return replace(source, notes=source.notes + not_taken_up(table, TABLE)) if source else None
+    table = TABLE.find(place, select)
+    return read_table(settle(table)) if table else mrnet
 
 
 def _mrnet(place: Path, select: Selection) -> Source | None:
     return read_mrnet(place, select) if place.is_dir() and not select.columns else None
-
-
-def table_column(manifest_column: str) -> str:
-    """What a user's table calls a column of the manifest."""
-    return manifest_column.removeprefix("file_")
 
 
 def fingerprint(case: Case) -> dict[str, str]:
@@ -88,7 +78,7 @@ def _listed(place: Path, select: Selection) -> pd.DataFrame | None:
     mrnet = _mrnet(place, select)
     if mrnet and mrnet.tables:
         return mrnet.cases
-    cases = cases_to_score(place, select, TABLE, exam_table.read_exams)
+    cases = cases_to_score(place, select, TABLE, read_table)
     return mrnet.cases if mrnet and cases is None else cases
 
 

@@ -6,10 +6,12 @@ from typing import Any
 
 import pandas as pd
 
+from kneeml.data.manifest import column_of
 from kneeml.data.readers.locating import Locator
-from kneeml.data.readers.own_table import TableForm, case_rows
-from kneeml.data.readers.reading import describe_table
+from kneeml.data.readers.own_table import case_rows
+from kneeml.data.readers.recognising import Settle, as_stored
 from kneeml.data.readers.source import Source, visible_files
+from kneeml.data.readers.tables import TableForm
 from kneeml.data.readers.xray.images import image_files
 from kneeml.errors import KneemlError, Refusal
 from kneeml.runtime.xray.geometry import Box, parse_box
@@ -29,9 +31,12 @@ YOLO_SCALE = 10_000
 """YOLO gives shares of the image. They are kept as pixels of an image this large."""
 
 
-def read_source(place: Path, select: Selection = AS_IT_IS) -> Source | None:
+def read_source(
+    place: Path, select: Selection = AS_IT_IS, settle: Settle = as_stored
+) -> Source | None:
     """A row per box, and one with a blank `box` for a film that shows no knee."""
     if table := TABLE.find(place, select):
+        table = settle(table)
         odd = no_numbers(table.cells) | (table.cells["image"] == "")
         cells, passed = case_rows(table, ["image"], odd)
         if len(blank := cells.index[cells["image"] == ""]):
@@ -39,24 +44,20 @@ def read_source(place: Path, select: Selection = AS_IT_IS) -> Source | None:
         locate, boxes = Locator(table.path), boxes_in_rows(cells, table.path)
         cases = pd.DataFrame({"file_image": locate.column(cells["image"]), "box": boxes})
         notes = [*passed, *locate.notes()]
-        reading = describe_table(table, cases, TABLE.required, carried=False)
+        reading = table.describe(len(cases), TABLE.required, carried=False)
         return Source("boxes", cases, notes, [table.path], table=table, reading=reading)
     return _read_yolo(place) if place.is_dir() and not select.columns else None
 
 
 def no_numbers(cells: pd.DataFrame) -> "pd.Series[bool]":
     """Rows with words, such as `px`, where a box begins."""
-    edge = cells["x1"] if "x1" in cells else pd.Series("", cells.index)
+    edge = column_of(cells, "x1")
     return (edge != "") & ~edge.str.contains(r"\d")
 
 
-def boxes_in_rows(cells: pd.DataFrame, path: Path) -> list[str]:
-    rows = cells.to_dict("index")
-    return [box_in_row(row, f"{path}, row {number}") for number, row in rows.items()]
-
-
-def table_column(manifest_column: str) -> str:
-    return manifest_column.removeprefix("file_")
+def boxes_in_rows(cells: pd.DataFrame, path: Path) -> "pd.Series[str]":
+    boxes = {n: box_in_row(row, f"{path}, row {n}") for n, row in cells.to_dict("index").items()}
+    return pd.Series(boxes, dtype=str)
 
 
 def box_in_row(row: Mapping[Any, str], where: str) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from kneeml.data.readers.source import Source, visible_files
-from kneeml.data.readers.tables import open_table
+from kneeml.data.readers.tables import TableForm
 from kneeml.data.readers.xray.images import OAI_ARCHIVE
 from kneeml.data.readers.xray.oai_grades import TABLE_NAME, VISITS, read_grades
 from kneeml.data.reasons import leave_out
@@ -86,9 +86,8 @@ def _descriptions(
     for path in sorted(indexes, key=lambda path: path.name.lower(), reverse=True):
         columns = _INDEXES[path.name.lower()]
         # The whole of image03.txt has over 30 million cells.
-        if opened := open_table(
-            path, columns, select=select, only_required=True, check_encoding=False
-        ):
+        form = TableForm(columns, only_required=True, check_encoding=False)
+        if opened := form.read(path, select):
             table = opened.cells
             sources.add(path.name)
             series = table[columns[0]].str.extract(r"(\d{8})(?:\.tar\.gz|[/\\])?$")[0]

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from kneeml.data.readers.reading import describe_file
-from kneeml.data.readers.tables import open_table, whole_number
+from kneeml.data.readers.tables import TableForm, whole_number
 from kneeml.errors import KneemlError
 from kneeml.workspace.params.schema import Selection
 
@@ -51,9 +50,9 @@ def _read(path: Path, select: Selection) -> tuple[pd.DataFrame, str]:
     table, file = pd.DataFrame(), f"Read {path.name}"
     if path.suffix.lower() == ".sas7bdat":
         table = _read_sas(path)
-    elif opened := open_table(path, ["side"], select=select, check_encoding=False):
-        table, file = opened.cells, describe_file(path, opened.grid)
-    found, roles = {}, []
+    elif opened := TableForm(["side"], check_encoding=False).read(path, select):
+        table, file = opened.cells, opened.grid.describe()
+    codes, roles = {}, []
     for name, pattern in _COLUMNS.items():
         columns = [c for c in table.columns if re.fullmatch(pattern, c)]
         if len(columns) != 1:
@@ -61,9 +60,9 @@ def _read(path: Path, select: Selection) -> tuple[pd.DataFrame, str]:
                 f"{path} needs one column for the {name} ({pattern}), and has {len(columns)}. "
                 "Use the table as OAI delivers it."
             )
-        found[name] = table[columns[0]].map(_code)
+        codes[name] = table[columns[0]].map(_code)
         roles.append(f"{name} from {columns[0]}")
-    rows = pd.DataFrame(found)
+    rows = pd.DataFrame(codes)
     # A visit's own table names it in the grade's column, as in V00XRKL.
     rows["visit"] = table["visit"].str.upper() if "visit" in table else columns[0][:3].upper()
     rows["side"] = rows["side"].map(lambda code: _SIDES.get(code.lower(), ""))

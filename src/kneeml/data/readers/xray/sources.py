@@ -1,25 +1,16 @@
 """The layouts that radiographs come in."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from kneeml.data.conventions.xray import ALLOWED
-from kneeml.data.readers.locating import Locator
-from kneeml.data.readers.new_source import cases_to_score
-from kneeml.data.readers.own_table import (
-    BLIND_ALIASES,
-    SHARED_ROLES,
-    TableForm,
-    case_rows,
-    shared_columns,
-)
-from kneeml.data.readers.reading import describe_table
-from kneeml.data.readers.recognising import not_taken_up
+from kneeml.data.manifest import column_of
+from kneeml.data.readers.own_table import SHARED_ALIASES, SHARED_ROLES, case_rows, table_source
+from kneeml.data.readers.recognising import Settle, as_stored, cases_to_score
 from kneeml.data.readers.source import Source
-from kneeml.data.readers.tables import Table, whole_number
+from kneeml.data.readers.tables import Table, TableForm, whole_number
 from kneeml.data.readers.xray.boxes import boxes_in_rows, no_numbers
 from kneeml.data.readers.xray.folders import grade_of, read_folders
 from kneeml.data.readers.xray.images import image_files
@@ -36,30 +27,24 @@ TABLE = TableForm(
         "path": ("file", "filename", "file_name", "filepath", "file_path", "image", "image_path"),
         "label": ("grade", "kl", "kl_grade"),
         "side": ("laterality",),
-        "blind": BLIND_ALIASES,
+        **SHARED_ALIASES,
     },
     optional=(*SHARED_ROLES, "side", *Box._fields),
 )
 _UNLABELLED = TableForm(
     required=("path",),
-    aliases={role: TABLE.aliases[role] for role in ("path", "side")},
+    aliases={role: TABLE.aliases[role] for role in ("path", "side", "person")},
     optional=("label", *TABLE.optional),
 )
 
 
-def read_source(place: Path, select: Selection) -> Source | None:
+def read_source(place: Path, select: Selection, settle: Settle = as_stored) -> Source | None:
     if table := TABLE.find(place, select):
-        source = _read_table(table)
-        return replace(source, notes=source.notes + not_taken_up(table, TABLE))
+        return _read_table(settle(table))
     # Folders never stand in for a table whose chosen sheet or columns are gone.
     if not place.is_dir() or select.columns:
         return None
     return read_oai(place, select) or (None if select.sheet else read_folders(place))
-
-
-def table_column(manifest_column: str) -> str:
-    """What a user's table calls a column of the manifest."""
-    return {"file_image": "path", "label_grade": "label"}.get(manifest_column, manifest_column)
 
 
 def fingerprint(case: Case) -> dict[str, str]:
@@ -85,23 +70,16 @@ def arrivals(
 
 
 def _read_table(table: Table) -> Source:
-    grades = table.cells.get("label", pd.Series("", table.cells.index)).map(_grade)
+    grades = column_of(table.cells, "label").map(_grade)
     odd = ~grades.isin(ALLOWED["label_grade"]) | no_numbers(table.cells)
-    cells, passed = case_rows(table, ["path"], odd)
-    taken = ["path", "label", "side", *Box._fields]
-    cases = shared_columns(table, cells, taken)
-    cases["case"] = [f"row {number}: {cell}" for number, cell in cells["path"].items()]
-    cases["label_grade"] = grades
+    cells, notes = case_rows(table, ["path"], odd)
+    columns = {"label_grade": grades}
     if "side" in cells:
-        cases["side"] = cells["side"].map(lambda word: SIDE_OF.get(word.lower(), word))
+        columns["side"] = cells["side"].map(lambda word: SIDE_OF.get(word.lower(), word))
     if "x1" in cells:
-        cases["box"] = boxes_in_rows(cells, table.path)
-    locate = Locator(table.path)
-    cases["file_image"] = locate.column(cells["path"])
-    notes = [*passed, *locate.notes()]
-    used = [name for name in taken if "x1" in cells or name not in Box._fields]
-    reading = describe_table(table, cases, [*used, *SHARED_ROLES])
-    return Source("table", cases, notes, [table.path], table=table, reading=reading)
+        columns["box"] = boxes_in_rows(cells, table.path)
+    taken = ["path", "label", "side", *(Box._fields if "x1" in cells else ())]
+    return table_source(table, columns, cells["path"].to_frame("image"), taken, notes)
 
 
 def _grade(cell: str) -> str:
