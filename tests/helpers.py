@@ -11,8 +11,8 @@ from ruamel.yaml import YAML
 
 from kneeml.data.phantoms.xray_anatomy import draw_crop
 from kneeml.runtime.bundle import BUNDLE, Bundle
+from kneeml.runtime.hashing import hash_code
 from kneeml.runtime.settings import Settings
-from kneeml.serving.code import hash_code
 from kneeml.workspace.params.recipe import put
 
 

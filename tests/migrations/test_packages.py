@@ -11,9 +11,8 @@ from kneeml.errors import KneemlError
 from kneeml.prediction.packages import load_predictor
 from kneeml.runtime.bundle import BUNDLE, ID_FILE
 from kneeml.runtime.case import Case
-from kneeml.runtime.hashing import hash_files
+from kneeml.runtime.hashing import hash_code, hash_files
 from kneeml.runtime.settings import Settings
-from kneeml.serving.code import hash_code
 from tests.helpers import save
 from tests.runtime.test_bundle import CASE, bundle
 

@@ -53,7 +53,8 @@ def test_a_stage_lists_the_code_that_it_imports_and_no_other(name):
     listed = {folder_of(path.replace("${code}", "kneeml").replace("/", ".")) for path in paths}
     # Who is who reaches the later stages through the manifest. A package carries `core`.
     through_data = THROUGH_DATA.get(name, set()) | ({"core"} - listed)
-    assert folders_imported_by(module) - through_data == listed
+    copied = {"serving"} if name == "package" else set()
+    assert (folders_imported_by(module) | copied) - through_data == listed
 
 
 def test_no_modules_import_each_other_in_a_circle():

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 import kneeml
 from kneeml.cli.main import app
 from kneeml.data.manifest import read_csv
-from kneeml.prediction.cases import find_cases
+from kneeml.prediction.inputs import find_cases
 from kneeml.prediction.packages import STARTER, settings_of
 from kneeml.reporting import gallery
 from kneeml.reporting.predict import predict_files

@@ -19,11 +19,10 @@ from kneeml.prediction.packages import STARTER, settings_of
 from kneeml.runtime.bundle import Bundle
 from kneeml.runtime.calibration import Calibration
 from kneeml.runtime.case import Case, Prepared
-from kneeml.runtime.confidence import Confidence
+from kneeml.runtime.confidence import Confidence, texture_of
+from kneeml.runtime.hashing import TOP
 from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.settings import CalibratedTarget, Settings
-from kneeml.runtime.texture import texture_of
-from kneeml.serving.code import TOP
 from tests.films import as_dicom, film
 from tests.helpers import crop, encode, save
 

@@ -5,8 +5,8 @@ import pytest
 
 from kneeml.evaluation.confidence import fit_textures
 from kneeml.runtime.case import Case, Prepared
+from kneeml.runtime.confidence import texture_of
 from kneeml.runtime.errors import Refusal
-from kneeml.runtime.texture import texture_of
 from kneeml.runtime.xray.prepare import prepare
 
 

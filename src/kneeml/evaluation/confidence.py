@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kneeml.evaluation.intervals import Floats, Jackknife
-from kneeml.runtime.confidence import ACCURACY, Confidence
-from kneeml.runtime.texture import Textures
+from kneeml.runtime.confidence import ACCURACY, Confidence, Textures
 
 THRESHOLDS = (0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.6, 0.5)
 RISK = 0.05

@@ -18,10 +18,9 @@ from kneeml.runtime.answer import Answer
 from kneeml.runtime.bundle import BUNDLE, ID_FILE, Bundle, has_changed
 from kneeml.runtime.calibration import Floats
 from kneeml.runtime.case import Case, Prepared
-from kneeml.runtime.hashing import hash_files
+from kneeml.runtime.hashing import hash_code, hash_files
 from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.settings import Settings
-from kneeml.serving.code import hash_code
 
 
 def hash_package(package: Path) -> str:

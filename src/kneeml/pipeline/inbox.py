@@ -18,8 +18,8 @@ from kneeml.data.readers.xray.exposures import mark_repeats
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
 from kneeml.evaluation.drift import MIN_CASES, image_statistics
-from kneeml.prediction.cases import passed_over
 from kneeml.prediction.drift import WINDOW, judge_drift
+from kneeml.prediction.inputs import passed_over
 from kneeml.prediction.packages import STARTER, load_predictor, settings_of, stated_id
 from kneeml.prediction.scoring import answer, require_no_error
 from kneeml.privacy import access_to, restrict

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from kneeml.evaluation.drift import MIN_CASES, drift_warnings
+from kneeml.errors import LOG
+from kneeml.evaluation.drift import MIN_CASES, drift_warnings, drifted
 from kneeml.prediction.packages import settings_of
 from kneeml.prediction.provenance import Reference
 
@@ -23,3 +24,17 @@ def judge_drift(package: Path, recent: Sequence[Mapping[Any, Any]]) -> list[str]
     name = f"the probability of {classes[1] if len(classes) == 2 else 'the predicted class'}"
     reference[name], new[name] = reference.pop("probability"), new.pop("probability")
     return drift_warnings(reference, new)
+
+
+def warn_if_unlike(package: Path, batch: Sequence[Mapping[str, float]]) -> None:
+    """One warning for a whole batch. Each case has its `image_statistics`."""
+    if len(batch) < MIN_CASES:
+        return
+    new = {key: [case[key] for case in batch] for key in batch[0]}
+    if names := drifted(Reference.load(package).traits, new):
+        LOG.warning(
+            "Warning: these images differ from the model's training data in %s, so its answers "
+            "may be less accurate than its card says. Label 30 or more of them, and run "
+            "`kneeml adapt` to measure that and to mend it.",
+            " and ".join(names),
+        )

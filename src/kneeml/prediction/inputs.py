@@ -1,7 +1,7 @@
-"""What a Python caller gives a model, as cases. Whatever is in memory becomes a file's bytes."""
+"""A user's files, folders and arrays as cases. Whatever is in memory becomes a file's bytes."""
 
 import io
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from kneeml.errors import KneemlError
-from kneeml.prediction.cases import find_cases
+from kneeml.data.readers.source import note_unused, unused_files
+from kneeml.data.tasks import task_named
+from kneeml.errors import LOG, KneemlError
 from kneeml.runtime.preprocessing import preprocessor_for
 from kneeml.runtime.settings import Settings
 from kneeml.workspace.params.schema import AS_IT_IS, Selection
@@ -19,6 +20,30 @@ from kneeml.workspace.params.schema import AS_IT_IS, Selection
 Input = Any
 """A path, a file's bytes, an array, a PIL image, a pydicom data set, or a list of those.
 An exam's views come as a dict."""
+
+
+def find_cases(
+    settings: Settings, paths: Sequence[Path], select: Selection = AS_IT_IS
+) -> pd.DataFrame:
+    inputs = preprocessor_for(settings.task).inputs(settings.preprocess)
+    tables: list[pd.DataFrame] = []
+    for path in paths:
+        if not path.exists():
+            raise KneemlError(f"{path} does not exist. Check the path.")
+        cases = task_named(settings.task).reader.find_cases(path, inputs, select)
+        notes = passed_over(path, cases)
+        if cases.empty:
+            fault = f"{path} holds nothing that this model reads. Check the path."
+            raise KneemlError(" ".join([fault, *notes]))
+        for note in notes:
+            LOG.warning("%s", note)
+        tables.append(cases)
+    return pd.concat(tables, ignore_index=True).fillna("")
+
+
+def passed_over(folder: Path, cases: pd.DataFrame) -> list[str]:
+    """A note that counts, by kind, the folder's files that are part of no case."""
+    return [f"In {folder}, {note}" for note in note_unused(unused_files(folder, cases))]
 
 
 def cases_of(

@@ -5,9 +5,9 @@ from pathlib import Path
 from kneeml.errors import KneemlError, log_internal
 from kneeml.migrations.packages import code_folder, hash_package, older_predictor
 from kneeml.runtime.bundle import BUNDLE, ID_FILE, Bundle, checked_id, has_changed
+from kneeml.runtime.hashing import hash_code
 from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.settings import Settings
-from kneeml.serving.code import hash_code
 
 STARTER = Path(__file__).parents[1] / "starter"
 """The model that ships with kneeml. It is a bundle alone, which the installed runtime runs."""

@@ -3,13 +3,17 @@
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 import pandas as pd
 
 from kneeml.data.manifest import CaseReader, prefixed
+from kneeml.data.readers.xray.exposures import mark_repeats
 from kneeml.data.reasons import TWO_KNEES
 from kneeml.errors import InternalError, Refusal
+from kneeml.evaluation.drift import image_statistics
+from kneeml.prediction.drift import warn_if_unlike
 from kneeml.progress import progress_bar
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.case import Case
@@ -17,6 +21,7 @@ from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.sessions import cores
 
 T = TypeVar("T")
+Draw = Callable[[Case, list[Answer]], str]
 
 
 def read_and_answer(predictor: Predictor, row: Mapping[Any, str]) -> tuple[Case, list[Answer]]:
@@ -70,6 +75,22 @@ def without_arrays(answers: list[Answer]) -> list[Answer]:
 def score(predictor: Predictor, cases: pd.DataFrame) -> pd.DataFrame:
     each = answer_all(predictor, cases, lambda _, answers: without_arrays(answers))
     return as_table(predictor, cases, each)
+
+
+def score_batch(
+    package: Path, predictor: Predictor, cases: pd.DataFrame, draw: Draw | None = None
+) -> tuple[pd.DataFrame, list[str]]:
+    """The answers, and what `draw` made of each case. It warns of drift."""
+    statistics: list[dict[str, float]] = []
+
+    def keep(case: Case, answers: list[Answer]) -> tuple[list[Answer], str]:
+        statistics.extend(image_statistics(a.array) for a in answers if a.array is not None)
+        return without_arrays(answers), draw(case, answers) if draw else ""
+
+    kept = answer_all(predictor, mark_repeats(cases), keep)
+    warn_if_unlike(package, statistics)
+    table = as_table(predictor, cases, [answers for answers, _ in kept])
+    return table.reset_index(drop=True), [drawn for _, drawn in kept]
 
 
 def one_per_case(answers: pd.DataFrame) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from PIL import Image
 from kneeml.data.sheets.page import Tile, write_sheet
 from kneeml.errors import KneemlError, Refusal
 from kneeml.outputs import Kind, output_in, writing_folder
-from kneeml.prediction.cases import find_cases
+from kneeml.prediction.inputs import find_cases
 from kneeml.progress import progress_bar
 from kneeml.reporting.explainer import Explainer
 from kneeml.reporting.overlays import side_by_side

@@ -8,9 +8,9 @@ import pandas as pd
 from kneeml.data.manifest import to_csv
 from kneeml.errors import LOG, KneemlError
 from kneeml.outputs import writing_file
-from kneeml.prediction.batches import score_batch
 from kneeml.prediction.inputs import cases_of
 from kneeml.prediction.packages import load_predictor
+from kneeml.prediction.scoring import score_batch
 from kneeml.reporting import gallery
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.case import Case

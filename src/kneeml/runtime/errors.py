@@ -2,6 +2,8 @@
 
 import logging
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 LOG = logging.getLogger("kneeml")
 
@@ -40,6 +42,17 @@ class Irrelevant(Refusal):
     """A sound file that shows something else, such as a hand."""
 
     code = "irrelevant"
+
+
+@contextmanager
+def refusing(cause: str, remedy: str = "") -> Iterator[None]:
+    """For calls into decoders, which raise many kinds of error on damaged data."""
+    try:
+        yield
+    except Refusal:
+        raise
+    except Exception:
+        raise Refusal(cause, remedy) from None
 
 
 def log_internal(error: BaseException) -> str:

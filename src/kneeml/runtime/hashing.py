@@ -1,8 +1,11 @@
-"""Hashing files."""
+"""Hashing files, and the code that a package carries so that it keeps its behaviour."""
 
 import hashlib
 from pathlib import Path
 
+TOP = Path(__file__).parents[1]
+FOLDERS = ("core", "runtime", "serving")
+"""Release 2 had no `core`. A folder that is absent adds nothing to the hash."""
 # Python and file browsers add these to any folder that they open.
 _ADDED_LATER = ("__pycache__", ".DS_Store", "._", "Thumbs.db", "desktop.ini")
 
@@ -22,3 +25,7 @@ def hash_files(*places: Path, without: str = "") -> str:
                 hashed.update(name.as_posix().encode())
                 hashed.update(digest(path))
     return hashed.hexdigest()[:16]
+
+
+def hash_code(top: Path = TOP) -> str:
+    return hash_files(*(top / name for name in FOLDERS))

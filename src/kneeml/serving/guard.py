@@ -1,23 +1,31 @@
-"""What MLflow's server lacks: limits on a request, and errors that do not repeat it."""
+"""What MLflow's server lacks: checks and limits on a request, and errors that do not repeat it."""
 
 import asyncio
+import csv
+import io
 import json
 import sys
 from collections.abc import Sequence
 from typing import Any
 
 from ..runtime.errors import log_internal
-from .request import (
-    MALFORMED,
-    MAX_BYTES,
-    MAX_ROWS,
-    TOO_LARGE,
-    BadRequest,
-    checked_body,
-)
 
+MAX_ROWS, MAX_BYTES = 1000, 768 * 2**20
 MAX_SEPARATORS = 100 * MAX_ROWS
 """Base64 has none, so they count a request's cells and nesting before it is parsed."""
+TOO_LARGE = f"Send at most {MAX_ROWS} rows and {MAX_BYTES >> 20} MiB in one request."
+MALFORMED = (
+    'Send application/json such as {"dataframe_records": [{"image": "..."}]}, or text/csv. '
+    "Every cell is text, and a file is its bytes in base64."
+)
+Row = dict[str, Any]
+
+
+class BadRequest(Exception):
+    """Its message repeats no part of the request."""
+
+    def __init__(self, status: int, message: str) -> None:
+        self.status, self.message = status, message
 
 
 def guard_server(columns: Sequence[str]) -> None:
@@ -95,3 +103,40 @@ def _error(status: int, code: str, message: str) -> list[Any]:
         {"type": "http.response.start", "status": status, "headers": headers},
         {"type": "http.response.body", "body": body},
     ]
+
+
+def checked_body(body: bytes, is_csv: bool, columns: Sequence[str]) -> bytes:
+    """The body to pass on. The model reads `columns`, and MLflow would drop others in silence."""
+    try:
+        rows = _csv_rows(body) if is_csv else _json_rows(body)
+        sent = {str(name) for row in rows for name in row}
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError, csv.Error):
+        raise BadRequest(400, MALFORMED) from None
+    if len(rows) > MAX_ROWS:
+        raise BadRequest(413, TOO_LARGE)
+    if misspelt := {name.strip().lower() for name in sent - {*columns}} & {*columns}:
+        raise BadRequest(400, f"Send the column `{min(misspelt)}` in lower case, with no spaces.")
+    if rows and sent.isdisjoint(columns):
+        raise BadRequest(400, f"Send a column that this model reads: {', '.join(columns)}.")
+    numbered = [row for row in rows if not isinstance(row.get("source"), str | None)]
+    for row in numbered:
+        # As a number, a long id would be rounded on its way through pandas.
+        row["source"] = json.dumps(row["source"])
+    return json.dumps({"dataframe_records": rows}).encode() if numbered else body
+
+
+def _csv_rows(body: bytes) -> list[Row]:
+    csv.field_size_limit(MAX_BYTES)
+    return list(csv.DictReader(io.StringIO(body.decode("utf-8-sig"), newline="")))
+
+
+def _json_rows(body: bytes) -> list[Row]:
+    """Each of the forms that MLflow takes, as a list of rows."""
+    request = json.loads(body)
+    if split := request.get("dataframe_split"):
+        return [dict(zip(split["columns"], cells, strict=True)) for cells in split["data"]]
+    (data,) = (request[k] for k in ("dataframe_records", "instances", "inputs") if k in request)
+    if isinstance(data, list):
+        return [{**row} for row in data]
+    cells = (column if isinstance(column, list) else [column] for column in data.values())
+    return [dict(zip(data, row, strict=True)) for row in zip(*cells, strict=True)]

@@ -13,9 +13,9 @@ from ..runtime.answer import Answer
 from ..runtime.bundle import Bundle, has_changed
 from ..runtime.case import MAX_FILE_BYTES, Case
 from ..runtime.errors import Refusal
+from ..runtime.hashing import hash_code
 from ..runtime.predictor import Predictor
 from ..runtime.sessions import cores
-from .code import hash_code
 from .guard import guard_server
 
 

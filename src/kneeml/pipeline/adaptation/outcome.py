@@ -30,9 +30,8 @@ from kneeml.pipeline.adaptation.retraining import (
     Retraining,
 )
 from kneeml.runtime.calibration import Calibration
-from kneeml.runtime.confidence import Confidence
+from kneeml.runtime.confidence import Confidence, texture_of
 from kneeml.runtime.settings import Settings
-from kneeml.runtime.texture import texture_of
 
 
 @dataclass(frozen=True)

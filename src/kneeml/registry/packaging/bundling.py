@@ -26,11 +26,10 @@ from kneeml.registry.packaging.familiarity import save_familiar
 from kneeml.registry.packaging.onnx_export import check_agreement, export_onnx
 from kneeml.runtime.bundle import Bundle
 from kneeml.runtime.calibration import Calibration, Floats
-from kneeml.runtime.confidence import Confidence
+from kneeml.runtime.confidence import Confidence, texture_of
 from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.sessions import open_session
 from kneeml.runtime.settings import CalibratedTarget, Settings, int8_file
-from kneeml.runtime.texture import texture_of
 from kneeml.workspace import Workspace
 from kneeml.workspace.params.mri import Mri
 from kneeml.workspace.params.schema import Model

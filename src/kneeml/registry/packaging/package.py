@@ -14,10 +14,10 @@ from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema
 
 from kneeml.runtime.bundle import BUNDLE, Bundle
+from kneeml.runtime.hashing import FOLDERS, TOP, hash_code
 from kneeml.runtime.predictor import answer_columns
 from kneeml.runtime.preprocessing import preprocessor_for
 from kneeml.runtime.settings import FORMAT
-from kneeml.serving.code import FOLDERS, TOP, hash_code
 
 REQUIREMENTS = ("mlflow", "numpy", "onnxruntime", "pandas")
 _ENTRY = """from mlflow.models import set_model

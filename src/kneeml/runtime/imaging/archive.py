@@ -2,16 +2,14 @@
 
 import gzip
 import tarfile
-import zlib
 from io import BytesIO
 from itertools import islice
 
 from ..case import MAX_FILE_BYTES
-from ..errors import Refusal
+from ..errors import Refusal, refusing
 from .dicom import is_dicom
 
 _MAX_MEMBERS = 100
-_DAMAGED = "the archive is damaged or cut short; download it again"
 _TOO_LARGE = "the archive is cut short, or too large to be one film; unpack it"
 
 
@@ -27,25 +25,20 @@ def is_tar(start: bytes) -> bool:
     return True
 
 
+@refusing("the archive is damaged or cut short; download it again")
 def unpack(data: bytes) -> bytes:
     # A gzip file ends with its unpacked size, which may be false.
     if int.from_bytes(data[-4:], "little") > MAX_FILE_BYTES:
         raise Refusal(_TOO_LARGE)
-    try:
-        unpacked = gzip.GzipFile(fileobj=BytesIO(data)).read(MAX_FILE_BYTES)
-    except (zlib.error, OSError, EOFError):
-        raise Refusal(_DAMAGED) from None
+    unpacked = gzip.GzipFile(fileobj=BytesIO(data)).read(MAX_FILE_BYTES)
     if len(unpacked) == MAX_FILE_BYTES:
         raise Refusal(_TOO_LARGE)
     return _only_dicom(unpacked) if is_tar(unpacked) else unpacked
 
 
 def _only_dicom(tar: bytes) -> bytes:
-    try:
-        with tarfile.open(fileobj=BytesIO(tar), mode="r:") as archive:
-            members = list(islice(archive, _MAX_MEMBERS + 1))
-    except (tarfile.TarError, OSError, EOFError, ValueError):
-        raise Refusal(_DAMAGED) from None
+    with tarfile.open(fileobj=BytesIO(tar), mode="r:") as archive:
+        members = list(islice(archive, _MAX_MEMBERS + 1))
     if len(members) > _MAX_MEMBERS:
         raise Refusal(f"the archive holds over {_MAX_MEMBERS} files; unpack it")
     members = [m for m in members if m.isfile() and not m.issparse()]

@@ -10,8 +10,8 @@ import subprocess
 import sys
 import warnings
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -19,14 +19,14 @@ import numpy as np
 import pydicom
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
+from pydicom.encaps import encapsulate, generate_fragments
 from pydicom.filereader import read_dataset, read_preamble
 from pydicom.multival import MultiValue
 from pydicom.pixels import pixel_array
 from pydicom.pixels.utils import get_expected_length
 
 from ..case import MAX_FILE_BYTES
-from ..errors import Refusal
-from .fragments import set_frames, split_frames
+from ..errors import Refusal, refusing
 from .gdcm_import import MISTAKEN
 from .picture import MAX_PIXELS
 
@@ -36,16 +36,15 @@ logging.getLogger("pydicom").setLevel(logging.CRITICAL)
 
 REQUIREMENTS = ("pydicom", "python-gdcm", "pyjpegls", "pylibjpeg", "pylibjpeg-openjpeg")
 # Left to itself, pydicom tries GDCM first, which aborts the process on some damaged files.
-_PLUGINS = {
+DECODERS = {
     uid.JPEGBaseline8Bit: "pillow",
     uid.JPEGExtended12Bit: "pillow",
     uid.RLELossless: "pydicom",
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls"),
     **dict.fromkeys([uid.JPEG2000, uid.JPEG2000Lossless], "pylibjpeg"),
     **dict.fromkeys([uid.HTJ2K, uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL], "pylibjpeg"),
+    **dict.fromkeys([uid.JPEGLossless, uid.JPEGLosslessSV1], "gdcm"),
 }
-_LOSSLESS_JPEG = (uid.JPEGLossless, uid.JPEGLosslessSV1)
-DECODERS = _PLUGINS | dict.fromkeys(_LOSSLESS_JPEG, "gdcm")
 SYNTAXES = {*uid.UncompressedTransferSyntaxes, *DECODERS}
 """The transfer syntaxes that can be decoded."""
 _LOSSY_JPEG = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
@@ -64,16 +63,10 @@ numpy.savez(file, *(pixels.pixel_array(d, decoding_plugin="gdcm", **options) for
 sys.stdout.buffer.write(file.getvalue())"""
 # Where JPEG 2000 states its width and height, and the other JPEGs their height and width.
 _CODED_SIZE = re.compile(rb"\xff\x4f\xff\x51.{4}(.{8})|\xff[\xc0-\xc3\xf7]\0..(.{4})", re.DOTALL)
+# How a frame starts in JPEG and JPEG-LS; in JPEG 2000, bare and in its box; and in RLE.
+_FRAME_START = re.compile(rb"\xff\xd8\xff|\xff\x4f\xff\x51|\0\0\0\x0cjP|[\1-\x0f]\0\0\0\x40\0\0\0")
 DAMAGED = "the DICOM file is damaged or cut short", "export it again"
-
-
-@contextmanager
-def decoding() -> Iterator[None]:
-    """For calls into pydicom and its decoders, which raise many kinds of error on damaged data."""
-    try:
-        yield
-    except Exception:
-        raise Refusal(*DAMAGED) from None
+decoding = partial(refusing, *DAMAGED)
 
 
 def is_dicom(start: bytes) -> bool:
@@ -88,19 +81,19 @@ def is_dicom_file(path: Path) -> bool:
         return is_dicom(file.read(132))
 
 
-def open_dicom(file: bytes | Path, pixels: bool = True, room: int = MAX_FILE_BYTES) -> Dataset:
-    """`room` is how many bytes a deflated file may unpack to."""
-    with decoding():
-        source = io.BytesIO(file) if isinstance(file, bytes) else file.open("rb")
-    with source:
-        if _unpacks_beyond(room, source):
-            raise Refusal(
-                f"the DICOM file unpacks to over {room:,} bytes", "export it uncompressed"
-            )
-        source.seek(0)
-        with decoding():
-            dataset = pydicom.dcmread(source, force=True, stop_before_pixels=not pixels)
-    dataset.buffer = None  # It is closed.
+def open_dicom(file: bytes | Path, pixels: bool = True) -> Dataset:
+    with decoding(), io.BytesIO(file) if isinstance(file, bytes) else file.open("rb") as stream:
+        return read_dicom(stream, pixels)
+
+
+@decoding()
+def read_dicom(stream: BinaryIO, pixels: bool = True, room: int = MAX_FILE_BYTES) -> Dataset:
+    """From the stream's start. `room` is how many bytes a deflated file may unpack to."""
+    if _unpacks_beyond(room, stream):
+        raise Refusal(f"the DICOM file unpacks to over {room:,} bytes", "export it uncompressed")
+    stream.seek(0)
+    dataset = pydicom.dcmread(stream, force=True, stop_before_pixels=not pixels)
+    dataset.buffer = None  # It is about to be closed.
     if not text(dataset.file_meta, "TransferSyntaxUID"):
         implicit, little_endian = dataset.original_encoding
         explicit = uid.ExplicitVRLittleEndian if little_endian else uid.ExplicitVRBigEndian
@@ -111,15 +104,14 @@ def open_dicom(file: bytes | Path, pixels: bool = True, room: int = MAX_FILE_BYT
 
 def _unpacks_beyond(room: int, file: BinaryIO) -> bool:
     """pydicom would inflate a deflated file whole, whatever its size."""
-    with decoding():
-        read_preamble(file, force=True)
-        meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
+    file.seek(0)
+    read_preamble(file, force=True)
+    meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
     if value(meta, "TransferSyntaxUID") != uid.DeflatedExplicitVRLittleEndian:
         return False
     inflater = zlib.decompressobj(-zlib.MAX_WBITS)
     while room >= 0 and not inflater.eof and (chunk := file.read(2**13)):
-        with decoding():
-            room -= len(inflater.decompress(chunk))
+        room -= len(inflater.decompress(chunk))
     return room < 0
 
 
@@ -267,31 +259,43 @@ def _refuse_unfit(dataset: Dataset, takes_frames: bool) -> None:
             raise Refusal(*DAMAGED)
 
 
+@decoding()
 def _fit_to_header(dataset: Dataset) -> None:
     """Give compressed frames their true offsets, and refuse pixels that would go unseen."""
     data, count = dataset.PixelData, max(number(dataset, "NumberOfFrames", 1), 1)
-    with decoding():
-        if _syntax(dataset).is_encapsulated:
-            has_surplus = len(frames := split_frames(data)) > count
-            if len(frames) == count:
-                set_frames(dataset, frames)
-        else:
-            # Some scanners pad a little.
-            has_surplus = len(data) > 1.05 * get_expected_length(dataset) + 1
+    if _syntax(dataset).is_encapsulated:
+        has_surplus = len(frames := _split_frames(data)) > count
+        if len(frames) == count:
+            dataset["PixelData"].value = encapsulate(frames)
+            for keyword in ("ExtendedOffsetTable", "ExtendedOffsetTableLengths"):
+                dataset.pop(keyword, None)
+    else:
+        # Some scanners pad a little.
+        has_surplus = len(data) > 1.05 * get_expected_length(dataset) + 1
     if has_surplus:
         raise Refusal("the DICOM file holds more pixels than its header states", "export it again")
+
+
+def _split_frames(pixel_data: bytes) -> list[bytes]:
+    """By how each begins, as viewers do, since the table of offsets before them is often wrong."""
+    frames: list[list[bytes]] = []
+    for fragment in generate_fragments(pixel_data):
+        if _FRAME_START.match(fragment):
+            frames.append([])
+        if frames:
+            frames[-1].append(fragment)
+    return [b"".join(fragments) for fragments in frames]
 
 
 def _needs_gdcm(dataset: Dataset) -> bool:
     if _syntax(dataset) in _LOSSY_JPEG:
         return number(dataset, "BitsStored", 8) > 8 and number(dataset, "BitsAllocated", 8) > 8
-    return _syntax(dataset) in _LOSSLESS_JPEG
+    return DECODERS.get(_syntax(dataset)) == "gdcm"
 
 
+@decoding()
 def _decode(dataset: Dataset, options: dict[str, Any]) -> NDArray[Any]:
-    plugin = _PLUGINS.get(_syntax(dataset), "")
-    with decoding():
-        return pixel_array(dataset, decoding_plugin=plugin, **options)
+    return pixel_array(dataset, decoding_plugin=DECODERS.get(_syntax(dataset), ""), **options)
 
 
 def _decode_apart(datasets: list[Dataset], options: dict[str, Any]) -> list[NDArray[Any]]:

@@ -11,11 +11,10 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi_lut
 
 from ..errors import Notice
 from .archive import is_gzip, unpack
-from .depth import in_full
 from .dicom import decoding, is_dicom, numbers, open_dicom, read_uids, stored_pixels, text
 from .header import judge, read_spacing, read_turn
 from .levels import find_padding, read_levels, stated_bits
-from .picture import read_picture
+from .picture import in_full, read_picture
 from .pixels import digest, luminance, sample
 from .sides import described_side, tagged_side
 from .turn import Turn
@@ -60,7 +59,7 @@ class Radiograph:
         film = replace(self, stored=self.turn.apply(self.stored), turn=Turn())
         if not self.turn.transpose:
             return film
-        height = self.millimetres * self.aspect if self.millimetres else None
+        height = self.spacing[0] if self.spacing else None
         return replace(film, aspect=1 / self.aspect, millimetres=height)
 
     def fingerprint(self) -> dict[str, str]:

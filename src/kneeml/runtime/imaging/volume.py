@@ -4,8 +4,6 @@ import gzip
 import io
 import itertools
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +13,8 @@ from nibabel.nifti2 import Nifti2Image
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from ..errors import Refusal
+from ..errors import Refusal, refusing
+from .archive import is_gzip
 
 MAX_VOXELS, MAX_ALONG_AN_AXIS, MAX_HEADER_BYTES = 2**27, 4096, 2**24
 MAX_TILT = 30
@@ -27,8 +26,6 @@ DISPLAY = {
     "sagittal": np.array([LEFT, -SUPERIOR, POSTERIOR]),
 }
 """By plane: the direction in the patient in which slices, rows and columns are counted."""
-_DAMAGED_NPY = "the NPY file is damaged, or holds no plain array"
-_DAMAGED_NIFTI = "the NIfTI file is damaged or cut short; export it again"
 
 
 @dataclass(frozen=True)
@@ -79,42 +76,27 @@ def plane_across(normal: NDArray[np.float64]) -> str:
     return max(DISPLAY, key=lambda plane: abs(DISPLAY[plane][0] @ normal))
 
 
-@contextmanager
-def _decoding(reason: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception:  # numpy, nibabel and gzip raise many kinds of error on damaged data.
-        raise Refusal(reason) from None
-
-
+@refusing("the NPY file is damaged, or holds no plain array")
 def read_npy(data: bytes) -> Volume:
-    with _decoding(_DAMAGED_NPY):
-        is_first_version = npy.read_magic(file := io.BytesIO(data)) == (1, 0)
-        header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-        shape, _, kind = header(file)
+    is_first_version = npy.read_magic(file := io.BytesIO(data)) == (1, 0)
+    header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+    shape, _, kind = header(file)
     refuse_unfit(tuple(count for count in shape if count != 1), kind)
-    with _decoding(_DAMAGED_NPY):
-        voxels = np.load(io.BytesIO(data), allow_pickle=False)
-    return Volume(voxels.squeeze(), "NPY")
+    return Volume(np.load(io.BytesIO(data), allow_pickle=False).squeeze(), "NPY")
 
 
+@refusing("the NIfTI file is damaged or cut short; export it again")
 def read_nifti(data: bytes) -> Volume:
-    stream = (
-        gzip.GzipFile(fileobj=io.BytesIO(data)) if data[:2] == b"\x1f\x8b" else io.BytesIO(data)
-    )
-    with _decoding(_DAMAGED_NIFTI):
-        start = stream.read(MAX_HEADER_BYTES)
+    stream = gzip.GzipFile(fileobj=io.BytesIO(data)) if is_gzip(data) else io.BytesIO(data)
+    start = stream.read(MAX_HEADER_BYTES)
     if start[4:7] != b"n+2" and start[344:347] != b"n+1":
         raise Refusal("not an NPY or NIfTI file, or a zip of DICOM slices")
     version = Nifti2Image if start[4:7] == b"n+2" else Nifti1Image
-    with _decoding(_DAMAGED_NIFTI):
-        stated = version.from_bytes(start)
-        kind = stated.get_data_dtype()
+    stated = version.from_bytes(start)
     shape = stated.shape[:3] + tuple(count for count in stated.shape[3:] if count > 1)
-    refuse_unfit(shape, kind)
-    with _decoding(_DAMAGED_NIFTI):
-        image = version.from_bytes(start + stream.read(math.prod(shape) * kind.itemsize))
-        voxels = image.get_fdata(dtype=np.float32).reshape(shape)
+    refuse_unfit(shape, kind := stated.get_data_dtype())
+    image = version.from_bytes(start + stream.read(math.prod(shape) * kind.itemsize))
+    voxels = image.get_fdata(dtype=np.float32).reshape(shape)
     # NIfTI counts to the right and anterior, where DICOM counts to the left and posterior.
     steps = image.affine[:3, :3].T * [-1, -1, 1]
     is_stated = image.header["sform_code"] or image.header["qform_code"]
@@ -135,8 +117,7 @@ def read_nifti(data: bytes) -> Volume:
 
 
 def _doubts(image: Nifti1Image) -> tuple[str, ...]:
-    with _decoding(_DAMAGED_NIFTI):
-        (qform, _), affine = image.get_qform(coded=True), image.affine
+    (qform, _), affine = image.get_qform(coded=True), image.affine
     doubts = {
         "its affine has no origin and no rotation, so its geometry may be lost": (
             np.count_nonzero(affine) == np.count_nonzero(affine.diagonal())

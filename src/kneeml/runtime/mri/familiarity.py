@@ -3,9 +3,7 @@
 The network's own last features cannot tell: it learns to make little of noise, as of a sound knee.
 """
 
-import io
 from dataclasses import asdict, dataclass
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -59,10 +57,7 @@ class Familiar:
     @staticmethod
     def load(folder: Path, view: str) -> "Familiar | None":
         path = folder / FILE.format(view=view)
-        return _parsed(path.read_bytes()) if path.exists() else None
-
-
-@lru_cache(maxsize=16)
-def _parsed(data: bytes) -> Familiar:
-    """Known by content, since another model can take a folder's place."""
-    return Familiar(**np.load(io.BytesIO(data)))
+        if not path.exists():
+            return None
+        with np.load(path) as stored:
+            return Familiar(**stored)

@@ -2,15 +2,15 @@
 
 import io
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 from ..case import BOUNDED_ZIP, MAX_FILE_BYTES, MAX_FILES, Content
-from ..errors import Refusal
+from ..errors import Refusal, refusing
 from ..imaging.dicom import is_dicom
+
+_NO_ZIP = "not a zip of DICOM slices, or a damaged one"
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class File:
         if isinstance(self.place, bytes):
             return io.BytesIO(self.place)
         archive, member = self.place
-        with _unzipping():
+        with refusing(_NO_ZIP):
             return io.BytesIO(archive.open(member).read(member.file_size))
 
 
@@ -41,7 +41,7 @@ def list_study(content: Content) -> list[File]:
         return [File(path, MAX_FILE_BYTES // len(content)) for path in content]
     if is_dicom(content):
         return [File(content, MAX_FILE_BYTES)]
-    with _unzipping():
+    with refusing(_NO_ZIP):
         archive = zipfile.ZipFile(io.BytesIO(content))
     members = [member for member in archive.infolist() if not member.is_dir()]
     if len(members) > MAX_FILES or sum(m.file_size for m in members) > MAX_FILE_BYTES:
@@ -49,11 +49,3 @@ def list_study(content: Content) -> list[File]:
     if {member.compress_type for member in members} - BOUNDED_ZIP:
         raise Refusal("the zip is packed by another method than deflate; pack it again")
     return [File((archive, member), MAX_FILE_BYTES // len(members)) for member in members]
-
-
-@contextmanager
-def _unzipping() -> Iterator[None]:
-    try:
-        yield
-    except Exception:  # zipfile and its codecs raise many kinds of error on damaged data.
-        raise Refusal("not a zip of DICOM slices, or a damaged one") from None

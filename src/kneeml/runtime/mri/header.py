@@ -5,25 +5,21 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from pydicom import DataElement, Dataset
+from pydicom import Dataset
 
-from ..imaging.dicom import number, numbers, text, value
+from ..imaging.dicom import number, numbers, text
 from ..imaging.header import OTHER_PARTS, body_part
 from ..imaging.sides import side_in, tagged_side
 from . import sequence
 from .sequence import Sequence, echo_time, read_sequence
 
-_OF_PIXELS = (
-    *("SamplesPerPixel", "PhotometricInterpretation", "PlanarConfiguration", "NumberOfFrames"),
-    *("Rows", "Columns", "BitsAllocated", "BitsStored", "PixelRepresentation"),
-)
 TAGS = (
     *("Modality", "PatientID", "StudyDate", "StudyDescription", "SeriesDescription"),
     *("ProtocolName", "SeriesNumber", "EchoNumbers", "BodyPartExamined", "AnatomicRegionSequence"),
     *("ImageLaterality", "Laterality", "FrameLaterality", "PrimaryAnatomicStructureSequence"),
     *("ImageOrientationPatient", "PixelSpacing", "SpacingBetweenSlices"),
+    *("SamplesPerPixel", "PhotometricInterpretation", "Rows", "Columns"),
     *sequence.TAGS,
-    *_OF_PIXELS,
 )
 OTHER_PART = "not a knee, by its DICOM body part or description"
 _LOCALISER = re.compile(r"LOCALI[SZ]ER|SCOUT|SURVEY|(?<![A-Z])LOC(?![A-Z])")
@@ -53,8 +49,6 @@ class Header:
     """Why it is no picture of a knee, or blank."""
     doubts: tuple[str, ...]
     is_negative: bool
-    pixel_elements: list[DataElement]
-    """Those that a decoder needs."""
 
 
 def read_header(dataset: Dataset) -> Header:
@@ -92,7 +86,6 @@ def read_header(dataset: Dataset) -> Header:
         unwanted=next((reason for reason, holds in unwanted.items() if holds), ""),
         doubts=tuple(doubt for doubt, holds in doubts.items() if holds),
         is_negative=shades == "MONOCHROME1",
-        pixel_elements=[dataset[key] for key in _OF_PIXELS if value(dataset, key) is not None],
     )
 
 

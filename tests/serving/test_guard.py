@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from kneeml.serving.request import BadRequest, checked_body
+from kneeml.serving.guard import BadRequest, checked_body
 
 COLUMNS = ["image", "side", "source"]
 ROWS = [{"image": "AA==", "source": 7}, {"image": "AQ==", "source": 8.5}]
