@@ -6,7 +6,7 @@ import pytest
 from kneeml.files import scratch_beside
 from kneeml.outputs import Kind, writing_file, writing_folder
 from kneeml.privacy import EVERYONE, GROUP, OWNER, access_to
-from kneeml.registry.redaction import without_patients
+from kneeml.registry.runs import without_patients
 from tests.helpers import in_another_process, save
 
 

@@ -29,7 +29,7 @@ def models(model: Annotated[str | None, Argument(help=MODEL_HELP)] = None) -> No
     from kneeml.registry.versions import find_version
 
     print(
-        model_card(*find_version(HERE, model))
+        model_card(find_version(HERE, model))
         if model
         else "\n".join(overview(existing_store(HERE)))
     )
@@ -50,14 +50,14 @@ def promote(
     from kneeml.registry import promotion
     from kneeml.registry.versions import find_version
 
-    params, (client, found) = HERE.params(), find_version(HERE, f"models:/{name}/{version}")
+    params, candidate = HERE.params(), find_version(HERE, f"models:/{name}/{version}")
     if name in params.models:
         cases = part(load_cohort(HERE, params.models[name]), "val")
     elif (kept := HERE.model(name).gated_on).exists():
         cases = read_csv(kept).astype({"truth": int})
     else:
         raise KneemlError(f"params.yaml lists no model {name}, so the gate has no data. Add it.")
-    promotion.promote(client, found, cases, params.gate, reason, force)
+    promotion.promote(candidate, cases, params.gate, reason, force)
     print(f"{name} version {version} is champion. Restart any server, so that it loads it.")
 
 

@@ -24,7 +24,7 @@ from kneeml.prediction.packages import STARTER, load_predictor, settings_of, sta
 from kneeml.prediction.scoring import answer, require_no_error
 from kneeml.privacy import access_to, restrict
 from kneeml.registry.lookup import is_starter
-from kneeml.registry.versions import find_version, package_of
+from kneeml.registry.versions import find_version
 from kneeml.runtime.hashing import digest
 from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.preprocessing import preprocessor_for
@@ -139,8 +139,8 @@ def _find(workspace: Workspace, model: str) -> tuple[Path, str, str]:
     """The package, its name, and that with its version."""
     if is_starter(workspace, model):
         return STARTER, model, model
-    store, version = find_version(workspace, model)
-    return package_of(store, version), version.name, f"{version.name} version {version.version}"
+    version = find_version(workspace, model)
+    return version.package(), version.name, f"{version.name} version {version.number}"
 
 
 def _received(workspace: Workspace, model_id: str) -> list[dict[str, Any]]:

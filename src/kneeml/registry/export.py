@@ -12,7 +12,7 @@ from kneeml.prediction.packages import CARD_FILE, STARTER, open_bundle
 from kneeml.registry.card import model_card
 from kneeml.registry.lookup import is_starter
 from kneeml.registry.packaging.package import write_package
-from kneeml.registry.versions import find_version, package_of
+from kneeml.registry.versions import find_version
 from kneeml.runtime.bundle import BUNDLE, ID_FILE
 from kneeml.workspace import Workspace
 from kneeml.workspace.key import find_key
@@ -27,8 +27,8 @@ def export_model(workspace: Workspace, model: str, folder: Path) -> None:
             _without_plain_hashes(draft, None)
             shutil.copy(STARTER / CARD_FILE, draft)
         return
-    store, version = find_version(workspace, model)
-    open_bundle(package := package_of(store, version))  # It refuses one that has changed.
+    version = find_version(workspace, model)
+    open_bundle(package := version.package())  # It refuses one that has changed.
     with writing_folder(folder, EXPORT) as draft:
         ignored = shutil.ignore_patterns("__pycache__")
         shutil.copytree(package, draft, ignore=ignored, dirs_exist_ok=True)
@@ -36,7 +36,7 @@ def export_model(workspace: Workspace, model: str, folder: Path) -> None:
         for name in ("weights.safetensors", "run.json"):
             if package.with_name(name).exists():
                 shutil.copy(package.with_name(name), draft)
-        card = model_card(store, version)
+        card = model_card(version)
         if new_id := _without_plain_hashes(draft, find_key(workspace)):
             card += f"\nThis copy names no patient, and so has the id {new_id}. It answers alike.\n"
         (draft / CARD_FILE).write_text(card, encoding="utf-8")

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from kneeml.migrations.gate_tags import gate_record_from_sentences
 
@@ -20,28 +21,21 @@ def gate_tags(verdicts: Mapping[str, "Verdict"]) -> dict[str, str]:
     return sentences | {RECORD: json.dumps(record)}
 
 
-def gate_results(tags: Mapping[str, str]) -> dict[str, str]:
+@dataclass
+class GateRecord:
+    checks: dict[str, str]
     """Each check's sentence."""
-    return {key.removeprefix(PREFIX): tags[key] for key in sorted(tags) if key.startswith(PREFIX)}
-
-
-def checks_with(outcome: str, tags: Mapping[str, str]) -> dict[str, str]:
-    outcomes = gate_outcomes(tags)
-    return {key: text for key, text in gate_results(tags).items() if outcomes.get(key) == outcome}
-
-
-def gate_outcomes(tags: Mapping[str, str]) -> dict[str, str]:
+    outcomes: dict[str, str]
     """Whether each check `passed`, `failed` or gave a `warning`."""
-    return dict(sorted(_record(tags)["outcomes"].items()))
-
-
-def validation_auc(tags: Mapping[str, str]) -> str | None:
+    validation_auc: str | None
     """With its interval."""
-    auc: str | None = _record(tags)["validation_auc"]
-    return auc
 
+    @staticmethod
+    def from_tags(tags: Mapping[str, str]) -> "GateRecord":
+        checks = {k.removeprefix(PREFIX): tags[k] for k in sorted(tags) if k.startswith(PREFIX)}
+        record = json.loads(tags[RECORD]) if RECORD in tags else gate_record_from_sentences(checks)
+        outcomes = dict(sorted(record["outcomes"].items()))
+        return GateRecord(checks, outcomes, record["validation_auc"])
 
-def _record(tags: Mapping[str, str]) -> Any:
-    if RECORD in tags:
-        return json.loads(tags[RECORD])
-    return gate_record_from_sentences(gate_results(tags))
+    def having(self, outcome: str) -> dict[str, str]:
+        return {key: text for key, text in self.checks.items() if self.outcomes.get(key) == outcome}

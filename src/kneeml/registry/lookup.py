@@ -1,6 +1,5 @@
 """Finding a model by what a user calls it."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 from kneeml.prediction.packages import STARTER
@@ -10,8 +9,6 @@ from kneeml.workspace import MLFLOW_FILES, Workspace
 
 SET_ASIDE = "set_aside"
 """Marks a champion that a person replaced. The pipeline never promotes it again."""
-ORIGINS = {"adapted_from", "ensemble_of"}
-"""Tags of versions that were made outside the pipeline."""
 
 
 def find_package(workspace: Workspace, model: str) -> Path:
@@ -26,9 +23,9 @@ def find_package(workspace: Workspace, model: str) -> Path:
     if is_starter(workspace, model):
         return STARTER
     # MLflow takes seconds to load.
-    from kneeml.registry.versions import find_version, package_of
+    from kneeml.registry.versions import find_version
 
-    return package_of(*find_version(workspace, model))
+    return find_version(workspace, model).package()
 
 
 def is_starter(workspace: Workspace, model: str) -> bool:
@@ -39,8 +36,3 @@ def is_starter(workspace: Workspace, model: str) -> bool:
 def is_registered(workspace: Workspace, model: str) -> bool:
     """Of a model that `find_package` has found."""
     return not (workspace.home.root / model / BUNDLE).is_dir() and not is_starter(workspace, model)
-
-
-def is_cross_validated(tags: Mapping[str, str]) -> bool:
-    """Whether its figures come from folds of the cases that it learnt from."""
-    return bool(ORIGINS & tags.keys())

@@ -13,7 +13,7 @@ from typing import Any
 from kneeml.workspace import MLFLOW_FILES, Workspace
 
 FILES_SUFFIX = f"/{MLFLOW_FILES.as_posix()}"
-_VERSION = """SELECT version, creation_time, source FROM model_versions
+_VERSION = """SELECT cast(version AS text), creation_time, source FROM model_versions
     WHERE name = :name AND current_stage != 'Deleted_Internal' AND version = coalesce(:number,
     (SELECT version FROM registered_model_aliases WHERE name = :name AND alias = :alias))"""
 _TAGS = "SELECT key, value FROM model_version_tags WHERE name = ? AND version = ?"
@@ -27,10 +27,10 @@ _PATH_COLUMNS = [
 
 @dataclass(frozen=True)
 class LocalVersion:
-    """Named as MLflow's `ModelVersion` names them."""
+    """The part of a `Version` that needs no MLflow."""
 
-    version: int
-    creation_timestamp: int
+    number: str
+    registered_at: int
     source: str
     tags: dict[str, str]
 
@@ -49,12 +49,8 @@ def local_version(workspace: Workspace, model: str) -> LocalVersion | None:
     name, alias, number = parse_model(model)
     if os.environ.get("MLFLOW_TRACKING_URI"):
         return None
-    with (
-        suppress(sqlite3.Error),
-        closing(
-            sqlite3.connect(f"{workspace.home.database.absolute().as_uri()}?mode=ro", uri=True)
-        ) as db,
-    ):
+    uri = f"{workspace.home.database.absolute().as_uri()}?mode=ro"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as db:
         for row in db.execute(_VERSION, {"name": name, "alias": alias, "number": number}):
             return LocalVersion(row[0], row[1], row[2], dict(db.execute(_TAGS, [name, row[0]])))
     return None
@@ -76,10 +72,8 @@ def mend_paths(uri: str) -> None:
     """
     if not (database := sqlite_file(uri)) or not database.is_file():
         return
-    files, is_workspace = (
-        database.parent / MLFLOW_FILES,
-        Workspace(database.parent).params_file.exists(),
-    )
+    files = database.parent / MLFLOW_FILES
+    is_workspace = Workspace(database.parent).params_file.exists()
     new = files.resolve().as_uri()
     # A store that is read-only, or still being created, stays as it is.
     with suppress(sqlite3.OperationalError), closing(sqlite3.connect(database, 30)) as db, db:

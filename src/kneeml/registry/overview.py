@@ -2,23 +2,20 @@
 
 import json
 import re
+from collections.abc import Iterator
 from urllib.parse import unquote, urlparse
-
-from mlflow.entities.model_registry import ModelVersion
 
 from kneeml.errors import KneemlError
 from kneeml.evaluation.metrics import titles
 from kneeml.prediction.packages import settings_of
-from kneeml.registry.gate_tags import checks_with, gate_outcomes, validation_auc
-from kneeml.registry.history import PENDING, history
-from kneeml.registry.lookup import SET_ASIDE, is_cross_validated
-from kneeml.registry.store import Store, aliases
-from kneeml.registry.versions import package_of
+from kneeml.registry.card import tested_figures
+from kneeml.registry.champion import peek_state
+from kneeml.registry.lookup import SET_ASIDE
+from kneeml.registry.store import Store
+from kneeml.registry.versions import ORIGINS, Version, versions_of
 from kneeml.workspace.params.base import NAME_PATTERN
 
 CHANGES_SHOWN = 5
-FIGURES = ["auc", "accuracy", "f1", "kappa", "auc_kl0_kl2", "auc_kl2_or_worse"]
-FIGURES += ["auc_positive", "sensitivity", "specificity"]
 
 
 def overview(store: Store, briefly: bool = False) -> list[str]:
@@ -30,84 +27,73 @@ def overview(store: Store, briefly: bool = False) -> list[str]:
     return [line for name in names for line in ["", *_describe(store, name, briefly)]]
 
 
-def _describe(store: Store, name: str, briefly: bool) -> list[str]:
-    held = aliases(store, name) or {}
-    lines = [f"{name}: no champion"]
-    if "champion" in held:
-        lines = _champion(store, store.get_model_version(name, held["champion"]))
+def _describe(store: Store, name: str, briefly: bool) -> Iterator[str]:
+    held, state = store.aliases(name), peek_state(store, name)
+    if state.champion:
+        yield from _champion(Version.get(store, name, state.champion))
         if briefly and "challenger" not in held:
-            return lines
-    lines += ["", f"  {'Version':<9}{'Alias':<12}{'Validation AUC (mean over classes)':<39}Gate"]
-    for version in sorted(store.search_model_versions(f"name = '{name}'"), key=_number):
-        alias = " ".join(alias for alias, number in held.items() if number == str(version.version))
-        area = validation_auc(version.tags) or "not measured"
-        if version.tags.get("phantom") == "true":
-            area += ", on phantoms"
-        lines.append(f"  {version.version!s:<9}{alias:<12}{area:<39}{_gate(version)}")
-    if "challenger" in held:
-        failed = checks_with("failed", store.get_model_version(name, held["challenger"]).tags)
-        lines += ["", f"  Version {held['challenger']} stays challenger:"]
-        lines += [f"    {key} {text}" for key, text in failed.items()]
-    if changes := history(store, name):
-        lines += ["", *(f"  {change}" for change in changes[-CHANGES_SHOWN:])]
-        if changes[-1].version != held.get("champion"):
-            lines.append("  The champion's alias was moved in MLflow, or a change never took hold.")
-    if PENDING in store.get_registered_model(name).tags:
-        lines.append(
+            return
+    else:
+        yield f"{name}: no champion"
+    yield from ["", f"  {'Version':<9}{'Alias':<12}{'Validation AUC (mean over classes)':<39}Gate"]
+    for version in versions_of(store, name):
+        alias = " ".join(alias for alias, number in held.items() if number == version.number)
+        auc = version.gate.validation_auc or "not measured"
+        auc += ", on phantoms" if version.tags.get("phantom") == "true" else ""
+        yield f"  {version.number:<9}{alias:<12}{auc:<39}{_gate(version)}"
+    if challenger := held.get("challenger"):
+        yield from ["", f"  Version {challenger} stays challenger:"]
+        failed = Version.get(store, name, challenger).gate.having("failed")
+        yield from (f"    {check} {text}" for check, text in failed.items())
+    if state.history:
+        yield from ["", *(f"  {change}" for change in state.history[-CHANGES_SHOWN:])]
+        if state.history[-1].version != state.champion:
+            yield "  The champion's alias was moved in MLflow, or a change never took hold."
+    if state.pending:
+        yield (
             "  A change is under way, or was interrupted. The champion and the history are right, "
             "and the next promotion or rollback updates the other aliases."
         )
-    return lines
 
 
-def _number(version: ModelVersion) -> int:
-    return int(version.version)
+def _gate(version: Version) -> str:
+    failed, warned = (", ".join(version.gate.having(outcome)) for outcome in ("failed", "warning"))
+    outcome = f"failed {failed}" if failed else "passed" if version.gate.outcomes else "not run"
+    outcome += f"; warned of {warned}" if warned else ""
+    return f"{outcome}; set aside" if SET_ASIDE in version.tags else outcome
 
 
-def _gate(version: ModelVersion) -> str:
-    parts = ["passed" if gate_outcomes(version.tags) else "not run"]
-    if failed := checks_with("failed", version.tags):
-        parts = [f"failed {', '.join(failed)}"]
-    if warned := checks_with("warning", version.tags):
-        parts.append(f"warned of {', '.join(warned)}")
-    if SET_ASIDE in version.tags:
-        parts.append("set aside")
-    return "; ".join(parts)
-
-
-def _champion(store: Store, version: ModelVersion) -> list[str]:
+def _champion(version: Version) -> Iterator[str]:
     name, tags = version.name, version.tags
     data = ", trained and tested on PHANTOMS" if tags.get("phantom") == "true" else ""
-    lines = [f"{name}: champion is version {version.version} ({tags.get('model_id')}){data}"]
+    yield f"{name}: champion is version {version.number} ({tags.get('model_id')}){data}"
     if "model_id" not in tags:  # Another program's, in a shared registry.
-        return lines
+        return
     try:
-        named = titles(settings_of(package_of(store, version)).target.classes)
+        named = titles(settings_of(version.package()).target.classes)
     except (KneemlError, FileNotFoundError) as error:
-        return [*lines, f"  {error}"]
-    if area := validation_auc(tags):
-        lines.append(f"  {named['auc']}, on validation data, to choose on: {area}")
+        yield f"  {error}"
+        return
+    if auc := version.gate.validation_auc:
+        yield f"  {named['auc']}, on validation data, to choose on: {auc}"
     if "test.cases" in tags:
-        held_out = "Cross-validation" if is_cross_validated(tags) else "Test split"
-        lines.append(f"  {held_out}, {tags['test.cases']}, with 95% intervals:")
-        shown = {named[key]: tags[f"test.{key}"] for key in FIGURES if f"test.{key}" in tags}
-        width = max(map(len, shown), default=0) + 2
-        lines += [f"    {title:<{width}}{figure}" for title, figure in shown.items()]
+        held_out = "Cross-validation" if ORIGINS & tags.keys() else "Test split"
+        yield f"  {held_out}, {tags['test.cases']}, with 95% intervals:"
+        figures = tested_figures(version, named)
+        width = max(map(len, figures), default=0) + 2
+        yield from (f"    {title:<{width}}{figure}" for title, figure in figures.items())
         if "ensemble_of" not in tags:
-            lines.append(f"  Report: {_report(store, version)}")
-    return [
-        *lines,
-        f"  Card:   kneeml models {name}",
-        "  Serve:  MLFLOW_DISABLE_TELEMETRY=true mlflow models serve "
-        f"-m models:/{name}@champion --env-manager local -p 5001",
-    ]
+            yield f"  Report: {_report(version)}"
+    yield f"  Card:   kneeml models {name}"
+    serve = f"mlflow models serve -m models:/{name}@champion --env-manager local -p 5001"
+    yield f"  Serve:  MLFLOW_DISABLE_TELEMETRY=true {serve}"
 
 
-def _report(store: Store, version: ModelVersion) -> str:
+def _report(version: Version) -> str:
     """The workspace's report if it is this version's, else the copy kept with its run."""
-    files = store.workspace.model(version.name)
+    files = version.store.workspace.model(version.name)
     latest = json.loads(files.metrics.read_text()) if files.metrics.exists() else {}
     if latest.get("model_id") == version.tags["model_id"]:
         return str(files.report / "report.html")
-    kept = f"{str(version.source).removesuffix('/model')}/report/report.html"
+    kept = f"{version.source.removesuffix('/model')}/report/report.html"
     return unquote(urlparse(kept).path) if kept.startswith("file:") else kept

@@ -4,12 +4,14 @@ import json
 import time
 from pathlib import Path
 
+from bs4 import BeautifulSoup
 from mlflow.entities import Dataset, DatasetInput, Metric, Param
 
 from kneeml.registry.lineage import SEVERAL
-from kneeml.registry.redaction import without_patients
 from kneeml.registry.store import Store, experiment_id
 from kneeml.training.record import RunRecord
+
+NOTICE = "This copy leaves out all that could show a patient. The whole page stays with the data."
 
 
 def start_run(store: Store, record: RunRecord) -> str:
@@ -53,6 +55,18 @@ def log_report(
     for file in report.glob("*.svg"):
         store.log_artifact(run_id, file, f"{model_id}/report")
     log_scores(store, run_id, 0, {f"test_{key}": value for key, value in figures.items()})
+
+
+def without_patients(html: str) -> str:
+    """A report as MLflow may hold it: with its figures and plots, and nothing of a patient."""
+    page = BeautifulSoup(html, "html.parser")
+    # Plots are SVG, so any other picture is taken for a patient's.
+    if not (private := page.select('[data-patient], img:not([src^="data:image/svg"])')):
+        return html
+    for element in private:
+        element.decompose()
+    (page.body or page).append(page.new_tag("p", string=NOTICE))
+    return str(page)
 
 
 def find_run(store: Store, record: RunRecord) -> str:

@@ -3,6 +3,8 @@
 import logging
 import os
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import mlflow
@@ -17,6 +19,8 @@ from kneeml.files import replacing
 from kneeml.registry.mlflow_internals import FILES_SUFFIX, mend_paths, sqlite_file
 from kneeml.workspace import MLFLOW_FILES, Workspace
 
+NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
+
 
 class Store(MlflowClient):
     """MLflow's client, which also knows the workspace that it serves."""
@@ -24,6 +28,22 @@ class Store(MlflowClient):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(store_uri(workspace), store_uri(workspace))
         self.workspace = workspace
+
+    def aliases(self, name: str) -> dict[str, str]:
+        """Version numbers by alias. A name that no model has gives none."""
+        with unless(*NOT_FOUND):
+            return {alias: str(n) for alias, n in self.get_registered_model(name).aliases.items()}
+        return {}
+
+
+@contextmanager
+def unless(*codes: str) -> Iterator[None]:
+    """Suppress MLflow's errors with these codes."""
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code not in codes:
+            raise
 
 
 def existing_store(workspace: Workspace) -> Store:
@@ -48,7 +68,11 @@ def open_store(workspace: Workspace) -> Store:
     logging.getLogger("mlflow").setLevel(logging.ERROR)
     logging.getLogger("alembic").setLevel(logging.WARNING)
     if _is_absent(workspace):
-        _create_database(workspace.home)
+        # MLflow builds it in many steps, and never opens one whose building was interrupted.
+        with FileLock(workspace.home.store / "mlflow.db.lock"):
+            if _is_absent(workspace):
+                with replacing(workspace.home.database) as draft:
+                    upgrade([f"sqlite:///{os.path.relpath(draft)}"], standalone_mode=False)
     try:
         mend_paths(store_uri(workspace))
         return Store(workspace)
@@ -61,30 +85,18 @@ def open_store(workspace: Workspace) -> Store:
     except MlflowException as error:
         if "database schema" not in error.message:
             raise
+        # A server's address can hold a password.
+        is_shared = os.environ.get("MLFLOW_TRACKING_URI")
+        shown = '"$MLFLOW_TRACKING_URI"' if is_shared else "sqlite:///mlflow.db"
         raise KneemlError(
             f"The registry was written by another MLflow than this one, {mlflow.__version__}. If "
             "that one was newer, install it here. If it was older, back the registry up and run "
-            f"`mlflow db upgrade {_shown_uri()}`."
+            f"`mlflow db upgrade {shown}`."
         ) from None
-
-
-def _shown_uri() -> str:
-    """A server's address can hold a password."""
-    return (
-        '"$MLFLOW_TRACKING_URI"' if os.environ.get("MLFLOW_TRACKING_URI") else "sqlite:///mlflow.db"
-    )
 
 
 def _is_absent(workspace: Workspace) -> bool:
     return not os.environ.get("MLFLOW_TRACKING_URI") and not workspace.home.database.exists()
-
-
-def _create_database(workspace: Workspace) -> None:
-    """MLflow builds it in many steps, and never opens one whose building was interrupted."""
-    with FileLock(workspace.store / "mlflow.db.lock"):
-        if not workspace.database.exists():
-            with replacing(workspace.database) as draft:
-                upgrade([f"sqlite:///{os.path.relpath(draft)}"], standalone_mode=False)
 
 
 def experiment_id(store: Store, name: str) -> str:
@@ -110,12 +122,9 @@ def experiment_id(store: Store, name: str) -> str:
         root = default.as_uri()
     # The kind decides which of its pages MLflow opens.
     kind = {"mlflow.experimentKind": "custom_model_development"}
-    try:
+    with unless("RESOURCE_ALREADY_EXISTS"):
         return store.create_experiment(name, root, kind)
-    except MlflowException as error:
-        if error.error_code != "RESOURCE_ALREADY_EXISTS":
-            raise
-        return experiment_id(store, name)  # Another worker was quicker.
+    return experiment_id(store, name)  # Another worker was quicker.
 
 
 def _default_files(store: Store) -> Path | None:
@@ -147,14 +156,3 @@ def _require_sole_workspace(store: Store, experiment: Experiment | None) -> None
                 f"{other.artifact_location}. In each workspace that shares it, set "
                 "KNEEML_ARTIFACT_ROOT to a folder or an s3:// address that all of them reach."
             )
-
-
-def aliases(store: Store, name: str) -> dict[str, str] | None:
-    """Version numbers by alias, or None if no model has this name."""
-    try:
-        found = store.get_registered_model(name).aliases
-    except MlflowException as error:
-        if error.error_code == "RESOURCE_DOES_NOT_EXIST":
-            return None
-        raise
-    return {alias: str(version) for alias, version in found.items()}

@@ -94,10 +94,10 @@ def _add_to_card(workspace: Workspace, name: str, results: Results, origin: str)
     from kneeml.registry.card import tag_outside_results  # MLflow takes seconds to load.
     from kneeml.registry.versions import find_version
 
-    store, version = find_version(workspace, name)
+    version = find_version(workspace, name)
     key = hashlib.sha256("".join(sorted(results.cases["digest"])).encode()).hexdigest()[:12]
     if version.tags.get("model_id") == results.model_id:
-        tag_outside_results(store, version.name, version.version, key, results.summary(origin))
+        tag_outside_results(version, key, results.summary(origin))
 
 
 def _figures_as_text(results: Results) -> str:

@@ -17,7 +17,7 @@ from kneeml.pipeline.adaptation.near_copies import COPIES
 from kneeml.pipeline.adaptation.outcome import set_operating_point, try_ways
 from kneeml.pipeline.adaptation.retraining import CALIBRATION
 from kneeml.pipeline.adaptation.summary import Summary
-from kneeml.registry.redaction import without_patients
+from kneeml.registry.runs import without_patients
 from kneeml.runtime.calibration import Calibration
 from kneeml.runtime.settings import CalibratedTarget, Settings
 

@@ -6,14 +6,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from mlflow.entities.model_registry import ModelVersion
-
 from kneeml.data.placements import read_placements
 from kneeml.files import write_whole
 from kneeml.migrations.splits import names_a_key
 from kneeml.registry.card import refresh_card
-from kneeml.registry.redaction import without_patients
-from kneeml.registry.store import Store, open_store
+from kneeml.registry.runs import without_patients
+from kneeml.registry.store import open_store
+from kneeml.registry.versions import Version
 from kneeml.workspace import Workspace
 from kneeml.workspace.key import require_key
 
@@ -23,23 +22,23 @@ _FLATTERED = "; the figures may be too high, as "
 
 def mark_flattered_tests(workspace: Workspace, leaked: Mapping[str, int]) -> None:
     """`leaked` counts, by model, the people of its test split who were in another split too."""
-    for store, version in _versions(workspace):
+    for version in _versions(workspace):
         tested = version.tags.get("test.cases", _FLATTERED)
         if (count := leaked.get(version.name)) and _FLATTERED not in tested:
             tested += f"{_FLATTERED}{count} of its people were in another split too"
-            store.set_model_version_tag(version.name, version.version, "test.cases", tested)
-            refresh_card(store, version.name, version.version)
+            version.tag({"test.cases": tested})
+            refresh_card(version)
 
 
 def clean_registry(workspace: Workspace) -> None:
     kept = workspace.store / "replaced/mlflow"
-    if sum(_clean(store, version, kept) for store, version in _versions(workspace)):
+    if sum(_clean(version, kept) for version in _versions(workspace)):
         print(
             f"MLflow's splits and reports now hold no ids or pictures. The old ones are in {kept}."
         )
 
 
-def _versions(workspace: Workspace) -> Iterator[tuple[Store, ModelVersion]]:
+def _versions(workspace: Workspace) -> Iterator[Version]:
     """All of its own registry's. Of a shared one's, those of its own names."""
     is_shared = bool(os.environ.get("MLFLOW_TRACKING_URI"))
     if is_shared or workspace.database.exists():
@@ -47,12 +46,12 @@ def _versions(workspace: Workspace) -> Iterator[tuple[Store, ModelVersion]]:
         names = {*workspace.params().models, *(p.parent.name for p in workspace.gated_cases())}
         for version in store.search_model_versions(max_results=10_000):
             if "model_id" in version.tags and (version.name in names or not is_shared):
-                yield store, version
+                yield Version(store, version)
 
 
-def _clean(store: Store, version: ModelVersion, kept: Path) -> bool:
+def _clean(version: Version, kept: Path) -> bool:
     """Says whether anything had to change."""
-    run, top, changes = str(version.run_id), version.tags["model_id"], {}
+    store, run, top, changes = version.store, str(version.run_id), version.tags["model_id"], {}
     present = {Path(entry.path).name for entry in store.list_artifacts(run, top)}
     with TemporaryDirectory() as scratch:
         if "splits" in present:

@@ -1,7 +1,6 @@
 """From a model and labelled cases to a gated version, and a page with before and after."""
 
 import hashlib
-import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,11 +26,9 @@ from kneeml.pipeline.adaptation.version import run_record, write_adapted
 from kneeml.prediction.packages import settings_of, stated_id
 from kneeml.prediction.provenance import Reference, input_keys
 from kneeml.privacy import access_to, restrict
-from kneeml.registry.card import tag_test_figures
 from kneeml.registry.lookup import find_package
 from kneeml.registry.promotion import standing, submit
 from kneeml.registry.runs import log_report
-from kneeml.registry.store import open_store
 from kneeml.registry.versions import require_free_name
 from kneeml.runtime.bundle import BUNDLE
 from kneeml.runtime.hashing import digest, hash_files
@@ -67,7 +64,6 @@ def adapt(
     point: tuple[str, float] | None = None,
 ) -> list[str]:
     """`point` asks for an operating point alone, such as ("sensitivity", 0.9)."""
-    logging.getLogger("mlflow").setLevel(logging.ERROR)
     start = find_package(workspace, model)
     settings = settings_of(start)
     if (workspace.home.root / model / BUNDLE).is_dir():
@@ -104,20 +100,18 @@ def adapt(
         summary = Summary(model, origin, settings, local, outcome, curve)
 
         package = write_adapted(start, local, outcome, scratch, key)
-        store = open_store(workspace)
         record = run_record(
             workspace, name, (model, start), origin, identity, outcome, summary.figures()
         )
-        version, is_champion = submit(
-            store, package, record, local.cases[local.blind], "kneeml adapt"
+        after = {key: row.after for key, row in summary.rows.items()} | {"cases": summary.cases()}
+        version = submit(
+            workspace, package, record, local.cases[local.blind], after, "kneeml adapt"
         )
-        summary.write(draft, version, is_champion)
-        log_report(store, record, stated_id(package), draft, summary.figures())
-        after = {key: row.after for key, row in summary.rows.items()}
-        tag_test_figures(store, name, version.version, after | {"cases": summary.cases()})
+        summary.write(draft, version)
+        log_report(version.store, record, stated_id(package), draft, summary.figures())
 
     page = f"See {folder / 'report.html'}"
-    return [*summary.lines(), standing(version, is_champion), page]
+    return [*summary.lines(), standing(version), page]
 
 
 @contextmanager

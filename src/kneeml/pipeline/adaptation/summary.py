@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from mlflow.entities.model_registry import ModelVersion
 from numpy.typing import NDArray
 
 from kneeml.data.manifest import write_csv
@@ -23,7 +22,7 @@ from kneeml.pipeline.adaptation.labels_needed import Curve
 from kneeml.pipeline.adaptation.local import FOLDS, Local
 from kneeml.pipeline.adaptation.near_copies import COPIES
 from kneeml.pipeline.adaptation.outcome import Outcome
-from kneeml.registry.gate_tags import gate_outcomes, gate_results
+from kneeml.registry.versions import Version
 from kneeml.reporting.plots import draw_confusion, save_plots, titled
 from kneeml.reporting.templates import render
 from kneeml.runtime.confidence import ACCURACY
@@ -120,15 +119,15 @@ class Summary:
             self.advice(),
         ]
 
-    def write(self, folder: Path, version: ModelVersion, is_champion: bool) -> None:
+    def write(self, folder: Path, version: Version) -> None:
         local, outcome, plots = self.local, self.outcome, save_plots(folder, self._plots())
         html = render(
             "adaptation.html",
             name=version.name,
             version=version,
-            is_champion=is_champion,
-            checks=gate_results(version.tags),
-            outcomes=gate_outcomes(version.tags),
+            is_champion=(is_champion := version.is_champion()),
+            checks=version.gate.checks,
+            outcomes=version.gate.outcomes,
             summary=self,
             positive=positive_name(self.settings.target.classes),
             errors={

@@ -1,7 +1,6 @@
 """The models of all folds as one registered version."""
 
 import hashlib
-import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -16,12 +15,10 @@ from kneeml.evaluation.intervals import Estimate
 from kneeml.evaluation.metrics import every_class
 from kneeml.pipeline.experiments.runs import Arrays, Run, pooled
 from kneeml.prediction.provenance import input_keys, save_trained_on
-from kneeml.registry.card import tag_test_figures
 from kneeml.registry.lineage import SEVERAL, flatten, origin_tags
 from kneeml.registry.packaging.bundling import begin_bundle, make_bundle
 from kneeml.registry.packaging.package import write_package
 from kneeml.registry.promotion import standing, submit
-from kneeml.registry.store import open_store
 from kneeml.runtime.bundle import Bundle
 from kneeml.training.record import RunRecord
 from kneeml.workspace import Workspace
@@ -34,19 +31,17 @@ MOST_GATED = 1000
 def register_ensemble(
     workspace: Workspace, name: str, model: str, runs: list[Run], figures: Mapping[str, Estimate]
 ) -> str:
-    logging.getLogger("mlflow").setLevel(logging.ERROR)
-    store, (cases, results) = open_store(workspace), pooled(runs)
+    cases, results = pooled(runs)
     people = cases["person"].drop_duplicates()[:: len(cases) // MOST_GATED + 1]
     gated = cases[cases["person"].isin(people)]
+    task, sources = task_named(runs[0].data.model.task), runs[0].data.model.datasets
+    counted = f"{len(cases)} {task.conventions.UNIT} of {' and '.join(sources)}"
     with TemporaryDirectory() as scratch:
         bundle = _write_bundle(workspace, runs, cases, results, gated, Path(scratch, "bundle"))
         write_package(bundle, package := Path(scratch, "package"))
         record = _run_record(workspace, name, model, runs, figures)
-        version, is_champion = submit(store, package, record, gated, "kneeml crossval")
-    task, sources = task_named(runs[0].data.model.task), runs[0].data.model.datasets
-    counted = f"{len(cases)} {task.conventions.UNIT} of {' and '.join(sources)}"
-    tag_test_figures(store, name, version.version, {**figures, "cases": counted})
-    return standing(version, is_champion)
+        tested = {**figures, "cases": counted}
+        return standing(submit(workspace, package, record, gated, tested, "kneeml crossval"))
 
 
 def _write_bundle(

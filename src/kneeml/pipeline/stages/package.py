@@ -1,6 +1,5 @@
 """Export a trained model to ONNX, calibrate it, and write it with the code that it needs."""
 
-import logging
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,7 +22,6 @@ from kneeml.workspace.key import require_key
 
 
 def package(workspace: Workspace, name: str) -> None:
-    logging.getLogger("mlflow").setLevel(logging.ERROR)
     params, files = workspace.params(), workspace.model(name)
     model, serving = params.models[name], params.section_for(name)
     record = RunRecord.load(files.run)

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from kneeml.files import write_whole
-from kneeml.registry.gate_tags import checks_with, gate_outcomes, gate_results
+from kneeml.registry.gate_tags import GateRecord
 from kneeml.registry.lookup import SET_ASIDE
 from kneeml.registry.mlflow_internals import local_version
 from kneeml.runtime.bundle import BUNDLE, ID_FILE
@@ -16,29 +16,29 @@ def promote(workspace: Workspace, name: str) -> None:
     model_id = (files.package / BUNDLE / ID_FILE).read_text()
     if version is None or version.tags.get("model_id") != model_id:
         version, won = _challenge(workspace, name)
-    checks = gate_results(version.tags)
+    gate = GateRecord.from_tags(version.tags)
     # The same version gives the same bytes, so that an idle run does not repeat the report.
     decision = {
-        "version": str(version.version),
-        "registered_at": version.creation_timestamp,
+        "version": version.number,
+        "registered_at": version.registered_at,
         "champion": won,
-        "checks": checks,
-        "outcomes": gate_outcomes(version.tags),
+        "checks": gate.checks,
+        "outcomes": gate.outcomes,
     }
     write_whole(files.decision, json.dumps(decision, indent=2))
-    for check, verdict in checks.items():
+    for check, verdict in gate.checks.items():
         print(f"  {check:<14}{verdict}")
-    failed = ", ".join(checks_with("failed", version.tags))
+    failed = ", ".join(gate.having("failed"))
     if won:
         outcome = "is champion."
     elif why := version.tags.get(SET_ASIDE):
         outcome = f"was set aside {why}. See `kneeml promote`."
     elif failed:
         outcome = f"is not promoted. It failed these checks: {failed}."
-        outcome += f" To use it anyway, name models:/{name}/{version.version}."
+        outcome += f" To use it anyway, name models:/{name}/{version.number}."
     else:
         outcome = "passes the gate. An experiment moves no alias; `kneeml promote` does."
-    print(f"{name} version {version.version} {outcome}")
+    print(f"{name} version {version.number} {outcome}")
 
 
 def _challenge(workspace: Workspace, name: str) -> tuple[Any, bool]:
@@ -52,5 +52,4 @@ def _challenge(workspace: Workspace, name: str) -> tuple[Any, bool]:
     params, files, store = workspace.params(), workspace.model(name), open_store(workspace)
     version = register(store, name, files.package, RunRecord.load(files.run))
     cases = part(load_cohort(workspace, params.models[name]), "val")
-    won = challenge(store, version, cases, params.gate)
-    return store.get_model_version(name, version.version), won
+    return version, challenge(version, cases, params.gate)

@@ -9,6 +9,7 @@ from kneeml.registry.card import tag_outside_results, tag_test_figures
 from kneeml.registry.reads import note_test_reads
 from kneeml.registry.runs import log_report
 from kneeml.registry.store import open_store
+from kneeml.registry.versions import Version
 from kneeml.reporting.pipeline_report import write_report
 from kneeml.reporting.results import Results, measure
 from kneeml.training.record import RunRecord
@@ -48,11 +49,11 @@ def report(workspace: Workspace, name: str) -> None:
     log_report(store, RunRecord.load(files.run), results.model_id, files.report, figures)
     sources, main = " and ".join(model.datasets), results.main
     cases = f"{results.counted()} of {sources}, and {len(results.refused)} refused"
-    version = json.loads(files.decision.read_text())["version"]
+    version = Version.get(store, name, json.loads(files.decision.read_text())["version"])
     words = {"cases": cases, "counts": main.in_counts(results.unit)}
     if outside:
-        tag_outside_results(store, name, version, "left out", outside.summary(f"{model.leave_out}"))
-    tag_test_figures(store, name, version, main.headline | words)
+        tag_outside_results(version, "left out", outside.summary(f"{model.leave_out}"))
+    tag_test_figures(version, main.headline | words)
     where, page = ", on phantoms" * results.settings.phantom, files.report / "report.html"
     auc = f"{main.predictions.titles['auc']} {main.headline['auc']}"
     print(f"Test split{where}: {auc}. See {page}")

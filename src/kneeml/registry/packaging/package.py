@@ -1,5 +1,6 @@
 """Writing a self-contained MLflow model: a bundle, and the code that runs it, copied unchanged."""
 
+import logging
 import os
 import shutil
 import sys
@@ -38,6 +39,7 @@ def write_package(bundle: Bundle, package: Path) -> None:
         Schema([ColSpec("string", name, required=False) for name in columns]),
         Schema([ColSpec(kind, name) for name, kind in answer_columns(settings, task).items()]),
     )
+    logging.getLogger("mlflow").setLevel(logging.ERROR)
     os.environ["MLFLOW_UV_AUTO_DETECT"] = "false"
     with TemporaryDirectory() as scratch, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="mlflow")
