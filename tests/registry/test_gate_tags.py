@@ -2,7 +2,7 @@ import pytest
 
 from kneeml.evaluation.gate_rules import Verdict
 from kneeml.evaluation.intervals import Estimate
-from kneeml.registry.gate_tags import checks_with, gate_outcomes, gate_tags, validation_auc
+from kneeml.registry.gate_tags import GateRecord, gate_tags
 
 SENTENCES = {
     "gate.floor": "failed: validation AUC 0.600 (0.500 to 0.700); the floor is 0.75",
@@ -19,12 +19,14 @@ VERDICTS = {
 
 @pytest.mark.parametrize("tags", [SENTENCES, gate_tags(VERDICTS)])
 def test_outcomes_and_the_auc_are_read_from_every_releases_tags(tags):
-    assert gate_outcomes(tags) == {"floor": "failed", "intact": "passed", "subgroups": "warning"}
-    assert checks_with("failed", tags) == {"floor": tags["gate.floor"]}
-    assert validation_auc(tags) == "0.600 (0.500 to 0.700)"
+    record = GateRecord.from_tags(tags)
+    assert record.outcomes == {"floor": "failed", "intact": "passed", "subgroups": "warning"}
+    assert record.having("failed") == {"floor": tags["gate.floor"]}
+    assert record.validation_auc == "0.600 (0.500 to 0.700)"
     assert tags["gate.subgroups"] == SENTENCES["gate.subgroups"]
 
 
 def test_a_version_that_was_not_measured_has_no_auc():
-    assert validation_auc({}) is None
-    assert validation_auc(gate_tags({"intact": Verdict(False, "changed")})) is None
+    assert GateRecord.from_tags({}).validation_auc is None
+    changed = gate_tags({"intact": Verdict(False, "changed")})
+    assert GateRecord.from_tags(changed).validation_auc is None

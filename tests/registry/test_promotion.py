@@ -1,28 +1,29 @@
-"""The gate on real packages in a real registry. Their networks read one patch of pixels."""
+"""The gate on real models in a real registry. Their networks read one patch of pixels."""
 
 import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pandas as pd
 import pytest
-import torch
+from scipy.special import expit
 from sqlalchemy import Engine, event
 
 from kneeml.core.key import Key
 from kneeml.errors import KneemlError
 from kneeml.prediction.packages import load_predictor
 from kneeml.prediction.provenance import Reference, save_trained_on
-from kneeml.prediction.scoring import score
+from kneeml.prediction.scoring import one_per_case, score
 from kneeml.registry import promotion
-from kneeml.registry.history import history
+from kneeml.registry.champion import peek_state
 from kneeml.registry.overview import overview
+from kneeml.registry.packaging import gate, trial
 from kneeml.registry.packaging.gate import run_gate
-from kneeml.registry.packaging.onnx_export import export_onnx
 from kneeml.registry.packaging.package import write_package
 from kneeml.registry.promotion import challenge, promote, roll_back
-from kneeml.registry.store import aliases, open_store
-from kneeml.registry.versions import package_of, register
+from kneeml.registry.store import open_store
+from kneeml.registry.versions import Version, register
 from kneeml.runtime.bundle import BUNDLE, Bundle
 from kneeml.runtime.calibration import Calibration
 from kneeml.runtime.case import Case
@@ -43,14 +44,28 @@ RECORD = RunRecord(
 )
 
 
-class ReadsCorner(torch.nn.Module):
-    def __init__(self, sign, patch):
-        super().__init__()
-        self.sign, self.patch = sign, slice(*patch)
+NETWORK = """<ir_version: 9, opset_import: ["": 17]>
+patch (uint8[N, 224, 224] images) => (float[N, 2] logits) <
+    int64[2] starts = {{{start}, {start}}}, int64[2] ends = {{{end}, {end}}},
+    int64[2] axes = {{1, 2}}, float middle = {{128}}, float[1, 2] weights = {{0, {slope}}}
+> {{
+    patch = Slice(images, starts, ends, axes)
+    pixels = Cast<to = 1>(patch)
+    means = ReduceMean<axes = [1, 2], keepdims = 1>(pixels)
+    flat = Flatten(means)
+    centred = Sub(flat, middle)
+    logits = MatMul(centred, weights)
+}}"""
 
-    def forward(self, images):
-        corner = images[:, self.patch, self.patch].float().mean(dim=(1, 2)) / 32 - 4
-        return torch.stack([0 * corner, self.sign * corner], dim=1)
+
+@pytest.fixture(autouse=True)
+def in_this_process(monkeypatch):
+    """A fresh process takes seconds to load MLflow. One test undoes this."""
+
+    def score_here(package, cases):
+        return one_per_case(score(load_predictor(package), cases))
+
+    monkeypatch.setattr(gate, "score_alone", score_here)
 
 
 @pytest.fixture(scope="module")
@@ -64,81 +79,85 @@ def cases(tmp_path_factory):
     return pd.DataFrame(rows, columns=["case", "file_image", "person", "digest", "truth"])
 
 
+@pytest.fixture(scope="module")
+def arrays(cases):
+    files = [{"image": Path(path).read_bytes()} for path in cases["file_image"]]
+    return np.stack([prepare(Case(file), {"size": 224})[0].array for file in files])
+
+
 @pytest.fixture
-def package(tmp_path, cases):
-    def package(name, sign=1.0, phantom=False, trained_on=0, patch=(2, 6)):
-        knee, classes = tmp_path / f"{name}-parts", {"KL-0": [0], "KL-2": [2]}
-        knee.mkdir()
-        example = torch.zeros(2, 224, 224, dtype=torch.uint8)
-        export_onnx(network := ReadsCorner(sign, patch), example, ["logits"], knee / NETWORK_FILE)
-        calibration = Calibration(1.0, [0, 0], 0.5)
-        settings = Settings(
-            "xray",
-            [CalibratedTarget("grade", classes, calibration=calibration)],
-            {"size": 224},
-            phantom,
-        )
-        files = [{"image": Path(path).read_bytes()} for path in cases["file_image"]]
-        arrays = np.stack([prepare(Case(file), {"size": 224})[0].array for file in files])
-        stated = network(torch.tensor(arrays)).softmax(dim=1)[:, 1].tolist()
-        Reference(dict(zip(cases["digest"], stated, strict=True)), {}).save(knee)
+def package(tmp_path, cases, arrays):
+    def package(name, sign=1.0, phantom=False, trained_on=0, patch=(2, 6), with_code=False):
+        """Without code, it is a bundle alone, as the starter is."""
+        knee = tmp_path / f"{name}-parts" if with_code else tmp_path / name / BUNDLE
+        knee.mkdir(parents=True)
+        start, end = patch
+        network = NETWORK.format(start=start, end=end, slope=sign / 32)
+        onnx.save(onnx.parser.parse_model(network), knee / NETWORK_FILE)
+        classes, calibration = {"KL-0": [0], "KL-2": [2]}, Calibration(1.0, [0, 0], 0.5)
+        target = CalibratedTarget("grade", classes, calibration=calibration)
+        stated = expit(sign * (arrays[:, start:end, start:end].mean(axis=(1, 2)) / 32 - 4))
+        Reference(dict(zip(cases["digest"], stated.tolist(), strict=True)), {}).save(knee)
         save_trained_on(cases[:trained_on], knee, Key(b"secret"))
-        write_package(Bundle.seal(knee, settings), tmp_path / name)
+        bundle = Bundle.seal(knee, Settings("xray", [target], {"size": 224}, phantom))
+        if with_code:
+            write_package(bundle, tmp_path / name)
         return tmp_path / name
 
     return package
 
 
-def test_a_registrys_life(workspace, package, cases):
-    client = open_store(workspace)
-
+def test_a_registrys_life(store, package, cases):
     def submit(folder):
-        version = register(client, "knee-oa", folder, RECORD)
-        challenge(client, version, cases, GATE)
-        return client.get_model_version("knee-oa", version.version).tags
+        version = register(store, "knee-oa", folder, RECORD)
+        challenge(version, cases, GATE)
+        return store.get_model_version("knee-oa", version.number).tags
 
     drawn = package("drawn", phantom=True)
     submit(drawn)
     submit(drawn)
-    assert aliases(client, "knee-oa") == {"champion": "1"}
+    assert store.aliases("knee-oa") == {"champion": "1"}
     assert submit(package("bad", sign=-1.0))["gate.floor"].startswith("failed")
-    assert aliases(client, "knee-oa") == {"champion": "1", "challenger": "2"}
-    assert "The gate's floor check failed" in client.get_model_version("knee-oa", "2").description
+    assert store.aliases("knee-oa") == {"champion": "1", "challenger": "2"}
+    assert "The gate's floor check failed" in store.get_model_version("knee-oa", "2").description
     submit(package("real"))
-    assert aliases(client, "knee-oa") == {"champion": "3", "previous": "1", "challenger": "2"}
+    assert store.aliases("knee-oa") == {"champion": "3", "previous": "1", "challenger": "2"}
     assert "never replaces" in submit(drawn)["gate.champion"]
     assert "+0.0000 against the champion on 12" in submit(package("equal", 2.0))["gate.champion"]
-    assert aliases(client, "knee-oa")["champion"] == "4"
-    assert "AUC for KL-2 against KL-0, on validation data" in "".join(overview(client))
+    assert store.aliases("knee-oa")["champion"] == "4"
+    assert "AUC for KL-2 against KL-0, on validation data" in "".join(overview(store))
 
-    assert roll_back(client, "knee-oa", "too sure") == "3"
-    assert aliases(client, "knee-oa").items() >= {"champion": "3", "previous": "1"}.items()
-    assert not challenge(client, client.get_model_version("knee-oa", "4"), cases, GATE)
-    assert [(c.version, c.why) for c in history(client, "knee-oa")][-1] == ("3", "too sure")
+    assert roll_back(store, "knee-oa", "too sure") == "3"
+    assert store.aliases("knee-oa").items() >= {"champion": "3", "previous": "1"}.items()
+    assert not challenge(Version.get(store, "knee-oa", "4"), cases, GATE)
+    assert [(c.version, c.why) for c in peek_state(store, "knee-oa").history][-1] == (
+        "3",
+        "too sure",
+    )
 
     def force(number):
-        promote(client, client.get_model_version("knee-oa", number), cases, GATE, "why", True)
+        promote(Version.get(store, "knee-oa", number), cases, GATE, "why", True)
 
     with pytest.raises(KneemlError, match="phantoms never"):
         force("1")
     for number in ("1", "4"):
-        damaged = package_of(client, client.get_model_version("knee-oa", number))
+        damaged = Version.get(store, "knee-oa", number).package()
         (damaged / BUNDLE / NETWORK_FILE).write_bytes(b"")
     with pytest.raises(KneemlError, match="cannot be forced"):
         force("4")
     with pytest.raises(KneemlError, match="has changed"):
-        roll_back(client, "knee-oa", "")
-    assert aliases(client, "knee-oa")["champion"] == "3"
+        roll_back(store, "knee-oa", "")
+    assert store.aliases("knee-oa")["champion"] == "3"
 
 
 def test_a_rollback_stands_whether_a_version_is_in_the_gate_or_it_is_interrupted(
-    workspace, package, cases, monkeypatch
+    workspace, store, package, cases, monkeypatch
 ):
-    client, opponents = open_store(workspace), []
+    opponents = []
     one, two, three = (
-        register(client, "knee-oa", package(f"v{sign}", float(sign)), RECORD) for sign in (1, 2, 3)
+        register(store, "knee-oa", package(f"v{sign}", float(sign)), RECORD) for sign in (1, 2, 3)
     )
-    assert all(challenge(client, version, cases, GATE) for version in (one, two))
+    assert all(challenge(version, cases, GATE) for version in (one, two))
 
     def gate_during_a_rollback(new, old, *rest):
         if not opponents:
@@ -147,9 +166,9 @@ def test_a_rollback_stands_whether_a_version_is_in_the_gate_or_it_is_interrupted
         return run_gate(new, old, *rest)
 
     monkeypatch.setattr(promotion, "run_gate", gate_during_a_rollback)
-    assert challenge(client, three, cases, GATE)
-    assert opponents == [package_of(client, two), package_of(client, one)]
-    assert aliases(client, "knee-oa") == {"champion": "3", "previous": "1"}
+    assert challenge(three, cases, GATE)
+    assert opponents == [two.package(), one.package()]
+    assert store.aliases("knee-oa") == {"champion": "3", "previous": "1"}
 
     def interrupt(_connection, _cursor, statement, values, *_):
         if statement.startswith("INSERT") and "history." in str(values):
@@ -158,20 +177,27 @@ def test_a_rollback_stands_whether_a_version_is_in_the_gate_or_it_is_interrupted
     event.listen(Engine, "before_cursor_execute", interrupt)
     try:
         with pytest.raises(KeyboardInterrupt):
-            roll_back(client, "knee-oa", "")
+            roll_back(store, "knee-oa", "")
     finally:
         event.remove(Engine, "before_cursor_execute", interrupt)
-    assert roll_back(client, "knee-oa", "") == "1"
-    assert aliases(client, "knee-oa") == {"champion": "1"}
-    changes = [(change.replaced, change.version) for change in history(client, "knee-oa")]
+    assert roll_back(store, "knee-oa", "") == "1"
+    assert store.aliases("knee-oa") == {"champion": "1"}
+    changes = [(change.replaced, change.version) for change in peek_state(store, "knee-oa").history]
     assert changes == [("", "1"), ("1", "2"), ("2", "1"), ("1", "3"), ("3", "1")]
-    assert not challenge(client, three, cases, GATE)
+    assert not challenge(three, cases, GATE)
 
 
 def test_knees_that_either_model_trained_on_are_not_compared(package, cases):
     verdicts = run_gate(package("new", trained_on=2), package("old", trained_on=4), cases, GATE)
     assert "0 of 10 validation" in verdicts["answers"].detail
     assert "on 8 cases" in verdicts["champion"].detail
+
+
+def test_a_broken_champion_fails_the_challenger_until_it_is_restored(package, cases):
+    ((old := package("old")) / BUNDLE / NETWORK_FILE).write_bytes(b"")
+    verdict = run_gate(package("new"), old, cases, GATE)["champion"]
+    assert (verdict.passed, verdict.final) == (False, False)
+    assert "the champion is broken" in verdict.detail
 
 
 def test_a_changed_package_fails(package, cases):
@@ -185,8 +211,9 @@ def failures(folder, cases, **params):
     return {check for check, verdict in verdicts.items() if not verdict.passed}
 
 
-def test_broken_preprocessing_fails_even_where_the_auc_survives_it(package, cases):
-    (code,) = (folder := package("broken")).glob("code/*/runtime/xray/prepare.py")
+def test_broken_preprocessing_fails_even_where_the_auc_survives_it(package, cases, monkeypatch):
+    monkeypatch.setattr(gate, "score_alone", trial.score_alone)
+    (code,) = (folder := package("broken", with_code=True)).glob("code/*/runtime/xray/prepare.py")
     code.write_text(code.read_text().replace('"L" else crop,', '"L" else crop // 4 * 3,'))
     reseal(folder)
     assert failures(folder, cases) == {"preprocessing"}
@@ -198,7 +225,7 @@ def test_a_jumpy_or_slow_model_fails(package, cases):
 
 
 def test_a_package_answers_after_another_with_its_code_is_gone(package, cases):
-    first, second = package("first"), package("second")
+    first, second = package("first", with_code=True), package("second", with_code=True)
     load_predictor(first)
     shutil.rmtree(first)
     assert set(score(load_predictor(second), cases)["status"]) == {"ok"}

@@ -27,9 +27,10 @@ def file_of(workspace, run_id):
     return file
 
 
-def test_workspaces_on_one_sqlite_file_keep_their_files_beside_it(workspace, tmp_path, monkeypatch):
+def test_workspaces_on_one_sqlite_file_keep_their_files_beside_it(
+    workspace, store, tmp_path, monkeypatch
+):
     first, second = Workspace(tmp_path / "first"), Workspace(tmp_path / "second")
-    open_store(workspace)
     workspace.params_file.unlink()
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{workspace.database}")
     # Release 2 kept an experiment's files in the workspace that had made it.
@@ -50,7 +51,7 @@ def test_workspaces_on_one_sqlite_file_keep_their_files_beside_it(workspace, tmp
     assert file_of(second, old_run) == old_file
 
 
-def test_a_copied_or_moved_workspace_reads_and_writes_its_own_files(workspace, tmp_path):
+def test_a_copied_or_moved_workspace_reads_and_writes_its_own_files(workspace, store, tmp_path):
     run_id = log(workspace)[1]
     copy = Workspace(shutil.copytree(workspace.root, tmp_path / "copy"))
     moved = Workspace(workspace.root.rename(tmp_path / "moved"))

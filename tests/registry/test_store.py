@@ -1,4 +1,5 @@
 import os
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -27,12 +28,11 @@ def test_a_store_opens_after_a_kill_while_it_was_created(workspace, words):
     assert [path.name for path in workspace.root.glob("*mlflow.db*")] == ["mlflow.db"]
 
 
-def test_a_damaged_registry_or_one_of_another_mlflow_gets_its_remedy(workspace):
+def test_a_damaged_registry_or_one_of_another_mlflow_gets_its_remedy(workspace, empty_database):
     save(workspace.database, "no database" * 100)
     with pytest.raises(KneemlError, match=r"mlflow.db is damaged.*move it away"):
         open_store(workspace)
-    workspace.database.unlink()
-    assert in_another_process(open_store, workspace) == 0
+    shutil.copy(empty_database, workspace.database)
     with closing(sqlite3.connect(workspace.database)) as database, database:
         database.execute("UPDATE alembic_version SET version_num = 'later'")
     with pytest.raises(KneemlError, match=r"another MLflow.*mlflow db upgrade sqlite"):

@@ -36,6 +36,39 @@ class Verdict:
         return f"{self.outcome}: {self.detail}"
 
 
+NO_FAIR_COMPARISON = Verdict(
+    False,
+    "no fair comparison: the champion trained on, or refused, every validation case of a class. "
+    "Register this model under another name",
+)
+
+
+def judge_target(
+    challenger: Predictions, champion: Predictions | None, params: Gate
+) -> dict[str, Verdict]:
+    """The checks that each of a model's targets must pass."""
+    verdicts = {
+        "sample": judge_sample(challenger, params),
+        "floor": judge_floor(challenger, params),
+    }
+    if challenger.has_two_classes:
+        verdicts["calibration"] = judge_calibration(challenger, params)
+    if champion is not None:
+        verdicts["champion"] = judge_pairs(challenger, champion, params)
+    return verdicts
+
+
+def judge_further_target(
+    challenger: Predictions, champion: Predictions | None, params: Gate
+) -> Verdict:
+    """All its checks as one verdict."""
+    if not len(challenger):
+        return Verdict(True, "these cases have no such label, so it was not checked", warns=True)
+    parts = list(judge_target(challenger, champion, params).values())
+    failed = [part for part in parts if not part.passed]
+    return Verdict(not failed, ". ".join(part.detail for part in failed or parts[1:]))
+
+
 def _endpoint(predictions: Predictions) -> str:
     """Which AUC it is. Two classes have only one."""
     present = len(set(predictions.y_true))
@@ -73,11 +106,7 @@ def judge_floor(predictions: Predictions, params: Gate) -> Verdict:
 def judge_pairs(challenger: Predictions, champion: Predictions, params: Gate) -> Verdict:
     """On the champion's cases, which are some of the challenger's."""
     if not champion.has_two_classes:
-        return Verdict(
-            False,
-            "no fair comparison: the champion trained on, or refused, every validation case of "
-            "a class. Register this model under another name",
-        )
+        return NO_FAIR_COMPARISON
     if not (sample := judge_sample(champion, params)).passed:
         return Verdict(False, f"too few cases that neither model trained on: {sample.detail}")
     paired = challenger.subset(challenger.cases.index.isin(champion.cases.index))

@@ -13,32 +13,24 @@ from kneeml.workspace import Workspace
 from kneeml.workspace.params.recipe import Search
 
 _STATUS = {TrialState.COMPLETE: "FINISHED", TrialState.PRUNED: "KILLED", TrialState.FAIL: "FAILED"}
-_SYMBOLS = {
-    "loss.epsilon": "\N{GREEK SMALL LETTER EPSILON}",
-    "loss.alpha": "\N{GREEK SMALL LETTER ALPHA}",
-    "loss.beta": "\N{GREEK SMALL LETTER BETA}",
-    "exchange.candidates": "N",
-}
 
 
 def search_run(workspace: Workspace, model: str, study: str, search: Search) -> str:
     store = open_store(workspace)
     experiment = experiment_id(store, model)
 
-    def found() -> list[str]:
+    def run_ids() -> list[str]:
         runs = store.search_runs([experiment], f"tags.study = '{study}'", order_by=["start_time"])
         return [run.info.run_id for run in runs]
 
-    if not found():
-        tags = git_tags(workspace.root) | {
-            "study": study,
-            "space": str(search.model_dump()["space"]),
-        }
-        own = store.create_run(experiment, tags=tags, run_name="search").info.run_id
+    if not run_ids():
+        space = str(search.model_dump()["space"])
+        tags = git_tags(workspace.root) | {"study": study, "space": space}
+        ours = store.create_run(experiment, tags=tags, run_name="search").info.run_id
         time.sleep(0.2)
-        if found()[0] != own:  # Another worker began at the same moment.
-            store.delete_run(own)
-    return found()[0]
+        if run_ids()[0] != ours:  # Another worker began at the same moment.
+            store.delete_run(ours)
+    return run_ids()[0]
 
 
 def log_trial(workspace: Workspace, parent: str, trial: FrozenTrial) -> None:
@@ -57,7 +49,7 @@ def log_trial(workspace: Workspace, parent: str, trial: FrozenTrial) -> None:
 
 def _name(trial: FrozenTrial) -> str:
     values = [
-        f"{_SYMBOLS.get(key, key.rpartition('.')[2])}={f'{v:.3g}' if isinstance(v, float) else v}"
+        f"{key.rpartition('.')[2]}={f'{v:.3g}' if isinstance(v, float) else v}"
         for key, v in trial.params.items()
     ]
     return " ".join([f"trial {trial.number}", *values])[:200]

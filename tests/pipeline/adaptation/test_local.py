@@ -7,6 +7,7 @@ import pytest
 from kneeml.data.trained_on import TrainedOn
 from kneeml.errors import KneemlError
 from kneeml.pipeline.adaptation.local import read_local
+from kneeml.prediction.provenance import Reference
 from kneeml.runtime.bundle import BUNDLE, Bundle
 from kneeml.workspace.params.schema import AS_IT_IS
 from tests.helpers import crop, save
@@ -17,13 +18,14 @@ def read(workspace, folder, blind, only_blind):
     (folder / BUNDLE.parent).mkdir()
     model = bundle(folder / BUNDLE, 0.01)
     TrainedOn().save(model.folder)
+    Reference({}, {}).save(model.folder)
     Bundle.seal(model.folder, replace(model.settings, phantom=True))
     rows = ["image,grade,person,blind"]
     for number in range(36):
         save(folder / f"site/{number}.png", crop(number, number % 2 * 2))
         rows.append(f"{number}.png,{number % 2 * 2},P{number},{'yes' if number < blind else 'no'}")
     site = save(folder / "site/labels.csv", "\n".join(rows)).parent
-    return read_local(workspace, folder, site, site, AS_IT_IS, folder / "a.npy", True, only_blind)
+    return read_local(workspace, folder, site, site, AS_IT_IS, folder, True, only_blind)
 
 
 def test_they_are_kept_and_counted_and_each_fold_has_blind_ones(workspace, tmp_path):

@@ -2,21 +2,25 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
-from mlflow.entities.model_registry import ModelVersion, ModelVersionTag
 from scipy.special import softmax
 from sklearn.metrics import roc_auc_score
 
 from kneeml.data.arrays import Arrays
-from kneeml.pipeline.adaptation.labels_needed import label_curve
 from kneeml.pipeline.adaptation.local import Local
 from kneeml.pipeline.adaptation.near_copies import COPIES
-from kneeml.pipeline.adaptation.outcome import set_operating_point, try_ways
-from kneeml.pipeline.adaptation.retraining import CALIBRATION
+from kneeml.pipeline.adaptation.outcome import (
+    CALIBRATION,
+    label_curve,
+    set_operating_point,
+    try_ways,
+)
 from kneeml.pipeline.adaptation.summary import Summary
+from kneeml.registry.gate_tags import GateRecord
 from kneeml.registry.runs import without_patients
 from kneeml.runtime.calibration import Calibration
 from kneeml.runtime.settings import CalibratedTarget, Settings
@@ -44,24 +48,28 @@ def local_cases(folder, noise=0.15, **columns):
     cases = cases.assign(case=[f"{id}.png" for id in ids], person=ids, person_id=ids)
     cases = cases.assign(reason_code="", **columns)
     cautions = ["A note about MRN7.png"]
-    return Local(cases, cases, Arrays(folder / "arrays.npy"), probabilities, [], cautions)
+    arrays, logits = Arrays(folder / "arrays.npy"), np.log(probabilities)
+    return Local(folder, SETTINGS, cases, cases, arrays, logits, probabilities, [], cautions)
 
 
 def summary_of(local, settings=SETTINGS):
-    outcome = try_ways(settings, local, local.probabilities, None, False)
-    curve = label_curve(local, outcome.before, lambda _: local.probabilities, False)
-    return Summary("starter", "graded", settings, local, outcome, curve)
+    local = replace(local, settings=settings)
+    outcome = replace(try_ways(local), curve=label_curve(local, lambda _: local.y_prob))
+    return Summary("starter", "graded", local, outcome)
 
 
 def written(summary, folder):
-    version = ModelVersion("site", "1", 0, tags=[ModelVersionTag("model_id", "0123")])
-    summary.write(folder, version, True)
+    tags, gate = {"model_id": "0123"}, GateRecord.from_tags({})
+    version = SimpleNamespace(
+        name="site", number="1", tags=tags, gate=gate, is_champion=lambda: True
+    )
+    summary.write(folder, version)
     return " ".join((folder / "report.html").read_text().split())
 
 
 def test_labels_that_are_not_blind_move_no_figure_choice_or_threshold(tmp_path):
     local = local_cases(tmp_path, extra_blind=np.where(np.arange(COUNT) < 125, "yes", "no"))
-    copied = np.where(local.blind, local.truth, local.probabilities.argmax(axis=1))
+    copied = np.where(local.blind, local.truth, local.y_prob.argmax(axis=1))
     honest, agreeing = (
         summary_of(replace(local, cases=local.cases.assign(truth=truth)))
         for truth in (local.truth, copied)
@@ -69,7 +77,7 @@ def test_labels_that_are_not_blind_move_no_figure_choice_or_threshold(tmp_path):
     assert (honest.outcome.way, agreeing.outcome.way) == (CALIBRATION, CALIBRATION)
     assert honest.figures() == agreeing.figures()
     assert (honest.figures()["cases"], honest.figures()["not_blind"]) == (125, 75)
-    assert honest.curve == agreeing.curve
+    assert honest.outcome.curve == agreeing.outcome.curve
     assert honest.outcome.confidence == agreeing.outcome.confidence
     assert honest.outcome.confidence.cases == 125
 
@@ -82,7 +90,7 @@ def test_confident_is_earned_anew_or_lost_by_each_version(tmp_path):
     assert summary_of(local, replace(SETTINGS, phantom=True)).outcome.confidence is None
     elsewhere = local_cases(tmp_path, noise=1)
     assert summary_of(elsewhere, shown).confidence_note().startswith("No answer")
-    point = set_operating_point(shown, elsewhere, elsewhere.probabilities, "sensitivity", 0.9)
+    point = set_operating_point(replace(elsewhere, settings=shown), "sensitivity", 0.9)
     assert point.confidence is None
 
 
@@ -113,8 +121,8 @@ def test_nothing_is_claimed_by_person_where_nobody_is_named(tmp_path):
 
 def test_an_operating_point_states_its_threshold_and_endpoint(tmp_path):
     local = local_cases(tmp_path, noise=0.6)
-    outcome = set_operating_point(SETTINGS, local, local.probabilities, "sensitivity", 0.9)
-    summary = Summary("starter", "graded", SETTINGS, local, outcome, None)
+    outcome = set_operating_point(local, "sensitivity", 0.9)
+    summary = Summary("starter", "graded", local, outcome)
     stated = (
         f"KL-2 or worse where the probability of that is {outcome.calibration.cut_threshold:.3f}"
     )

@@ -9,8 +9,8 @@ import torch
 
 from kneeml.data.arrays import Arrays
 from kneeml.data.trained_on import TrainedOn
-from kneeml.pipeline.adaptation.version import write_adapted
-from kneeml.prediction.packages import load_predictor
+from kneeml.pipeline.adaptation.adapt import write_adapted
+from kneeml.prediction.packages import load_predictor, settings_of
 from kneeml.prediction.provenance import Reference
 from kneeml.registry.packaging.bundling import make_bundle
 from kneeml.runtime.bundle import BUNDLE
@@ -73,8 +73,9 @@ def test_int8_stays_where_it_is_shown_to_keep_the_answers(
     outcome = SimpleNamespace(
         way="a way", tried=tried, objective=network, calibration=calibration, confidence=None
     )
-    local = SimpleNamespace(cases=cases, arrays=arrays)
-    package = write_adapted(site[2] / before, local, outcome, tmp_path, require_key(workspace))
+    start = site[2] / before
+    local = SimpleNamespace(package=start, settings=settings_of(start), cases=cases, arrays=arrays)
+    package = write_adapted(local, outcome, tmp_path, require_key(workspace))
 
     predictor, reference = load_predictor(package), Reference.load(package)
     assert (predictor.settings.precision, predictor.settings.target.calibration) == (

@@ -74,4 +74,4 @@ def test_an_ensemble_keeps_its_calibration_and_averages_its_networks(tmp_path):
         folder, settings, networks, arrays, cases, cases, held_out={"a": [0.9, 0.1]}
     )
     assert Bundle.load(folder).settings.target.calibration == calibration
-    assert served.logits == pytest.approx(np.array([[-2, 2]] * 2))
+    assert served.y_prob == pytest.approx(calibration.probabilities(np.array([[-2, 2]] * 2)))

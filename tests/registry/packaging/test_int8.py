@@ -52,6 +52,16 @@ def test_int8_must_keep_the_auc_and_the_decisions(moved, keeps):
     assert judge(truth, exact, exact.applied_to(changed))[0] == keeps
 
 
+def test_a_close_call_for_one_target_sends_all_to_fp32_and_missing_labels_do_not_count():
+    calibration, quick = Calibration(1.0, [0, 0], 0.5), np.array([[0, 3.0], [0, -3], [0, 3]])
+    exact = [Calibrated(quick * 2, calibration)] * 2
+    main, _ = as_served(exact, [quick, np.array([[0, 3], [0, 0.1], [0, 3]])])
+    assert list(main.logits[:, 1]) == [3, -6, 3]
+    flipped = main.applied_to(quick * [[1], [1], [-1]])
+    assert judge(np.array([1, 0, -1]), exact[0], flipped)[0]
+    assert not judge(np.array([1, 0, 1]), exact[0], flipped)[0]
+
+
 def test_the_predictor_answers_as_packaging_judged_it_with_fp32_for_close_calls(tmp_path):
     network, cases = xray.network(), xray.images(60).byte()
     export_onnx(network, cases[:2], ["logits"], tmp_path / NETWORK_FILE)
@@ -76,7 +86,7 @@ def test_the_predictor_answers_as_packaging_judged_it_with_fp32_for_close_calls(
 
     logits = np.array([predictor.run(case)["logits"] for case in cases.numpy()])
     answered = predictor.settings.target.calibration.probabilities(logits)[:, 1]
-    assert answered == pytest.approx(as_served(fitted, quick).scores)
+    assert answered == pytest.approx(as_served([fitted], [quick])[0].scores)
     odds = logit(fitted.applied_to(quick).scores) - logit(0.4)
     in_fp32 = np.isclose(answered, fitted.scores, rtol=0, atol=1e-9)
     assert list(in_fp32) == list(abs(odds) < 0.5)

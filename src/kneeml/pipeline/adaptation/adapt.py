@@ -2,38 +2,36 @@
 
 import hashlib
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 from filelock import FileLock, Timeout
-from scipy.special import softmax
 
+from kneeml.core.key import Key
 from kneeml.data.external import unpacked
 from kneeml.errors import KneemlError
-from kneeml.evaluation.calibration import Calibrated
-from kneeml.evaluation.intervals import Floats
 from kneeml.files import scratch_beside
 from kneeml.models.sspe.objective import Grading
 from kneeml.outputs import Kind, writing_folder
-from kneeml.pipeline.adaptation.labels_needed import Learner, label_curve
 from kneeml.pipeline.adaptation.local import Local, read_local
-from kneeml.pipeline.adaptation.outcome import logits_behind, set_operating_point, try_ways
-from kneeml.pipeline.adaptation.retraining import Chosen, Retraining
+from kneeml.pipeline.adaptation.outcome import Outcome, set_operating_point, try_ways
+from kneeml.pipeline.adaptation.retraining import Retraining
 from kneeml.pipeline.adaptation.summary import Summary
-from kneeml.pipeline.adaptation.version import run_record, write_adapted
 from kneeml.prediction.packages import settings_of, stated_id
-from kneeml.prediction.provenance import Reference, input_keys
+from kneeml.prediction.provenance import input_keys, save_trained_on
 from kneeml.privacy import access_to, restrict
+from kneeml.registry.lineage import origin_tags
 from kneeml.registry.lookup import find_package
+from kneeml.registry.packaging.bundling import make_bundle
+from kneeml.registry.packaging.package import write_package
 from kneeml.registry.promotion import standing, submit
 from kneeml.registry.runs import log_report
 from kneeml.registry.versions import require_free_name
 from kneeml.runtime.bundle import BUNDLE
 from kneeml.runtime.hashing import digest, hash_files
-from kneeml.runtime.settings import Settings
-from kneeml.training.weights import Trained
+from kneeml.runtime.settings import int8_file
+from kneeml.training.record import RunRecord
+from kneeml.training.weights import RECORD_FILE, WEIGHTS_FILE, Trained, save_weights
 from kneeml.workspace import Workspace
 from kneeml.workspace.key import require_key
 from kneeml.workspace.params.schema import Selection
@@ -47,10 +45,8 @@ DEFAULT_NAMES = {"xray": "knee-oa-site", "mri": "knee-acl-site"}
 ONLY_CALIBRATION = (
     "Only a calibration was tried. The other ways need one X-ray network, with its weights."
 )
-_CODE = [
-    Path(__file__).parents[2] / name
-    for name in ("pipeline/adaptation", "training", "models", "runtime")
-]
+CODE = ("pipeline/adaptation", "training", "models", "runtime")
+"""The folders that decide a fold's result."""
 
 
 def adapt(
@@ -65,101 +61,110 @@ def adapt(
 ) -> list[str]:
     """`point` asks for an operating point alone, such as ("sensitivity", 0.9)."""
     start = find_package(workspace, model)
-    settings = settings_of(start)
     if (workspace.home.root / model / BUNDLE).is_dir():
         model = start.resolve().name  # The new model names it, and must not hold a path.
-    name = name or DEFAULT_NAMES[settings.task]
+    name = name or DEFAULT_NAMES[settings_of(start).task]
     require_free_name(workspace, name, "--name")
     folder, home = folder or workspace.root / "adaptations" / name, workspace.model(name).adapting
+    home.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(home / "lock").acquire(timeout=0)
+    except Timeout:
+        raise KneemlError(f"{home.name} is being adapted already. Wait for that to end.") from None
 
     with (
-        _alone(home),
+        lock,
         writing_folder(folder, ADAPTATION, [path]) as draft,
         scratch_beside(home / "work") as scratch,
     ):
         key = require_key(workspace)
         restrict(home, access_to([path], home))  # It keeps the cases' ids, and a zip's files.
-        place, origin = _lasting_place(path, home), path.resolve().name
-        network, arrays = None if point else _network(start, settings), scratch / "arrays.npy"
+        place, network = _lasting_place(path, home), None if point else _network(start)
         # Only a network learns from labels that are not blind.
-        local = read_local(
-            workspace, start, place, path, select, arrays, not point, only_blind=network is None
-        )
-        identity, before, curve = _identify(start, local), _unflattered(start, local), None
+        local = read_local(workspace, start, place, path, select, scratch, not point, not network)
+        identity = _identify(local)
         if point:
-            outcome = set_operating_point(settings, local, before, *point)
+            outcome = set_operating_point(local, *point)
+        elif network:
+            outcome = try_ways(
+                local, Retraining(network, local, home / "folds" / identity), fine_tune
+            )
         else:
-            retraining = None
-            if network is None:
-                local.cautions.append(ONLY_CALIBRATION)
-            else:
-                retraining = Retraining(network, settings, local, home / "folds" / identity)
-            outcome = try_ways(settings, local, before, retraining, fine_tune)
-            learn = _learner(settings, local, retraining)
-            curve = label_curve(local, outcome.before, learn, settings.target.calibration.median)
-        summary = Summary(model, origin, settings, local, outcome, curve)
+            local.cautions.append(ONLY_CALIBRATION)
+            outcome = try_ways(local)
+        summary = Summary(model, path.resolve().name, local, outcome)
 
-        package = write_adapted(start, local, outcome, scratch, key)
-        record = run_record(
-            workspace, name, (model, start), origin, identity, outcome, summary.figures()
-        )
+        package = write_adapted(local, outcome, scratch, key)
+        record, blind = _run_record(workspace, name, identity, summary), local.cases[local.blind]
         after = {key: row.after for key, row in summary.rows.items()} | {"cases": summary.cases()}
-        version = submit(
-            workspace, package, record, local.cases[local.blind], after, "kneeml adapt"
-        )
+        version = submit(workspace, package, record, blind, after, "kneeml adapt")
         summary.write(draft, version)
         log_report(version.store, record, stated_id(package), draft, summary.figures())
-
-    page = f"See {folder / 'report.html'}"
-    return [*summary.lines(), standing(version), page]
+    return [*summary.lines(), standing(version), f"See {folder / 'report.html'}"]
 
 
-@contextmanager
-def _alone(home: Path) -> Iterator[None]:
-    home.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(home / "lock")
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise KneemlError(f"{home.name} is being adapted already. Wait for that to end.") from None
-    try:
-        yield
-    finally:
-        lock.release()
+def write_adapted(local: Local, outcome: Outcome, folder: Path, key: Key) -> Path:
+    """Write a package into the folder, with its torch weights beside it."""
+    start, old, cases = local.package, local.settings, local.cases
+    draft = shutil.copytree(start / BUNDLE, folder / "bundle")
+    if outcome.objective:
+        for name in (WEIGHTS_FILE, RECORD_FILE, *old.networks, *map(int8_file, old.networks)):
+            (draft / name).unlink(missing_ok=True)
+        save_trained_on(cases, draft, key, start)
+        save_weights(outcome.objective, folder / WEIGHTS_FILE)
+    else:
+        save_trained_on(cases[:0], draft, key, start, cases)
+        if trained := Trained.find(start):
+            shutil.copy(trained.folder / WEIGHTS_FILE, folder)
+    bundle, _ = make_bundle(
+        draft,
+        replace(old.recalibrated(outcome.calibration), confidence=outcome.confidence),
+        [outcome.objective] if outcome.objective else None,
+        local.arrays,
+        cases,
+        cases,
+        try_int8=bool(outcome.objective) and old.precision == "int8",
+        held_out=dict(
+            zip(input_keys(cases), outcome.tried[outcome.way].y_prob.tolist(), strict=True)
+        ),
+    )
+    write_package(bundle, folder / "package")
+    return folder / "package"
+
+
+def _run_record(workspace: Workspace, name: str, identity: str, summary: Summary) -> RunRecord:
+    local, way = summary.local, summary.outcome.way
+    tags = origin_tags(workspace.root, local.settings.phantom, summary.origin, identity) | {
+        "hardware": "this machine",
+        "adapted_from": f"{summary.start} ({stated_id(local.package)})",
+    }
+    trained = Trained.find(local.package)
+    return RunRecord(
+        name,
+        {"model.dataset": summary.origin, "adapt.way": way},
+        tags,
+        run_id=f"{identity}-{way}".replace(" ", "-"),
+        history=[summary.figures()],
+        best_epoch=1,
+        section=RunRecord.load(trained.folder / RECORD_FILE).section if trained else {},
+    )
 
 
 def _lasting_place(path: Path, home: Path) -> Path:
     """A zip file stays unpacked, since `kneeml promote` reads the cases again."""
-    if not path.is_file() or path.suffix.lower() != ".zip":
-        return unpacked(path, home).resolve()
-    shutil.rmtree(into := home / "unpacked" / digest(path).hex()[:16], ignore_errors=True)
-    return unpacked(path, into).resolve()
+    if path.is_file() and path.suffix.lower() == ".zip":
+        shutil.rmtree(home := home / "unpacked" / digest(path).hex()[:16], ignore_errors=True)
+    return unpacked(path, home).resolve()
 
 
-def _identify(start: Path, local: Local) -> str:
+def _identify(local: Local) -> str:
     cases = local.cases[["truth", "fold"]].assign(key=input_keys(local.cases), blind=local.blind)
-    described = f"{stated_id(start)} {hash_files(*_CODE)} {cases.to_csv()}"
+    code = hash_files(*(Path(__file__).parents[2] / folder for folder in CODE))
+    described = f"{stated_id(local.package)} {code} {cases.to_csv()}"
     return hashlib.sha256(described.encode(errors="surrogateescape")).hexdigest()[:16]
 
 
-def _unflattered(start: Path, local: Local) -> Floats:
-    """A model that was adapted on these cases has held-out answers for them."""
-    stored, keys = Reference.load(start).held_out, input_keys(local.cases)
-    return np.array([stored.get(k, p) for k, p in zip(keys, local.probabilities, strict=True)])
-
-
-def _network(start: Path, settings: Settings) -> Grading | None:
+def _network(start: Path) -> Grading | None:
     """None unless it can be trained further."""
-    trained = Trained.find(start) if len(settings.networks) == 1 else None
+    trained = Trained.find(start) if len(settings_of(start).networks) == 1 else None
     return objective if trained and isinstance(objective := trained.restore(), Grading) else None
-
-
-def _learner(settings: Settings, local: Local, retraining: Retraining | None) -> Learner:
-    logits = logits_behind(local.probabilities, settings.target.calibration)
-
-    def learn(chosen: Chosen) -> Floats:
-        if retraining:
-            return np.asarray(softmax(retraining.head_logits(chosen), axis=1))
-        return Calibrated.fit(logits[chosen], local.truth[chosen]).calibration.probabilities(logits)
-
-    return learn

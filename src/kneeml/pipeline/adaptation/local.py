@@ -1,8 +1,11 @@
 """A hospital's labelled cases, as a model sees them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,28 +19,40 @@ from kneeml.data.readings import is_blind
 from kneeml.data.reasons import NOT_BLIND, REFUSED, SEEN, leave_out
 from kneeml.errors import KneemlError
 from kneeml.evaluation.intervals import Floats
+from kneeml.evaluation.predictions import Predictions
 from kneeml.pipeline.adaptation.near_copies import COPIES, with_copies_joined
 from kneeml.prediction.packages import open_bundle
-from kneeml.prediction.provenance import can_be_judged, unknown_people, was_trained_on
+from kneeml.prediction.provenance import (
+    Reference,
+    can_be_judged,
+    input_keys,
+    unknown_people,
+    was_trained_on,
+)
 from kneeml.prediction.scoring import answer_all, as_table, one_per_case, two_knee_notes
 from kneeml.runtime.errors import Notice
 from kneeml.runtime.predictor import Predictor
-from kneeml.runtime.settings import FORMAT
+from kneeml.runtime.settings import FORMAT, Settings
 from kneeml.workspace import Workspace
 from kneeml.workspace.params.schema import Selection
 
 FOLDS, MIN_CASES, MAX_CASES = 5, 30, 10_000
+Chosen = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
 class Local:
+    package: Path
+    settings: Settings
     manifest: pd.DataFrame
     """Every file, with the reason for any that is left out."""
     cases: pd.DataFrame
     """Those in use, with their `truth`, `fold` and `row` of the arrays."""
     arrays: Arrays
-    probabilities: Floats
-    """Those that the model gives today."""
+    logits: Floats
+    """The network's, up to a constant for each case."""
+    y_prob: Floats
+    """What the model gave without knowing these labels."""
     reading: list[str]
     cautions: list[str]
 
@@ -54,9 +69,19 @@ class Local:
         return self.cases["fold"].to_numpy()
 
     @property
-    def blind(self) -> NDArray[np.bool_]:
+    def blind(self) -> Chosen:
         """Only these labels count in a figure or a choice. The others are just learnt from."""
         return is_blind(self.cases).to_numpy(bool)
+
+    @cached_property
+    def before(self) -> Predictions:
+        target = self.settings.target
+        return Predictions.decided(self.cases, target.class_names, self.y_prob, target.calibration)
+
+    def held_out(self, of_fold: Callable[[Chosen, int], NDArray[Any]]) -> NDArray[Any]:
+        """Puts what is found for each fold's cases back into the order of the cases."""
+        parts = [of_fold(self.fold == number, number) for number in range(FOLDS)]
+        return np.concatenate(parts)[np.argsort(np.argsort(self.fold, kind="stable"))]
 
 
 def read_local(
@@ -65,15 +90,15 @@ def read_local(
     place: Path,
     shown: Path,
     select: Selection,
-    arrays: Path,
+    scratch: Path,
     will_learn: bool,
     only_blind: bool,
 ) -> Local:
     """It is preprocessed by today's code, which the new version will carry."""
-    bundle = open_bundle(package)
-    predictor = Predictor(replace(bundle, settings=replace(bundle.settings, format=FORMAT)), 1)
+    settings = (bundle := open_bundle(package)).settings
+    predictor = Predictor(replace(bundle, settings=replace(settings, format=FORMAT)), 1)
     manifest, source, cautions = read_external(
-        workspace, place, shown, bundle.settings, select, only_blind
+        workspace, place, shown, settings, select, only_blind
     )
     cautions += unknown_people(workspace, package)
     cases = used(manifest)
@@ -96,16 +121,22 @@ def read_local(
 
     cases = used(manifest).reset_index(drop=True)
     _require_enough(cases, manifest, shown)
-    np.save(arrays, crops := np.stack([a.array for a in answers if a.array is not None]))
+    crops = np.stack([answer.array for answer in answers if answer.array is not None])
+    np.save(file := scratch / "arrays.npy", crops)
     cases = cases.assign(row=cases.index)
-    if bundle.settings.task == "xray":
+    if settings.task == "xray":
         cases["person"] = with_copies_joined(cases["person"], crops)
     # Blind labels are dealt out first, so that each fold has its share of them.
     cases["fold"] = folds(cases.assign(truth=cases["truth"] + 100 * is_blind(cases)), FOLDS)
     _require_folds(cases[is_blind(cases)], shown)
-    cautions += _cautions(cases, bundle.settings.target.class_names)
-    probabilities = np.array([list(answer.probabilities.values()) for answer in answers])
-    return Local(manifest, cases, Arrays(arrays), probabilities, source.reading, cautions)
+    cautions += _cautions(cases, settings.target.class_names)
+    today = np.array([list(answer.probabilities.values()) for answer in answers])
+    calibration, stored = settings.target.calibration, Reference.load(package).held_out
+    logits = (np.log(today.clip(1e-300)) - calibration.biases) / calibration.scale
+    # A model that was adapted on these cases has held-out answers for them.
+    y_prob = np.array(list(map(stored.get, input_keys(cases), today)))
+    arrays, reading = Arrays(file), source.reading
+    return Local(package, settings, manifest, cases, arrays, logits, y_prob, reading, cautions)
 
 
 def _cautions(cases: pd.DataFrame, classes: list[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""The ways to adapt a model, from the cheapest up. Each learns from some cases and scores all."""
+"""The two ways of adapting that change an X-ray model's weights: a new head, and fine-tuning."""
 
 import copy
 from functools import cached_property
@@ -17,18 +17,11 @@ from kneeml.files import write_whole
 from kneeml.models.objective import Objective
 from kneeml.models.sspe.loss import ordinal_targets
 from kneeml.models.sspe.objective import Grading
-from kneeml.pipeline.adaptation.local import Local
-from kneeml.runtime.settings import Settings
+from kneeml.pipeline.adaptation.local import FOLDS, Chosen, Local
 from kneeml.runtime.views import views_of
 from kneeml.training.batches import Cases
 from kneeml.training.fit import fit
 
-NOTHING, CALIBRATION, HEAD, FINE_TUNING = (
-    "nothing",
-    "a new calibration",
-    "a new head",
-    "fine-tuning",
-)
 HEAD_PRIOR = 3.0
 """How far, in log-odds, a new head is expected to move a typical case."""
 KNEES_SEEN, PASSES = 1200, (2, 10)
@@ -44,18 +37,13 @@ FINE_TUNING_RECIPE = {
 }
 RATE_SHARE = 0.5
 """Of the learning rate that the model was trained with."""
-Chosen = NDArray[np.bool_]
 
 
 class Retraining:
-    """The two ways that change an X-ray model's weights."""
-
-    def __init__(self, start: Grading, settings: Settings, local: Local, work: Path) -> None:
-        self.start, self.views, self.local, self.work = start, settings.test_views, local, work
-        labels = local.cases[
-            f"label_{settings.target.name}" if start.recipe.all_grades else "truth"
-        ]
-        self.labels = labels.to_numpy(np.int64)
+    def __init__(self, start: Grading, local: Local, work: Path) -> None:
+        self.start, self.local, self.work = start, local, work
+        label = f"label_{local.settings.target.name}" if start.recipe.all_grades else "truth"
+        self.labels = local.cases[label].to_numpy(np.int64)
 
     def head_logits(self, learn: Chosen) -> Floats:
         """Of every case, under a head that has learnt from the chosen ones."""
@@ -69,16 +57,13 @@ class Retraining:
         objective.taps()[1].load_state_dict(state)
         return objective
 
-    def fine_tuned_logits(self, fold: int) -> Floats:
+    def fine_tuned_logits(self, held: Chosen, fold: int) -> Floats:
         """Of one fold's cases, after learning from the others. They are kept, for resuming."""
+        print(f"Fine-tuning without fold {fold + 1} of {FOLDS}.", flush=True)
         if not (kept := self.work / f"fold-{fold}.safetensors").exists():
-            held = self.local.fold == fold
-            logits = self._logits_and_features(self._fine_tune(~held), np.flatnonzero(held))[0]
+            logits = self._logits_and_features(self.fine_tuned(~held), np.flatnonzero(held))[0]
             write_whole(kept, save({"logits": torch.tensor(logits)}))
         return load_file(kept)["logits"].numpy()
-
-    def fine_tuned(self) -> Objective:
-        return self._fine_tune(np.ones(len(self.labels), bool))
 
     @cached_property
     def _features(self) -> Floats:
@@ -94,7 +79,9 @@ class Retraining:
         )
         with hook, torch.no_grad():
             for row in rows:
-                views = torch.tensor(views_of(self.local.arrays[row], self.views))
+                views = torch.tensor(
+                    views_of(self.local.arrays[row], self.local.settings.test_views)
+                )
                 logits.append(objective(views)[0].mean(dim=0))
         return torch.stack(logits).double().numpy(), torch.stack(features).double().numpy()
 
@@ -107,7 +94,7 @@ class Retraining:
         weight, bias = (part.detach().double().numpy() for part in (old.weight, old.bias))
         return fit_head(self._features[learn], soft, weight, bias)
 
-    def _fine_tune(self, learn: Chosen) -> Objective:
+    def fine_tuned(self, learn: Chosen) -> Objective:
         passes = float(np.clip(KNEES_SEEN / len(self.labels), *PASSES))
         rate = RATE_SHARE * self.start.recipe.train.learning_rate
         recipe = self.start.recipe.changed(

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
 
 from kneeml.data.manifest import write_csv
 from kneeml.data.reasons import REFUSED, left_out, left_out_lines
@@ -18,15 +17,13 @@ from kneeml.data.tasks import task_named
 from kneeml.evaluation.intervals import Estimate
 from kneeml.evaluation.metrics import positive_name, titles
 from kneeml.evaluation.selection import ranked_probability_score
-from kneeml.pipeline.adaptation.labels_needed import Curve
 from kneeml.pipeline.adaptation.local import FOLDS, Local
 from kneeml.pipeline.adaptation.near_copies import COPIES
-from kneeml.pipeline.adaptation.outcome import Outcome
+from kneeml.pipeline.adaptation.outcome import Curve, Outcome
 from kneeml.registry.versions import Version
 from kneeml.reporting.plots import draw_confusion, save_plots, titled
 from kneeml.reporting.templates import render
 from kneeml.runtime.confidence import ACCURACY
-from kneeml.runtime.settings import Settings
 
 SHOWN = ("kappa", "accuracy", "auc", "auc_positive", "sensitivity", "specificity")
 
@@ -42,58 +39,63 @@ class Row:
 class Summary:
     start: str
     origin: str
-    settings: Settings
     local: Local
     outcome: Outcome
-    curve: Curve | None
 
     @cached_property
     def rows(self) -> dict[str, Row]:
         outcome, blind = self.outcome, self.local.blind
         rows = {
             key: Row(before, after, change)
-            for endpoint in outcome.after.subset(blind).compare(outcome.before.subset(blind))
+            for endpoint in outcome.after.subset(blind).compare(self.local.before.subset(blind))
             for key, (after, before, change) in endpoint.items()
         }
         return {key: rows[key] for key in SHOWN if key in rows}
 
     @property
-    def truth(self) -> NDArray[np.int64]:
-        """The blind labels, on which every figure rests."""
-        return self.local.truth[self.local.blind]
+    def count(self) -> int:
+        """Of the blind labels, on which every figure rests."""
+        return int(self.local.blind.sum())
 
     @property
     def titles(self) -> dict[str, str]:
-        return titles(self.settings.target.classes)
+        return titles(self.local.settings.target.classes)
 
     def figures(self) -> dict[str, float]:
-        values = {"cases": float(len(self.truth)), "not_blind": float((~self.local.blind).sum())}
+        values = {
+            "cases": float(self.count),
+            "not_blind": float((~self.local.blind).sum()),
+        }
         for key, row in self.rows.items():
             values |= {f"{key}_before": row.before.value} | row.after.named(key)
         return values
 
     def cases(self) -> str:
-        unit = task_named(self.settings.task).conventions.UNIT
-        return f"{len(self.truth)} {unit} of {self.origin}"
+        unit = task_named(self.local.settings.task).conventions.UNIT
+        return f"{self.count} {unit} of {self.origin}"
 
     def confidence_note(self) -> str:
-        if self.settings.phantom or self.outcome.confidence:
-            return replace(self.settings, confidence=self.outcome.confidence).confidence_note()
+        settings = replace(self.local.settings, confidence=self.outcome.confidence)
+        if settings.phantom or settings.confidence:
+            return settings.confidence_note()
         return (
-            f"No answer of the new version is confident, since these {len(self.truth)} blind "
+            f"No answer of the new version is confident, since these {self.count} blind "
             f"labels do not show that its surest calls are at least {ACCURACY:.0%} right. That "
             "often takes several hundred."
         )
 
     def advice(self) -> str:
-        if not self.curve:
-            point, positive = self.outcome.calibration, positive_name(self.settings.target.classes)
+        if not self.outcome.curve:
+            point, positive = (
+                self.outcome.calibration,
+                positive_name(self.local.settings.target.classes),
+            )
             threshold = point.cut_threshold if point.threshold is None else point.threshold
             return (
                 f"It calls {positive} where the probability of that is {threshold:.3f} or more. "
                 "No weights and no probabilities were changed."
             )
-        if self.curve.more_would_help:
+        if self.outcome.curve.more_would_help:
             return (
                 "More labels would still help: the second half clearly improved the probabilities."
             )
@@ -114,7 +116,7 @@ class Summary:
                 f"  {self.titles[k]:<{width}}{r.before!s:<26}{r.after!s:<26}{r.change}"
                 for k, r in self.rows.items()
             ),
-            *(["The model was trained on PHANTOMS."] if self.settings.phantom else []),
+            *(["The model was trained on PHANTOMS."] if self.local.settings.phantom else []),
             self.confidence_note(),
             self.advice(),
         ]
@@ -123,38 +125,34 @@ class Summary:
         local, outcome, plots = self.local, self.outcome, save_plots(folder, self._plots())
         html = render(
             "adaptation.html",
-            name=version.name,
             version=version,
             is_champion=(is_champion := version.is_champion()),
-            checks=version.gate.checks,
-            outcomes=version.gate.outcomes,
             summary=self,
-            positive=positive_name(self.settings.target.classes),
+            positive=positive_name(self.local.settings.target.classes),
             errors={
-                way: ranked_probability_score(self.truth, predictions.y_prob[local.blind]).mean()
-                for way, predictions in outcome.tried.items()
+                way: ranked_probability_score(local.truth, tried.y_prob)[local.blind].mean()
+                for way, tried in outcome.tried.items()
             },
             nameless=nameless(local.cases),
             left_out=left_out(local.manifest),
-            titles=self.titles,
             folds=FOLDS,
             release=metadata.version("kneeml"),
             plots=plots,
         )
         (folder / "report.html").write_text(html, encoding="utf-8", errors="backslashreplace")
         self._write_tables(folder)
-        stated = {"model_id": version.tags["model_id"], "phantom": self.settings.phantom}
+        stated = {"model_id": version.tags["model_id"], "phantom": self.local.settings.phantom}
         stated |= {"way": outcome.way, "champion": is_champion, **self.figures()}
         (folder / "metrics.json").write_text(json.dumps(stated, indent=2))
 
     def _write_tables(self, folder: Path) -> None:
-        classes, outcome = np.array(self.settings.target.class_names), self.outcome
+        classes, outcome = np.array(self.local.settings.target.class_names), self.outcome
         cases, manifest = self.local.cases, self.local.manifest
         answers = cases[["case"]].assign(
             person=cases["person_id"],
             fold=cases["fold"],
             truth=classes[self.local.truth],
-            before=classes[outcome.before.y_pred],
+            before=classes[self.local.before.y_pred],
             after=classes[outcome.after.y_pred],
             **{f"probability_{c}": outcome.after.y_prob[:, n] for n, c in enumerate(classes)},
             blind=np.where(self.local.blind, "yes", "no"),
@@ -165,14 +163,14 @@ class Summary:
         write_csv(listed[["case", "person", "reason"]], folder / "manifest.csv")
 
     def _plots(self) -> dict[str, Figure]:
-        blind, phantom = self.local.blind, self.settings.phantom
-        sides = {"before": self.outcome.before, "after": self.outcome.after}
+        blind, phantom = self.local.blind, self.local.settings.phantom
+        sides = {"before": self.local.before, "after": self.outcome.after}
         plots = {
             name: draw_confusion(side.subset(blind), titled(name.title(), phantom))
             for name, side in sides.items()
         }
-        if self.curve:
-            plots["labels"] = _draw_curve(self.curve, self.titles[self.curve.figure], phantom)
+        if curve := self.outcome.curve:
+            plots["labels"] = _draw_curve(curve, self.titles[curve.figure], phantom)
         return plots
 
 

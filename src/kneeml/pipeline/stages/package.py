@@ -45,10 +45,10 @@ def package(workspace: Workspace, name: str) -> None:
             arrays,
             train,
             val,
-            try_int8=serving.int8 and not model.also,  # It is judged on one label alone.
+            try_int8=serving.int8,
             is_unseen=is_unseen,
         )
         write_package(bundle, draft)
-    write_validation_metrics(files, record, val, served)
+    write_validation_metrics(files, record, served)
     print(f"Packaged {stated_id(files.package)}, in {settings_of(files.package).precision}.")
     print(bundle.settings.confidence_note())

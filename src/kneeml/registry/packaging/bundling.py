@@ -19,6 +19,7 @@ from kneeml.data.readings import is_blind
 from kneeml.evaluation.calibration import Calibrated, cross_fit
 from kneeml.evaluation.confidence import fit_confidence, is_enough, person_folds
 from kneeml.evaluation.drift import image_statistics
+from kneeml.evaluation.predictions import Predictions
 from kneeml.models.objective import Objective
 from kneeml.prediction.provenance import Reference, input_keys
 from kneeml.registry.packaging import int8
@@ -69,7 +70,7 @@ def make_bundle(
     try_int8: bool = False,
     is_unseen: "pd.Series[bool] | None" = None,
     held_out: dict[str, list[float]] | None = None,
-) -> tuple[Bundle, Calibrated]:
+) -> tuple[Bundle, Predictions]:
     """The bundle, and its answers for `val`. Without objectives, the folder's networks stay.
 
     `val` calibrates it. `is_unseen` marks the user's own cases there that the weights never learnt
@@ -82,17 +83,22 @@ def make_bundle(
         if settings.task == "mri":
             exams = (_sample(arrays, cases, CASES_DESCRIBED) for cases in (train, val))
             save_familiar(folder, settings.preprocess["views"], *exams)
-    outputs = _predict(folder, settings, arrays, val)
+    logits = _predict(folder, settings, arrays, val)
+    labels = [val["truth"], *(truth_of(val, target.name) for target in settings.targets[1:])]
+    truths = [np.asarray(column, np.int64) for column in labels]
     if held_out is None:
-        settings = _calibrate(settings, outputs, val)
-    served = Calibrated(outputs["logits"], settings.target.calibration)
+        settings = replace(
+            settings, targets=list(map(_calibrate, settings.targets, logits, truths))
+        )
+    served = list(map(Calibrated, logits, [target.calibration for target in settings.targets]))
 
-    if try_int8 and len(val) >= int8.MIN_CASES:
+    if try_int8 and min((truth >= 0).sum() for truth in truths) >= int8.MIN_CASES:
         quick = replace(settings, networks=list(map(int8_file, settings.networks)))
-        for source, target in zip(settings.networks, quick.networks, strict=True):
-            int8.quantise(folder / source, folder / target, _sample(arrays, train, CASES_RANGED))
-        mixed = int8.as_served(served, _predict(folder, quick, arrays, val)["logits"])
-        keeps, figures = int8.judge(val["truth"].to_numpy(), served, mixed)
+        for source, file in zip(settings.networks, quick.networks, strict=True):
+            int8.quantise(folder / source, folder / file, _sample(arrays, train, CASES_RANGED))
+        mixed = int8.as_served(served, _predict(folder, quick, arrays, val))
+        # The first target whose answers it does not keep decides, or else the main one.
+        keeps, figures = min(map(int8.judge, truths, served, mixed), key=lambda judged: judged[0])
         if keeps:
             settings, served = replace(settings, precision="int8"), mixed
         else:
@@ -100,12 +106,27 @@ def make_bundle(
                 (folder / name).unlink()
         print(f"{figures}. So {settings.precision} is served.")
 
+    classes, calibration = settings.target.class_names, settings.target.calibration
+    y_prob = calibration.probabilities(served[0].logits)
+    answers = Predictions.decided(val, classes, y_prob, calibration)
     if is_unseen is not None and not settings.phantom:
-        counts = (is_unseen & is_blind(val)).to_numpy(bool)
-        confidence = _confidence(served.applied_to(served.logits[counts]), arrays, val[counts])
-        settings = replace(settings, confidence=confidence)
-    replace(_reference(arrays, train, val, served), held_out=held_out or {}).save(folder)
-    return Bundle.seal(folder, settings), served
+        blind = answers.subset(is_unseen & is_blind(val))
+        settings = replace(settings, confidence=_confidence(blind, calibration, arrays))
+    stated = answers.confidence if classes[2:] else answers.y_score
+    traits = pd.DataFrame(map(image_statistics, _sample(arrays, train, CASES_DESCRIBED)))
+    Reference(
+        dict(zip(input_keys(val), stated.round(4).tolist(), strict=True)),
+        {name: traits[name].tolist() for name in traits.columns},
+        held_out or {},
+    ).save(folder)
+    return Bundle.seal(folder, settings), answers
+
+
+def earned_confidence(held_out: Predictions, arrays: Arrays) -> Confidence | None:
+    """From answers that owe nothing to these cases' labels, all of which are blind."""
+    textures = np.array([texture_of(arrays[row]) for row in held_out.cases["row"]])
+    people = held_out.people.astype(str)
+    return fit_confidence(held_out.y_prob, held_out.y_pred, held_out.y_true, people, textures)
 
 
 def _export_networks(
@@ -118,46 +139,28 @@ def _export_networks(
         check_agreement(objective, open_session(file), inputs)
 
 
-def _predict(
-    folder: Path, settings: Settings, arrays: Arrays, cases: pd.DataFrame
-) -> dict[str, Floats]:
-    """The networks' outputs by name, with a row for each case."""
+def _predict(folder: Path, settings: Settings, arrays: Arrays, cases: pd.DataFrame) -> list[Floats]:
+    """Each target's logits, with a row for each case."""
     predictor = Predictor(Bundle(folder, settings, id=""))
     each = [predictor.run(arrays[row]) for row in cases["row"]]
-    return {name: np.array([outputs[name] for outputs in each]) for name in each[0]}
+    names = map(settings.logits_name, settings.targets)
+    return [np.array([outputs[name] for outputs in each]) for name in names]
 
 
-def _calibrate(settings: Settings, outputs: dict[str, Floats], val: pd.DataFrame) -> Settings:
-    targets = []
-    for target in settings.targets:
-        labels = val["truth"] if target is settings.target else truth_of(val, target.name)
-        logits, truth = outputs[settings.logits_name(target)], np.asarray(labels, np.int64)
-        fitted = Calibrated.fit(logits[truth >= 0], truth[truth >= 0], target.calibration.median)
-        targets.append(replace(target, calibration=fitted.calibration))
-    return replace(settings, targets=targets)
+def _calibrate(
+    target: CalibratedTarget, logits: Floats, truth: NDArray[np.int64]
+) -> CalibratedTarget:
+    fitted = Calibrated.fit(logits[truth >= 0], truth[truth >= 0], target.calibration.median)
+    return replace(target, calibration=fitted.calibration)
 
 
-def _confidence(served: Calibrated, arrays: Arrays, cases: pd.DataFrame) -> Confidence | None:
-    truth, people = cases["truth"].to_numpy(), cases["person"].to_numpy(str)
-    if not is_enough(people):
+def _confidence(blind: Predictions, calibration: Calibration, arrays: Arrays) -> Confidence | None:
+    if not is_enough(people := blind.people.astype(str)):
         return None
     # These cases fitted the calibration, so each is judged under one that was fitted without it.
-    probabilities = served.calibration.probabilities(served.logits)
-    held_out = cross_fit(probabilities, truth, person_folds(people))
-    textures = np.array([texture_of(arrays[row]) for row in cases["row"]])
-    return fit_confidence(held_out, served.calibration.decide(held_out), truth, people, textures)
-
-
-def _reference(
-    arrays: Arrays, train: pd.DataFrame, val: pd.DataFrame, served: Calibrated
-) -> Reference:
-    stated = served.scores
-    if stated.ndim == 2:
-        stated = stated[np.arange(len(val)), served.called]
-    traits = list(map(image_statistics, _sample(arrays, train, CASES_DESCRIBED)))
-    return Reference(
-        dict(zip(input_keys(val), stated.round(4).tolist(), strict=True)),
-        {key: [case[key] for case in traits] for key in traits[0]},
+    y_prob = cross_fit(blind.y_prob, blind.y_true, person_folds(people))
+    return earned_confidence(
+        replace(blind, y_prob=y_prob, y_pred=calibration.decide(y_prob)), arrays
     )
 
 

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ import onnx
 from numpy.typing import NDArray
 from onnxruntime import quantization
 
-from kneeml.evaluation.calibration import Calibrated
+from kneeml.evaluation.calibration import Calibrated, Floats
 from kneeml.evaluation.metrics import auc
 
 MAX_AUC_CHANGE, MIN_AGREEMENT = 0.003, 0.99
@@ -47,14 +47,17 @@ def quantise(source: Path, target: Path, examples: Iterable[NDArray[np.uint8]]) 
         logging.disable(logging.NOTSET)
 
 
-def as_served(exact: Calibrated, quick: NDArray[np.float64]) -> Calibrated:
-    """From int8's logits to what a package answers, with fp32's for the close calls."""
-    close = exact.calibration.is_close(quick)
-    return exact.applied_to(np.where(close[:, None], exact.logits, quick))
+def as_served(exact: Sequence[Calibrated], quick: Sequence[Floats]) -> list[Calibrated]:
+    """From int8's logits to a package's answers, by target. A close call for any goes to fp32."""
+    pairs = list(zip(exact, quick, strict=True))
+    close = np.any([one.calibration.is_close(logits) for one, logits in pairs], axis=0)
+    return [one.applied_to(np.where(close[:, None], one.logits, logits)) for one, logits in pairs]
 
 
 def judge(truth: NDArray[np.int64], exact: Calibrated, quick: Calibrated) -> tuple[bool, str]:
-    """Whether int8 keeps the answers, and the figures."""
+    """Whether int8 keeps the answers, and the figures. A negative `truth` is not given."""
+    exact, quick = (one.applied_to(one.logits[truth >= 0]) for one in (exact, quick))
+    truth = truth[truth >= 0]
     once = np.ones((1, len(truth)))
     (change,) = auc(truth, quick.scores, once) - auc(truth, exact.scores, once)
     agreeing = int((quick.called == exact.called).sum())

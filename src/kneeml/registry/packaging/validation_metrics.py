@@ -6,20 +6,15 @@ import pandas as pd
 from sklearn.metrics import roc_curve
 
 from kneeml.data.manifest import write_csv
-from kneeml.evaluation.calibration import Calibrated
-from kneeml.evaluation.metrics import every_class
 from kneeml.evaluation.predictions import Predictions
 from kneeml.files import write_whole
-from kneeml.prediction.packages import settings_of
 from kneeml.training.record import RunRecord
 from kneeml.workspace import ModelFiles
 
 
 def write_validation_metrics(
-    files: ModelFiles, record: RunRecord, val: pd.DataFrame, served: Calibrated
+    files: ModelFiles, record: RunRecord, predictions: Predictions
 ) -> None:
-    classes = settings_of(files.package).target.class_names
-    predictions = Predictions(val, classes, every_class(served.scores), served.called)
     figures = {f"val_{key}": figure.value for key, figure in predictions.statistics.items()}
     write_whole(files.choose_on, json.dumps(figures, indent=2))
     history = pd.DataFrame(record.history)

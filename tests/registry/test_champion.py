@@ -10,24 +10,27 @@ from sqlalchemy import Engine, event
 
 from kneeml.errors import KneemlError
 from kneeml.registry import lock
-from kneeml.registry.history import Pending, history
+from kneeml.registry.champion import make_champion, peek_state, read_state
 from kneeml.registry.lookup import SET_ASIDE
 from kneeml.registry.overview import overview
-from kneeml.registry.store import aliases, open_store
-from kneeml.registry.succession import change_champion, read_state
+from kneeml.registry.store import open_store
+from kneeml.registry.versions import Version
+from kneeml.runtime.bundle import BUNDLE
 from tests.helpers import in_another_process
+from tests.runtime.test_bundle import bundle
 
 
-def make_champion(store, name, number, seen):
-    pending = Pending.now(store, "promoted", number, seen.champion, "why", seen.champion, True)
-    return change_champion(store, name, seen, pending)
+def crown(store, name, number, seen):
+    return make_champion(Version.get(store, name, number), seen, "promoted", "why", by_hand=True)
 
 
 def registered(store, name, versions):
+    (package := store.workspace.root / name).joinpath(BUNDLE.parent).mkdir(parents=True)
+    bundle(package / BUNDLE, 0.01)
     store.create_registered_model(name)
     for _ in range(versions):
-        store.create_model_version(name, "file:///nowhere")
-    make_champion(store, name, "1", read_state(store, name))
+        store.create_model_version(name, package.as_uri())
+    crown(store, name, "1", read_state(store, name))
     return read_state(store, name)
 
 
@@ -39,21 +42,21 @@ def killed_in_write(store, name, seen, write):
         if statement.startswith(("INSERT", "UPDATE", "DELETE")) and next(writes) == write:
             os._exit(9)
 
-    make_champion(store, name, "2", seen)
+    crown(store, name, "2", seen)
 
 
 def test_a_kill_at_any_write_leaves_a_true_history_and_a_change_whole_or_not_made(
-    workspace, monkeypatch
+    store, monkeypatch
 ):
     monkeypatch.setattr(lock, "LEASE_SECONDS", 0)
-    store, champions = open_store(workspace), []
+    champions = []
     for write in count(1):
         seen = registered(store, name := f"knee{write}", 2)
         if not (status := in_another_process(killed_in_write, store, name, seen, write)):
             break
         assert status == 9
-        champions.append(champion := aliases(store, name)["champion"])
-        made = [change.version for change in history(store, name)]
+        champions.append(champion := store.aliases(name)["champion"])
+        made = [change.version for change in peek_state(store, name).history]
         assert made == sorted({"1", champion})
         assert ("promoted version 2" in "".join(overview(store)).split(f"{name}:")[1]) == (
             champion == "2"
@@ -67,24 +70,24 @@ def test_a_kill_at_any_write_leaves_a_true_history_and_a_change_whole_or_not_mad
     assert champions.count("1") > 1 < champions.count("2")
 
 
-def test_of_changes_that_rest_on_one_champion_only_one_is_made(workspace):
-    seen, together = registered(open_store(workspace), "knee", 5), Barrier(4)
+def test_of_changes_that_rest_on_one_champion_only_one_is_made(workspace, store):
+    seen, together = registered(store, "knee", 5), Barrier(4)
 
     def change(number):
         store = open_store(workspace)
         together.wait()
-        return make_champion(store, "knee", number, seen)
+        return crown(store, "knee", number, seen)
 
     with ThreadPoolExecutor(4) as pool:
         made = dict(zip("2345", pool.map(change, "2345"), strict=True))
     (winner,) = (number for number in made if made[number])
-    state = read_state(open_store(workspace), "knee")
+    state = read_state(store, "knee")
     assert [change.version for change in state.history] == ["1", winner]
     assert (state.champion, state.previous) == (winner, "1")
 
 
-def test_a_holder_that_was_taken_for_dead_is_told(workspace, monkeypatch):
-    registered(store := open_store(workspace), "knee", 1)
+def test_a_holder_that_was_taken_for_dead_is_told(store, monkeypatch):
+    registered(store, "knee", 1)
     monkeypatch.setattr(lock, "LEASE_SECONDS", 0)
     with lock.locked(store, "knee") as require_held:
         require_held()
