@@ -9,7 +9,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 
-from kneeml.registry.lineage import git
+from kneeml.privacy import git
 from kneeml.registry.lock import locked
 from kneeml.registry.lookup import SET_ASIDE
 from kneeml.registry.store import Store

@@ -125,6 +125,7 @@ class Summary:
         local, outcome, plots = self.local, self.outcome, save_plots(folder, self._plots())
         html = render(
             "adaptation.html",
+            name=version.name,
             version=version,
             is_champion=(is_champion := version.is_champion()),
             summary=self,
