@@ -11,7 +11,8 @@ import onnx
 from numpy.typing import NDArray
 from onnxruntime import quantization
 
-from kneeml.evaluation.calibration import Calibrated, Floats
+from kneeml.evaluation.calibration import Calibrated
+from kneeml.evaluation.intervals import Floats
 from kneeml.evaluation.metrics import auc
 
 MAX_AUC_CHANGE, MIN_AGREEMENT = 0.003, 0.99
