@@ -14,9 +14,3 @@ def labelled(cases: pd.DataFrame, label: str) -> pd.DataFrame:
     """The cases that have the label, with it as their `truth`."""
     truth = truth_of(cases, label)
     return cases.assign(truth=truth)[truth >= 0]
-
-
-def answers_on(answers: pd.DataFrame, label: str) -> pd.DataFrame:
-    """The answers as a model of that label alone would give them."""
-    columns = {key: answers[f"{label}_{key}"] for key in ("prediction", "probability", "threshold")}
-    return answers.drop(columns="confident").assign(**columns)

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kneeml.evaluation.intervals import Floats, Jackknife, Statistic, ratio
-from kneeml.evaluation.kappa import disagreement_by_chance, quadratic_kappa
 
 OF_THE_POSITIVE = {
     "auc_positive": "AUC",
@@ -92,6 +91,21 @@ def auc_statistic(y_true: ArrayLike, y_score: ArrayLike, jackknife: Jackknife) -
     return jackknife.statistic(auc(y_true, y_score, jackknife.weights), True, worth)
 
 
+def quadratic_kappa(confusion: NDArray[Any]) -> Floats:
+    """Of each table of counts in the last two axes. NaN where chance gives no disagreement."""
+    return 1 - ratio(_disagreement(confusion), _disagreement(_by_chance(confusion)))
+
+
+def _by_chance(confusion: NDArray[Any]) -> Floats:
+    rows, columns = confusion.sum(axis=-1, keepdims=True), confusion.sum(axis=-2, keepdims=True)
+    return np.asarray(rows * columns / rows.sum(axis=-2, keepdims=True).clip(1))
+
+
+def _disagreement(confusion: NDArray[Any]) -> Floats:
+    classes = np.arange(confusion.shape[-1])
+    return np.asarray((confusion * np.subtract.outer(classes, classes) ** 2).sum(axis=(-2, -1)))
+
+
 def figures(
     y_true: ArrayLike, y_score: Floats, y_pred: ArrayLike, jackknife: Jackknife
 ) -> dict[str, Statistic]:
@@ -113,7 +127,7 @@ def figures(
             "specificity": jackknife.share(is_right, y_true == 0),
         }
     mean_f1 = np.nan_to_num(f1[:, actual[0] > 0]).mean(axis=1)
-    worth = disagreement_by_chance(confusion)[0]
+    worth = float(_disagreement(_by_chance(confusion[0])))
     kappa = jackknife.statistic(quadratic_kappa(confusion), True, worth)
     return statistics | {
         "f1": jackknife.statistic(mean_f1, True, len(y_true)),

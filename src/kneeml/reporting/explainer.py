@@ -69,22 +69,16 @@ class Explainer:
 
     def panels(self, row: Mapping[Any, str]) -> dict[str, tuple[Image.Image, str]]:
         """A picture and a caption for each knee, by its side, or for the exam."""
-        answers = self.predictor.predict(CaseReader().read(row))
+        answers = self.predictor.predict(case := CaseReader().read(row))
         if answers[0].status == "error":
             raise InternalError(answers[0].reason)
         if all(answer.status != "ok" for answer in answers):
             raise Refusal(answers[0].reason)
         panels = {}
         for answer in answers:
-            if answer.prediction:
-                heat, views = self.attribute(answer)[0], self.objective.views
-                image = over_case(CaseReader().read(row), answer, heat, views)
-                chance = answer.probabilities[answer.prediction]
-                caption = [f"{self.name}: {call_with_probability(answer.prediction, chance)}"]
-            else:
-                image, caption = (
-                    Image.new("L", (240, 240)),
-                    [f"{self.name} refused it: {answer.reason}"],
-                )
-            panels[answer.side or ""] = image, "; ".join([*caption, *answer.warnings])
+            image, call = Image.new("L", (240, 240)), f"{self.name} refused it: {answer.reason}"
+            if called := answer.prediction:
+                image = over_case(case, answer, self.attribute(answer)[0], self.objective.views)
+                call = f"{self.name}: {call_with_probability(called, answer.probabilities[called])}"
+            panels[answer.side or ""] = image, "; ".join([call, *answer.warnings])
         return panels

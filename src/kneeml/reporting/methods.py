@@ -171,11 +171,8 @@ def training(
         sentences.append(f"Gradients were clipped to a norm of {train.clip:g}.")
     if train.head_boost != 1:
         sentences.append(f"The classifier's rate was {train.head_boost:g} times as high.")
-    if (
-        train.layer_decay != 1
-        and isinstance(section, Xray)
-        and section.recipe.network.kind == "vit"
-    ):
+    is_vit = isinstance(section, Xray) and section.recipe.network.kind == "vit"
+    if is_vit and train.layer_decay != 1:
         sentences.append(
             f"Down the network, the rate fell by a factor of {train.layer_decay:g} a layer."
         )
@@ -225,14 +222,12 @@ def _kept(record: RunRecord) -> str:
 
 
 def answers(settings: Settings) -> str:
-    threshold = settings.target.calibration.threshold
-    call = (
-        f"The {'median' if settings.target.calibration.median else 'likeliest'} class was called."
-    )
-    if threshold is not None:
+    classes, calibration = settings.target.class_names, settings.target.calibration
+    call = f"The {'median' if calibration.median else 'likeliest'} class was called."
+    if calibration.threshold is not None:
         call = (
-            f"The threshold on the probability of {settings.target.class_names[1]}, "
-            f"{threshold:.3f}, was that class's share of the validation data."
+            f"The threshold on the probability of {classes[1]}, {calibration.threshold:.3f}, "
+            "was that class's share of the validation data."
         )
     views = f" Each answer was the mean of {settings.test_views} shifted copies of the image."
     return (

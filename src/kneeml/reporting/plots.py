@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from numpy.typing import NDArray
 from sklearn.manifold import TSNE
-from sklearn.metrics import confusion_matrix, roc_curve
+from sklearn.metrics import roc_curve
 
 from kneeml.evaluation.calibration import claims, reliability
 from kneeml.evaluation.predictions import Predictions
@@ -104,8 +104,7 @@ def _draw_decision_curve(binary: Predictions, title: str) -> Figure:
 
 def draw_confusion(predictions: Predictions, title: str) -> Figure:
     figure, axes = _square(title, "Predicted", "True")
-    numbers = range(len(classes := predictions.classes))
-    counts = confusion_matrix(predictions.y_true, predictions.y_pred, labels=numbers)
+    numbers, counts = range(len(classes := predictions.classes)), predictions.confusion
     axes.pcolormesh(numbers, numbers, counts, cmap="Blues", vmin=0)  # No raster, unlike imshow.
     axes.set(aspect="equal", ylim=(len(classes) - 0.5, -0.5))
     for (row, column), count in np.ndenumerate(counts):

@@ -109,13 +109,16 @@ def plan_table(
         )
     named, sampled = titles(model.classes), "cases" if nameless(used) else "people"
     between = " against " if len(model.classes) == 2 else ", "
+    spread = f"Means of {seeds} seeds, with 95% intervals over {sampled} and seeds."
+    if seeds == 1:
+        spread = f"One seed, so the 95% intervals cover the choice of {sampled}, and not of seeds."
     caption = (
         f"{table.title}{', on phantoms' if is_phantom(workspace, model) else ''}: "
         f"{between.join(model.classes)} on {' and '.join(model.datasets)}, "
         f"{f'{folds}-fold cross-validation' if folds else 'test split'}, {params.preset} preset"
         f"{''.join(f', {key} {value}' for key, value in overrides.items())}. "
         f"Figures: {'; '.join(named[key] for key in shown_metrics(table, len(model.classes)))}. "
-        f"{_spread_covered(seeds, sampled)} Differences are paired, against the first row."
+        f"{spread} Differences are paired, against the first row."
     )
     notes = nameless_notes(used)
     if start:
@@ -127,11 +130,3 @@ def plan_table(
         caption += " The published figures come from about 100 epochs."
     read = [] if folds else model.datasets
     return Plan(table, experiments, caption, notes, partial(note_test_reads, workspace, read))
-
-
-def _spread_covered(seeds: int, sampled: str) -> str:
-    if seeds == 1:
-        return (
-            f"One seed, so the 95% intervals cover the choice of {sampled} and not that of seeds."
-        )
-    return f"Means of {seeds} seeds, with 95% intervals over {sampled} and seeds."

@@ -10,7 +10,7 @@ import pandas as pd
 
 from kneeml.core.reading import Reading
 from kneeml.errors import KneemlError
-from kneeml.evaluation.kappa import quadratic_kappa
+from kneeml.evaluation.metrics import quadratic_kappa
 from kneeml.evaluation.predictions import Predictions
 from kneeml.server.review.corrections import Corrections
 from kneeml.server.review.graders import Grader
