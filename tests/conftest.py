@@ -7,12 +7,17 @@ from hypothesis import settings
 from kneeml.pipeline.exits import collect_garbage_seldom
 from kneeml.pipeline.params_file import write_preset
 from kneeml.workspace import Workspace
+from tests.warm import start_warm_servers
 
 # Test files run side by side, a core each.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Else a third of NumPy's time goes to giving memory back to the kernel, and asking for it again.
+MALLOC = [f"mmap_threshold={2**25}", f"trim_threshold={2**28}", "hugetlb=1"]
+os.environ.setdefault("GLIBC_TUNABLES", ":".join(f"glibc.malloc.{rule}" for rule in MALLOC))
 # No test may write to the registry of whoever runs it.
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 collect_garbage_seldom()
+start_warm_servers()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
@@ -30,6 +35,15 @@ def mri_model(tmp_path_factory):
     from tests.untrained import write_mri_model  # It loads torch.
 
     return write_mri_model("demo", tmp_path_factory.mktemp("mri"))
+
+
+@pytest.fixture(scope="session")
+def prefect(tmp_path_factory):
+    """The setting that spares each `preprocess` a temporary server of its own."""
+    from tests.end_to_end.services import prefect_server
+
+    with prefect_server(tmp_path_factory.mktemp("prefect")) as address:
+        yield {"PREFECT_API_URL": address}
 
 
 @pytest.fixture

@@ -71,7 +71,8 @@ def in_another_process(work, *arguments):
 def capped(function):
     """Run a test module's function in a process with 1.2 GB and three minutes of processor."""
     code = f"import {function.__module__} as module; module.{function.__name__}()"
-    command = ["prlimit", "--data=1200000000", "--cpu=180", sys.executable, "-c", code]
+    limits = ["env", "-u", "GLIBC_TUNABLES", "prlimit", "--data=1200000000", "--cpu=180"]
+    command = [*limits, sys.executable, "-c", code]
     done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout + done.stderr

@@ -1,4 +1,4 @@
-"""PostgreSQL, S3 and Dask, each on a loopback port of its own."""
+"""PostgreSQL, S3, Dask and Prefect, each on a loopback port of its own."""
 
 import os
 import shutil
@@ -51,6 +51,18 @@ def s3(bucket):
             "AWS_EC2_METADATA_DISABLED": "true",
         }
         yield settings, session.resource("s3", endpoint_url=url).create_bucket(Bucket=bucket)
+
+
+@contextmanager
+def prefect_server(folder):
+    """The server that Prefect itself starts for a flow that has none. Gives its API's address."""
+    port = free_port()
+    command = "uvicorn --factory prefect.server.api.server:create_app --host 127.0.0.1 --port"
+    settings = {"PREFECT_HOME": str(folder), "PREFECT_UI_ENABLED": "0"}
+    settings |= {"PREFECT__SERVER_EPHEMERAL": "1", "PREFECT__SERVER_FINAL": "1"}
+    with started(folder, *command.split(), port, output=subprocess.DEVNULL, **settings) as server:
+        until(lambda: listens(port), server)
+        yield f"http://127.0.0.1:{port}/api"
 
 
 @contextmanager

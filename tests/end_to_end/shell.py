@@ -18,13 +18,14 @@ import pytest
 from mlflow import MlflowClient
 
 import kneeml  # noqa: F401 (turns telemetry off for the commands too)
+from tests.warm import COLD
 
 ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 for setting in ("MLFLOW_TRACKING_URI", "PREFECT_API_URL"):
     ENVIRONMENT.pop(setting, None)
 # .ci/run installs a wheel into an environment of its own, with no extras.
 INSTALL = os.environ.get("KNEEML_TEST_INSTALL", sys.prefix)
-INSTALLED = {"PATH": f"{INSTALL}/bin:{os.defpath}"}
+INSTALLED = {"PATH": f"{INSTALL}/bin:{os.defpath}"} | COLD
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -36,6 +37,24 @@ def run(folder, *command, succeeds=True, **settings):
     assert "Traceback" not in output, output
     assert "Internal error" not in output, output
     return output
+
+
+def can_seal():
+    return subprocess.call("unshare -rn true", shell=True) == 0
+
+
+def run_sealed(folder, *command, **settings):
+    """With no network but loopback, where the system allows it. See `attempts_to_reach_out`."""
+    seal = ["unshare", "-rn", "python", Path(__file__).with_name("sealed.py")]
+    # A warm start would run outside the seal.
+    return run(folder, *seal * can_seal(), *command, **settings | COLD)
+
+
+def attempts_to_reach_out(output):
+    """One count for each sealed command in the output."""
+    if not can_seal():
+        pytest.skip("this system allows no network namespace")
+    return list(map(int, re.findall(r"Attempts to reach out: (\d+)", output)))
 
 
 @contextmanager
@@ -57,7 +76,7 @@ def started(folder, *command, output=None, **settings):
         process.wait()
 
 
-def until(condition, process, seconds=400, pause=0.5):
+def until(condition, process, seconds=400, pause=0.1):
     """The condition's first true value, while the process lives."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:

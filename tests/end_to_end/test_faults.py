@@ -52,7 +52,7 @@ def test_a_run_that_is_killed_three_times_ends_as_an_unbroken_one(lab, scratch_l
     assert [point.step for point in client.get_metric_history(run_id, "val_auc")] == [*range(1, 13)]
 
 
-def test_a_full_disk_leaves_the_old_outputs_whole(scratch_lab):
+def test_a_full_disk_leaves_the_old_outputs_whole(scratch_lab, prefect):
     arrays = scratch_lab / "artifacts/datasets/drawn/arrays.npy"
     before, size = arrays.read_bytes(), (scratch_lab / PACKAGE).with_name("weights.safetensors")
     # No file may grow past this, which fails writes as a full disk does.
@@ -61,6 +61,7 @@ def test_a_full_disk_leaves_the_old_outputs_whole(scratch_lab):
     assert "Make room" in output
     assert is_intact(scratch_lab / PACKAGE)
     limit[1] = f"--fsize={len(before) - 1}"
-    assert "Make room" in run(scratch_lab, *limit, "flows.preprocess", "drawn", succeeds=False)
+    output = run(scratch_lab, *limit, "flows.preprocess", "drawn", succeeds=False, **prefect)
+    assert "Make room" in output
     assert arrays.read_bytes() == before
     assert not list(scratch_lab.glob("artifacts/**/.*.draft"))

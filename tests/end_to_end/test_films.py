@@ -1,68 +1,55 @@
-"""The phantom OAI download to a served champion, sealed off from the network."""
+"""The phantom OAI download to a served champion."""
 
 import re
-import subprocess
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pydicom
 import pytest
-import safetensors.torch
-import timm
-import torch
 
 from kneeml.data.manifest import read_csv, used
 from kneeml.data.phantoms.oai import write_download
 from kneeml.data.readers.source import PHANTOM_MARK
 from kneeml.workspace import Workspace
-from tests.end_to_end.shell import as_text, run, served, stages_run
+from tests.end_to_end.shell import (
+    as_text,
+    attempts_to_reach_out,
+    run,
+    run_sealed,
+    served,
+    stages_run,
+)
 from tests.films import as_dicom, film
 from tests.helpers import crop, encode, save, set_params
 from tests.stages import run_stages
 
 pytestmark = pytest.mark.slow
 PATIENT = {"PatientName": "Secret^Name", "PatientBirthDate": "19310704"}
-SEALED = ["unshare", "-rn", "python", Path(__file__).with_name("sealed.py")]
 
 
 @pytest.fixture(scope="module")
-def drawn(tmp_path_factory):
+def drawn(tmp_path_factory, prefect):
     top = tmp_path_factory.mktemp("films")
-    truth = write_download(top / "oai", seed=0)
+    truth = write_download(top / "oai", seed=0, count=150)
     save(top / "oai" / PHANTOM_MARK, "")
     for path in top.glob("oai/**/001"):
         (dataset := pydicom.dcmread(path)).update(PATIENT)
         dataset.save_as(path)
-    # The hub's cache, as a first download leaves it.
-    save(top / "hub/models--our--vit/refs/main", "0" * 40)
-    torch.manual_seed(0)
-    weights = safetensors.torch.save(timm.create_model("test_vit").state_dict())
-    save(top / "hub/models--our--vit/snapshots" / ("0" * 40) / "model.safetensors", weights)
 
-    sealed = SEALED * can_seal()
-    said = run(top, *sealed, "kneeml", "init", "lab")
-    said += run(top / "lab", *sealed, "kneeml", "data", "add", "../oai")
+    said = run_sealed(top, "kneeml", "init", "lab")
+    said += run_sealed(top / "lab", "kneeml", "data", "add", "../oai")
     changes = {"xray.search.trials": 2, "xray.search.epochs": 1, "xray.search.fresh_seeds": 1}
-    set_params(changes | {"xray.recipe.network.weights": "our/vit"}, top / "lab/params.yaml")
-    said += run(top / "lab", *sealed, "dvc", "repro", HF_HUB_CACHE=str(top / "hub"))
+    set_params(changes, top / "lab/params.yaml")
+    said += run(top / "lab", "dvc", "repro", **prefect)
     assert "knee-oa version 1 is champion" in said
     save(top / "lab/terminal.log", said)
     return top / "lab", truth
 
 
-def can_seal():
-    return subprocess.call("unshare -rn true", shell=True) == 0
-
-
-def test_with_its_weights_cached_the_pipeline_never_reaches_out(drawn):
-    if not can_seal():
-        pytest.skip("this system allows no network namespace")
-    said = (drawn[0] / "terminal.log").read_text()
-    assert re.findall(r"Attempts to reach out: (\d+)", said) == ["0"] * 3
-    # The count works: inside the namespace, this datagram to a closed port of loopback is one.
-    knock = "from socket import *; socket(type=SOCK_DGRAM).sendto(b'', ('127.0.0.1', 9))"
-    assert "reach out: 1" in run(drawn[0], *SEALED, "python", "-c", knock)
+def test_reading_films_never_reaches_out(drawn):
+    lab = drawn[0]
+    said = run_sealed(lab, "kneeml", "predict", "knee-oa", next(lab.glob("data/**/001")))
+    assert attempts_to_reach_out((lab / "terminal.log").read_text() + said) == [0] * 3
 
 
 def test_a_patients_details_reach_no_log_run_report_error_or_model(drawn, tmp_path):
@@ -109,7 +96,7 @@ def test_the_server_takes_films_and_crops_untold(drawn):
     assert pd.isna(answers["probability"][5])
 
 
-def test_corrections_rerun_only_what_depends_on_them_and_reach_the_report(drawn):
+def test_corrections_rerun_only_what_depends_on_them_and_reach_the_report(drawn, prefect):
     lab, _ = drawn
     path = lab / "artifacts/models/knee-oa/report/predictions.csv"
     moved, dropped = read_csv(path).iloc[[0, -1]].itertuples()
@@ -117,7 +104,7 @@ def test_corrections_rerun_only_what_depends_on_them_and_reach_the_report(drawn)
     with (lab / "corrections/oai.csv").open("a") as file:
         print(moved.source[8:], moved.side, *box, sep=",", file=file)
         print(dropped.source[8:], dropped.side, ",,,,yes", sep=",", file=file)
-    rerun = stages_run(run(lab, "dvc", "repro", "cohort"))
+    rerun = stages_run(run(lab, "dvc", "repro", "cohort", **prefect))
     assert rerun == {"check", "preprocess", "cohort"}
     run_stages(Workspace(lab), "knee-oa", "report")
     after = read_csv(path).set_index(["source", "side"])

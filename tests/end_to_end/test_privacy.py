@@ -22,7 +22,7 @@ CHANGES |= {"gate.min_auc": 0.5, "gate.max_instability": 1.0, "gate.max_calibrat
 
 
 @pytest.fixture(scope="module")
-def study(tmp_path_factory):
+def study(tmp_path_factory, prefect):
     """A workspace in which every command has met the marker."""
     top = tmp_path_factory.mktemp("privacy")
     save(write_export(top / "pacs", PEOPLE) / PHANTOM_MARK, "")
@@ -31,7 +31,7 @@ def study(tmp_path_factory):
     set_params(CHANGES, lab / "params.yaml")
     with (lab / "corrections/pacs.csv").open("a") as file:
         file.write(f"{patient_id(0)}L.dcm,,,,,,yes\n")
-    run(lab, "dvc", "repro")
+    run(lab, "dvc", "repro", **prefect)
     if "no champion" in command(lab, "models"):
         command(lab, "promote", "knee-oa", 1, "--force", "--reason", "for a test")
 

@@ -1,4 +1,4 @@
-"""From an install and nothing else to both champions, served."""
+"""From an install and nothing else to both champions, served. All here starts cold."""
 
 import os
 from importlib.metadata import version
@@ -7,9 +7,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.torch
+import timm
+import torch
 
 from kneeml.data.phantoms.mri_anatomy import draw_knee
-from tests.end_to_end.shell import INSTALL, INSTALLED, as_text, run, served
+from tests.end_to_end.shell import (
+    INSTALL,
+    INSTALLED,
+    as_text,
+    attempts_to_reach_out,
+    run,
+    run_sealed,
+    served,
+)
 from tests.helpers import crop, encode, save, set_params
 from tests.scanner import PLANES, as_nifti, as_npy, as_slices, as_study, displayed, zipped
 
@@ -21,10 +32,16 @@ KNEE = draw_knee(True, False, False, np.random.default_rng(0)) * 15
 def study(tmp_path_factory):
     """What `make run` leaves, with the installed kneeml in place of its own environment."""
     run(top := tmp_path_factory.mktemp("stranger"), "kneeml", "init", "study", **INSTALLED)
+    # The hub's cache, as a first download leaves it.
+    save(top / "hub/models--our--vit/refs/main", "0" * 40)
+    torch.manual_seed(0)
+    weights = safetensors.torch.save(timm.create_model("test_vit").state_dict())
+    save(top / "hub/models--our--vit/snapshots" / ("0" * 40) / "model.safetensors", weights)
     changes = {"xray.search.trials": 0, "mri.search.trials": 1, "mri.search.epochs": 1}
-    set_params(changes, top / "study/params.yaml")
+    set_params(changes | {"xray.recipe.network.weights": "our/vit"}, top / "study/params.yaml")
     make = ["make", "-f", Path(__file__).parents[2] / "Makefile", "--old-file=install"]
-    save(top / "said", run(top / "study", *make, f"VENV={INSTALL}", "run", **INSTALLED))
+    settings = INSTALLED | {"HF_HUB_CACHE": str(top / "hub")}
+    save(top / "said", run_sealed(top / "study", *make, f"VENV={INSTALL}", "run", **settings))
     return top / "study"
 
 
@@ -32,6 +49,13 @@ def test_make_run_ends_with_two_champions_within_two_screens(study):
     said = study.with_name("said").read_text()
     assert said.count("champion is version 1") == 2
     assert sum(len(line) // 120 + 1 for line in said.splitlines()) <= 60
+
+
+def test_with_its_weights_cached_the_pipeline_never_reaches_out(study):
+    assert attempts_to_reach_out(study.with_name("said").read_text()) == [0]
+    # The count works: inside the namespace, this datagram to a closed port of loopback is one.
+    knock = "from socket import *; socket(type=SOCK_DGRAM).sendto(b'', ('127.0.0.1', 9))"
+    assert attempts_to_reach_out(run_sealed(study, "python", "-c", knock)) == [1]
 
 
 def test_the_install_runs_its_own_code_and_serves_a_knee(study):

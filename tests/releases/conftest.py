@@ -11,6 +11,7 @@ from filelock import FileLock
 
 import kneeml
 from tests.end_to_end.shell import run
+from tests.warm import SITE
 
 RELEASES = {1: ("f6e7890", "kneeml.cli.main"), 2: ("e392ac5", "kneeml.apps.cli.main")}
 """Each one's commit, and the module of its command."""
@@ -19,7 +20,7 @@ ROOT = HERE.parents[1]
 
 
 @pytest.fixture(scope="module")
-def stored(request, pytestconfig, tmp_path_factory):
+def stored(request, pytestconfig, tmp_path_factory, prefect):
     """A copy, as it is once pip has put this release in the place of the module's `RELEASE`."""
     release = request.module.RELEASE
     script = HERE / f"make_release{release}.py"
@@ -31,7 +32,8 @@ def stored(request, pytestconfig, tmp_path_factory):
             shutil.rmtree(made, ignore_errors=True)
             unpack(release, made / "code")
             getattr(request.module, "write_inputs", Path.mkdir)(made / "stored")
-            run(made, sys.executable, script, made / "stored", **old_code(made / "code"))
+            settings = old_code(made / "code") | prefect
+            run(made, sys.executable, script, made / "stored", **settings)
             (made / "done").touch()
     top = shutil.copytree(made / "stored", tmp_path_factory.mktemp("release") / "stored", True)
     (top / "lab/src/kneeml").unlink()
@@ -57,4 +59,4 @@ def unpack(release, folder):
 
 def old_code(folder):
     path = f"{folder}/bin:{Path(sys.executable).parent}:/usr/bin:/bin"
-    return {"PYTHONPATH": str(folder / "src"), "PATH": path}
+    return {"PYTHONPATH": f"{folder}/src:{SITE}", "PATH": path}

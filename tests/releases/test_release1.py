@@ -93,12 +93,12 @@ def test_the_old_pipeline_stops_and_loses_nothing(stored):
     assert snapshot(lab / "artifacts") == before
 
 
-def test_the_upgrade_keeps_edits_splits_and_trainings(stored):
+def test_the_upgrade_keeps_edits_splits_and_trainings(stored, prefect):
     lab = stored / "lab"
     save(lab / "flows/score.py", edited := (lab / "flows/score.py").read_text() + "# Ours.\n")
     save(lab / ".gitignore", (lab / ".gitignore").read_text() + "/ours\n")
     manifest = read_csv(lab / "artifacts/datasets/knees/manifest.csv")
-    said = run(lab, "kneeml", "upgrade")
+    said = run(lab, "kneeml", "upgrade", **prefect)
     assert all(f"{name} keeps its training" in said for name in MODELS)
     assert [path.read_text() for path in lab.glob("flows/*.bak")] == [edited]
     assert not (lab / "dvc.yaml.bak").exists()

@@ -37,7 +37,7 @@ def test_the_old_pipeline_names_the_upgrade_and_loses_nothing(stored):
     assert snapshot(stored / "lab/artifacts") == before
 
 
-def test_the_upgrade_says_who_is_one_person_and_keeps_the_rest(stored):
+def test_the_upgrade_says_who_is_one_person_and_keeps_the_rest(stored, prefect):
     lab, people = stored / "lab", [*PEOPLE, *NAMED]
     before, named = manifest(stored, "pacs"), manifest(stored, "named")
     splits = before.groupby(before["case"].str[-15:-5])["split"].agg(set)
@@ -45,7 +45,7 @@ def test_the_upgrade_says_who_is_one_person_and_keeps_the_rest(stored):
     assert len(splits) == len(PEOPLE) > apart > 10
     assert len(leaks(files_in(lab / "splits", lab / "store/mlflow"), people)) > 4
 
-    said = run(lab, "kneeml", "upgrade")
+    said = run(lab, "kneeml", "upgrade", **prefect)
     assert "In pacs, 100 people who were kept apart are 50" in said
     assert f"{apart} of them were in several splits" in said
     assert "knee-oa-01-234 keeps its training" in said
@@ -91,9 +91,9 @@ def test_the_review_keeps_its_decision_and_exports_the_patients_own_id(stored):
     assert labels[["person", "label"]].to_numpy().tolist() == [[patient_id(SITE[0]), "3"]]
 
 
-def test_the_pipeline_runs_and_the_next_commit_names_nobody(stored):
+def test_the_pipeline_runs_and_the_next_commit_names_nobody(stored, prefect):
     lab = stored / "lab"
-    said = run(lab, "dvc", "repro")
+    said = run(lab, "dvc", "repro", **prefect)
     assert "Running stage 'train@knee-oa'" in said
     assert "Running stage 'train@knee-oa-01-234'" not in said
     assert (

@@ -22,9 +22,12 @@ def train(folder, devices=1, nodes=1):
 
     def keep(*_):
         gradients.append(torch.cat([p.grad.flatten() for p in objective.parameters()]))
-        first = psutil.Process()
-        sockets = [s for rank in (first, *first.children()) for s in rank.net_connections()]
-        addresses[:] = [s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN]
+        sockets = psutil.Process().net_connections()
+        listening = [s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN]
+        by_rank = [listening] * devices * nodes
+        if len(by_rank) > 1:
+            torch.distributed.all_gather_object(by_rank, listening)
+        addresses[:] = [address for rank in by_rank for address in rank]
 
     torch.manual_seed(0)
     section = Xray(preprocess={"size": 64}, recipe={"network": {"backbone": "test_vit"}})

@@ -1,0 +1,24 @@
+"""Which commands start warm, and with what.
+
+`dvc` and the stage `check` cannot, since `check` looks for `dvc` among its ancestors. Nor can
+Prefect, which reads its settings when it is imported.
+"""
+
+_MLFLOW = "mlflow.pyfunc mlflow.store.tracking.sqlalchemy_store onnxruntime pandas"
+KINDS = {
+    "pipeline": (
+        r"-m kneeml\.(pipeline |stages\.)(detector|validate|search|train|package|promote|report)"
+        r"|/kneeml (adapt|export|explain|promote|search|upgrade)\b"
+        r"|/tests/(releases/\w+|training/ranks)\.py ",
+        f"{_MLFLOW} mlflow.db mlflow.store.model_registry.sqlalchemy_store alembic.command "
+        "great_expectations lightning.pytorch matplotlib.figure onnxruntime.quantization "
+        "onnxscript.function_libs.torch_lib.ops optuna scipy.stats sklearn.manifold "
+        "sklearn.linear_model timm torch._dynamo torch.onnx._internal.exporter._compat",
+    ),
+    # Without torch, which a package must not need.
+    "serving": (
+        r"/mlflow models serve |/uvicorn .*mlflow\.pyfunc|/probe\.py ",
+        f"{_MLFLOW} mlflow.pyfunc.scoring_server fastapi uvicorn",
+    ),
+}
+"""A pattern in the command line, and the libraries."""
