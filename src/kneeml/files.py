@@ -32,6 +32,10 @@ def scratch_beside(path: Path) -> Iterator[Path]:
             (holder / _MARK).touch()
             (holder / "scratch").mkdir()
             yield holder / "scratch"
+    except OSError as error:
+        if error.errno and not error.filename:  # A failed write does not say which file it was.
+            error.filename = str(path)
+        raise
     finally:
         shutil.rmtree(holder, ignore_errors=True)
 
@@ -40,12 +44,7 @@ def scratch_beside(path: Path) -> Iterator[Path]:
 def replacing(path: Path) -> Iterator[Path]:
     """Where to write a file or a folder that takes the path's place once it is whole."""
     with scratch_beside(path) as scratch:
-        try:
-            yield (draft := scratch / path.name)
-        except OSError as error:
-            # A failed write does not say which file it was.
-            error.filename = error.filename or str(path)
-            raise
+        yield (draft := scratch / path.name)
         if path.is_dir() and draft.is_dir():
             path.rename(draft.with_name(f"old {path.name}"))
         draft.replace(path)

@@ -152,11 +152,7 @@ def writing_folder(folder: Path, kind: Kind, inputs: Iterable[Path] = ()) -> Ite
     # Inside the folder, it is sure to be on the same disk.
     near = output.folder / kind.name if folder.exists() else output.folder
     with scratch_beside(near) as draft:
-        try:
-            yield draft
-        except OSError as error:
-            error.filename = error.filename or str(folder)
-            raise
+        yield draft
         output.replace(draft, back_up=back_up)
 
 

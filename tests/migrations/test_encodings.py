@@ -1,18 +1,19 @@
-from functools import partial
-
 import pytest
 
 from kneeml.data.readers.xray.sources import TABLE
-from kneeml.migrations.encodings import needs_cp1252
-from kneeml.workspace.params.schema import Selection
-from tests.helpers import save
+from kneeml.migrations.upgrade.encodings import name_encodings
+from tests.helpers import save, set_params
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-8-sig", "utf-16"])
-def test_only_the_table_itself_decides_whether_cp1252_is_needed(tmp_path, encoding):
-    save(tmp_path / "README.txt", "Knees from Genève".encode("cp1252"))
-    save(tmp_path / "t.csv", "path,label,site\na.png,0,Genève".encode(encoding))
-    needed = needs_cp1252(tmp_path, partial(TABLE.read, select=Selection(encoding="cp1252")))
-    assert needed == (encoding == "cp1252")
-    table = TABLE.find(tmp_path, Selection(encoding="cp1252" if needed else None))
-    assert list(table.cells["site"]) == ["Genève"]
+def test_only_the_table_itself_decides_whether_cp1252_is_needed(workspace, encoding):
+    folder = workspace.root / "data/a"
+    save(folder / "README.txt", "Knees from Genève".encode("cp1252"))
+    save(folder / "t.csv", "path,label,site\na.png,0,Genève".encode(encoding))
+    save(workspace.dataset("a").corrections, "Genève.png".encode("cp1252"))
+    set_params({"datasets.a": {"task": "xray", "path": "data/a"}}, workspace.params_file)
+    name_encodings(workspace)
+    select = workspace.params().datasets["a"].select
+    assert select.encoding == ("cp1252" if encoding == "cp1252" else None)
+    assert list(TABLE.find(folder, select).cells["site"]) == ["Genève"]
+    assert workspace.dataset("a").corrections.read_text("utf-8") == "Genève.png"

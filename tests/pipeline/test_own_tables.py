@@ -8,12 +8,12 @@ import openpyxl
 import pytest
 
 from kneeml.cli import selection
-from kneeml.data.conventions.xray import default_model
 from kneeml.data.external import read_external
 from kneeml.data.readers.xray import boxes
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
 from kneeml.pipeline.datasets import add
+from kneeml.prediction.packages import STARTER, settings_of
 from kneeml.workspace import Workspace
 from tests.helpers import crop, save, set_params
 
@@ -254,11 +254,11 @@ def test_a_stored_workbook_says_what_to_put_in_params(workspace, folder):
 
 
 def test_an_outside_set_is_read_in_the_same_way(folder):
-    path, (_, model) = table(folder, "MRN,Second", ["7,2"] * 4), default_model("new", None, {})
+    path, starter = table(folder, "MRN,Second", ["7,2"] * 4), settings_of(STARTER)
     cases, source, _ = read_external(
-        Workspace(path.parent), path, path, model, selection(["label=Second"])
+        Workspace(path.parent), path, path, starter, selection(["label=Second"])
     )
-    assert (set(cases["person"]), set(cases["truth"])) == ({"7"}, {1})
+    assert (set(cases["person"]), set(cases["truth"])) == ({"7"}, {2})
     assert "  label     from Second" in source.reading
 
 

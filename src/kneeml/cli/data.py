@@ -82,7 +82,7 @@ def list_datasets() -> None:
     if not params.datasets and not params.detectors:
         print("There is no data. Run `kneeml data add PATH` or `kneeml data demo`.")
     for name, dataset in params.datasets.items():
-        kind = "phantoms" if holds_phantoms(HERE, dataset) else "real"
+        kind = "phantoms" if holds_phantoms(HERE, dataset.path) else "real"
         kind = kind if Path(dataset.path).exists() else "missing"
         models = ", ".join(params.models_on(name))
         print(f"{name}: {dataset.task}, {kind}, in {dataset.path}; models: {models or 'none'}")

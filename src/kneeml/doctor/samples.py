@@ -9,15 +9,14 @@ from kneeml.models.create import create_objective
 from kneeml.models.objective import Objective
 from kneeml.runtime.settings import TaskName
 from kneeml.workspace.params.mri import Mri
-from kneeml.workspace.params.presets import preset_values
-from kneeml.workspace.params.schema import Params
+from kneeml.workspace.params.presets import preset_params
 from kneeml.workspace.params.xray import Xray
 
 IMAGES: dict[TaskName, str] = {"xray": "radiographs", "mri": "MRI"}
 
 
 def section_of(preset: str, task: TaskName, changes: dict[str, Any] | None = None) -> Xray | Mri:
-    section = Params(**preset_values(preset)).of(task)
+    section = preset_params(preset).of(task)
     return section.model_copy(update={"recipe": section.recipe.changed(changes or {})})
 
 

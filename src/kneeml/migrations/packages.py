@@ -81,15 +81,11 @@ def _format_1_predictor(code: Path, bundle: Bundle, threads: int) -> Predictor:
     for name in [name for name in sys.modules if name.startswith(code.name)]:
         del sys.modules[name]
     _import_as(code.name, code)
-    settings = bundle.settings
+    settings, classes = bundle.settings, bundle.settings.target.classes
     predictor = Predictor(bundle, threads, _Format1Preprocessor(code.name, settings.task))
     predictor.columns = [
         *import_module(f"{code.name}.serving.predictor").FIELDS,
-        *(
-            f"probability_{name}"
-            for name in settings.target.classes
-            if len(settings.target.classes) > 2
-        ),
+        *(f"probability_{name}" for name in classes if len(classes) > 2),
         *predictor.preprocessor.fields(settings.preprocess),
     ]
     return predictor

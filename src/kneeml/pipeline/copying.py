@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from kneeml.data.manifest import prefixed, to_plain_csv
+from kneeml.data.manifest import prefixed, to_plain_csv, used
 from kneeml.data.readers.archive import need_room
 from kneeml.data.readers.own_table import file_role, stored_form
 from kneeml.data.readers.source import PHANTOM_MARK, Source, list_files, named_files
@@ -48,7 +48,7 @@ def copy(
     else:
         plan = plan_folder(place)
     if source.sparse:
-        wanted = {*_files(source, only_used=True), *source.tables, place / PHANTOM_MARK}
+        wanted = {*named_files(used(source.cases)), *source.tables, place / PHANTOM_MARK}
         wanted.add(scratch / "table.csv")
         plan = {k: path for k, path in plan.items() if wanted & {path, *path.parents}}
     return carry_out(plan, target, scratch, replace, access)
@@ -63,14 +63,17 @@ def _lies_in(place: Path, target: Path) -> bool:
     return place.resolve().is_relative_to(target.resolve())
 
 
-def _use_in_place(place: Path, source: Source, target: Path) -> list[str]:
+def _folder_of(place: Path, source: Source) -> Path | None:
+    """The folder from which the pipeline can read it as it is, if there is one."""
     folder = place if place.is_dir() else place.parent
-    if folder.resolve() != target.resolve() or _reaches_outside(source, folder):
-        raise KneemlError(
-            f"{place} lies in {target}, where its copy would go. Give another --name."
-        )
     if place.is_file() and source.table:
         source.table.form.find(folder, source.table.select)  # Refuses a second table.
+    return None if _reaches_outside(source, folder) else folder
+
+
+def _use_in_place(place: Path, source: Source, target: Path) -> list[str]:
+    if not (folder := _folder_of(place, source)) or folder.resolve() != target.resolve():
+        raise KneemlError(f"{place} lies in {target}, where its copy goes. Give another --name.")
     if not copy_record(target).exists():
         write_whole(copy_record(target), "")
     return [f"Nothing was copied, as it is in {target} already."]
@@ -96,12 +99,8 @@ def copy_record(target: Path) -> Path:
 
 
 def link(workspace: Workspace, place: Path, source: Source, target: Path) -> None:
-    folder = place if place.is_dir() else place.parent
-    if place.is_file() and source.table:
-        source.table.form.find(folder, source.table.select)  # Refuses a second table.
-    if _reaches_outside(source, folder) or workspace.root.resolve().is_relative_to(
-        folder.resolve()
-    ):
+    folder = _folder_of(place, source)
+    if not folder or workspace.root.resolve().is_relative_to(folder.resolve()):
         raise KneemlError(
             f"{place}: --link needs the table in a folder that holds all of its files and not the "
             "workspace, since DVC hashes that folder. Move the table, or leave out --link."
@@ -115,7 +114,7 @@ def link(workspace: Workspace, place: Path, source: Source, target: Path) -> Non
 
 
 def disk_needed(source: Source) -> str:
-    named = _files(source, only_used=True)
+    named = named_files(used(source.cases))
     files = [file for path in named for file in (list_files(path) if path.is_dir() else [path])]
     size = sum(path.stat().st_size for path in files if path.exists()) / 1e9
     return (
@@ -200,12 +199,5 @@ def _stage(plan: Plan, target: Path, scratch: Path) -> Path:
     return staged
 
 
-def _files(source: Source, only_used: bool = False) -> set[Path]:
-    cases = source.cases
-    if only_used:
-        cases = cases[cases["reason"] == ""]
-    return named_files(cases)
-
-
 def _reaches_outside(source: Source, folder: Path) -> bool:
-    return not all(path.is_relative_to(folder) for path in _files(source))
+    return not all(path.is_relative_to(folder) for path in named_files(source.cases))

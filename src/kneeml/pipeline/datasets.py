@@ -17,26 +17,15 @@ from kneeml.data.summary import describe, wrong_values
 from kneeml.data.tasks import TASKS, task_named
 from kneeml.errors import KneemlError
 from kneeml.pipeline import copying, params_entries
-from kneeml.pipeline.params_file import drop_idle_sections, write_values
-from kneeml.pipeline.plan import describe_plan, plan_split
-from kneeml.pipeline.recipes import (
-    EPOCHS_KEY,
-    epochs_for,
-    has_chosen_epochs,
-    has_toy_network,
-    real_recipe,
-    with_start,
-)
+from kneeml.pipeline.params_file import drop_idle_sections
+from kneeml.pipeline.plan import Untrainable, plan_training
+from kneeml.pipeline.recipes import has_chosen_epochs
 from kneeml.privacy import EVERYONE, OWNER, access_to, restrict
 from kneeml.runtime.settings import TaskName
 from kneeml.workspace import CORRECTIONS, DATA, LINKED, Workspace
 from kneeml.workspace.key import require_key
 from kneeml.workspace.params.base import NAME_PATTERN
-from kneeml.workspace.params.schema import AS_IT_IS, Dataset, Model, Params, Selection
-
-
-class Untrainable(str):
-    """The last line of `add`, when it leaves `dvc repro` nothing to train. It ends the command."""
+from kneeml.workspace.params.schema import AS_IT_IS, Dataset, Params, Selection
 
 
 def tell(lines: list[str]) -> None:
@@ -82,8 +71,7 @@ def add(
         if task and is_drawn and params_entries.real_data(workspace, task):
             raise KneemlError(f"{path} holds phantoms, and {task} has real data. They never mix.")
         if task:  # It refuses a label that the data lacks, before anything is copied.
-            entry = Dataset(task=task, path=place.as_posix().replace("\\", "/"))
-            model = params_entries.default_model(workspace, (name, entry), label, whole)
+            model = params_entries.default_model(workspace, name, task, whole, label, is_drawn)
         source = limit_people(whole, select.limit, params.split) if task else whole
         disk = [copying.disk_needed(whole)] if source.sparse else []
         lines = [f"{name}: {source.layout}, in {target}"]
@@ -94,76 +82,38 @@ def add(
             copying.link(workspace, place, source, target)
         else:
             if copying.rewrites_table(place, source, target):
-                select = select.model_copy(
-                    update={"sheet": None, "encoding": None, "merged": False}
-                )
+                as_copied = {"sheet": None, "encoding": None, "merged": False}
+                select = select.model_copy(update=as_copied)
             lines += copying.copy(place, source, target, scratch, replace, access)
 
     lines += source.reading
     if not task:
-        return (
-            lines
-            + source.notes
-            + others
-            + params_entries.enlist_boxes(workspace, name, listed, source, select)
-        )
-    dataset = Dataset(task=task, path=listed.as_posix(), select=select)
+        detector = params_entries.enlist_boxes(workspace, name, listed, source, select)
+        return lines + source.notes + others + detector
     lines += [*describe(source.cases), *source.notes, *others, *disk]
-    wrong = wrong_values(source.cases, task_named(task).conventions.ALLOWED)
+    lines += wrong_values(source.cases, task_named(task).conventions.ALLOWED)
+    dataset = Dataset(task=task, path=listed.as_posix(), select=select)
     params_entries.enlist(workspace, name, dataset)
-    lines += wrong + params_entries.match_views(workspace, task, source)
+    if task == "mri":
+        lines += params_entries.match_views(workspace, source)
     if is_drawn:
         return lines + params_entries.enlist_model(workspace, *model)
     drop_idle_sections(workspace)
-    return lines + _plan_training(workspace, name, *model, choose_epochs)
-
-
-def _plan_training(
-    workspace: Workspace, name: str, key: str, model: Model, choose_epochs: bool
-) -> list[str]:
-    """Choose a recipe for real data, and list the model if its split can pass the gate."""
-    lines, params = [], workspace.params()
-    is_new = key not in params.models or has_toy_network(params, model.task)
-    if has_toy_network(params, model.task):
-        write_values(workspace, real_recipe(workspace, model.task, name))
-    elif choose_epochs and model.task == "xray" and model.datasets == [name]:
-        # They are the task's, so they stay while another model trains on other data.
-        others = [its for other, its in params.models.items() if other != key]
-        if all(other.datasets == [name] for other in others if other.task == "xray"):
-            write_values(workspace, {EPOCHS_KEY: epochs_for(workspace, name)})
-    if is_new:
-        model = with_start(model, workspace.params())
-    if model.datasets != [name]:
-        return params_entries.enlist_model(workspace, key, model)
-
-    plan = plan_split(workspace, name, key, model)
-    if not plan.fault:
-        lines = params_entries.enlist_model(workspace, key, model)
-    lines = [*plan.notes, *lines, *params_entries.retire_phantoms(workspace, model.task)]
-    if not plan.fault:
-        return lines + describe_plan(workspace, key, plan)
-    refusal = (
-        f"{name} is added, but no model is planned on it, since none could pass the gate: "
-        f"{plan.fault}. Add cases, or leave out a split that the data gives. With few cases, use "
-        "`kneeml adapt`, or list this set beside another under a model's `datasets`."
-    )
-    # A small second site is added in order to be trained on with the first.
-    others = [m for m in workspace.params().models.values() if m.task == model.task]
-    has_other_use = any(other.datasets != [name] for other in others)
-    return [*lines, refusal if has_other_use else Untrainable(refusal)]
+    return lines + plan_training(workspace, name, *model, choose_epochs)
 
 
 def _keep_private(workspace: Workspace, access: int) -> list[str]:
     """All that the pipeline makes of the data lands in these folders."""
+    if access == EVERYONE:
+        return []
     closed = []
     for name in (DATA, CORRECTIONS, "artifacts", "store", ".dvc/cache", ".dvc/tmp"):
-        if access != EVERYONE:
-            (folder := workspace.root / name).mkdir(parents=True, exist_ok=True)
-            closed += [f"{name}/"] * restrict(folder, access)
+        (folder := workspace.root / name).mkdir(parents=True, exist_ok=True)
+        if restrict(folder, access):
+            closed.append(f"{name}/")
     who = "you" if access == OWNER else "your group"
-    return [
-        f"Only {who} can read this data, and now only {who} can open {', '.join(closed)}."
-    ] * bool(closed)
+    note = f"Only {who} can read this data, and now only {who} can open {', '.join(closed)}."
+    return [note] if closed else []
 
 
 def _refuse_unfit(
@@ -194,15 +144,15 @@ def _recognise(
 ) -> tuple[TaskName | None, Source]:
     """The task, which is None for a detector's boxes, and what the place holds."""
     readers = {task: task_named(task).reader for task in TASKS}
-    found = [(t, s) for t, r in readers.items() if (s := r.read_source(place, select, settle))]
+    matches = [(t, s) for t, r in readers.items() if (s := r.read_source(place, select, settle))]
     # A table outranks folders: exams in folders named 1 and 2 would pass for graded radiographs.
-    found = [entry for entry in found if entry[1].tables] or found
-    if len(found) > 1:
+    matches = [entry for entry in matches if entry[1].tables] or matches
+    if len(matches) > 1:
         raise KneemlError(f"{shown} holds data of several tasks. Add each part by itself.")
-    if (select.visits or select.project) and not (found and found[0][1].layout == "OAI films"):
+    if (select.visits or select.project) and not (matches and matches[0][1].layout == "OAI films"):
         raise KneemlError(f"{shown} is no OAI download of films. Omit --visits and --project.")
-    if found:
-        return found[0]
+    if matches:
+        return matches[0]
     if source := boxes.read_source(place, select, settle):
         return None, source
     layouts = "; ".join([*(reader.LAYOUTS for reader in readers.values()), boxes.LAYOUTS])

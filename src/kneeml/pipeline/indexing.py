@@ -1,20 +1,26 @@
 """Reading a workspace's data set and placing its people, for the index stage and for a plan."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 
 import pandas as pd
 
 from kneeml.data.index import build_manifest
+from kneeml.data.people import real_ids
 from kneeml.data.placements import Placements, load_placements, record_placements
 from kneeml.data.readers.source import PHANTOM_MARK, Source
+from kneeml.data.readings import is_blind
 from kneeml.data.selection import limit_people
+from kneeml.data.splits import Needs
 from kneeml.data.tasks import task_named
+from kneeml.data.trained_on import MARKS, TrainedOn, marks_of
 from kneeml.errors import KneemlError
-from kneeml.pipeline.needs import needs_of
+from kneeml.registry.lookup import find_package
 from kneeml.workspace import Workspace
-from kneeml.workspace.params.schema import Model
+from kneeml.workspace.key import find_key
+from kneeml.workspace.params.schema import Model, Selection
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,8 @@ def index_dataset(
     """The split is mended for `models`. Without `decode`, no image or header is read."""
     params = workspace.params()
     dataset = params.datasets[name]
+    # A model of several data sets may find in the others what this one lacks.
+    models = [model for model in models if model.datasets == [name]]
     folder, reader = workspace.root / dataset.path, task_named(dataset.task).reader
     source = reader.read_source(folder, dataset.select)
     if source is None:
@@ -50,3 +58,27 @@ def index_dataset(
         needs_of(workspace, [] if is_phantom else models, dataset.select),
     )
     return Indexed(source, is_phantom, manifest, notes, before, after)
+
+
+def needs_of(
+    workspace: Workspace, models: Iterable[Model], select: Selection
+) -> Callable[[pd.DataFrame], list[Needs]]:
+    """What each model asks of the split of a data set's readable cases."""
+    min_cases = workspace.params().gate.min_cases
+
+    def of_model(model: Model, cases: pd.DataFrame) -> Needs:
+        labels = cases.get(f"label_{model.label}", pd.Series("", cases.index))
+        truth = labels.map(model.truth_of_label()).fillna(-1).astype(int)
+        can_judge = is_blind(cases)
+        # A start that this pipeline has yet to train is for the cohort stage to name.
+        with suppress(KneemlError):
+            if model.start_from:
+                seen = TrainedOn.load(find_package(workspace, model.start_from))
+                marked = cases.assign(
+                    person_id=real_ids(cases["person"]), own_ids="yes" if select.own_ids else ""
+                )
+                marked[MARKS] = marks_of(marked, find_key(workspace), marked[:0])
+                can_judge &= ~seen.in_training(marked)
+        return Needs(list(model.classes), truth, can_judge, min_cases)
+
+    return lambda cases: [of_model(model, cases) for model in models]

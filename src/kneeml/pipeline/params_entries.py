@@ -1,6 +1,7 @@
 """Keeping the lists of params.yaml in step with the data."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from kneeml.data.conventions.xray import name_by_classes
@@ -16,41 +17,37 @@ from kneeml.workspace import DATA, LINKED, Workspace
 from kneeml.workspace.params.schema import Boxes, Dataset, Model, Selection
 
 
-def holds_phantoms(workspace: Workspace, dataset: Dataset) -> bool:
-    return (workspace.root / dataset.path / PHANTOM_MARK).exists()
+def holds_phantoms(workspace: Workspace, path: str) -> bool:
+    return (workspace.root / path / PHANTOM_MARK).exists()
+
+
+def phantom_data(workspace: Workspace) -> list[str]:
+    datasets = workspace.params().datasets
+    return [name for name in datasets if holds_phantoms(workspace, datasets[name].path)]
 
 
 def real_data(workspace: Workspace, task: TaskName) -> list[str]:
-    return [
-        name
-        for name, dataset in workspace.params().datasets.items()
-        if dataset.task == task
-        and not holds_phantoms(workspace, dataset)
-        and name != f"{task}-phantoms"
-    ]
+    # In a clone, the demo's phantoms are listed before they are drawn.
+    drawn, datasets = {*phantom_data(workspace), f"{task}-phantoms"}, workspace.params().datasets
+    return [name for name in datasets if datasets[name].task == task and name not in drawn]
 
 
 def default_model(
-    workspace: Workspace, dataset: tuple[str, Dataset], label: str | None, source: Source
+    workspace: Workspace, name: str, task: TaskName, source: Source, label: str | None, drawn: bool
 ) -> tuple[str, Model]:
     """The model that is to train on a data set, and its name. One that is listed keeps its keys."""
-    name, entry = dataset
-    cases = used(source.cases)
+    cases, models = used(source.cases), workspace.params().models
     present = {c.removeprefix("label_"): set(cases[c]) for c in prefixed(cases, "label_")}
-    is_drawn = holds_phantoms(workspace, entry)
     # The demo asks the seed paper's question.
-    asked = label or ("0,2" if is_drawn and entry.task == "xray" else None)
-    key, new = task_named(entry.task).conventions.default_model(name, asked, present)
-    params = workspace.params()
-    if (old := params.models.get(key)) and entry.task == "xray" and old.classes != new.classes:
-        has_its_classes = all({*map(str, its)} & present["grade"] for its in old.classes.values())
-        if not is_drawn and all(
-            holds_phantoms(workspace, params.datasets[s]) for s in old.datasets
-        ):
+    asked = label or ("0,2" if drawn and task == "xray" else None)
+    key, new = task_named(task).conventions.default_model(name, asked, present)
+    if (old := models.get(key)) and task == "xray" and old.classes != new.classes:
+        has_cases = all(present["grade"] & {*map(str, group)} for group in old.classes.values())
+        if not drawn and set(old.datasets) <= set(phantom_data(workspace)):
             old = old.model_copy(update={"classes": new.classes})
-        elif label or not has_its_classes:
+        elif label or not has_cases:
             # A name keeps its classes, since the gate compares its versions.
-            old = params.models.get(key := name_by_classes(new))
+            old = models.get(key := name_by_classes(new))
     if old and name not in old.datasets:
         old = old.model_copy(update={"datasets": [name], "shares": {}, "leave_out": None})
     if old and old.datasets == [name]:
@@ -66,36 +63,25 @@ def enlist(workspace: Workspace, name: str, dataset: Dataset) -> None:
 
 
 def enlist_model(workspace: Workspace, key: str, model: Model) -> list[str]:
-    old, sources = (models := workspace.params().models).get(key), " and ".join(model.datasets)
+    models, line = workspace.params().models, f"{key} trains on {' and '.join(model.datasets)}"
     write_values(workspace, {"models": models | {key: model}})
-    instead = (
-        f", instead of {' and '.join(old.datasets)}"
-        if old and old.datasets != model.datasets
-        else ""
-    )
-    return [f"{key} trains on {sources}{instead}."]
+    if key in models and models[key].datasets != model.datasets:
+        line += f", instead of {' and '.join(models[key].datasets)}"
+    return [f"{line}."]
 
 
-def retire_phantoms(workspace: Workspace, task: TaskName) -> list[str]:
+def retire_phantoms(workspace: Workspace, task: TaskName) -> Iterator[str]:
     """With the models that still train on them."""
-    lines = []
-    for name, dataset in workspace.params().datasets.items():
-        if dataset.task == task and holds_phantoms(workspace, dataset):
-            lines += [
-                *remove(workspace, name),
-                f"Retired {name}: real data and phantoms never mix.",
-            ]
-    return lines
+    for name in phantom_data(workspace):
+        if workspace.params().datasets[name].task == task:
+            yield from remove(workspace, name)
+            yield f"Retired {name}: real data and phantoms never mix."
 
 
-def match_views(workspace: Workspace, task: TaskName, source: Source) -> list[str]:
-    """List the data's views in params.yaml, unless it has those that are listed."""
+def match_views(workspace: Workspace, source: Source) -> list[str]:
+    """List MRI data's views in params.yaml, unless it has those that are listed."""
     views = [column.removeprefix("file_") for column in prefixed(source.cases, "file_")]
-    if (
-        task != "mri"
-        or "study" in views
-        or set(workspace.params().mri.preprocess.views) <= set(views)
-    ):
+    if "study" in views or set(workspace.params().mri.preprocess.views) <= set(views):
         return []
     write_values(workspace, {VIEWS: views})
     return [f"{VIEWS} is now {', '.join(views)}."]
@@ -129,10 +115,9 @@ def remove(workspace: Workspace, name: str) -> list[str]:
         left_out = None if model.leave_out == name else model.leave_out
         changes = {"datasets": others, "shares": shares, "leave_out": left_out}
         models[key] = model.model_copy(update=changes)
-    detector = {DETECTOR: None} if params.xray.preprocess.detector == name else {}
-    write_values(
-        workspace, {"datasets": datasets, "models": models, "detectors": detectors, **detector}
-    )
+    lists = {"datasets": datasets, "models": models, "detectors": detectors}
+    was_in_use = params.xray.preprocess.detector == name
+    write_values(workspace, lists | ({DETECTOR: None} if was_in_use else {}))
     lines = [f"Dropped {key} from params.yaml." for key in params.models if key not in models]
     path = workspace.root / entry.path
     places = [(workspace.root / other.path).resolve() for other in (datasets | detectors).values()]

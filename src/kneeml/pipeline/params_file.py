@@ -17,7 +17,7 @@ from kneeml.files import write_whole
 from kneeml.outputs import backup_name
 from kneeml.workspace import Workspace
 from kneeml.workspace.params.load import check_values, read_values
-from kneeml.workspace.params.presets import PRESETS, preset_values
+from kneeml.workspace.params.presets import PRESETS, preset_params, preset_values
 from kneeml.workspace.params.recipe import put
 from kneeml.workspace.params.schema import Params
 
@@ -74,10 +74,9 @@ def write_values(workspace: Workspace, changes: Mapping[str, Any]) -> None:
     """Replace the values at these dotted keys, and keep everything else as the user wrote it."""
     document = YAML().load(workspace.params_file)
     for key, value in changes.items():
-        *parents, last = key.split(".")
-        section = reduce(
-            lambda inner, name: inner.setdefault(name, CommentedMap()), parents, document
-        )
+        (*parents, last), section = key.split("."), document
+        for name in parents:
+            section = section.setdefault(name, CommentedMap())
         section[last] = _styled(value)
     params = check_values(YAML(typ="safe").load(_text(document)))
     for *parents, key in (dotted.split(".") for dotted in changes if "." in dotted):
@@ -100,8 +99,8 @@ def drop_idle_sections(workspace: Workspace) -> None:
     params, document = workspace.params(), YAML().load(workspace.params_file)
     in_use = {dataset.task for dataset in params.datasets.values()}
     for task in {"xray", "mri"} - in_use - ({"xray"} if params.detectors else set()):
-        demo = getattr(Params(**preset_values("demo")), task)
-        if params.preset in ("demo", "finetune") and getattr(params, task) == demo:
+        is_untouched = getattr(params, task) == getattr(preset_params("demo"), task)
+        if is_untouched and params.preset in ("demo", "finetune"):
             document.pop(task, None)
             write_whole(workspace.params_file.resolve(), _text(document))
 

@@ -45,7 +45,7 @@ def add_phantoms(
         assert source
         dataset = Dataset(task=task, path=(DATA / name).as_posix())
         lines.append(f"{name}: drawn with seed {seed}, in {folder}")
-        model = params_entries.default_model(workspace, (name, dataset), None, source)
+        model = params_entries.default_model(workspace, name, task, source, None, drawn=True)
         params_entries.enlist(workspace, name, dataset)
         lines += params_entries.enlist_model(workspace, *model)
     return lines

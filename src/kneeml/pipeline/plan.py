@@ -9,12 +9,14 @@ from kneeml.data.reasons import left_out_lines
 from kneeml.data.splits import Needs
 from kneeml.data.summary import nameless
 from kneeml.data.tasks import task_named
-from kneeml.pipeline.indexing import index_dataset
-from kneeml.pipeline.needs import needs_of
+from kneeml.pipeline import recipes
+from kneeml.pipeline.indexing import index_dataset, needs_of
+from kneeml.pipeline.params_entries import enlist_model, retire_phantoms
+from kneeml.pipeline.params_file import write_values
 from kneeml.workspace import Workspace
 from kneeml.workspace.params.mri import Mri
 from kneeml.workspace.params.schema import Model
-from kneeml.workspace.params.xray import Xray
+from kneeml.workspace.params.xray import Network, Xray
 
 MOST_DECODED = 500
 """A larger set's images are left for the index, unless its split is close to the gate's needs."""
@@ -37,9 +39,8 @@ class Plan:
         splits = self.cases.groupby("person")["split"].nunique()
         if count := (splits > 1).sum():
             return f"the data puts {count} people in several splits"
-        if (fault := self.needs.fault(self.cases["split"])) and (
-            count := (~self.needs.can_judge).sum()
-        ):
+        fault, count = self.needs.fault(self.cases["split"]), (~self.needs.can_judge).sum()
+        if fault and count:
             fault += f"; {count} cases cannot judge it, being not blind or known to its start"
         return fault
 
@@ -47,11 +48,46 @@ class Plan:
         return int(self.needs.counts(self.cases["split"] == split, split != "train").sum())
 
 
-def plan_split(workspace: Workspace, name: str, key: str, model: Model) -> Plan:
+class Untrainable(str):
+    """The last line of a plan that leaves `dvc repro` nothing to train. It ends the command."""
+
+
+def plan_training(
+    workspace: Workspace, name: str, key: str, model: Model, choose_epochs: bool
+) -> list[str]:
+    """Choose a recipe for a real data set, and list the model if its split can pass the gate."""
+    models, is_alone = workspace.params().models, model.datasets == [name]
+    others = [other for k, other in models.items() if k != key and other.task == model.task]
+    was_toy = recipes.replace_toy(workspace, model.task, name)
+    # The epochs are the task's, so they stay while a model trains on other data.
+    is_only_data = all(other.datasets == [name] for other in [model, *others])
+    if choose_epochs and not was_toy and model.task == "xray" and is_only_data:
+        write_values(workspace, {recipes.EPOCHS_KEY: recipes.epochs_for(workspace, name)})
+    if was_toy or key not in models:
+        model = recipes.with_start(model, workspace.params())
+    if not is_alone:
+        return enlist_model(workspace, key, model)
+
+    plan = _plan_split(workspace, name, key, model)
+    listed = [] if plan.fault else enlist_model(workspace, key, model)
+    lines = [*plan.notes, *listed, *retire_phantoms(workspace, model.task)]
+    if not plan.fault:
+        return lines + _describe(workspace, key, plan)
+    refusal = (
+        f"{name} is added, but no model is planned on it, since none could pass the gate: "
+        f"{plan.fault}. Add cases, or leave out a split that the data gives. With few cases, use "
+        "`kneeml adapt`, or list this set beside another under a model's `datasets`."
+    )
+    # A small second site is added in order to be trained on with the first.
+    left = workspace.params().models.values()
+    has_other_use = any(other.task == model.task and other.datasets != [name] for other in left)
+    return [*lines, refusal if has_other_use else Untrainable(refusal)]
+
+
+def _plan_split(workspace: Workspace, name: str, key: str, model: Model) -> Plan:
     """It places people as the index will, and records nothing."""
     params = workspace.params()
-    select = params.datasets[name].select
-    models = [its for its in (params.models | {key: model}).values() if its.datasets == [name]]
+    select, models = params.datasets[name].select, (params.models | {key: model}).values()
 
     def planned(decode: bool) -> Plan:
         indexed = index_dataset(workspace, name, models, decode)
@@ -66,17 +102,13 @@ def plan_split(workspace: Workspace, name: str, key: str, model: Model) -> Plan:
     return rough if len(rough.cases) > MOST_DECODED and not ample.fault else planned(decode=True)
 
 
-def describe_plan(workspace: Workspace, name: str, plan: Plan) -> list[str]:
+def _describe(workspace: Workspace, name: str, plan: Plan) -> list[str]:
     from kneeml.doctor.presets import in_words  # It loads torch.
 
     params = workspace.params()
     model, section = params.models[name], params.section_for(name)
     network, unit = section.recipe.network, task_named(model.task).conventions.UNIT
-    kind = (
-        section.recipe.network.encoder
-        if isinstance(section, Mri)
-        else section.recipe.network.backbone
-    )
+    kind = network.backbone if isinstance(network, Network) else network.encoder
     start = model.start_from or network.weights or "random weights"
     device, seconds = _estimate(section, plan)
     sizes = [plan.count(split) for split in SPLITS]

@@ -77,6 +77,7 @@ def by_stage(output: Iterator[tuple[str, str]]) -> Iterator[tuple[str, Iterator[
 
 def run_briefly(workspace: Workspace, *targets: str, **settings: str) -> None:
     """Print a line for each stage, which is the last that it wrote."""
+    sys.stdout.flush()
     with closing(reproduce(workspace, targets, settings)) as output:
         for stage, lines in by_stage(output):
             for last in list(lines)[-1:]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from kneeml.pipeline.datasets import add, tell
 from kneeml.pipeline.exits import without_traceback
 from kneeml.pipeline.lock import changing
-from kneeml.pipeline.params_entries import holds_phantoms, remove
+from kneeml.pipeline.params_entries import holds_phantoms, phantom_data, remove
 from kneeml.pipeline.phantoms import add_phantoms
 from kneeml.pipeline.processes import run_briefly
 from kneeml.workspace import CORRECTIONS, DATA, Workspace
@@ -16,14 +16,12 @@ def bring_data(workspace: Workspace, data: str) -> list[str]:
     for folder in (DATA, CORRECTIONS):
         (workspace.root / folder).mkdir(exist_ok=True)
     if not data:
-        listed = workspace.params().datasets.values()
-        present = [dataset for dataset in listed if (workspace.root / dataset.path).exists()]
-        has_real = not all(holds_phantoms(workspace, dataset) for dataset in present)
+        paths = [dataset.path for dataset in workspace.params().datasets.values()]
+        present = [path for path in paths if (workspace.root / path).exists()]
+        has_real = not all(holds_phantoms(workspace, path) for path in present)
         return [] if has_real else add_phantoms(workspace)
     lines = add(workspace, Path(data).expanduser())
-    params = workspace.params()
-    drawn = [name for name, entry in params.datasets.items() if holds_phantoms(workspace, entry)]
-    if len(drawn) < len(params.datasets):
+    if len(drawn := phantom_data(workspace)) < len(workspace.params().datasets):
         for name in drawn:
             lines += remove(workspace, name)
     return lines

@@ -1,18 +1,16 @@
 """From the demo's toy networks to a recipe for real data on this machine."""
 
 from contextlib import suppress
-from typing import Any
 
 from kneeml.data.manifest import used
-from kneeml.data.readers.source import PHANTOM_MARK
 from kneeml.errors import KneemlError
 from kneeml.pipeline.indexing import index_dataset
-from kneeml.pipeline.params_entries import real_data
+from kneeml.pipeline.params_entries import holds_phantoms, real_data
 from kneeml.pipeline.params_file import write_preset, write_values
 from kneeml.runtime.settings import TaskName
 from kneeml.workspace import Workspace
 from kneeml.workspace.params.load import read_values
-from kneeml.workspace.params.presets import preset_values
+from kneeml.workspace.params.presets import preset_params
 from kneeml.workspace.params.recipe import dotted
 from kneeml.workspace.params.schema import Model, Params
 
@@ -21,13 +19,14 @@ KNEES_SEEN = {"cpu": 12_000, "cuda": 120_000}
 """Fine-tuning sees about so many knees, which takes two cores under half an hour."""
 EPOCHS = {"cpu": (2, 12), "cuda": (4, 30)}
 EPOCHS_KEY = "xray.recipe.train.epochs"
-_TOYS = {"xray": "xray.recipe.network.backbone", "mri": "mri.recipe.network.width"}
 
 
-def has_toy_network(params: Params, task: TaskName) -> bool:
-    key = _TOYS[task]
-    is_in_use = task == "xray" or params.mri.recipe.network.encoder == "resnet10_3d"
-    return is_in_use and bool(dotted(params.model_dump())[key] == dotted(preset_values(DEMO))[key])
+def _has_toy_network(params: Params, task: TaskName) -> bool:
+    toys = preset_params(DEMO)
+    if task == "xray":
+        return params.xray.recipe.network.backbone == toys.xray.recipe.network.backbone
+    network, toy = params.mri.recipe.network, toys.mri.recipe.network
+    return (network.encoder, network.width) == (toy.encoder, toy.width)
 
 
 def epochs_for(workspace: Workspace, dataset: str) -> int:
@@ -48,24 +47,20 @@ def has_chosen_epochs(workspace: Workspace) -> bool:
     return False
 
 
-def real_recipe(workspace: Workspace, task: TaskName, dataset: str) -> dict[str, Any]:
-    """What to change in params.yaml, by dotted keys. Values that the user has set stay."""
+def replace_toy(workspace: Workspace, task: TaskName, dataset: str) -> bool:
+    """Write a real recipe, and say whether that was due. Values that the user has set stay."""
+    if not _has_toy_network(params := workspace.params(), task):
+        return False
     from kneeml.training.hardware import training_device  # It loads torch.
 
-    device, params = training_device(), workspace.params()
-    preset = "gpu" if task == "mri" and device == "cuda" else FINE_TUNE
-    now, toy, real = (
-        dotted(values.model_dump())
-        for values in (params, Params(**preset_values(DEMO)), Params(**preset_values(preset)))
-    )
+    preset = "gpu" if task == "mri" and training_device() == "cuda" else FINE_TUNE
+    recipes = params, preset_params(DEMO), preset_params(preset)
+    now, toy, real = (dotted(values.model_dump(include={task, "gate"})) for values in recipes)
     if task == "xray":
         real[EPOCHS_KEY] = epochs_for(workspace, dataset)
-    changes = {
-        key: value
-        for key, value in real.items()
-        if key.partition(".")[0] in (task, "gate") and now.get(key) == toy[key] != value
-    }
-    return changes | ({"preset": FINE_TUNE} if params.preset == DEMO else {})
+    changes = {key: value for key, value in real.items() if now.get(key) == toy[key] != value}
+    write_values(workspace, changes | ({"preset": FINE_TUNE} if params.preset == DEMO else {}))
+    return True
 
 
 def with_start(model: Model, params: Params) -> Model:
@@ -79,8 +74,9 @@ def with_start(model: Model, params: Params) -> Model:
 def change_preset(workspace: Workspace, name: str) -> list[str]:
     """`kneeml preset`. The starter brings its own network, so it comes and goes with `finetune`."""
     old = read_values(workspace.params_file)
-    listed = old.get("datasets") or {}
-    if name == DEMO and any(not _is_drawn(workspace, entry) for entry in listed.values()):
+    # They are unchecked, since a preset mends a faulty file.
+    entries = [entry for entry in (old.get("datasets") or {}).values() if isinstance(entry, dict)]
+    if name == DEMO and not all(holds_phantoms(workspace, str(e.get("path"))) for e in entries):
         raise KneemlError(
             "The demo preset's toy networks are for phantoms, and this workspace has real data. "
             f"Choose {FINE_TUNE}, or try the demo in a new workspace."
@@ -95,11 +91,3 @@ def change_preset(workspace: Workspace, name: str) -> list[str]:
     if models != params.models:
         write_values(workspace, {"models": models})
     return notes
-
-
-def _is_drawn(workspace: Workspace, entry: Any) -> bool:
-    """Of an entry of `datasets` that has not been checked, since a preset mends a faulty file."""
-    return (
-        not isinstance(entry, dict)
-        or (workspace.root / str(entry.get("path")) / PHANTOM_MARK).exists()
-    )

@@ -69,9 +69,8 @@ def carry_trainings(workspace: Workspace, params: Params) -> list[str]:
     lock, kept = _Lock(workspace), []
     for name, model in params.models.items():
         for stage in (f"search@{name}", f"train@{name}"):
-            if lock.still_holds(stage, "artifacts/datasets/") and _has_same_data(
-                lock, stage, model
-            ):
+            holds = lock.still_holds(stage, ignored="artifacts/datasets/")
+            if holds and _has_same_data(lock, stage, model):
                 lock.commit(stage)
                 if stage.startswith("train"):
                     kept.append(name)

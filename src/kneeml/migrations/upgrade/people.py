@@ -41,7 +41,7 @@ def joined_people(workspace: Workspace, earlier: Path) -> dict[str, int]:
     for name, model in params.models.items():
         if parts := [tables[source] for source in model.datasets if source in tables]:
             splits = pd.concat(parts).groupby("person")["split"].agg(set)
-            leaked[name] = sum("test" in its and len(its) > 1 for its in splits)
+            leaked[name] = sum("test" in names and len(names) > 1 for names in splits)
     return leaked
 
 

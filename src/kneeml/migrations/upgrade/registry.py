@@ -33,9 +33,7 @@ def mark_flattered_tests(workspace: Workspace, leaked: Mapping[str, int]) -> Non
 def clean_registry(workspace: Workspace) -> None:
     kept = workspace.store / "replaced/mlflow"
     if sum(_clean(version, kept) for version in _versions(workspace)):
-        print(
-            f"MLflow's splits and reports now hold no ids or pictures. The old ones are in {kept}."
-        )
+        print(f"MLflow's splits and reports now hold no ids or pictures. {kept} has the old ones.")
 
 
 def _versions(workspace: Workspace) -> Iterator[Version]:
@@ -55,9 +53,8 @@ def _clean(version: Version, kept: Path) -> bool:
     present = {Path(entry.path).name for entry in store.list_artifacts(run, top)}
     with TemporaryDirectory() as scratch:
         if "splits" in present:
-            for path in Path(store.download_artifacts(run, f"{top}/splits", scratch)).glob(
-                "*.json"
-            ):
+            folder = Path(store.download_artifacts(run, f"{top}/splits", scratch))
+            for path in folder.glob("*.json"):
                 if not names_a_key(path):
                     keyed = read_placements(path, require_key(store.workspace)).to_json()
                     changes[f"{top}/splits/{path.name}"] = path.read_bytes(), keyed

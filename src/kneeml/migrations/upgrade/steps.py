@@ -1,26 +1,22 @@
 """`kneeml upgrade`. Each step can be repeated, so one that was interrupted is simply run again."""
 
 import shutil
-import sys
-from functools import partial
 
 from kneeml.data.placements import read_placements, record_placements
-from kneeml.data.readers.xray import boxes
-from kneeml.data.tasks import TASKS, task_named
+from kneeml.data.tasks import TASKS
 from kneeml.errors import KneemlError
 from kneeml.files import write_whole
-from kneeml.migrations.encodings import needs_cp1252, was_cp1252
 from kneeml.migrations.upgrade.carry_over import carry_detectors, carry_trainings
+from kneeml.migrations.upgrade.encodings import name_encodings
 from kneeml.migrations.upgrade.people import joined_people, name_adapted_cases
 from kneeml.migrations.upgrade.registry import clean_registry, mark_flattered_tests
 from kneeml.migrations.upgrade.template import hide_patients_from_git, replace_pipeline
-from kneeml.outputs import keep_as_backup
 from kneeml.pipeline.create import link_code
 from kneeml.pipeline.lock import UNFINISHED, UPGRADING, changing, is_current
 from kneeml.pipeline.params_entries import real_data
 from kneeml.pipeline.params_file import write_values
 from kneeml.pipeline.processes import run_briefly
-from kneeml.pipeline.recipes import has_toy_network, real_recipe, with_start
+from kneeml.pipeline.recipes import replace_toy, with_start
 from kneeml.server.review import REVIEW_FOLDER
 from kneeml.server.review.store import DATABASE, Store
 from kneeml.workspace import Workspace
@@ -62,7 +58,7 @@ def _upgrade(workspace: Workspace) -> None:
         read_placements(path, key).save(path)
     replace_pipeline(workspace.root)
     hide_patients_from_git(workspace.root)
-    _name_encodings(workspace)
+    name_encodings(workspace)
     _replace_toys(workspace)
 
     if (workspace.root / "dvc.lock").exists():
@@ -74,43 +70,16 @@ def _upgrade(workspace: Workspace) -> None:
     shutil.rmtree(earlier, ignore_errors=True)
 
 
-def _name_encodings(workspace: Workspace) -> None:
-    """Text that is not UTF-8 is no longer taken for Windows-1252 unless params.yaml says so."""
-    params = workspace.params()
-    for section in ("datasets", "detectors"):
-        entries = getattr(params, section)
-        for name, entry in entries.items():
-            form = boxes.TABLE if section == "detectors" else task_named(entry.task).reader.TABLE
-            select = entry.select.model_copy(update={"encoding": "cp1252"})
-            read = partial(form.read, select=select)
-            if not entry.select.encoding and needs_cp1252(workspace.root / entry.path, read):
-                entries[name] = entry.model_copy(update={"select": select})
-                write_values(workspace, {section: entries})
-                print(
-                    f"The table of {name} is still read as Windows-1252, as params.yaml now says."
-                )
-    for name in params.datasets:
-        if was_cp1252(path := workspace.dataset(name).corrections):
-            write_whole(path, keep_as_backup(path).read_bytes().decode("cp1252"))
-
-
 def _replace_toys(workspace: Workspace) -> None:
     for task in TASKS:
-        names = real_data(workspace, task)
-        if not names or not has_toy_network(workspace.params(), task):
-            continue
-        write_values(workspace, real_recipe(workspace, task, names[0]))
-        params = workspace.params()
-        models = {
-            key: with_start(model, params) if model.task == task else model
-            for key, model in params.models.items()
-        }
-        write_values(workspace, {"models": models})
-        print(f"Real {task} data was training the demo's toy network. It now has a real recipe.")
+        if (names := real_data(workspace, task)) and replace_toy(workspace, task, names[0]):
+            params = workspace.params()
+            started = {k: with_start(m, params) for k, m in params.models.items() if m.task == task}
+            write_values(workspace, {"models": params.models | started})
+            print(f"Real {task} data had the demo's toy network. It now has a real recipe.")
 
 
 def _run(workspace: Workspace, stage: str) -> None:
-    sys.stdout.flush()
     try:
         if workspace.params().datasets:
             run_briefly(workspace, stage, **{UPGRADING: "1"})

@@ -13,10 +13,7 @@ from kneeml.workspace.params.schema import Params
 
 def index(workspace: Workspace, name: str) -> None:
     params, files = workspace.params(), workspace.dataset(name)
-    # A model of several data sets may find in the others what this one lacks.
-    indexed = index_dataset(
-        workspace, name, [m for m in params.models.values() if m.datasets == [name]]
-    )
+    indexed = index_dataset(workspace, name, params.models.values())
     manifest, notes, layout = indexed.manifest, indexed.notes, indexed.source.layout
     indexed.after.save(files.splits)
     write_csv(manifest, files.manifest)
