@@ -13,7 +13,7 @@ from sqlalchemy import Engine, event
 from kneeml.core.key import Key
 from kneeml.errors import KneemlError
 from kneeml.prediction.packages import load_predictor
-from kneeml.prediction.provenance import Reference, save_trained_on
+from kneeml.prediction.provenance import Reference, input_keys, save_trained_on
 from kneeml.prediction.scoring import one_per_case, score
 from kneeml.registry import promotion
 from kneeml.registry.champion import peek_state
@@ -33,6 +33,8 @@ from kneeml.training.record import RunRecord
 from kneeml.workspace.params.schema import Gate
 from tests.helpers import crop, reseal, save
 
+WHERE = {"side": "R", "box": "0 0 224 224"}
+"""Given, since finding the knee would take most of the time."""
 GATE = Gate(min_cases=6, margin=0.1)
 RECORD = RunRecord(
     "knee-oa",
@@ -76,13 +78,15 @@ def cases(tmp_path_factory):
         knee[:12, :12] = 255 * (number % 2)
         path = str(save(folder / f"{number}.png", knee))
         rows.append([path, path, f"p{number}", f"d{number}", number % 2])
-    return pd.DataFrame(rows, columns=["case", "file_image", "person", "digest", "truth"])
+    return pd.DataFrame(rows, columns=["case", "file_image", "person", "digest", "truth"]).assign(
+        **WHERE
+    )
 
 
 @pytest.fixture(scope="module")
 def arrays(cases):
     files = [{"image": Path(path).read_bytes()} for path in cases["file_image"]]
-    return np.stack([prepare(Case(file), {"size": 224})[0].array for file in files])
+    return np.stack([prepare(Case(file, WHERE), {"size": 224})[0].array for file in files])
 
 
 @pytest.fixture
@@ -97,7 +101,7 @@ def package(tmp_path, cases, arrays):
         classes, calibration = {"KL-0": [0], "KL-2": [2]}, Calibration(1.0, [0, 0], 0.5)
         target = CalibratedTarget("grade", classes, calibration=calibration)
         stated = expit(sign * (arrays[:, start:end, start:end].mean(axis=(1, 2)) / 32 - 4))
-        Reference(dict(zip(cases["digest"], stated.tolist(), strict=True)), {}).save(knee)
+        Reference(dict(zip(input_keys(cases), stated.tolist(), strict=True)), {}).save(knee)
         save_trained_on(cases[:trained_on], knee, Key(b"secret"))
         bundle = Bundle.seal(knee, Settings("xray", [target], {"size": 224}, phantom))
         if with_code:

@@ -28,34 +28,29 @@ def locked(store: Store, name: str) -> Iterator[Callable[[], None]]:
         if claim not in _claims(store, name):
             raise KneemlError(f"The registry was too slow, and {name} is unchanged. Try again.")
 
+    # Claims are timed on this machine's clock, since another's may be set differently.
+    first_seen: dict[str, float] = {}
+    has_told = False
     try:
-        while True:
-            _wait_until_free(store, name)
-            store.set_registered_model_tag(name, claim, "the champion is being read or changed")
-            if _claims(store, name) == {claim}:
-                break
-            store.delete_registered_model_tag(name, claim)
-            # A new name, so that no rival takes a series of claims for one that never ended.
-            claim = f"{PREFIX}{uuid4().hex}"
+        while (claims := _claims(store, name)) != {claim}:
+            if not claims:
+                store.set_registered_model_tag(name, claim, "the champion is being read or changed")
+                continue
+            if claim in claims:
+                store.delete_registered_model_tag(name, claim)
+                # A new name, so that no rival takes a series of claims for one that never ended.
+                claim = f"{PREFIX}{uuid4().hex}"
+            for other in claims:
+                waited = time.monotonic() - first_seen.setdefault(other, time.monotonic())
+                if waited >= LEASE_SECONDS:
+                    store.delete_registered_model_tag(name, other)
+                elif waited > 2 and not has_told:
+                    has_told = True
+                    print(f"Waiting for another change to {name}.", file=sys.stderr, flush=True)
             time.sleep(random.SystemRandom().uniform(0, 0.2))
         yield require_held
     finally:
         store.delete_registered_model_tag(name, claim)
-
-
-def _wait_until_free(store: Store, name: str) -> None:
-    """Claims are timed on this machine's clock, since another's may be set differently."""
-    first_seen: dict[str, float] = {}
-    has_told = False
-    while claims := _claims(store, name):
-        for claim in claims:
-            waited = time.monotonic() - first_seen.setdefault(claim, time.monotonic())
-            if waited >= LEASE_SECONDS:
-                store.delete_registered_model_tag(name, claim)
-            elif waited > 2 and not has_told:
-                has_told = True
-                print(f"Waiting for another change to {name}.", file=sys.stderr, flush=True)
-        time.sleep(0.1)
 
 
 def _claims(store: Store, name: str) -> set[str]:

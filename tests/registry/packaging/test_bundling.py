@@ -1,5 +1,7 @@
 """The maker of bundles, with a network that reads an image's mean."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,9 +9,10 @@ import torch
 
 from kneeml.data.arrays import Arrays
 from kneeml.registry.packaging.bundling import make_bundle
+from kneeml.registry.packaging.onnx_export import export_onnx
 from kneeml.runtime.bundle import Bundle
 from kneeml.runtime.calibration import Calibration
-from kneeml.runtime.settings import CalibratedTarget, Settings
+from kneeml.runtime.settings import NETWORK_FILE, CalibratedTarget, Settings
 
 COUNT = 80
 
@@ -26,6 +29,13 @@ class Brightness(torch.nn.Module):
         return (torch.stack([-mean, mean], dim=1),)
 
 
+@pytest.fixture(scope="module")
+def network(tmp_path_factory):
+    file = tmp_path_factory.mktemp("network") / NETWORK_FILE
+    export_onnx(Brightness(), torch.zeros(2, 32, 32, dtype=torch.uint8), ["logits"], file)
+    return file
+
+
 @pytest.mark.parametrize(
     ("phantom", "unseen", "blind", "earning"),
     [
@@ -36,7 +46,9 @@ class Brightness(torch.nn.Module):
         (True, 80, 80, None),
     ],
 )
-def test_only_real_blind_and_unseen_cases_earn_it(tmp_path, phantom, unseen, blind, earning):
+def test_only_real_blind_and_unseen_cases_earn_it(
+    network, tmp_path, phantom, unseen, blind, earning
+):
     rows, random = np.arange(COUNT), np.random.default_rng(0)
     pixels = random.integers(0, 40, (COUNT, 32, 32)) + 90 + 20 * (rows % 2)[:, None, None]
     np.save(tmp_path / "arrays.npy", pixels.astype(np.uint8))
@@ -49,7 +61,8 @@ def test_only_real_blind_and_unseen_cases_earn_it(tmp_path, phantom, unseen, bli
     )
     (folder := tmp_path / "bundle").mkdir()
     arrays = Arrays(tmp_path / "arrays.npy")
-    make_bundle(folder, settings, [Brightness().eval()], arrays, val, val, is_unseen=is_unseen)
+    shutil.copy(network, folder)
+    make_bundle(folder, settings, None, arrays, val, val, is_unseen=is_unseen)
 
     stored = Bundle.load(folder).settings
     assert (stored.confidence and stored.confidence.cases) == earning

@@ -15,20 +15,31 @@ from kneeml.runtime.views import run_views
 from tests.models.fusion import test_network as mri
 from tests.models.sspe import test_network as xray
 
+INT8_FILE = int8_file(NETWORK_FILE)
+
+
+@pytest.fixture(scope="module")
+def vit(tmp_path_factory):
+    """A folder with a small transformer in both forms."""
+    folder = tmp_path_factory.mktemp("vit")
+    export_onnx(xray.network(), xray.images(2).byte(), ["logits"], folder / NETWORK_FILE)
+    quantise(folder / NETWORK_FILE, folder / INT8_FILE, [])
+    return folder
+
 
 @pytest.mark.parametrize("kind", ["MatMulInteger", "QLinearConv"])
-def test_int8_stays_close_and_cannot_overflow_without_vnni(tmp_path, kind):
-    is_vit = kind == "MatMulInteger"
-    network = xray.network() if is_vit else mri.objective()
-    cases = xray.images(8).byte() if is_vit else mri.exams(8)
-    export_onnx(network, cases[:2], getattr(network, "outputs", ["logits"]), tmp_path / "fp32")
-    quantise(tmp_path / "fp32", tmp_path / "int8", cases.numpy())
+def test_int8_stays_close_and_cannot_overflow_without_vnni(vit, tmp_path, kind):
+    folder, cases = vit, xray.images(8).byte()
+    if kind == "QLinearConv":
+        folder, network, cases = tmp_path, mri.objective(), mri.exams(8)
+        export_onnx(network, cases[:2], network.outputs, folder / NETWORK_FILE)
+        quantise(folder / NETWORK_FILE, folder / INT8_FILE, cases.numpy())
     exact, quick = (
         np.array([session.run(None, {"images": case[None]})[0] for case in cases.numpy()])
-        for session in map(open_session, [tmp_path / "fp32", tmp_path / "int8"])
+        for session in map(open_session, [folder / NETWORK_FILE, folder / INT8_FILE])
     )
     assert 0 < np.abs(quick - exact).mean() < 0.05 * np.abs(exact).mean()
-    graph = onnx.load(tmp_path / "int8").graph
+    graph = onnx.load(folder / INT8_FILE).graph
     assert kind in {node.op_type for node in graph.node}
     weights = [t for t in graph.initializer if t.data_type == onnx.TensorProto.INT8]
     # AVX2 adds two products of a weight and a byte in 16 bits.
@@ -62,15 +73,11 @@ def test_a_close_call_for_one_target_sends_all_to_fp32_and_missing_labels_do_not
     assert not judge(np.array([1, 0, 1]), exact[0], flipped)[0]
 
 
-def test_the_predictor_answers_as_packaging_judged_it_with_fp32_for_close_calls(tmp_path):
-    network, cases = xray.network(), xray.images(60).byte()
-    export_onnx(network, cases[:2], ["logits"], tmp_path / NETWORK_FILE)
-    quantise(tmp_path / NETWORK_FILE, tmp_path / int8_file(NETWORK_FILE), [])
+def test_the_predictor_answers_as_packaging_judged_it_with_fp32_for_close_calls(vit):
+    cases = xray.images(60).byte()
     exact, quick = (
         np.array([run_views(session, case, 1)[0] for case in cases.numpy()])
-        for session in map(
-            open_session, [tmp_path / NETWORK_FILE, tmp_path / int8_file(NETWORK_FILE)]
-        )
+        for session in map(open_session, [vit / NETWORK_FILE, vit / INT8_FILE])
     )
     scale = 1 / np.diff(exact).std()
     calibration = Calibration(scale, list(-scale * exact.mean(axis=0)), 0.4)
@@ -82,7 +89,7 @@ def test_the_predictor_answers_as_packaging_judged_it_with_fp32_for_close_calls(
         False,
         precision="int8",
     )
-    predictor = Predictor(Bundle.seal(tmp_path, settings))
+    predictor = Predictor(Bundle.seal(vit, settings))
 
     logits = np.array([predictor.run(case)["logits"] for case in cases.numpy()])
     answered = predictor.settings.target.calibration.probabilities(logits)[:, 1]

@@ -15,14 +15,13 @@ from kneeml.data.reasons import REFUSED, left_out, left_out_lines
 from kneeml.data.summary import nameless
 from kneeml.data.tasks import task_named
 from kneeml.evaluation.intervals import Estimate
-from kneeml.evaluation.metrics import positive_name, titles
 from kneeml.evaluation.selection import ranked_probability_score
 from kneeml.pipeline.adaptation.local import FOLDS, Local
 from kneeml.pipeline.adaptation.near_copies import COPIES
 from kneeml.pipeline.adaptation.outcome import Curve, Outcome
 from kneeml.registry.versions import Version
-from kneeml.reporting.plots import draw_confusion, save_plots, titled
-from kneeml.reporting.templates import render
+from kneeml.reporting.plots import draw_confusion, new_figure, save_plots, titled
+from kneeml.reporting.templates import write_html
 from kneeml.runtime.confidence import ACCURACY
 
 SHOWN = ("kappa", "accuracy", "auc", "auc_positive", "sensitivity", "specificity")
@@ -59,13 +58,10 @@ class Summary:
 
     @property
     def titles(self) -> dict[str, str]:
-        return titles(self.local.settings.target.classes)
+        return self.local.before.titles
 
     def figures(self) -> dict[str, float]:
-        values = {
-            "cases": float(self.count),
-            "not_blind": float((~self.local.blind).sum()),
-        }
+        values = {"cases": float(self.count), "not_blind": float((~self.local.blind).sum())}
         for key, row in self.rows.items():
             values |= {f"{key}_before": row.before.value} | row.after.named(key)
         return values
@@ -85,17 +81,14 @@ class Summary:
         )
 
     def advice(self) -> str:
-        if not self.outcome.curve:
-            point, positive = (
-                self.outcome.calibration,
-                positive_name(self.local.settings.target.classes),
-            )
+        if not (curve := self.outcome.curve):
+            point, positive = self.outcome.calibration, self.local.before.binary.classes[1]
             threshold = point.cut_threshold if point.threshold is None else point.threshold
             return (
                 f"It calls {positive} where the probability of that is {threshold:.3f} or more. "
                 "No weights and no probabilities were changed."
             )
-        if self.outcome.curve.more_would_help:
+        if curve.more_would_help:
             return (
                 "More labels would still help: the second half clearly improved the probabilities."
             )
@@ -122,14 +115,15 @@ class Summary:
         ]
 
     def write(self, folder: Path, version: Version) -> None:
-        local, outcome, plots = self.local, self.outcome, save_plots(folder, self._plots())
-        html = render(
+        local, outcome, is_champion = self.local, self.outcome, version.is_champion()
+        write_html(
+            folder / "report.html",
             "adaptation.html",
             name=version.name,
             version=version,
-            is_champion=(is_champion := version.is_champion()),
+            is_champion=is_champion,
             summary=self,
-            positive=positive_name(self.local.settings.target.classes),
+            positive=local.before.binary.classes[1],
             errors={
                 way: ranked_probability_score(local.truth, tried.y_prob)[local.blind].mean()
                 for way, tried in outcome.tried.items()
@@ -138,9 +132,8 @@ class Summary:
             left_out=left_out(local.manifest),
             folds=FOLDS,
             release=metadata.version("kneeml"),
-            plots=plots,
+            plots=save_plots(folder, self._plots()),
         )
-        (folder / "report.html").write_text(html, encoding="utf-8", errors="backslashreplace")
         self._write_tables(folder)
         stated = {"model_id": version.tags["model_id"], "phantom": self.local.settings.phantom}
         stated |= {"way": outcome.way, "champion": is_champion, **self.figures()}
@@ -176,11 +169,10 @@ class Summary:
 
 
 def _draw_curve(curve: Curve, title: str, phantom: bool) -> Figure:
-    figure = Figure((5, 3.2), layout="constrained")
-    axes, labels, points = figure.subplots(), list(curve.points), curve.points.values()
+    figure, (axes,) = new_figure(5, 3.2)
+    labels, points = list(curve.points), curve.points.values()
     axes.fill_between(labels, [e.low for e in points], [e.high for e in points], alpha=0.2)
     axes.plot(labels, [e.value for e in points], "o-")
     axes.set(xlabel="Local labels", ylabel=title, xticks=labels)
     axes.set_title(titled("What labels bring", phantom))
-    axes.spines[["top", "right"]].set_visible(False)
     return figure

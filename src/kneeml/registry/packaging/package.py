@@ -39,6 +39,7 @@ def write_package(bundle: Bundle, package: Path) -> None:
         Schema([ColSpec("string", name, required=False) for name in columns]),
         Schema([ColSpec(kind, name) for name, kind in answer_columns(settings, task).items()]),
     )
+    libraries = (*REQUIREMENTS, *task.REQUIREMENTS)
     logging.getLogger("mlflow").setLevel(logging.ERROR)
     os.environ["MLFLOW_UV_AUTO_DETECT"] = "false"
     with TemporaryDirectory() as scratch, warnings.catch_warnings():
@@ -58,10 +59,7 @@ def write_package(bundle: Bundle, package: Path) -> None:
                 code_paths=[str(code)],
                 artifacts={BUNDLE.name: str(staged.folder)},
                 signature=signature,
-                pip_requirements=[
-                    f"{name}=={version(name).split('+')[0]}"
-                    for name in (*REQUIREMENTS, *task.REQUIREMENTS)
-                ],
+                pip_requirements=[f"{name}=={version(name).split('+')[0]}" for name in libraries],
             )
         finally:
             sys.path.remove(scratch)
