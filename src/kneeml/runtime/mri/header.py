@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
 
+from ..errors import Irrelevant, Notice
 from ..imaging.dicom import number, numbers, text
 from ..imaging.header import OTHER_PARTS, body_part
 from ..imaging.sides import side_in, tagged_side
@@ -21,7 +22,7 @@ TAGS = (
     *("SamplesPerPixel", "PhotometricInterpretation", "Rows", "Columns"),
     *sequence.TAGS,
 )
-OTHER_PART = "not a knee, by its DICOM body part or description"
+OTHER_PART = Notice(Irrelevant.code, "not a knee, by its DICOM body part or description")
 _LOCALISER = re.compile(r"LOCALI[SZ]ER|SCOUT|SURVEY|(?<![A-Z])LOC(?![A-Z])")
 _KNEE = re.compile("KNEE|KNIE|GENOU|RODILLA|GINOCCHIO|JOELHO")
 
