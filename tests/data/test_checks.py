@@ -3,10 +3,9 @@ import re
 import pandas as pd
 import pytest
 
-from kneeml.data.checks import plan_checks
+from kneeml.data.checks import plan_checks, run_checks
 from kneeml.data.conventions.xray import ALLOWED, default_model
 from kneeml.data.reasons import UNREADABLE, reason_cells
-from kneeml.data.validation import run_checks
 
 
 def faults(docs, changes):

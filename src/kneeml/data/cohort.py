@@ -9,7 +9,6 @@ import pandas as pd
 
 from kneeml.core.identity import Knee, Person
 from kneeml.data.arrays import Arrays
-from kneeml.data.findings import labelled
 from kneeml.data.manifest import (
     RANKS,
     SPLITS,
@@ -17,6 +16,7 @@ from kneeml.data.manifest import (
     column_of,
     corrected,
     input_key,
+    labelled,
     located,
     prefixed,
     read_csv,
@@ -87,7 +87,7 @@ def seen_by_start(workspace: Workspace, model: Model) -> TrainedOn | None:
 
 
 def _with_own_ids(workspace: Workspace) -> list[str]:
-    return [name for name, its in workspace.params().datasets.items() if its.select.own_ids]
+    return [name for name, entry in workspace.params().datasets.items() if entry.select.own_ids]
 
 
 def load_arrays(workspace: Workspace, model: Model) -> Arrays:
@@ -132,8 +132,8 @@ def read_cohort(
         key = input_key(manifest)
         prepared["row"] = first_row + prepared.index
         kept = [*prefixed(prepared, "corrected_"), *prefixed(prepared, "found_sequence_")]
-        found = prepared[[*key, "row", "refusal", "refusal_code", "dropped", *kept]]
-        cases = corrected(manifest.merge(found, "left", on=key, validate="m:1"))
+        outcomes = prepared[[*key, "row", "refusal", "refusal_code", "dropped", *kept]]
+        cases = corrected(manifest.merge(outcomes, "left", on=key, validate="m:1"))
         scope = name if name in own_ids else ""
         ids = real_ids(cases["person"]).map(lambda text, s=scope: text and str(Person(text, s)))
         parts.append(cases.assign(dataset=name, person_id=ids, own_ids=scope and "yes"))

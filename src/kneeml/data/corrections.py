@@ -62,9 +62,9 @@ def open_corrections(path: Path) -> Table:
 def read_corrections(path: Path, cases: pd.DataFrame, options: Options) -> pd.DataFrame:
     """For each case, `dropped` and a `corrected_*` column per option; blank where it has none."""
     corrections = match_lines(read_lines(path, options), cases)
-    found = pd.DataFrame(list(corrections.values()), list(corrections), dtype=str)
-    columns = sorted({"dropped", *found.columns})
-    return found.reindex(index=cases.index, columns=columns, fill_value="").fillna("")
+    table = pd.DataFrame(list(corrections.values()), list(corrections), dtype=str)
+    columns = sorted({"dropped", *table.columns})
+    return table.reindex(index=cases.index, columns=columns, fill_value="").fillna("")
 
 
 def read_lines(

@@ -1,8 +1,9 @@
 """From what a reader found to a manifest that accounts for every file."""
 
+import hashlib
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,15 +21,20 @@ from kneeml.data.manifest import (
     short_names,
     used,
 )
-from kneeml.data.people import OTHER_ID, VISIT_COLUMNS, leave_out_later_splits, name_people
+from kneeml.data.people import (
+    OTHER_ID,
+    VISIT_COLUMNS,
+    leave_out_later_splits,
+    name_people,
+    visit_of,
+)
 from kneeml.data.placements import Placements
 from kneeml.data.readers.source import Source, is_system_file, unused_files
 from kneeml.data.readers.xray.exposures import without_repeats
 from kneeml.data.readings import combine_readings, is_blind
 from kneeml.data.reasons import NOT_BLIND, UNREADABLE, leave_out, leave_out_copies, reason_cells
-from kneeml.data.splits import Needs
+from kneeml.data.splits import Needs, draw_splits
 from kneeml.data.summary import cautions
-from kneeml.data.visits import visit_of
 from kneeml.errors import Irrelevant, Refusal
 from kneeml.progress import progress_bar
 from kneeml.runtime.case import Case
@@ -133,15 +139,15 @@ def _fingerprints(cases: pd.DataFrame, fingerprint: Fingerprint) -> pd.DataFrame
 
     # The two knees of a film share one decoding.
     files = prefixed(cases, "file_")
-    distinct, found = cases[files].drop_duplicates(), []
+    distinct, decoded = cases[files].drop_duplicates(), []
     with (
         ThreadPoolExecutor(cores()) as pool,
         progress_bar("Indexing", len(distinct), "case") as bar,
     ):
         for columns in pool.map(one, distinct.to_dict("records")):
-            found.append(columns)
+            decoded.append(columns)
             bar.update()
-    by_files = distinct.join(pd.DataFrame(found, distinct.index, dtype=str))
+    by_files = distinct.join(pd.DataFrame(decoded, distinct.index, dtype=str))
     return cases[files].merge(by_files, "left").set_axis(cases.index).drop(columns=files)
 
 
@@ -150,3 +156,24 @@ def _unread(cases: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(
         {"digest": [plain_hash(" ".join(row)) for row in paths]}, cases.index, dtype=str
     )
+
+
+def limit_people(source: Source, limit: int | None, split: Split) -> Source:
+    """Keep `limit` people: first one for each label in each split, then others at random."""
+    if limit is None:
+        return source
+    cases = source.cases.assign(**{n: column_of(source.cases, n) for n in ("person", "split")})
+    kept = used(cases).copy()
+    # A case with no person stands for one, by its row: a table's paths change when it is copied.
+    kept["person"] = kept["person"].where(kept["person"] != "", kept["case"].str.split(":").str[0])
+    kept["split"] = draw_splits(kept, split)
+    kept = kept.sort_values("person", key=lambda people: people.map(_draw), kind="stable")
+    is_repeat = kept.duplicated(["split", *prefixed(kept, "label_")])
+    people = kept["person"][is_repeat.sort_values(kind="stable").index].unique()[:limit]
+    beyond = Notice("not_selected", "beyond the limit of people")
+    leave_out(cases, kept.index[~kept["person"].isin(people)], beyond)
+    return replace(source, cases=cases, sparse=True)
+
+
+def _draw(person: str) -> str:
+    return hashlib.sha256(f"limit:{person}".encode()).hexdigest()

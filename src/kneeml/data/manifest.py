@@ -158,3 +158,14 @@ class CaseReader:
             self._case = Case(Contents({name: _content(cell) for name, cell in paths.items()}))
             self._paths = paths
         return replace(self._case, options=options_of(row), source=row.get("case", ""))
+
+
+def truth_of(cases: pd.DataFrame, label: str) -> "pd.Series[int]":
+    """For a further finding of an MRI model: 1 or 0, and -1 where the label is not given."""
+    return column_of(cases, f"label_{label}").map({"0": 0, "1": 1}).fillna(-1).astype(int)
+
+
+def labelled(cases: pd.DataFrame, label: str) -> pd.DataFrame:
+    """The cases that have the label, with it as their `truth`."""
+    truth = truth_of(cases, label)
+    return cases.assign(truth=truth)[truth >= 0]

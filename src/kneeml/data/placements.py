@@ -132,7 +132,7 @@ def load_placements(workspace: Workspace, name: str) -> Placements:
     """A data set's record, beside those of the others with which it shares its people."""
     key, params, path = require_key(workspace), workspace.params(), workspace.dataset(name).splits
     placements = read_placements(path, key) if path.exists() else Placements(key)
-    sharing = [other for other, its in params.datasets.items() if not its.select.own_ids]
+    sharing = [other for other, entry in params.datasets.items() if not entry.select.own_ids]
     for other in sharing if name in sharing or name not in params.datasets else ():
         if other != name and (path := workspace.dataset(other).splits).exists():
             theirs = read_placements(path, key)

@@ -7,12 +7,12 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from kneeml.data.index import limit_people
 from kneeml.data.readers.archive import unzip
 from kneeml.data.readers.recognising import Settle, as_new, refuse_unfit
 from kneeml.data.readers.source import PHANTOM_MARK, Source, named_files, note_unused, unused_files
 from kneeml.data.readers.tables import Table, table_advice, table_files
 from kneeml.data.readers.xray import boxes
-from kneeml.data.selection import limit_people
 from kneeml.data.summary import describe, wrong_values
 from kneeml.data.tasks import TASKS, task_named
 from kneeml.errors import KneemlError

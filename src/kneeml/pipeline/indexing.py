@@ -7,12 +7,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from kneeml.data.index import build_manifest
+from kneeml.data.index import build_manifest, limit_people
 from kneeml.data.people import real_ids
 from kneeml.data.placements import Placements, load_placements, record_placements
 from kneeml.data.readers.source import PHANTOM_MARK, Source
 from kneeml.data.readings import is_blind
-from kneeml.data.selection import limit_people
 from kneeml.data.splits import Needs
 from kneeml.data.tasks import task_named
 from kneeml.data.trained_on import MARKS, TrainedOn, marks_of

@@ -7,8 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from kneeml.data.cohort import knee_ids
-from kneeml.data.findings import labelled
-from kneeml.data.manifest import prefixed
+from kneeml.data.manifest import labelled, prefixed
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
 from kneeml.evaluation.figures import Figures

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from kneeml.data.arrays import Arrays
 from kneeml.data.cohort import hash_cases
-from kneeml.data.findings import truth_of
+from kneeml.data.manifest import truth_of
 from kneeml.models.create import create_objective
 from kneeml.models.objective import Objective
 from kneeml.runtime.hashing import hash_files

@@ -46,38 +46,38 @@ def default_model(
 
 def trained_sequences(train: pd.DataFrame, is_mrnet: bool) -> dict[str, list[str]]:
     """By view, the kinds of sequence that training saw, where that is known."""
-    found = dict(MRNET_SEQUENCES) if is_mrnet else {}
+    sequences = dict(MRNET_SEQUENCES) if is_mrnet else {}
     for column in prefixed(train, "found_sequence_"):
         view, shares = column.removeprefix("found_sequence_"), train[column].value_counts(True)
         if kinds := [str(kind) for kind, share in shares.items() if kind and share >= COMMON]:
-            found[view] = list(dict.fromkeys([*found.get(view, ()), *kinds]))
-    return found
+            sequences[view] = list(dict.fromkeys([*sequences.get(view, ()), *kinds]))
+    return sequences
 
 
 def rules(cases: pd.DataFrame, settings: Mapping[str, Any]) -> dict[str, tuple[pd.Series, str]]:
     """By name: which cases keep a rule, and what it means if one does not."""
-    found = {}
+    checks = {}
     given = cases.reindex(
         columns=[f"file_{v}" for v in (*settings["views"], "study")], fill_value=""
     )
     for view in settings["views"]:
         has_view = (given[[f"file_{view}", "file_study"]] != "").any(axis="columns")
-        found[f"{view} is in the split"] = (
+        checks[f"{view} is in the split"] = (
             has_view.groupby(cases["split"]).transform("any"),
             f"No exam of a split has the {view} view. Add it, or correct mri.preprocess.views.",
         )
     for column in prefixed(cases, "shape_"):
-        found[f"{column} is a stack"] = (
+        checks[f"{column} is a stack"] = (
             cases[column].map(lambda text: not text or is_stack([*map(int, text.split("x"))])),
             f"The {column.removeprefix('shape_')} view has the wrong shape. {SHAPE_RULE}.",
         )
     digests = cases[prefixed(cases, "digest_")].melt(ignore_index=False)["value"]
     digests = digests[digests != ""]
-    found["each volume is used once"] = (
+    checks["each volume is used once"] = (
         ~digests.duplicated(keep=False).groupby(level=0).any(),
         "One volume is given for several views or exams. Correct the paths of these.",
     )
-    return found
+    return checks
 
 
 def published(model: Model, layouts: Collection[str]) -> tuple[dict[str, float], str]:

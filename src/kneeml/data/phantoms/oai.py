@@ -12,7 +12,7 @@ from pydicom import Dataset, uid
 
 from kneeml.data.phantoms.crops import GRADE_SHARES
 from kneeml.data.phantoms.films import draw_film, draw_hand
-from kneeml.data.readers.xray.oai_grades import VISITS
+from kneeml.data.readers.xray.oai import VISITS
 
 PEOPLE = 200
 Truth = dict[tuple[str, str, str], int | None]

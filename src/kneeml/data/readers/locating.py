@@ -81,10 +81,10 @@ class Locator:
         return by_name
 
     def _alike(self, start: Path, parts: tuple[str, ...]) -> list[Path]:
-        found = [start]
+        paths = [start]
         for part in parts:
-            found = [path for folder in found for path in self._named(folder, part)]
-        return found
+            paths = [path for folder in paths for path in self._named(folder, part)]
+        return paths
 
     def _named(self, folder: Path, name: str) -> list[Path]:
         if os.path.lexists(folder / name):

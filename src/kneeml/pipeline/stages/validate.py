@@ -1,9 +1,8 @@
 """Stop the pipeline if a manifest fails its checks."""
 
-from kneeml.data.checks import plan_checks
+from kneeml.data.checks import plan_checks, run_checks
 from kneeml.data.manifest import read_manifest, used
 from kneeml.data.tasks import task_named
-from kneeml.data.validation import run_checks
 from kneeml.errors import KneemlError
 from kneeml.files import write_whole
 from kneeml.workspace import Workspace

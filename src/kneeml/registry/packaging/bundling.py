@@ -14,7 +14,7 @@ from kneeml.core.target import MRI_TARGETS, Target
 from kneeml.data.arrays import Arrays
 from kneeml.data.cohort import is_phantom, layouts_of
 from kneeml.data.conventions.mri import trained_sequences
-from kneeml.data.findings import truth_of
+from kneeml.data.manifest import truth_of
 from kneeml.data.readings import is_blind
 from kneeml.evaluation.calibration import Calibrated, cross_fit
 from kneeml.evaluation.confidence import fit_confidence, is_enough, person_folds

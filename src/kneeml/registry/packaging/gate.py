@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from kneeml.data.findings import labelled
+from kneeml.data.manifest import labelled
 from kneeml.errors import KneemlError
 from kneeml.evaluation import gate_rules as rules
 from kneeml.evaluation.gate_rules import Verdict

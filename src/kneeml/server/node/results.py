@@ -11,7 +11,7 @@ from pydicom.datadict import dictionary_VR
 from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
 
 from kneeml.core.target import MRI_TARGETS
-from kneeml.data.visits import visit_in
+from kneeml.data.people import visit_in
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.imaging.dicom import text, texts, value
 from kneeml.runtime.imaging.header import MAKER

@@ -6,8 +6,7 @@ import pytest
 
 from kneeml.data.manifest import read_csv, used
 from kneeml.data.phantoms.oai import write_download
-from kneeml.data.readers.xray.oai_films import read_oai
-from kneeml.data.readers.xray.oai_grades import read_grades
+from kneeml.data.readers.xray.oai import read_grades, read_oai
 from kneeml.errors import KneemlError
 from kneeml.pipeline.datasets import add
 from kneeml.pipeline.stages.index import index

@@ -43,20 +43,20 @@ def _mrnet(place: Path, select: Selection) -> Source | None:
 def fingerprint(case: Case) -> dict[str, str]:
     exams = read_exams(case, sorted({*case.files, *PLANE_WORDS} - {STUDY}))
     views = [{name: exam.view(name).volume for name in exam.sources} for exam in exams]
-    digests = [{f"digest_{name}": digest(v.voxels) for name, v in own.items()} for own in views]
+    digests = [{f"digest_{name}": digest(v.voxels) for name, v in knee.items()} for knee in views]
     content = "".join(map(str, digests))
     if STUDY in case.files:
         # Views with other names can choose other series, so all of them count.
         stacks = study_in(case, STUDY).stacks
         content += str(sorted((stack.header.name, _digest_of(stack)) for stack in stacks))
-    found = {
+    columns = {
         "digest": hashlib.sha256(content.encode()).hexdigest()[:32],
-        "format": " ".join(sorted({volume.format for own in views for volume in own.values()})),
+        "format": " ".join(sorted({volume.format for knee in views for volume in knee.values()})),
     }
     if len(exams) > 1:
-        return found  # Each knee has a row, and both would claim these volumes.
+        return columns  # Each knee has a row, and both would claim these volumes.
     shapes = {f"shape_{name}": "x".join(map(str, v.voxels.shape)) for name, v in views[0].items()}
-    return found | shapes | digests[0]
+    return columns | shapes | digests[0]
 
 
 def _digest_of(stack: Stack) -> str:
@@ -91,9 +91,9 @@ def _exams_in(place: Path, inputs: Sequence[str]) -> list[dict[str, Path]]:
     for view in inputs:
         named = [path for path in children if path.name.lower().partition(".")[0] == view]
         alike = [path for path in children if plane_of(path.name) == view]
-        found = [path for path in named if path.is_dir() or _is_volume(path)]
-        if len(found := found or list(filter(_is_volume, alike))) == 1:
-            files[f"file_{view}"] = found[0]
+        volumes = [path for path in named if path.is_dir() or _is_volume(path)]
+        if len(volumes := volumes or list(filter(_is_volume, alike))) == 1:
+            files[f"file_{view}"] = volumes[0]
     if files and not any(map(_is_slice, files.values())):
         return [{"case": place, **files}]
     if _is_one_study(place, children):

@@ -14,7 +14,7 @@ from kneeml.data.readers.tables import Table, TableForm, whole_number
 from kneeml.data.readers.xray.boxes import boxes_in_rows, no_numbers
 from kneeml.data.readers.xray.folders import grade_of, read_folders
 from kneeml.data.readers.xray.images import image_files
-from kneeml.data.readers.xray.oai_films import read_oai
+from kneeml.data.readers.xray.oai import read_oai
 from kneeml.runtime.case import SIDE_OF, Case
 from kneeml.runtime.xray.geometry import Box
 from kneeml.runtime.xray.prepare import read_film
