@@ -12,6 +12,7 @@ from kneeml.server.review.graders import load_graders
 from kneeml.server.review.store import Store
 from kneeml.workspace import Workspace
 from tests.films import as_dicom
+from tests.server.tiny import tiny_model
 
 UIDS = {"StudyInstanceUID": "1.2.3", "SeriesInstanceUID": "1.2.4", "SOPInstanceUID": "1.2.5"}
 
@@ -19,7 +20,7 @@ UIDS = {"StudyInstanceUID": "1.2.3", "SeriesInstanceUID": "1.2.4", "SOPInstanceU
 class Node:
     def __init__(self, folder, *models, quiet=0):
         self.store, self.spool = Store(folder), Spool(folder, quiet)
-        self.graders = load_graders(Workspace(folder), list(map(str, models)))
+        self.graders = load_graders(Workspace(folder), list(map(str, [tiny_model(), *models])))
         self.worker = Worker(self.spool, self.store, self.graders)
         self.spool.resume()
 

@@ -11,7 +11,6 @@ from kneeml.server.node.spool import Spool
 from kneeml.server.node.worker import MAX_TRIES, Worker
 from kneeml.server.review.commands import open_review
 from kneeml.server.review.export import export_labels
-from kneeml.server.review.graders import load_graders
 from kneeml.server.review.grading import Change, OpenCase
 from kneeml.server.review.worklist import worklist
 from kneeml.workspace import Workspace
@@ -19,6 +18,7 @@ from tests.films import as_dicom, film
 from tests.helpers import crop
 from tests.runtime.mri.hospital import Scanner
 from tests.server.node.rig import UIDS, Node, calls, groups
+from tests.server.tiny import tiny_model
 
 
 @pytest.mark.filterwarnings("ignore:Invalid value")
@@ -27,7 +27,7 @@ def test_the_report_holds_what_predict_says_and_joins_the_patients_study(tmp_pat
     patient = {"PatientName": "Müller^Jörg", "PatientID": "7", "PatientBirthDate": "1950"}
     node.film(pixels, SpecificCharacterSet="ISO_IR 100", **patient)
     report, capture = node.results()
-    rows = kneeml.load_model("starter").predict(as_dicom(pixels)).to_dict("records")
+    rows = kneeml.load_model(tiny_model()).predict(as_dicom(pixels)).to_dict("records")
     for group, row in zip(groups(report), rows, strict=True):
         assert calls(group)[0] == row["prediction"]
         assert group.finding_sites[0].laterality.meaning[0] == row["side"]
@@ -42,7 +42,7 @@ def test_the_report_holds_what_predict_says_and_joins_the_patients_study(tmp_pat
         assert {key: result.get(key) for key in patient} == patient
         assert (result.StudyInstanceUID, result.AccessionNumber) == ("1.2.3", "")
         assert "research, not for diagnosis" in result.SeriesDescription
-    assert "kneeml wrote" in kneeml.load_model("starter").predict(capture)["reason"][0]
+    assert "kneeml wrote" in kneeml.load_model(tiny_model()).predict(capture)["reason"][0]
 
 
 def test_a_refusal_comes_back_with_its_reason(tmp_path):
@@ -122,11 +122,11 @@ def test_a_study_is_scored_once_it_is_quiet(tmp_path, mri_model):
 
 
 def test_answers_reach_the_review_page_and_the_drift_check(tmp_path):
-    node, grader = Node(tmp_path), load_graders(Workspace(tmp_path), [])["xray"]
+    grader = (node := Node(tmp_path)).graders["xray"]
     for seed in range(20):
         node.film(crop(seed), str(seed))
     node.results()
-    session = open_review(Workspace(tmp_path), [], [], tmp_path)
+    session = open_review(Workspace(tmp_path), [], [grader.name], tmp_path)
     entries = worklist(session, "one")
     assert (len(entries), {entry["state"] for entry in entries} & {"waiting", "refused"}) == (
         20,

@@ -12,6 +12,7 @@ from kneeml.server.review.routes import create_app
 from kneeml.workspace import Workspace
 from tests.films import as_dicom, film
 from tests.helpers import crop, save
+from tests.server.tiny import tiny_model
 
 TOKEN = "5eed" * 12
 
@@ -73,7 +74,10 @@ def films(tmp_path):
 @pytest.fixture
 def review(tmp_path):
     def start(*paths, models=(), reader="one", workspace=None, folder="kept"):
-        workspace, models = workspace or Workspace(tmp_path), list(map(str, models))
+        workspace, models = (
+            workspace or Workspace(tmp_path),
+            list(map(str, models or [tiny_model()])),
+        )
         return Page(
             open_review(workspace, list(map(Path, paths)), models, tmp_path / folder), reader
         )

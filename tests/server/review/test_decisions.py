@@ -17,6 +17,7 @@ from kneeml.server.review.records import Decision, Item
 from kneeml.server.review.store import Store
 from tests.films import HUNG, as_dicom, film
 from tests.helpers import crop, save
+from tests.server.tiny import tiny_model
 from tests.stages import command
 
 
@@ -25,7 +26,7 @@ def exported(page):
 
 
 def test_the_answers_are_those_of_predict_with_the_refused_and_least_sure_first(review, films):
-    page, rows = review(films), kneeml.load_model("starter").predict(films)
+    page, rows = review(films, models=["starter"]), kneeml.load_model("starter").predict(films)
     assert {entry["state"] for entry in page.get("worklist").json()} == {"waiting"}
     for path, its in rows[rows["status"] == "ok"].groupby("source"):
         knees = page.case(path.rpartition("/")[2])["knees"]
@@ -85,7 +86,7 @@ def test_the_export_accounts_for_each_decision_and_joins_a_persons_knees(review,
     table = exported(page)
     assert list(table["label"]) == [2, 4, 0]
     assert list(table["person"].fillna("")) == ["Secret 7", "Secret 7", ""]
-    assert set(table["model_id"]) == {kneeml.load_model("starter").id}
+    assert set(table["model_id"]) == {kneeml.load_model(tiny_model()).id}
     note = page.get("export").headers["X-Note"]
     assert note.startswith("Exported 3 knees, 2 of them of 1 person. 1 cases name no person")
     assert note.endswith(" Left out 1 dropped.")
@@ -198,7 +199,7 @@ def test_kappa_is_scikit_learns(review):
 def test_suggestions_take_the_models_grades_in_turn(review, tmp_path):
     for seed in range(12):
         save(tmp_path / f"in/{seed}.png", crop(seed, grade=4 * (seed < 3)))
-    page = review(tmp_path / "in")
+    page = review(tmp_path / "in", models=["starter"])
     said = {f"{n}.png": page.case(f"{n}.png")["knees"][0]["answer"]["label"] for n in range(12)}
     ranked = [said[e["name"]] for e in sorted(page.get("worklist").json(), key=lambda e: e["turn"])]
     assert len(kinds := set(ranked)) > 1
@@ -207,7 +208,7 @@ def test_suggestions_take_the_models_grades_in_turn(review, tmp_path):
 
 def test_a_left_knees_heat_lies_as_the_knee_does(review, tmp_path):
     path = save(tmp_path / "a.png", crop(grade=3, side="L"))
-    page = review(path)
+    page = review(path, models=["starter"])
     (knee,), (heat,) = page.case("a.png")["knees"], page.planes("a.png", "heat", knee="L")
     assert heat["box"] == knee["box"]
     assert np.allclose(

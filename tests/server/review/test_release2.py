@@ -67,7 +67,7 @@ def test_it_opens_whole_and_private_with_real_ids_and_no_claim(review, films, tm
     assert [glance.state for glance in glances.values()] == ["scored"] * 4
     assert not any(a.confident for n in glances for a in store.scored(n, model_id).answers)
 
-    page = review()
+    page = review(models=["starter"])
     after = page.exported()
     assert after[["label", "blind", "revised", "person"]].to_numpy().tolist() == [
         ["2", "yes", "4", "Secret 7"],
