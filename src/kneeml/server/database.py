@@ -10,7 +10,7 @@ from typing import Any
 from kneeml.errors import KneemlError
 from kneeml.server.private import close_to_others, write_gitignore
 
-_OURS = int.from_bytes(b"knee")
+_OURS, SYNCHRONOUS = int.from_bytes(b"knee"), "EXTRA"
 Migrations = Mapping[int, Callable[[sqlite3.Connection], None]]
 """By version, the step from it to the next one."""
 
@@ -33,7 +33,7 @@ class Database:
         write_gitignore(path.parent)
 
     def _open(self, path: Path, version: int, schema: str, migrations: Migrations) -> None:
-        self.run("PRAGMA synchronous = EXTRA")
+        self.run(f"PRAGMA synchronous = {SYNCHRONOUS}")
         self.run("PRAGMA secure_delete = ON")
         with self.transaction():  # A migration that fails or is killed changes nothing.
             if not self.run("SELECT 1 FROM sqlite_master"):

@@ -145,15 +145,29 @@ def test_results_name_the_patient_in_the_sources_own_bytes(tmp_path, syntax):
 
 
 @contextmanager
-def listening(folder, has_tls):
+def listening(folder, has_tls, allow=()):
     key, certificate = write_certificate(folder) if has_tls else (None, None)
     port = free_port()
-    network = Network("127.0.0.1", port, "A@127.0.0.1:1", [], certificate, key, certificate)
+    network = Network("127.0.0.1", port, "A@127.0.0.1:1", allow, certificate, key, certificate)
     server = Receiver(network, Spool(folder / "node", 0))
     try:
         yield network
     finally:
         server.shutdown()
+
+
+def test_only_a_named_callers_film_is_spooled(tmp_path):
+    image, established = dcmread(io.BytesIO(as_dicom(crop(), **UIDS))), []
+    node = Node(tmp_path / "node")
+    with listening(tmp_path, False, ["SCANNER@127.0.0.1"]) as network:
+        for title in ("STRANGER", "SCANNER"):
+            (caller := AE(title)).add_requested_context(image.SOPClassUID, EXPLICIT)
+            association = caller.associate(network.host, network.port)
+            established.append(association.is_established)
+        assert established == [False, True]
+        assert association.send_c_store(image).Status == 0
+        association.release()
+    assert len(node.results()) == 2
 
 
 @pytest.mark.parametrize("has_tls", [True, False])

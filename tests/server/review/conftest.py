@@ -74,10 +74,7 @@ def films(tmp_path):
 @pytest.fixture
 def review(tmp_path):
     def start(*paths, models=(), reader="one", workspace=None, folder="kept"):
-        workspace, models = (
-            workspace or Workspace(tmp_path),
-            list(map(str, models or [tiny_model()])),
-        )
+        workspace, models = workspace or Workspace(tmp_path), [*map(str, models or [tiny_model()])]
         return Page(
             open_review(workspace, list(map(Path, paths)), models, tmp_path / folder), reader
         )
