@@ -44,11 +44,11 @@ class Network(nn.Module):
         return self.layers(standardise(images)[:, None])
 
 
-def right_knees(folder):
+def right_knees(folder, size=SIZE):
     """The crops as right knees and positives. A negative correlates below 0 with the mean knee."""
     knees = []
     for path in sorted(folder.glob("*/*.png")):
-        knee = resize(window(read_picture(path.read_bytes())), SIZE, SIZE)
+        knee = resize(window(read_picture(path.read_bytes())), size, size)
         knees.append(knee[:, ::-1] if path.stem.endswith("L") else knee)
     knees = torch.tensor(np.stack(knees))
     standard = standardise(knees)

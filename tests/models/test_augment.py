@@ -1,10 +1,11 @@
 """Each kind of augmentation against a literal version, with chosen numbers for the random ones."""
 
-from itertools import cycle
+from itertools import cycle, product
 
 import numpy as np
 import pytest
 import torch
+from scipy.fft import dctn, idctn
 from scipy.ndimage import gaussian_filter, map_coordinates
 
 from kneeml.models.augment import augment
@@ -105,7 +106,7 @@ def test_a_batch_that_exchanges_regions_is_mirrored_whole_or_not_at_all():
 
 def test_a_strip_loses_the_top_and_the_bottom_with_its_chance(drawing):
     drawing(0.5)
-    top, bottom = 0.15 * SIZE - 0.5, 0.925 * SIZE - 0.5
+    top, bottom = 0.235 * SIZE - 0.5, 0.855 * SIZE - 0.5
     assert_gives(sampled(ROWS.clip(top, bottom), COLUMNS), strips=0.6)
     assert_gives(IMAGE, strips=0.4)
 
@@ -138,3 +139,17 @@ def test_noise_has_a_deviation_of_at_most_its_share_of_white(drawing):
         drawing(drawn)
         added = both(batch(16, np.full_like(IMAGE, 128)), noise=0.1) - 128
         assert (added.mean(), added.std()) == pytest.approx((0, deviation), abs=0.02 * deviation)
+
+
+def test_compression_rounds_each_blocks_cosine_transform(drawing):
+    drawing(0.45)
+    table = np.minimum(10 + 0.9 * np.indices((8, 8)).sum(axis=0) ** 2, 110)
+    expected = np.empty_like(IMAGE)
+    for top, left in product(range(0, SIZE, 8), repeat=2):
+        block = np.s_[top : top + 8, left : left + 8]
+        rounded = np.rint(dctn(IMAGE[block], norm="ortho") / table) * table
+        expected[block] = idctn(rounded, norm="ortho")
+    changed = both(batch(), compression=1.0)[0, 0]
+    # A coefficient that lies halfway can round either way.
+    assert np.median(np.abs(changed - expected.clip(0, 255))) < 0.01
+    assert np.abs(changed - IMAGE).mean() > 5

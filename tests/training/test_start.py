@@ -27,7 +27,7 @@ def reader_of_pixels(weight):
     objective = create_objective(SECTION, [[0], [1], [2]])
     objective.network = nn.Linear(3, 3, bias=False)
     objective.network.weight.data.copy_(weight)
-    objective.loss = lambda inputs, labels: cross_entropy(objective(inputs)[0], labels)
+    objective.loss = lambda inputs, labels, *_: cross_entropy(objective(inputs)[0], labels)
     objective.begins_trained = True
     return objective
 

@@ -17,6 +17,8 @@ class ImageEncoder(nn.Module):
         self.backbone: Any = create_backbone(
             name, state, read_normalisation(weights) if weights else {}
         )
+        # Convolutions are much faster in this layout.
+        self.backbone.to(memory_format=torch.channels_last)
         self.scaling = InputScaling(self.backbone)
         self.tap = nn.Identity()
         try:
@@ -30,9 +32,13 @@ class ImageEncoder(nn.Module):
         self.train()
 
     def forward(self, images: Tensor) -> Tensor:
-        maps = self.backbone.forward_features(self.scaling(images[:, None]))
-        features: Tensor = self.backbone.forward_head(self.tap(maps))
+        features: Tensor = self.backbone.forward_head(self.maps(images))
         return features
+
+    def maps(self, images: Tensor) -> Tensor:
+        """The features before they are pooled."""
+        maps: Tensor = self.tap(self.backbone.forward_features(self.scaling(images[:, None])))
+        return maps
 
     def heat(self, maps: Tensor, gradients: Tensor) -> Tensor:
         return grad_cam(self._as_grid(maps), self._as_grid(gradients))

@@ -7,6 +7,8 @@ from torch import Size, Tensor, nn
 
 Groups = list[list[int]]
 """The labels of each class."""
+MAX_SITES = 64
+"""That have thresholds of their own. Smaller ones share the last."""
 
 
 class Objective(nn.Module, ABC):
@@ -26,8 +28,8 @@ class Objective(nn.Module, ABC):
         """From a batch of preprocessed arrays to logits, and whatever else answers carry."""
 
     @abstractmethod
-    def loss(self, inputs: Tensor, labels: Tensor) -> Tensor:
-        """The training loss of a batch, augmentation included."""
+    def loss(self, inputs: Tensor, labels: Tensor, *guides: Tensor) -> Tensor:
+        """The training loss of a batch, augmentation included. `guides` are those of `Cases`."""
 
     @abstractmethod
     def depth(self, parameter: str) -> int:

@@ -21,6 +21,7 @@ _CONFIGS = {"config.json": "", "preprocessor_config.json": "image_"}
 REVISIONS = {
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "google/vit-base-patch16-224-in21k": "b4569560a39a0f1af58e3ddaf17facf20ab919b0",
+    "timm/tf_efficientnetv2_b0.in1k": "30b1df5883752d711e047538d9b01db797782818",
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
 }
 """Those of the presets' weights. Any repository can be pinned as NAME@REVISION."""
@@ -71,7 +72,7 @@ def create_backbone(
     """A backbone for grey images, with no classifier."""
     if not timm.is_model(name):
         raise KneemlError(f"params.yaml: timm has no backbone {name}. See `timm.list_models()`.")
-    options |= {"num_classes": 0, "in_chans": 1}
+    options = {"num_classes": 0, "in_chans": 1} | options
     if state is None:
         return timm.create_model(name, **options)
     # If timm drops the classifier itself, it stops checking keys and leaves random weights.

@@ -2,11 +2,15 @@
 
 from kneeml.data.cohort import learnable, load_arrays, load_cohort
 from kneeml.errors import KneemlError
+from kneeml.prediction.packages import settings_of
 from kneeml.registry.lookup import find_package
 from kneeml.training.data import TrainingData
+from kneeml.training.teachers import Teacher
 from kneeml.training.weights import Trained
 from kneeml.workspace import Workspace
+from kneeml.workspace.params.mri import Mri
 from kneeml.workspace.params.schema import Params
+from kneeml.workspace.params.xray import Xray
 
 
 def load_training_data(workspace: Workspace, params: Params, name: str) -> TrainingData:
@@ -32,4 +36,18 @@ def load_training_data(workspace: Workspace, params: Params, name: str) -> Train
             raise KneemlError(f"params.yaml: with {model.start_from}'s network, {error}.") from None
     cohort = load_cohort(workspace, model)
     train, val = learnable(cohort, "train"), learnable(cohort, "val")
-    return TrainingData(model, section, load_arrays(workspace, model), train, val, start=start)
+    arrays, teachers = load_arrays(workspace, model), _teachers(workspace, section, name)
+    return TrainingData(model, section, arrays, train, val, start=start, teachers=teachers)
+
+
+def _teachers(workspace: Workspace, section: Xray | Mri, student: str) -> tuple[Teacher, ...]:
+    teachers = []
+    for name in section.recipe.teachers():
+        settings = settings_of(package := find_package(workspace, name))
+        if (settings.task, settings.preprocess["size"]) != ("xray", section.preprocess.size):
+            raise KneemlError(
+                f"params.yaml: the teacher {name} does not grade crops of "
+                f"{section.preprocess.size} pixels, as {student} does. Name another."
+            )
+        teachers.append(Teacher(name, package, workspace.model(student).checkpoints))
+    return tuple(teachers)

@@ -6,6 +6,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from ..core.geometry import Geometry
+
 EDGES = ("x1", "y1", "x2", "y2")
 COLUMNS = {
     "source": "string",
@@ -66,6 +68,8 @@ class Answer:
     """Further text, such as the series that each MRI view came from."""
     slices: dict[str, tuple[int, ...]] = field(default_factory=dict)
     """By MRI view, the source's number for each of the array's slices."""
+    geometry: Geometry | None = None
+    """Where a radiograph's `array` lies in the image. An older package's answers have none."""
 
     @property
     def probability(self) -> float | None:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from ..core.geometry import Geometry
 from .errors import Notice, Refusal
 
 MAX_FILE_BYTES, MAX_FILES = 2**29, 5000
@@ -79,6 +80,8 @@ class Prepared:
     """Whether something in it, such as metal, may mislead the network."""
     slices: dict[str, tuple[int, ...]] = field(default_factory=dict)
     """By view, the source's number for each of the array's slices."""
+    geometry: Geometry | None = None
+    """Of a radiograph's crop."""
 
 
 @dataclass(frozen=True)

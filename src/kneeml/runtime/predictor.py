@@ -103,6 +103,7 @@ class Predictor:
             also=findings,
             details={k: str(v) for k, v in part.fields.items() if k not in ("side", *EDGES)},
             slices=part.slices,
+            geometry=part.geometry,
         )
 
     def _is_confident(self, part: Prepared, probability: float) -> bool:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from operator import length_hint
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,7 +20,7 @@ RESIDENT_SHARE = 0.25
 
 
 @dataclass(frozen=True)
-class Cases(Dataset[tuple[Tensor, Tensor]]):
+class Cases(Dataset[tuple[Tensor, ...]]):
     """Some rows of the arrays, and their classes, numbered from 0."""
 
     arrays: Arrays
@@ -31,15 +32,18 @@ class Cases(Dataset[tuple[Tensor, Tensor]]):
     """Of being drawn, if they differ."""
     also: NDArray[np.int64] | None = None
     """A column for each further label, with -1 where it is not given."""
+    guides: tuple[NDArray[Any], ...] = ()
+    """What else the loss takes of each case: its site's number, then its teachers' answer."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
+    def __getitem__(self, index: int) -> tuple[Tensor, ...]:
         case = self.arrays[self.rows[index]]
         label = self.labels[index]
         labels = label if self.also is None else np.append(label, self.also[index])
-        return torch.tensor(case[self.views or ...]), torch.tensor(labels)
+        parts = case[self.views or ...], labels, *(guide[index] for guide in self.guides)
+        return tuple(map(torch.tensor, parts))
 
 
 class EpochSampler(Sampler[int]):
@@ -109,7 +113,7 @@ class RankSampler(Sampler[int]):
 
 def loader(
     cases: Cases, batch_size: int, sampler: Iterable[int] | None = None
-) -> DataLoader[tuple[Tensor, Tensor]]:
+) -> DataLoader[tuple[Tensor, ...]]:
     """A loader that never drops a short batch. Workers pay only when a GPU does the computing."""
     gpu = gpu_count() > 0
     return DataLoader(

@@ -15,11 +15,13 @@ from kneeml.data.arrays import Arrays
 from kneeml.data.cohort import hash_cases
 from kneeml.data.manifest import truth_of
 from kneeml.models.create import create_objective
-from kneeml.models.objective import Objective
+from kneeml.models.objective import MAX_SITES, Objective
+from kneeml.prediction.packages import stated_id
 from kneeml.runtime.hashing import hash_files
 from kneeml.training.batches import Cases
 from kneeml.training.fit import ONE_DEVICE, Fitted, fit
 from kneeml.training.module import OnEpoch
+from kneeml.training.teachers import Teacher
 from kneeml.training.weights import Trained, load_pretrained
 from kneeml.workspace.params.base import Scale
 from kneeml.workspace.params.mri import Mri
@@ -42,6 +44,7 @@ class TrainingData:
     """Which of the arrays' views the section's are, if not all."""
     start: Trained | None = None
     """Whose weights training begins with."""
+    teachers: tuple[Teacher, ...] = ()
 
     def objective(self, recipe: BaseRecipe, pretrained: bool = True) -> Objective:
         section = self.section.model_copy(update={"recipe": recipe})
@@ -72,6 +75,16 @@ class TrainingData:
         weights *= rows["dataset"].map(self.model.shares)
         return np.asarray(weights / weights.sum())
 
+    def guides(self, recipe: BaseRecipe) -> tuple[NDArray[Any], ...]:
+        """Each training case's site, numbered from the largest, and its teachers' mean answer."""
+        every_label = recipe.learns_every_label()
+        rows = self.train if every_label else self.train[self.train["truth"] >= 0]
+        sites = rows.get("extra_site", pd.Series("", rows.index)).str.upper()
+        numbers = sites.value_counts().index.get_indexer(sites).clip(max=MAX_SITES - 1)
+        cases, groups = self.cases(rows, every_label), list(self.model.classes.values())
+        answers = [teacher.probabilities(cases, groups) for teacher in self.teachers]
+        return (numbers, np.mean(answers, axis=0, dtype=np.float32)) if answers else (numbers,)
+
     def fit(
         self,
         recipe: BaseRecipe,
@@ -81,6 +94,7 @@ class TrainingData:
     ) -> Fitted:
         gc.collect()  # Lightning's cycles hold an earlier training's network and optimiser.
         train, val = self.cases(self.train, recipe.learns_every_label()), self.cases(self.val)
+        train = replace(train, guides=self.guides(recipe))
         if self.model.shares:
             train = replace(train, chances=self.chances(recipe))
         create = partial(self.objective, recipe)
@@ -101,6 +115,7 @@ class TrainingData:
             self.model.shares,
             self.model.also,
             self.start and self.start.model_id,
+            [stated_id(teacher.package) for teacher in self.teachers],
             *more,
         ]
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
+from torch import nn
 
 from kneeml.registry.packaging.compact import round_to_half, share_weights
 from kneeml.registry.packaging.onnx_export import export_onnx
@@ -10,9 +11,11 @@ from kneeml.runtime.sessions import open_session
 
 def test_one_half_precision_file_serves_onnx_and_torch(tmp_path):
     torch.manual_seed(0)
-    network = torch.nn.Sequential(torch.nn.Linear(200, 300), torch.nn.Linear(300, 200)).eval()
+    layers = [nn.Conv2d(100, 100, 3), nn.BatchNorm2d(100), nn.Flatten(1, 2)]
+    network = nn.Sequential(*layers, nn.Linear(200, 300), nn.Linear(300, 200)).eval()
+    network[1].running_var.uniform_(0.5, 2)
     round_to_half(network)
-    inputs, path = torch.rand(2, 3, 200), tmp_path / "network.onnx"
+    inputs, path = torch.rand(2, 100, 3, 202), tmp_path / "network.onnx"
     export_onnx(network, inputs, ["logits"], path)
     whole = path.stat().st_size
     share_weights(network, path)

@@ -47,7 +47,7 @@ class MultiView(Objective):
         further = [head(features, present)[0] for head in self.also.values()]
         return logits, *further, *weights.unbind(dim=1)
 
-    def loss(self, inputs: Tensor, labels: Tensor) -> Tensor:
+    def loss(self, inputs: Tensor, labels: Tensor, *guides: Tensor) -> Tensor:
         """With further labels, `labels` has a column for each, with -1 where one is not given."""
         present = drop_views(_present(inputs), self.recipe.augment.drop_view)
         if self.recipe.augment.mirror:

@@ -9,12 +9,14 @@ from kneeml.runtime.xray.geometry import JOINT_LINE
 from kneeml.workspace.params.xray import FilmAugment
 
 TONE_KNOTS, SHADING_KNOTS, BLUR_RADIUS = 6, 4, 6
-STRIP_TOP, STRIP_BOTTOM = 0.3, 0.15
+STRIP_TOP, STRIP_BOTTOM = 0.47, 0.29
 """The largest shares of a crop that a strip lacks. The joint is never cut."""
 
 
-def augment_films(images: Tensor, params: FilmAugment, exchanges: bool = False) -> Tensor:
-    """Change crops of shape (batch, 1, size, size), from 0 to 255.
+def augment_films(
+    images: Tensor, params: FilmAugment, exchanges: bool = False, views: int = 1
+) -> Tensor:
+    """Change crops of shape (batch, 1, size, size), from 0 to 255, into so many batches of views.
 
     A batch whose knees will exchange regions is mirrored as a whole or not at all. Otherwise one
     knee's medial region would take the place of another's lateral one.
@@ -24,6 +26,7 @@ def augment_films(images: Tensor, params: FilmAugment, exchanges: bool = False) 
         if params.mirror:
             mirrored = _bernoulli(images[:1] if exchanges else images, params.mirror)
             images = torch.where(mirrored, images.flip(3), images)
+        images = images.repeat(views, 1, 1, 1)
         if params.aspect or params.strips:
             images = _random_aspect_and_strip(images, params.aspect, params.strips)
         if params.sharpness:
@@ -33,6 +36,8 @@ def augment_films(images: Tensor, params: FilmAugment, exchanges: bool = False) 
         if params.noise:
             level = 255 * params.noise * _rand_per_image(images) ** 2
             images = images + level * torch.randn_like(images)
+        if params.compression:
+            images = _random_compression(images, params.compression)
     return images.clamp(0, 255)
 
 
@@ -84,3 +89,18 @@ def _random_tone(images: Tensor, amount: float) -> Tensor:
     shading = interpolate(knots, images.shape[2:], mode="bicubic").exp()
     shaded = toned.view_as(images) * shading
     return 255 * shaded / shaded.amax(dim=(1, 2, 3), keepdim=True).clamp(min=1)
+
+
+def _random_compression(images: Tensor, chance: float) -> Tensor:
+    """Round the cosine transform of each 8 x 8 block, as JPEG does, down to quality 25."""
+    height, width = images.shape[2:]
+    steps = torch.arange(8, device=images.device)
+    basis = torch.cos((2 * steps + 1) * steps[:, None] * torch.pi / 16) / 2
+    basis = basis * torch.where(steps == 0, 0.5**0.5, 1.0)[:, None]
+    padded = pad(images, (0, -width % 8, 0, -height % 8), mode="replicate")
+    blocks = padded.unfold(2, 8, 8).unfold(3, 8, 8)
+    coarseness = 0.1 + 2 * _rand_per_image(images)[..., None, None]
+    table = coarseness * (10 + 0.9 * (steps + steps[:, None]) ** 2).clamp(max=110)
+    rounded = basis.T @ ((basis @ blocks @ basis.T / table).round() * table) @ basis
+    compressed = rounded.transpose(3, 4).reshape(padded.shape)[..., :height, :width]
+    return torch.where(_bernoulli(images, chance), compressed, images)

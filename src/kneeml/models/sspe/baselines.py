@@ -6,24 +6,27 @@ from torch import Tensor, nn
 from kneeml.models.attribution import enlarge, grad_cam
 from kneeml.models.image_encoder import ImageEncoder
 from kneeml.models.layers import standardise
+from kneeml.models.sspe.band import heat_over_crop, rows_seen
+from kneeml.models.sspe.head import create_head
 from kneeml.models.sspe.regions import region_slices
 from kneeml.workspace.params.xray import Network
 
 
 class Cnn(nn.Module):
-    def __init__(self, encoder: ImageEncoder, outputs: int) -> None:
+    def __init__(self, encoder: ImageEncoder, params: Network, size: int, outputs: int) -> None:
         super().__init__()
-        self.encoder, self.head = encoder, nn.Linear(encoder.features, outputs)
+        self.rows = rows_seen(params, size)
+        self.encoder, self.head = encoder, create_head(params, encoder.features, outputs)
 
     def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.encoder(standardise(images)))
+        logits: Tensor = self.head(self.encoder(standardise(images[:, self.rows])))
         return logits
 
     def tapped(self) -> nn.Module:
         return self.encoder.tap
 
     def heat(self, maps: Tensor, gradients: Tensor, size: int) -> Tensor:
-        return enlarge(self.encoder.heat(maps, gradients), (size, size))
+        return heat_over_crop(self.encoder.heat(maps, gradients), self.rows, size)
 
 
 class Siamese(nn.Module):
@@ -48,7 +51,7 @@ class Siamese(nn.Module):
         ]:
             convolution = nn.Conv2d(before, after, 3, stride, padding=1, bias=False)
             layers += [convolution, nn.BatchNorm2d(after), nn.ReLU()]
-        self.layers, self.head = nn.Sequential(*layers), nn.Linear(2 * 128, outputs)
+        self.layers, self.head = nn.Sequential(*layers), create_head(params, 2 * 128, outputs)
 
     def forward(self, images: Tensor) -> Tensor:
         first, second = (
@@ -56,7 +59,7 @@ class Siamese(nn.Module):
             for rows, columns in self.regions
         )
         maps = self.layers(torch.stack([first, second.flip(2)], dim=1).flatten(0, 1)[:, None])
-        logits: Tensor = self.head(maps.mean(dim=(2, 3)).reshape(-1, self.head.in_features))
+        logits: Tensor = self.head(maps.mean(dim=(2, 3)).reshape(-1, 2 * 128))
         return logits
 
     def tapped(self) -> nn.Module:

@@ -44,7 +44,18 @@ class Exchanged(NamedTuple):
 def pass_exchanged(
     network: SspeVit, images: Tensor, labels: Tensor, params: Exchange, fixed_shapes: bool = False
 ) -> Exchanged:
-    key, context, places = network.tokenise(images)
+    return classify_exchanged(network, network.tokenise(images), labels, params, fixed_shapes)[0]
+
+
+def classify_exchanged(
+    network: SspeVit,
+    tokens: tuple[Tensor, Tensor, Tensor],
+    labels: Tensor,
+    params: Exchange,
+    fixed_shapes: bool,
+) -> tuple[Exchanged, Tensor]:
+    """With each sequence's target."""
+    key, context, places = tokens
     drawn = draw_sequences(labels, params)
     drawn = drawn if fixed_shapes else drawn.distinct()
     in_first_region = (network.key_region == network.params.key_regions[0])[:, None]
@@ -53,7 +64,8 @@ def pass_exchanged(
     )
     logits = network.classify(keys, context.index_select(0, drawn.target), places[drawn.target])
     first, second = labels[drawn.first], labels[drawn.second]
-    return Exchanged(logits, first.maximum(second), first != second, drawn.weight / len(labels))
+    weight = drawn.weight / len(labels)
+    return Exchanged(logits, first.maximum(second), first != second, weight), drawn.target
 
 
 def draw_sequences(labels: Tensor, params: Exchange) -> Sequences:

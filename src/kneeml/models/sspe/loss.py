@@ -1,4 +1,4 @@
-"""The hybrid loss."""
+"""The hybrid loss, and the terms beside it."""
 
 import torch
 from torch import Tensor
@@ -25,3 +25,12 @@ def ordinal_targets(labels: Tensor, classes: int, params: Loss) -> Tensor:
         return labels
     distances = torch.arange(classes, device=labels.device) - labels[:, None]
     return (-((distances / params.spread) ** 2) / 2).softmax(dim=1)
+
+
+def consistency_loss(first: Tensor, second: Tensor) -> Tensor:
+    """The earth mover's distance, in classes, between the answers for two views of each knee.
+
+    It is about the share of knees whose called class differs between the two.
+    """
+    apart = (first.float().softmax(dim=1) - second.float().softmax(dim=1)).cumsum(dim=1)
+    return apart.abs().sum(dim=1).mean()

@@ -7,10 +7,13 @@ from timm.models import VisionTransformer
 from torch import Tensor, nn
 
 from kneeml.errors import KneemlError
-from kneeml.models.attribution import enlarge, grad_cam
+from kneeml.models.attribution import grad_cam
+from kneeml.models.image_encoder import ImageEncoder
 from kneeml.models.layers import standardise
 from kneeml.models.pretrained import InputScaling
+from kneeml.models.sspe.band import heat_over_crop, rows_seen
 from kneeml.models.sspe.blocks import run_blocks
+from kneeml.models.sspe.head import create_head
 from kneeml.models.sspe.positions import RelativeBias, fixed_table
 from kneeml.models.sspe.regions import evenly_spaced_tokens, token_regions
 from kneeml.workspace.params.xray import Network
@@ -18,6 +21,8 @@ from kneeml.workspace.params.xray import Network
 
 class SspeVit(nn.Module):
     """Maps grey crops of shape (batch, size, size), on any intensity scale, to logits.
+
+    With an `encoder` as its stem, the tokens are that CNN's features, for crops of this `size`.
 
     `tokenise` and `classify` are apart so that training can exchange key tokens between them.
     """
@@ -28,19 +33,32 @@ class SspeVit(nn.Module):
     fixed_context: Tensor
     fixed_positions: Tensor
 
-    def __init__(self, vit: VisionTransformer, params: Network, classes: int) -> None:
+    def __init__(
+        self,
+        vit: VisionTransformer,
+        params: Network,
+        classes: int,
+        encoder: ImageEncoder | None = None,
+        size: int = 0,
+    ) -> None:
         super().__init__()
-        self.vit, self.params = vit, params
+        self.vit, self.params, self.encoder = vit, params, encoder
         grid, prefix = vit.patch_embed.grid_size[0], vit.num_prefix_tokens
-        self.grid = grid
-        regions = token_regions(grid, params.row_cuts, params.column_cuts)
+        size = size or vit.patch_embed.grid_size[0] * vit.patch_embed.patch_size[0]
+        self.grid, self.rows = grid, rows_seen(params, size, stride := size // grid)
+        # A band's tokens take the positions of the rows that it covers most.
+        first, rows = round(self.rows.start / stride), (self.rows.stop - self.rows.start) // stride
+        self.places = slice(first * grid, (first + rows) * grid)
+        cuts = [0.0, 1.0] if params.band else params.row_cuts
+        regions = token_regions(grid, cuts, params.column_cuts)[self.places]
+        vit.patch_embed.strict_img_size = False
         if empty := set(params.key_regions) - set(regions.tolist()):
             raise KneemlError(
                 f"params.yaml: key region {min(empty)} holds no token of the {grid} x {grid} grid. "
                 "Widen row_cuts or column_cuts, or raise xray.preprocess.size."
             )
         is_key = torch.isin(regions, torch.tensor(params.key_regions))
-        tokens = torch.arange(grid * grid)
+        tokens = torch.arange(len(regions))
         kept = len(tokens) if params.context_tokens is None else params.context_tokens
         for name, value in {
             "key": tokens[is_key],
@@ -55,16 +73,16 @@ class SspeVit(nn.Module):
         first_block: Any = vit.blocks[0]
         is_relative = params.positions == "relative"
         self.bias = RelativeBias(grid, first_block.attn.num_heads, prefix) if is_relative else None
-        self.head = nn.Linear(vit.embed_dim * (1 if params.head == "class" else 2), classes)
-        nn.init.zeros_(self.head.weight)
-        nn.init.zeros_(self.head.bias)
+        features = vit.embed_dim * (1 if params.head == "class" else 2)
+        self.head = create_head(params, features, classes)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.classify(*self.tokenise(images))
 
     def tokenise(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each image's key and context tokens, with positions added, and the context's places."""
-        pixels = self.scaling(standardise(images)[:, None])
+        pixels = standardise(images[:, self.rows])
+        pixels = self.encoder.maps(pixels) if self.encoder else self.scaling(pixels[:, None])
         # Some backbones give their patches as a grid, others as a list.
         patches = self.vit.patch_embed(pixels).flatten(1, -2)
         positions = self._positions()
@@ -100,14 +118,17 @@ class SspeVit(nn.Module):
 
     def tapped(self) -> nn.Module:
         """The last block's input. In its output, most tokens no longer reach the classifier."""
-        return self.vit.blocks[-2]
+        return self.encoder.tap if self.encoder else self.vit.blocks[-2]
 
     def heat(self, maps: Tensor, gradients: Tensor, size: int) -> Tensor:
         """Tokens that thinning left out have none."""
-        first, heat = self.vit.num_prefix_tokens, maps.new_zeros(len(maps), self.grid**2)
+        if self.encoder:
+            return heat_over_crop(self.encoder.heat(maps, gradients), self.rows, size)
+        first = self.vit.num_prefix_tokens
+        heat = maps.new_zeros(len(maps), len(self.key) + len(self.context))
         cam = grad_cam(maps[:, first:].mT, gradients[:, first:].mT)
         heat[:, torch.cat([self.key, self.fixed_context])] = cam
-        return enlarge(heat.view(-1, self.grid, self.grid), (size, size))
+        return heat_over_crop(heat.view(len(maps), -1, self.grid), self.rows, size)
 
     def _draw_context(self, batch: int) -> Tensor:
         """For each image, the first few of a random permutation of the context tokens."""
@@ -121,7 +142,7 @@ class SspeVit(nn.Module):
         return learned[0]
 
     def _positions(self) -> Tensor:
-        return self._table()[-self.vit.patch_embed.num_patches :]
+        return self._table()[-self.vit.patch_embed.num_patches :][self.places]
 
     def _prefix(self) -> Tensor:
         """The class token and any distillation or register tokens, with their positions."""

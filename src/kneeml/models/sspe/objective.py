@@ -8,12 +8,13 @@ from torch.nn.functional import cross_entropy
 
 from kneeml.models.augment import augment
 from kneeml.models.image_encoder import ImageEncoder
-from kneeml.models.objective import Groups, Objective
+from kneeml.models.objective import MAX_SITES, Groups, Objective
 from kneeml.models.sspe.augment import augment_films
-from kneeml.models.sspe.backbone import create_vit
+from kneeml.models.sspe.backbone import create_vit, create_vit_on
 from kneeml.models.sspe.baselines import Cnn, Siamese
-from kneeml.models.sspe.exchange import pass_exchanged
-from kneeml.models.sspe.loss import hybrid_loss, ordinal_targets
+from kneeml.models.sspe.exchange import classify_exchanged
+from kneeml.models.sspe.head import THRESHOLD_SCALE, adjacent_logits
+from kneeml.models.sspe.loss import consistency_loss, hybrid_loss, ordinal_targets
 from kneeml.models.sspe.network import SspeVit
 from kneeml.models.sspe.regions import region_slices
 from kneeml.workspace.params.xray import GRADES, Recipe, Xray
@@ -23,6 +24,9 @@ class Grading(Objective):
     def __init__(self, network: SspeVit | Cnn | Siamese, recipe: Recipe, groups: Groups) -> None:
         super().__init__()
         self.network, self.recipe, self.groups = network, recipe, groups
+        if recipe.network.severity:
+            grades = GRADES if recipe.all_grades else len(groups)
+            self.site_thresholds = nn.Parameter(torch.zeros(MAX_SITES, grades - 1))
 
     def forward(self, inputs: Tensor) -> tuple[Tensor]:
         return (self.to_classes(self.network(inputs)),)
@@ -33,21 +37,51 @@ class Grading(Objective):
             return logits
         return torch.stack([logits[:, group].logsumexp(dim=1) for group in self.groups], 1)
 
-    def loss(self, inputs: Tensor, labels: Tensor) -> Tensor:
-        params, exchanges = self.recipe.augment, self.recipe.exchange.candidates > 0
-        images = augment(augment_films(inputs[:, None], params, exchanges), params)[:, 0]
-        if not isinstance(self.network, SspeVit):
-            logits = self.network(images)
-            return cross_entropy(logits, ordinal_targets(labels, logits.shape[1], self.recipe.loss))
-        batch = pass_exchanged(
-            self.network, images, labels, self.recipe.exchange, self.fixed_shapes
+    def loss(self, inputs: Tensor, labels: Tensor, *guides: Tensor) -> Tensor:
+        """`guides` are each knee's site, and then the teachers' probabilities, if there are any."""
+        recipe, network = self.recipe, self.network
+        views = 2 if recipe.loss.consistency else 1
+        films = augment_films(
+            inputs[:, None], recipe.augment, recipe.exchange.candidates > 0, views
         )
-        return hybrid_loss(batch, self.recipe.loss)
+        images = augment(films, recipe.augment)[:, 0]
+        labels, guides = labels.repeat(views), tuple(torch.cat([part] * views) for part in guides)
+        shift = self._site_shift(guides[0]) if guides and recipe.network.severity else None
+
+        if isinstance(network, SspeVit):
+            tokens = network.tokenise(images)
+            batch, targets = classify_exchanged(
+                network, tokens, labels, recipe.exchange, self.fixed_shapes
+            )
+            if shift is not None:
+                batch = batch._replace(logits=batch.logits + shift[targets])
+            loss = hybrid_loss(batch, recipe.loss)
+            if views == 1 and len(guides) < 2:
+                return loss
+            logits = network.classify(*tokens)
+        else:
+            logits = network(images)
+            targets = ordinal_targets(labels, logits.shape[1], recipe.loss)
+            loss = cross_entropy(logits if shift is None else logits + shift, targets)
+        if len(guides) > 1:
+            taught = cross_entropy(self.to_classes(logits.float()), guides[1])
+            loss = loss.lerp(taught, recipe.distill.weight)
+        if views > 1:
+            loss = loss + recipe.loss.consistency * consistency_loss(*logits.chunk(2))
+        return loss
+
+    def _site_shift(self, sites: Tensor) -> Tensor:
+        """What each site's own thresholds add to the logits. The first site has the network's."""
+        thresholds = nn.functional.embedding(sites, self.site_thresholds, padding_idx=0)
+        return adjacent_logits(-THRESHOLD_SCALE * thresholds)
 
     def depth(self, parameter: str) -> int:
-        if parameter.startswith(("network.head.", "network.bias.")):
+        # On a stem, the whole ViT is new.
+        has_stem = isinstance(self.network, SspeVit) and self.network.encoder is not None
+        new = ("site_thresholds", "network.head.", "network.bias.", *["network.vit."] * has_stem)
+        if parameter.startswith(new):
             return 0
-        if not isinstance(self.network, SspeVit) or parameter.startswith("network.vit.norm."):
+        if has_stem or not isinstance(self.network, SspeVit) or ".vit.norm." in parameter:
             return 1
         block = re.match(r"network\.vit\.blocks\.(\d+)", parameter)
         return len(self.network.vit.blocks) - (int(block[1]) if block else -1)
@@ -73,7 +107,10 @@ def create_objective(params: Xray, groups: Groups, pretrained: bool = True) -> G
     if chosen.kind == "siamese":
         network = Siamese(chosen, size, outputs)
     elif chosen.kind == "cnn":
-        network = Cnn(ImageEncoder(chosen.backbone, weights, size), outputs)
+        network = Cnn(ImageEncoder(chosen.backbone, weights, size), chosen, size, outputs)
+    elif chosen.stem:
+        stem = ImageEncoder(chosen.stem, weights, size)
+        network = SspeVit(create_vit_on(stem, chosen, size), chosen, outputs, stem, size)
     else:
         network = SspeVit(create_vit(chosen.backbone, weights, size), chosen, outputs)
     return Grading(network, params.recipe, groups)

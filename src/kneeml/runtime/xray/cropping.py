@@ -34,6 +34,13 @@ def cut(film: Radiograph, frame: Box, size: int) -> NDArray[np.uint8]:
     return np.pad(inside, np.c_[start, size - end], "edge")
 
 
+def grey_part(film: Radiograph, frame: Box, block: int) -> tuple[NDArray[np.float32], Box]:
+    """The means of the film's blocks of pixels within the frame, and the box that they cover."""
+    x1, y1, x2, y2 = (max(round(edge), 0) for edge in frame)
+    means = film.to_grey(_block_means(film.stored[y1:y2, x1:x2], block))
+    return means, Box(x1, y1, x1 + block * means.shape[1], y1 + block * means.shape[0])
+
+
 def _block_means(pixels: NDArray[Any], block: int) -> NDArray[np.float32]:
     for _ in range(2):
         whole_blocks = len(pixels) // block * block

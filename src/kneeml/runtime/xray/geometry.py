@@ -1,8 +1,10 @@
 """Boxes, and how the OAI crops frame a knee."""
 
 from collections.abc import Sequence
+from dataclasses import astuple
 from typing import NamedTuple
 
+from ...core.geometry import Geometry
 from ..errors import Refusal
 from ..imaging.turn import Turn
 
@@ -71,6 +73,18 @@ def frame_of(joint: Box) -> Box:
 def joint_of(frame: Box) -> Box:
     x, y = frame.centre[0], frame.y1 + JOINT_LINE * frame.height
     return Box.around(x, y, JOINT_WIDTH * frame.width, JOINT_HEIGHT * frame.height)
+
+
+def geometry_of(frame: Box, is_left: bool) -> Geometry:
+    """Of a crop that is the frame as it stands, mirrored for a left knee."""
+    x1, x2 = (frame.x2, frame.x1) if is_left else (frame.x1, frame.x2)
+    return Geometry((x1, frame.y1), (x2, frame.y1), (x1, frame.y2))
+
+
+def turned_geometry(geometry: Geometry, turn: Turn, shape: tuple[int, ...]) -> Geometry:
+    """Where a crop lies once its image, of this shape, has been turned."""
+    corners = (Box(x, y, x, y).turned(turn, shape).centre for x, y in astuple(geometry))
+    return Geometry(*corners)
 
 
 def parse_box(cells: Sequence[str]) -> Box:

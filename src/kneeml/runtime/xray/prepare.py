@@ -8,10 +8,11 @@ from ..case import Case, Prepared, Unusable
 from ..errors import Notice, Refusal
 from ..imaging import dicom
 from ..imaging.radiograph import Radiograph, read_radiograph
+from .alignment import JOINT_CUT_OFF, align, holds_joint
 from .cropping import cut
 from .detection import SHIPPED
-from .geometry import Box, parse_box
-from .knees import Knee, find_knees
+from .geometry import Box, geometry_of, parse_box, turned_geometry
+from .knees import CUT_OFF, Knee, find_knees
 from .laterality import decide_side, refuse_other_knee
 from .missed import with_missed_knee
 from .orientation import read_orientation
@@ -112,7 +113,14 @@ def _prepare_knee(
     if not (is_boxed and given):
         refuse_other_knee(film, knee, given, seen)
     laterality = decide_side(film, knee, given, seen)
+    is_left = laterality.side == "L"
     warnings = [*film.warnings, *knee.warnings]
+    if settings.get("align"):
+        crop, geometry = align(film, knee.frame, settings["size"], is_left, seen.negative > 0)
+        warnings = [warning for warning in warnings if warning.code != CUT_OFF.code]
+        warnings += [] if holds_joint(film, geometry) else [JOINT_CUT_OFF]
+    else:
+        crop, geometry = crop[:, ::-1].copy() if is_left else crop, geometry_of(knee.frame, is_left)
     if seen.negative > 0:
         warnings.append(NEGATIVE)
     warnings += laterality.warnings
@@ -123,10 +131,11 @@ def _prepare_knee(
     frame = knee.frame.turned(stored.turn.back(), film.stored.shape)
     box: dict[str, str | int] = {key: round(edge) for key, edge in frame._asdict().items()}
     return Prepared(
-        crop[:, ::-1].copy() if laterality.side == "L" else crop,
+        crop,
         {"side": laterality.side, **box, "side_source": laterality.source},
         tuple(warnings),
         stored.spacing,
         stored.uids,
         needs_reader=shown != PLAIN_KNEE or laterality.is_disputed,
+        geometry=turned_geometry(geometry, stored.turn.back(), film.stored.shape),
     )

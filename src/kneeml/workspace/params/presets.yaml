@@ -57,21 +57,30 @@ best:
 
 starter:
   xray:
+    preprocess: {align: true}
     recipe:
-      network: {weights: facebook/dinov2-small, context_tokens: 12}
-      exchange: {candidates: 1, sequences: 1, share: 0.15}
-      loss: {spread: 0.45}
-      augment:
-        rotation: 7.0
-        shift: 0.04
-        zoom: 0.09
+      network: &stem
+        backbone: vit_tiny_patch16_224
+        stem: tf_efficientnetv2_b0
+        blocks: 2
+        weights: timm/tf_efficientnetv2_b0.in1k
+        band: true
+        row_cuts: [0.375, 0.804]
+        severity: true
+      exchange: {candidates: 0}
+      loss: {spread: 0.3, consistency: 0.5}
+      augment: &hospitals
+        rotation: 4.0
+        shift: 0.02
+        zoom: 0.05
         mirror: 0.3
-        aspect: 0.3
-        strips: 0.35
-        sharpness: 0.9
+        aspect: 0.15
+        strips: 0.6
+        sharpness: 1.0
         tone: 0.6
         noise: 0.03
-      train: {epochs: 7, learning_rate: 3.0e-5, layer_decay: 0.9, head_boost: 10.0, oversample: false}
+        compression: 0.3
+      train: {epochs: 5, learning_rate: 4.0e-4, oversample: false}
   mri: *cpu-mri
 
 gpu:

@@ -56,6 +56,9 @@ class BaseRecipe(Section):
     def passes_per_case(self) -> float:
         return 1
 
+    def teachers(self) -> list[str]:
+        return []
+
     def learns_every_label(self) -> bool:
         return False
 

@@ -19,6 +19,7 @@ Cuts = Annotated[list[Annotated[float, Field(gt=0, lt=1)]], Field(min_length=2, 
 class Preprocess(Section):
     size: int = Field(224, ge=32, le=1024, description="pixels along each side of a crop")
     detector: Name | None = Field(None, description="one of `detectors`; null is the shipped one")
+    align: bool = Field(False, description="centre, level and scale each crop by its anatomy")
 
 
 class Network(Section):
@@ -26,8 +27,12 @@ class Network(Section):
         "vit", description="or cnn or siamese, as baselines"
     )
     backbone: str = Field("vit_small_patch14_dinov2", description="as timm names it")
+    stem: str | None = Field(None, description="a timm CNN whose features are the ViT's tokens")
+    blocks: int | None = Field(None, ge=2, description="of a ViT on a stem; null is the backbone's")
     weights: str | None = Field(
-        None, description="a Hugging Face repository or a folder; null trains from scratch"
+        None,
+        description="of the stem, or else the backbone: a Hugging Face repository or a folder; "
+        "null trains from scratch",
     )
     positions: Literal["learned", "sinusoidal", "2d", "relative", "none"] = Field(
         "learned", description="or sinusoidal, 2d, relative, none"
@@ -37,6 +42,7 @@ class Network(Section):
     )
     row_cuts: Cuts = Field([0.36, 0.77], description="of that grid, as shares of the height")
     column_cuts: Cuts = Field([0.375, 0.625], description="of that grid, as shares of the width")
+    band: bool = Field(False, description="see only the middle row of that grid")
     shuffle: bool = Field(True, description="shuffle the positions of non-key tokens (SSPE)")
     drop_positions: float = Field(0.0, ge=0, le=1, description="chance for each non-key token")
     context_tokens: int | None = Field(
@@ -45,6 +51,7 @@ class Network(Section):
     head: Literal["class", "class_and_key"] = Field(
         "class_and_key", description="class reads the class token; class_and_key adds key tokens"
     )
+    severity: bool = Field(False, description="learn one score, and thresholds for each site")
 
     @field_validator("row_cuts", "column_cuts")
     @classmethod
@@ -80,9 +87,17 @@ class Loss(Section):
         description="deviation, in classes, of a label over its neighbours; above 0, the median "
         "class is called",
     )
+    consistency: float = Field(
+        0.0, ge=0, description="weight of the disagreement between two views of each knee"
+    )
 
     def full_weight(self) -> float:
         return 1 - self.alpha if self.beta is None else self.beta
+
+
+class Distill(Section):
+    teachers: list[str] = Field([], description="models whose mean answer is learnt")
+    weight: float = Field(0.7, gt=0, le=1, description="of that answer; the label has the rest")
 
 
 class FilmAugment(Augment):
@@ -92,6 +107,7 @@ class FilmAugment(Augment):
     sharpness: float = Field(0.0, ge=0, le=1, description="blurring and sharpening")
     tone: float = Field(0.0, ge=0, le=2, description="bends of the grey scale, and shading")
     noise: float = Field(0.0, ge=0, le=0.2, description="largest deviation, as a share of white")
+    compression: float = Field(0.0, ge=0, le=1, description="chance of JPEG's artefacts")
 
 
 class Recipe(BaseRecipe):
@@ -101,6 +117,7 @@ class Recipe(BaseRecipe):
     network: Network = Network()
     exchange: Exchange = Exchange()
     loss: Loss = Loss()
+    distill: Distill = Distill()
     augment: FilmAugment = FilmAugment()
     train: Train = Train()
 
@@ -115,6 +132,10 @@ class Recipe(BaseRecipe):
             raise ValueError("only a ViT exchanges patches; set exchange.candidates to 0")
         if self.network.kind == "siamese" and len(self.network.key_regions) != 2:
             raise ValueError("the Siamese CNN needs exactly two network.key_regions")
+        if self.network.blocks and not self.network.stem:
+            raise ValueError("network.blocks is for a ViT on a stem; name one, or set it to null")
+        if self.network.band and not set(self.network.key_regions) <= {4, 5, 6}:
+            raise ValueError("network.band holds only the key regions 4, 5 and 6; set it to false")
         return self
 
     def value(self, path: str) -> Any:
@@ -124,7 +145,10 @@ class Recipe(BaseRecipe):
         count, drawn = self.exchange.candidates, self.exchange.sequences
         # The untouched target is one of each candidate's four, and is passed once at most.
         sequences = 0.75 * count * drawn + 1 - (1 - drawn / 4) ** count or 1
-        return 1 + self.exchange.share * (sequences - 1)
+        return (1 + self.exchange.share * (sequences - 1)) * (2 if self.loss.consistency else 1)
+
+    def teachers(self) -> list[str]:
+        return self.distill.teachers
 
     def learns_every_label(self) -> bool:
         return self.all_grades

@@ -1,0 +1,118 @@
+"""Framing a knee by its anatomy: centred on the joint, level, and at one width and aspect.
+
+A small network looks through a frame, and says how to move it. The frame comes to rest where the
+anatomy puts it, whatever the detector's box or the image's aspect was.
+"""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from ...core.geometry import Geometry
+from ..calibration import Floats
+from ..errors import Notice
+from ..imaging.pixels import resize, window
+from ..imaging.radiograph import Radiograph
+from ..sessions import small_session
+from .cropping import grey_part
+from .geometry import JOINT_LINE, Box
+
+NETWORK = Path(__file__).with_name("alignment.onnx")
+VIEW_SHAPE, VIEW_SCALE, VIEW_JOINT = (64, 96), 90, 36
+"""What the network sees: rows and columns, pixels across a crop, and the joint line's row."""
+SOURCE_SCALE = 112
+"""Pixels across a crop, in the image that the views are taken from."""
+STEPS = 4
+LIMITS = np.array([0.15, 0.2, 0.35, 0.35, 0.7])
+"""Of a pose: its offset across and down in crops, its angle, and its log width and aspect."""
+SURROUNDINGS = 1.4, 1.7
+"""The part of the film that is looked at, in frames across and down."""
+NEEDED = [(across, JOINT_LINE + down) for across in (0.13, 0.87) for down in (-0.09, 0.08)]
+"""The corners of the part that a grade needs, as shares of the crop."""
+JOINT_CUT_OFF = Notice("cut_off", "the image ends within the joint, so its margins may be missing")
+
+
+def align(
+    film: Radiograph, frame: Box, size: int, is_left: bool, is_negative: bool
+) -> tuple[NDArray[np.uint8], Geometry]:
+    """The crop as a right knee with bone bright, and where it lies in the upright film."""
+    around = Box.around(*frame.centre, *np.multiply(SURROUNDINGS, [frame.width, frame.height]))
+    grey, part = grey_part(film, around, max(int(min(frame.width, frame.height)) // (2 * size), 1))
+    grey = -grey if is_negative else grey
+    # From offsets from the joint of a right knee, in crops.
+    to_film = _matrix(
+        (-1 if is_left else 1) * frame.width,
+        frame.height,
+        frame.centre[0],
+        frame.y1 + JOINT_LINE * frame.height,
+    )
+
+    def at(scale: int) -> tuple[NDArray[np.float32], Floats]:
+        """The part with at most so many pixels across the frame, and the matrix to those."""
+        finest = np.round([scale * part.height / frame.height, scale * part.width / frame.width])
+        rows, columns = np.minimum(finest, grey.shape).astype(int).tolist()
+        to_part = _matrix(columns / part.width, rows / part.height) @ _matrix(
+            1, 1, -part.x1, -part.y1
+        )
+        return resize(grey, rows, columns), to_part @ to_film
+
+    from_crop = _find_pose(*at(SOURCE_SCALE)) @ _matrix(1, 1, -0.5, -JOINT_LINE)
+    pixels, to_pixels = at(size)
+    to_source = to_pixels @ from_crop @ _matrix(1 / size, 1 / size)
+    crop = _warp(pixels, to_source, (size, size), Image.Resampling.BICUBIC)
+    corners = (to_film @ from_crop @ [[0, 1, 0], [0, 0, 1], [1, 1, 1]])[:2].T.tolist()
+    return window(crop), Geometry(*map(tuple, corners))
+
+
+def holds_joint(film: Radiograph, geometry: Geometry) -> bool:
+    """Whether the film has the joint space and the bones' margins, where osteophytes grow."""
+    points = np.array([geometry.to_film(*point) for point in NEEDED])
+    return bool(((points >= 0) & (points <= film.stored.shape[::-1])).all())
+
+
+def _find_pose(pixels: NDArray[np.float32], to_pixels: Floats) -> Floats:
+    """The matrix from offsets in the knee's own frame to those in the first one."""
+    pixels, pose = window(pixels).astype(np.float32), np.zeros(5)
+    from_view = _matrix(1 / VIEW_SCALE, 1 / VIEW_SCALE) @ _matrix(
+        1, 1, -VIEW_SHAPE[1] / 2, -VIEW_JOINT
+    )
+    for _ in range(STEPS):
+        view = _warp(pixels, to_pixels @ _posed(pose) @ from_view, VIEW_SHAPE)
+        step = small_session(NETWORK).run(None, {"images": view[None]})[0][0]
+        centre = _posed(pose) @ [step[0], step[1], 1]
+        pose = np.r_[centre[:2], pose[2:] + step[2:]].clip(-LIMITS, LIMITS)
+    return _posed(pose)
+
+
+def _posed(pose: Floats) -> Floats:
+    """A knee is tilted first, and its image is resized afterwards."""
+    x, y, angle, width, aspect = pose
+    cos, sin = np.cos(angle), np.sin(angle)
+    tilt = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+    return np.asarray(_matrix(np.exp(width), np.exp(width + aspect), x, y) @ tilt)
+
+
+def _matrix(across: float, down: float, x: float = 0, y: float = 0) -> Floats:
+    """It scales, and then moves."""
+    return np.array([[across, 0, x], [0, down, y], [0, 0, 1]], float)
+
+
+def _warp(
+    pixels: NDArray[np.float32],
+    to_pixels: Floats,
+    shape: tuple[int, int],
+    resample: Image.Resampling = Image.Resampling.BILINEAR,
+) -> NDArray[np.float32]:
+    """Beyond the pixels, their edge is repeated."""
+    rows, columns = shape
+    corners = (to_pixels @ [[0, columns, 0, columns], [0, 0, rows, rows], [1, 1, 1, 1]])[1::-1]
+    beyond = np.c_[-corners.min(axis=1), corners.max(axis=1) - pixels.shape]
+    padding = np.ceil(beyond.clip(0)).astype(int) + 1
+    shifted = _matrix(1, 1, padding[1, 0], padding[0, 0]) @ to_pixels
+    image = Image.fromarray(np.pad(pixels, padding, "edge"))
+    coefficients = shifted[:2].ravel().tolist()
+    return np.array(
+        image.transform((columns, rows), Image.Transform.AFFINE, coefficients, resample)
+    )
