@@ -58,7 +58,7 @@ def test_real_data_retires_phantoms_and_they_never_return(workspace, download, t
     drawn = shutil.copytree(download, tmp_path / "drawn")
     save(drawn / PHANTOM_MARK, "")
     add(workspace, drawn)
-    assert "Retired drawn" in "\n".join(add(workspace, download))
+    assert "Retired drawn" in "\n".join(add(workspace, download).lines)
     assert list(workspace.params().datasets) == ["our-knees"]
     with pytest.raises(KneemlError, match="never mix"):
         add(workspace, drawn)

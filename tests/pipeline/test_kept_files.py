@@ -53,7 +53,7 @@ def test_only_copied_files_are_replaced_and_removed(workspace, mine, tmp_path):
 
 def test_a_folder_of_unknown_origin_is_set_aside_by_replace(workspace, mine, tmp_path):
     before = snapshot(knees(mine))
-    notes = add(workspace, knees(tmp_path / "mine", 2, seed=9), replace=True)
+    notes = add(workspace, knees(tmp_path / "mine", 2, seed=9), replace=True).lines
     assert "store/replaced/mine.bak" in notes[1]
     assert snapshot(workspace.root / "store/replaced/mine.bak") == before
     assert snapshot(mine) == snapshot(tmp_path / "mine")

@@ -49,7 +49,7 @@ def workbook(folder, hidden=(), merged=(), **sheets):
 
 def added(workspace, path, *columns, link=False, replace=False, **options):
     select = selection(list(columns), **options)
-    return "\n".join(add(workspace, path, "own", link=link, replace=replace, select=select))
+    return "\n".join(add(workspace, path, "own", link=link, replace=replace, select=select).lines)
 
 
 def stored(workspace):

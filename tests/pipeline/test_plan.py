@@ -142,7 +142,7 @@ def test_a_person_has_one_split_in_all_data_sets_that_share_ids(workspace, tmp_p
 
 def test_copies_are_no_more_open_than_their_source(workspace, tmp_path):
     graded(tmp_path / "ours", [0, 2]).chmod(0o700)
-    assert "Only you can read this data" in "\n".join(add(workspace, tmp_path / "ours"))
+    assert "Only you can read this data" in "\n".join(add(workspace, tmp_path / "ours").lines)
     places = [workspace.root / name for name in ("data", "artifacts", "store", ".dvc/cache")]
     assert not any(path.stat().st_mode & 0o077 for path in [*places, *places[0].glob("ours/*")])
 

@@ -40,7 +40,7 @@ def add(
     column: Columns = None,
 ) -> None:
     """Recognise a download or a table, copy it under data/, and plan a model on it."""
-    from kneeml.pipeline.datasets import add, tell
+    from kneeml.pipeline.datasets import add
     from kneeml.pipeline.lock import changing
 
     select = selection(
@@ -56,7 +56,7 @@ def add(
         raise KneemlError("--label is for MRI and --grades for X-rays. Give one.")
     label = label or grades
     with changing(HERE):
-        tell(add(HERE, path, name, link=link, replace=replace, label=label, select=select))
+        add(HERE, path, name, link=link, replace=replace, label=label, select=select).tell()
 
 
 @app.command()

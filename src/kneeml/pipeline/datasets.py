@@ -18,7 +18,7 @@ from kneeml.data.tasks import TASKS, task_named
 from kneeml.errors import KneemlError
 from kneeml.pipeline import copying, params_entries
 from kneeml.pipeline.params_file import drop_idle_sections
-from kneeml.pipeline.plan import Untrainable, plan_training
+from kneeml.pipeline.plan import Added, plan_training
 from kneeml.pipeline.recipes import has_chosen_epochs
 from kneeml.privacy import EVERYONE, OWNER, access_to, restrict
 from kneeml.runtime.settings import TaskName
@@ -26,13 +26,6 @@ from kneeml.workspace import CORRECTIONS, DATA, LINKED, Workspace
 from kneeml.workspace.key import require_key
 from kneeml.workspace.params.base import NAME_PATTERN
 from kneeml.workspace.params.schema import AS_IT_IS, Dataset, Params, Selection
-
-
-def tell(lines: list[str]) -> None:
-    for line in lines:
-        if isinstance(line, Untrainable):
-            raise KneemlError(line)
-        print(line, flush=True)
 
 
 def add(
@@ -44,7 +37,7 @@ def add(
     replace: bool = False,
     label: str | None = None,
     select: Selection = AS_IT_IS,
-) -> list[str]:
+) -> Added:
     path = Path(os.path.abspath(path))  # noqa: PTH100 (keeps links)
     name = name or _name_after(path)
     params, listed = workspace.params(), (LINKED if link else DATA) / name
@@ -89,7 +82,7 @@ def add(
     lines += source.reading
     if not task:
         detector = params_entries.enlist_boxes(workspace, name, listed, source, select)
-        return lines + source.notes + others + detector
+        return Added(lines + source.notes + others + detector)
     lines += [*describe(source.cases), *source.notes, *others, *disk]
     lines += wrong_values(source.cases, task_named(task).conventions.ALLOWED)
     dataset = Dataset(task=task, path=listed.as_posix(), select=select)
@@ -97,9 +90,10 @@ def add(
     if task == "mri":
         lines += params_entries.match_views(workspace, source)
     if is_drawn:
-        return lines + params_entries.enlist_model(workspace, *model)
+        return Added(lines + params_entries.enlist_model(workspace, *model))
     drop_idle_sections(workspace)
-    return lines + plan_training(workspace, name, *model, choose_epochs)
+    planned = plan_training(workspace, name, *model, choose_epochs)
+    return Added(lines + planned.lines, planned.untrainable)
 
 
 def _keep_private(workspace: Workspace, access: int) -> list[str]:

@@ -9,6 +9,7 @@ from kneeml.data.reasons import left_out_lines
 from kneeml.data.splits import Needs
 from kneeml.data.summary import nameless
 from kneeml.data.tasks import task_named
+from kneeml.errors import KneemlError
 from kneeml.pipeline import recipes
 from kneeml.pipeline.indexing import index_dataset, needs_of
 from kneeml.pipeline.params_entries import enlist_model, retire_phantoms
@@ -48,13 +49,24 @@ class Plan:
         return int(self.needs.counts(self.cases["split"] == split, split != "train").sum())
 
 
-class Untrainable(str):
-    """The last line of a plan that leaves `dvc repro` nothing to train. It ends the command."""
+@dataclass
+class Added:
+    """What adding data has to tell."""
+
+    lines: list[str]
+    untrainable: str = ""
+    """Why `dvc repro` has nothing to train, if so. The data is added all the same."""
+
+    def tell(self) -> None:
+        for line in self.lines:
+            print(line, flush=True)
+        if self.untrainable:
+            raise KneemlError(self.untrainable)
 
 
 def plan_training(
     workspace: Workspace, name: str, key: str, model: Model, choose_epochs: bool
-) -> list[str]:
+) -> Added:
     """Choose a recipe for a real data set, and list the model if its split can pass the gate."""
     models, is_alone = workspace.params().models, model.datasets == [name]
     others = [other for k, other in models.items() if k != key and other.task == model.task]
@@ -66,13 +78,13 @@ def plan_training(
     if was_toy or key not in models:
         model = recipes.with_start(model, workspace.params())
     if not is_alone:
-        return enlist_model(workspace, key, model)
+        return Added(enlist_model(workspace, key, model))
 
     plan = _plan_split(workspace, name, key, model)
     listed = [] if plan.fault else enlist_model(workspace, key, model)
     lines = [*plan.notes, *listed, *retire_phantoms(workspace, model.task)]
     if not plan.fault:
-        return lines + _describe(workspace, key, plan)
+        return Added(lines + _describe(workspace, key, plan))
     refusal = (
         f"{name} is added, but no model is planned on it, since none could pass the gate: "
         f"{plan.fault}. Add cases, or leave out a split that the data gives. With few cases, use "
@@ -81,7 +93,7 @@ def plan_training(
     # A small second site is added in order to be trained on with the first.
     left = workspace.params().models.values()
     has_other_use = any(other.task == model.task and other.datasets != [name] for other in left)
-    return [*lines, refusal if has_other_use else Untrainable(refusal)]
+    return Added([*lines, refusal]) if has_other_use else Added(lines, untrainable=refusal)
 
 
 def _plan_split(workspace: Workspace, name: str, key: str, model: Model) -> Plan:

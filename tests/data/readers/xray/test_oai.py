@@ -109,7 +109,7 @@ def test_rounded_barcodes_are_refused(tmp_path):
 
 
 def test_a_first_try_copies_only_its_people_and_visits(workspace, download, drawn):
-    lines = add(workspace, download, select=Selection(limit=12, visits=["00m"]))
+    lines = add(workspace, download, select=Selection(limit=12, visits=["00m"])).lines
     assert any(re.search(r"A copy needs [\d.]+ GB", line) for line in lines)
     index(workspace, "oai")
     taken = grades(read_csv(workspace.dataset("oai").manifest))
