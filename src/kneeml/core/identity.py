@@ -46,6 +46,7 @@ class Visit:
     study_uid: str = ""
     birth_date: str = ""
     sex: str = ""
+    accession: str = ""
 
     @property
     def person(self) -> Person | None:

@@ -26,7 +26,6 @@ from kneeml.data.people import (
     VISIT_COLUMNS,
     leave_out_later_splits,
     name_people,
-    visit_of,
 )
 from kneeml.data.placements import Placements
 from kneeml.data.readers.source import Source, is_system_file, unused_files
@@ -40,6 +39,7 @@ from kneeml.progress import progress_bar
 from kneeml.runtime.case import Case
 from kneeml.runtime.errors import Notice
 from kneeml.runtime.sessions import cores
+from kneeml.runtime.visits import visit_of
 from kneeml.workspace.params.schema import Split
 
 Fingerprint = Callable[[Case], dict[str, str]]

@@ -2,21 +2,14 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import fields
 
 import pandas as pd
-from pydicom import Dataset
 
 from kneeml.core.identity import Visit, is_placeholder
 from kneeml.data.manifest import NAMELESS, RANKS
 from kneeml.data.reasons import leave_out
-from kneeml.errors import Refusal
-from kneeml.runtime.case import Case
 from kneeml.runtime.errors import Notice
-from kneeml.runtime.imaging.archive import is_gzip, unpack
-from kneeml.runtime.imaging.dicom import is_dicom, open_dicom, text, value
-from kneeml.runtime.mri.files import is_study, list_study
 
 OTHER_ID = "other_id"
 """The manifest's column for a second id of the person, where a table and a header both give one."""
@@ -24,8 +17,6 @@ VISIT_COLUMNS = [field.name for field in fields(Visit)]
 MOST_STUDIES, MOST_IMAGES, MOST_FOR_A_SOLE_ID = 20, 60, 12
 """An id on more than this is an anonymiser's constant. The OAI imaged a knee seven times."""
 _STAND_IN = re.compile(rf"({NAMELESS}|image-)[0-9a-f]{{12}}")  # The second is in stored exports.
-FILES_TRIED = 20
-"""Of a study, whose first files may be an index or a viewer."""
 
 
 def name_people(cases: pd.DataFrame, visits: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
@@ -136,24 +127,3 @@ def such_as(cases: pd.DataFrame) -> str:
     """By row numbers alone, since notes reach logs."""
     rows: Iterable[str] = cases["case"].str.extract(r"^row (\d+):")[0].dropna()[:5]
     return f", as in row {', '.join(rows)}" if any(rows) else ""
-
-
-def visit_in(header: Dataset) -> Visit:
-    # Not `text`, which changes the letter case: the id must equal the one in a table.
-    patient_id = str(value(header, "PatientID") or "").strip()
-    others = ("StudyDate", "StudyInstanceUID", "PatientBirthDate", "PatientSex")
-    return Visit(patient_id, *(text(header, keyword) for keyword in others))
-
-
-def visit_of(case: Case) -> Visit:
-    """A blank one for pictures, arrays and damaged files."""
-    for content in map(case.content, case.files):
-        with suppress(Refusal):
-            if isinstance(content, bytes) and "image" in case.files:
-                content = unpack(content) if is_gzip(content) else content
-                return visit_in(open_dicom(content, False)) if is_dicom(content[:132]) else Visit()
-            for file in list_study(content)[:FILES_TRIED] if is_study(content) else ():
-                with suppress(Refusal), file.open() as stream:
-                    if (visit := visit_in(open_dicom(stream.read(), False))).patient_id:
-                        return visit
-    return Visit()

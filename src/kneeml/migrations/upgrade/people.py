@@ -7,10 +7,11 @@ from typing import Any
 import pandas as pd
 
 from kneeml.data.manifest import CaseReader, read_csv, used, write_csv
-from kneeml.data.people import OTHER_ID, real_ids, visit_of
+from kneeml.data.people import OTHER_ID, real_ids
 from kneeml.data.trained_on import MARKS
 from kneeml.errors import Refusal
 from kneeml.privacy import OWNER, restrict
+from kneeml.runtime.visits import visit_of
 from kneeml.workspace import Workspace
 
 

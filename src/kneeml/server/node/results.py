@@ -11,10 +11,10 @@ from pydicom.datadict import dictionary_VR
 from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
 
 from kneeml.core.target import MRI_TARGETS
-from kneeml.data.people import visit_in
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.imaging.dicom import text, texts, value
 from kneeml.runtime.imaging.header import MAKER
+from kneeml.runtime.visits import visit_in
 
 NOTICE, CHECK = "research, not for diagnosis", "A reader must check it"
 KNEES = {"L": "Left knee", "R": "Right knee"}

@@ -7,9 +7,10 @@ import pandas as pd
 
 from kneeml.core.identity import Visit
 from kneeml.data.manifest import to_csv
-from kneeml.data.people import name_people, real_ids, visit_of
+from kneeml.data.people import name_people, real_ids
 from kneeml.errors import KneemlError, Refusal
 from kneeml.runtime.answer import EDGES
+from kneeml.runtime.visits import visit_of
 from kneeml.server.review.graders import Grader
 from kneeml.server.review.readings import PageReading, readings_of
 from kneeml.server.review.records import Item
