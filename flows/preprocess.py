@@ -15,7 +15,7 @@ from prefect.settings import PREFECT_API_URL, temporary_settings
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from kneeml.data.preprocessing import Findings, Preprocessing
-from kneeml.errors import KneemlError
+from kneeml.errors import InternalError, KneemlError, log_internal
 from kneeml.files import scratch_beside
 from kneeml.pipeline.exits import as_stage
 from kneeml.progress import progress_bar
@@ -25,7 +25,12 @@ from kneeml.workspace import Workspace
 
 @task(retries=2, retry_delay_seconds=2, cache_policy=NO_CACHE, task_run_name="rows {rows}")
 def prepare_chunk(job: Preprocessing, rows: range) -> Findings:
-    return job.prepare(rows)
+    try:
+        return job.prepare(rows)
+    except (KneemlError, OSError):
+        raise
+    except Exception as error:  # Prefect stores its message, which can quote a patient's details.
+        raise InternalError(log_internal(error)) from None
 
 
 def preprocess(dataset: str) -> None:
@@ -74,7 +79,7 @@ def task_runner() -> Iterator[Any]:
 
 
 if __name__ == "__main__":
-    # Prefect would print each error's traceback and message, which can quote a patient's details.
+    # Prefect would print each error's traceback.
     for name in ("prefect.flow_runs", "prefect.task_runs"):
         logging.getLogger(name).addFilter(lambda record: not record.exc_info)
     with as_stage():
