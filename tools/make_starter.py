@@ -19,12 +19,12 @@ from kneeml.data.trained_on import FILE
 from kneeml.models.create import create_objective
 from kneeml.prediction.packages import STARTER
 from kneeml.registry.packaging.bundling import begin_bundle, make_bundle
-from kneeml.registry.packaging.compact import round_to_half, share_weights
 from kneeml.runtime.bundle import BUNDLE, Bundle
 from kneeml.runtime.settings import NETWORK_FILE
 from kneeml.training.record import RunRecord
 from kneeml.training.weights import RECORD_FILE
 from kneeml.workspace import Workspace
+from tools.compact import round_to_half, share_weights
 
 NAME = "knee-oa-grades"
 

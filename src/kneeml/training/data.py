@@ -80,10 +80,10 @@ class TrainingData:
         every_label = recipe.learns_every_label()
         rows = self.train if every_label else self.train[self.train["truth"] >= 0]
         sites = rows.get("extra_site", pd.Series("", rows.index)).str.upper()
-        numbers = sites.value_counts().index.get_indexer(sites).clip(max=MAX_SITES - 1)
+        numbers = sites.value_counts().index.get_indexer(pd.Index(sites)).clip(max=MAX_SITES - 1)
         cases, groups = self.cases(rows, every_label), list(self.model.classes.values())
         answers = [teacher.probabilities(cases, groups) for teacher in self.teachers]
-        return (numbers, np.mean(answers, axis=0, dtype=np.float32)) if answers else (numbers,)
+        return (numbers, np.array(answers, np.float32).mean(axis=0)) if answers else (numbers,)
 
     def fit(
         self,

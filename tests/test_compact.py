@@ -4,9 +4,9 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 
-from kneeml.registry.packaging.compact import round_to_half, share_weights
 from kneeml.registry.packaging.onnx_export import export_onnx
 from kneeml.runtime.sessions import open_session
+from tools.compact import round_to_half, share_weights
 
 
 def test_one_half_precision_file_serves_onnx_and_torch(tmp_path):
