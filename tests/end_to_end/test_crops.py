@@ -65,6 +65,7 @@ def test_trials_are_child_runs(lab):
     assert all("trial_auc" in trial.data.metrics for trial in trials)
 
 
+@pytest.mark.slow
 def test_training_adopts_the_rate_that_the_search_finds(scratch_lab):
     space = {"train.learning_rate": {"low": 1e-9, "high": 2e-3}}
     changes = {"xray.search.space": space, "xray.search.trials": 2, "xray.search.fresh_seeds": 1}
@@ -113,6 +114,7 @@ def test_shuffled_labels_retrain_without_preprocessing_and_pass_only_by_force(sc
     assert "rolled back to version 1: it is over" in shown
 
 
+@pytest.mark.slow
 def test_a_leak_stops_the_pipeline_and_is_named(scratch_lab):
     knee = next(scratch_lab.glob("data/drawn/*/train/0/*.png"))
     knee.rename(knee.parents[2] / "test/0" / knee.name)

@@ -8,8 +8,6 @@ import pytest
 from PIL import Image
 from sklearn.metrics import cohen_kappa_score
 
-from kneeml.data.phantoms.crops import write_phantoms
-from kneeml.data.readers.source import PHANTOM_MARK
 from kneeml.workspace import Workspace
 from tests.end_to_end.shell import run
 from tests.films import film
@@ -19,9 +17,8 @@ from tests.stages import MODEL_STAGES, command, prepare_data, run_stages
 pytestmark = pytest.mark.slow
 
 
-def test_five_grades_get_a_probability_each_and_are_explained(tmp_path, capsys, caplog):
-    write_phantoms(tmp_path / "drawn", seed=0, count=250)
-    save(tmp_path / "drawn" / PHANTOM_MARK, "")
+def test_five_grades_get_a_probability_each_and_are_explained(lab, tmp_path, capsys, caplog):
+    shutil.copytree(lab.with_name("drawn"), tmp_path / "drawn")
     for split in ("val", "test"):
         shutil.rmtree(tmp_path / f"drawn/kneeKL224/{split}/1")
     run(tmp_path, "kneeml", "init", lab := tmp_path / "lab")

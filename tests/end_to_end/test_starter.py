@@ -40,6 +40,7 @@ def test_it_is_small_and_its_card_is_its_own(starter):
     assert starter.id in (STARTER / CARD_FILE).read_text()
 
 
+@pytest.mark.slow
 def test_it_grades_real_knees_and_warns_once_of_another_kind(starter, real_data, caplog):
     knees = sorted(real_data.glob("kneeKL224/val/*/*.png"))[::16]
     truth = [int(path.parent.name) for path in knees]
