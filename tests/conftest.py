@@ -21,6 +21,17 @@ start_warm_servers()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
+FIRST = (
+    "end_to_end/test_stranger",
+    "releases/test_release1",
+    # It builds `lab`. Those after it need none, and keep the other workers from waiting.
+    "end_to_end/test_crops",
+    "releases/test_release2",
+    "pipeline/experiments/test_ablate",
+    "pipeline/test_own_tables",
+    "pipeline/test_plan",
+)
+
 
 @pytest.fixture(scope="session")
 def real_data():
@@ -55,8 +66,8 @@ def workspace(tmp_path):
 
 
 def pytest_collection_modifyitems(items):
-    """Long files go first, so that workers end together. These three need no shared workspace."""
-    first = ("test_stranger", "test_release1", "test_release2")
+    """Long files go first, so that workers end together."""
+    places = {Path(__file__).parent / f"{name}.py": place for place, name in enumerate(FIRST)}
     items.sort(
-        key=lambda item: (item.path.stem not in first, item.path.parent.name != "end_to_end")
+        key=lambda item: (places.get(item.path, len(FIRST)), item.path.parent.name != "end_to_end")
     )

@@ -87,6 +87,7 @@ def test_the_papers_network_has_its_sizes():
         {"encoder": "test_resnet", "pooling": "attention"},
     ],
 )
+@pytest.mark.slow
 def test_variants_learn_and_export_with_a_missing_view(network, tmp_path):
     step, batch = objective(**network), exams(3)
     batch[0, 1] = 0

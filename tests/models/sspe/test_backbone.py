@@ -89,6 +89,7 @@ def test_unfit_backbones_are_refused(name, size, message):
         create_vit(name, None, size)
 
 
+@pytest.mark.slow
 def test_a_proxy_that_refuses_the_hub_gets_a_remedy(tmp_path):
     class Refuses(BaseHTTPRequestHandler):
         def do_CONNECT(self):

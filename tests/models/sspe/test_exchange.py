@@ -67,7 +67,7 @@ def test_the_training_step_is_the_papers_in_value_and_gradient(fixed_shapes):
 
 
 @pytest.mark.parametrize(("candidates", "sequences"), [(1, 1), (2, 1), (1, 3)])
-@pytest.mark.parametrize("fixed_shapes", [False, True])
+@pytest.mark.parametrize("fixed_shapes", [False, pytest.param(True, marks=pytest.mark.slow)])
 @torch.no_grad()
 def test_sampled_exchange_has_the_full_loss_as_its_mean(candidates, sequences, fixed_shapes):
     step = objective(candidates=candidates, sequences=sequences)

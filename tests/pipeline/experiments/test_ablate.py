@@ -57,6 +57,7 @@ def test_every_table_runs_on_phantoms(workspace, name, tmp_path):
         assert pd.read_csv(tmp_path / "table.csv")["auc"].between(0, 1).all()
 
 
+@pytest.mark.slow
 def test_a_users_table_is_paired_escaped_and_resumed(workspace, tmp_path):
     plan = plan_table(workspace, str(save(tmp_path / "own.yaml", OWN)), None, 2, 0, {})
     assert plan.time_left().startswith("8 trainings")

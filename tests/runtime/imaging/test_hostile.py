@@ -83,6 +83,7 @@ def read_damaged_copies():
     assert 0 < ends["answered"] < len(copies)
 
 
+@pytest.mark.slow
 def test_damaged_copies_end_in_an_answer_or_a_refusal_that_names_no_patient():
     said = capped(read_damaged_copies).lower()
     assert "damaged" in said
