@@ -11,7 +11,7 @@ from kneeml.data.manifest import write_csv
 from kneeml.data.reasons import TWO_KNEES
 from kneeml.data.trained_on import MARKS, TrainedOn, marks_of
 from kneeml.errors import KneemlError
-from kneeml.prediction.provenance import save_trained_on, was_trained_on
+from kneeml.prediction.provenance import Reference, save_trained_on, was_trained_on
 from kneeml.runtime.bundle import BUNDLE
 from kneeml.workspace.params.load import check_values
 from kneeml.workspace.params.schema import Model
@@ -85,12 +85,39 @@ def test_only_what_a_network_learns_from_changes_the_hash(tmp_path):
         ({"recipe": {"train.epoch": 1}}, "models.m.recipe: the recipe has no key train.epoch"),
         ({"shares": {"x": 1}}, "a share for each"),
         ({"start_from": "m"}, "name a version"),
+        ({"recipe": {"distill": {"teachers": ["models:/m@champion"]}}}, "name a version"),
     ],
 )
 def test_a_faulty_model_is_named(change, cause):
     datasets = {name: {"task": "xray", "path": name} for name in CASES}
     with pytest.raises(KneemlError, match=cause):
         check_values({"datasets": datasets, "models": {"m": MODEL | change}})
+
+
+def test_the_tasks_teachers_are_no_students_and_no_two_models_teach_each_other():
+    values = {"datasets": {name: {"task": "xray", "path": name} for name in CASES}}
+    values["xray"] = {"recipe": {"distill": {"teachers": ["a", "models:/b/1"]}}}
+    models = {"a": MODEL, "b": MODEL, "student": MODEL, "next": MODEL | {"start_from": "a"}}
+    params = check_values(values | {"models": models})
+    both = ["a", "models:/b/1"]
+    assert list(map(params.parents, params.models.values())) == [[], [], both, both]
+    with pytest.raises(KneemlError, match=r"own champion \((a -> student|student -> a) ->"):
+        check_values(values | {"models": models | {"a": MODEL | {"start_from": "student"}}})
+
+
+def test_a_model_has_seen_whom_any_parent_has(tmp_path):
+    cases = cohort_of(tmp_path, own_ids=["y"])[0].loc[[0, 2, 3, 5]]
+    parents = [tmp_path / name for name in ("start", "teacher")]
+    for package, row in zip(parents, [0, 2], strict=True):
+        (package / BUNDLE).mkdir(parents=True)
+        save_trained_on(cases.loc[[row]], package / BUNDLE, KEY)
+        Reference({}, {}).save(package / BUNDLE)
+    (tmp_path / BUNDLE).mkdir(parents=True)
+    save_trained_on(cases.loc[[3]], tmp_path / BUNDLE, KEY, parents)
+    later_visits = cases.assign(
+        digest="new", **{MARKS: cases[MARKS].str.replace(r"\b\d0\b", "", regex=True)}
+    )
+    assert list(was_trained_on(tmp_path, later_visits)) == [True, True, True, False]
 
 
 def test_a_site_that_is_left_out_is_a_split_of_its_own(tmp_path):
@@ -124,4 +151,4 @@ def test_another_image_of_the_same_id(learnt, asked, is_seen):
 
     first, second = case(*learnt, "10"), case(*asked, "20")
     second[MARKS] = marks_of(second, KEY, first[: int(not learnt[1])])
-    assert TrainedOn().extended(KEY, first, first[:0]).in_training(second)[0] == is_seen
+    assert TrainedOn.of(KEY, first, first[:0]).in_training(second)[0] == is_seen

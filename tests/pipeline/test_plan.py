@@ -16,6 +16,8 @@ from kneeml.pipeline.datasets import add
 from kneeml.pipeline.lock import changing, require_no_change
 from kneeml.pipeline.params_file import add_section
 from kneeml.pipeline.stages.index import index
+from kneeml.prediction.packages import STARTER
+from kneeml.training.weights import Trained
 from kneeml.workspace.params.presets import preset_values
 from kneeml.workspace.params.schema import Params
 from tests.end_to_end.shell import run
@@ -48,10 +50,9 @@ def test_real_data_gets_the_starter_its_own_grades_the_real_gate_and_a_split_tha
     params = workspace.params()
     model, recipe = params.models["knee-oa"], params.xray.recipe
     assert (list(model.classes), model.start_from) == (["KL-0", "KL-1", "KL-2", "KL-4"], "starter")
-    assert (recipe.network.backbone, params.xray.preprocess.size) == (
-        "vit_small_patch14_dinov2",
-        224,
-    )
+    # `doctor` and `ablate` go by the preset's network, and its rates must suit the starter's.
+    starter = Trained.require(STARTER).section()
+    assert (recipe.network, params.xray.preprocess) == (starter.recipe.network, starter.preprocess)
     assert (params.gate.max_instability, params.xray.search.trials) == (0.1, 0)
     assert recipe.train.learning_rate == 7e-6
 

@@ -14,9 +14,10 @@ from kneeml.training.batches import Cases
 from kneeml.training.fit import fit
 from kneeml.training.record import RunRecord
 from kneeml.training.scores import best_epoch, quadratic_kappa
-from kneeml.training.weights import Trained, load_pretrained
+from kneeml.training.weights import WEIGHTS_FILE, Trained, load_pretrained, save_weights
 from kneeml.workspace.params.base import Train
 from tests.evaluation.simulation import predictions
+from tests.models.sspe.test_band_and_stem import severity_model
 from tests.training.test_fit import SECTION
 
 LABELS = np.arange(60) % 3
@@ -97,7 +98,42 @@ def test_kappa_is_the_one_that_the_package_gets(median):
 
 @pytest.mark.parametrize(("classes", "is_whole"), [(5, True), (2, False)])
 def test_only_a_start_with_its_classifier_is_a_trained_model(classes, is_whole):
-    start = Trained.require(STARTER)
-    objective = create_objective(start.section(), [[n] for n in range(classes)], pretrained=False)
-    load_pretrained(objective, start)
+    start, groups = Trained.require(STARTER), [[n] for n in range(classes)]
+    objective = create_objective(start.section(), groups, pretrained=False)
+    load_pretrained(objective, start, groups)
     assert objective.begins_trained == is_whole
+
+
+GRADES = [[grade] for grade in range(5)]
+
+
+def trained_start(folder, **network):
+    """Every weight is random, as if it had been learnt."""
+    objective = severity_model(GRADES, **network)
+    for weights in objective.parameters():
+        nn.init.normal_(weights, std=0.1)
+    save_weights(objective, folder / WEIGHTS_FILE)
+    return objective, Trained(folder, folder)
+
+
+def test_a_severity_score_holds_for_other_classes_and_sites_begin_anew(tmp_path):
+    old, start = trained_start(tmp_path)
+    for groups in (GRADES, [[0, 1], [2, 3, 4]], [[0], [2]]):
+        load_pretrained(new := severity_model(groups), start, groups)
+        assert new.begins_trained == (groups == GRADES)
+        assert not new.site_thresholds.any()
+        assert torch.equal(new.network.head.severity.weight, old.network.head.severity.weight)
+        features = torch.randn(50, old.network.head.severity.in_features)
+        before, after = old.network.head(features), new.network.head(features)
+        low, high = max(groups[0]), min(groups[1])
+        gap = (before[:, high] - before[:, low]) / (high - low)
+        assert torch.allclose(after[:, 1] - after[:, 0], gap, atol=1e-3)
+
+
+def test_a_cnn_gives_a_vit_its_stem_and_nothing_else(tmp_path):
+    old, start = trained_start(tmp_path, kind="cnn", backbone="test_resnet")
+    load_pretrained(new := severity_model(GRADES), start, GRADES)
+    images = torch.rand(2, 128, 128)
+    assert torch.equal(*(one.eval().network.encoder.maps(images) for one in (old, new)))
+    assert torch.equal(new.network.head.thresholds, severity_model(GRADES).network.head.thresholds)
+    assert not new.begins_trained

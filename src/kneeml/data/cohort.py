@@ -47,14 +47,14 @@ def load_cohort(workspace: Workspace, model: Model) -> pd.DataFrame:
         tables[name] = files.manifest, files.prepared
     cohort = located(read_cohort(tables, model, _with_own_ids(workspace)), workspace.root)
     cohort[MARKS] = marks_of(cohort, find_key(workspace), known_cases(workspace, True))
-    if seen := seen_by_start(workspace, model):
+    for parent, seen in (parents := seen_by_parents(workspace, model)).items():
         is_scored = (cohort["reason"] == "") & (cohort["split"] != "train")
-        reason = Notice(SEEN, f"{model.start_from} was trained on it")
+        reason = Notice(SEEN, f"{parent} was trained on it")
         leave_out(cohort, is_scored & seen.in_training(cohort), reason)
     for split in SPLITS:
         if prepared_part(cohort, split)["truth"].nunique() < model.classes_needed(split):
             places = " and ".join(str(prepared) for _, prepared in tables.values())
-            unseen = f" that {model.start_from} was not trained on" if seen else ""
+            unseen = f" that {' or '.join(parents)} was not trained on" if parents else ""
             raise KneemlError(
                 f"The {split} split lacks a class. Add cases{unseen}. If preprocessing refused "
                 f"them, the `refusal` column of {places} says why."
@@ -79,11 +79,13 @@ def known_cases(workspace: Workspace, only_shared_ids: bool = False) -> pd.DataF
     return pd.concat(tables, ignore_index=True)
 
 
-def seen_by_start(workspace: Workspace, model: Model) -> TrainedOn | None:
-    """Whom the model that it starts from has seen, as the check stage wrote it down."""
+def seen_by_parents(workspace: Workspace, model: Model) -> dict[str, TrainedOn]:
+    """Whom its start and each teacher have seen, as the check stage wrote it down."""
     starts = json.loads(workspace.starts.read_text()) if workspace.starts.exists() else {}
-    start = starts.get(model.start_from)
-    return TrainedOn.parse(start["trained_on"]) if isinstance(start, dict) else None
+    known = [
+        name for name in workspace.params().parents(model) if isinstance(starts.get(name), dict)
+    ]
+    return {name: TrainedOn.parse(starts[name]["trained_on"]) for name in known}
 
 
 def _with_own_ids(workspace: Workspace) -> list[str]:

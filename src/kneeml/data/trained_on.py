@@ -81,18 +81,25 @@ class TrainedOn:
         key_id = key.id if key else ""
         return replace(self, key=key_id, people={}, validation_people=set(), is_whole=is_whole)
 
-    def extended(self, key: Key, train: pd.DataFrame, val: pd.DataFrame) -> "TrainedOn":
-        old = self.keyed(key)
-        people = dict(old.people)
-        for dataset, cases in train.groupby(_datasets(train)):
-            people[str(dataset)] = people.get(str(dataset), set()) | _codes(cases, key)
-        return replace(
-            old,
-            people=people,
-            images=old.images.union(train["digest"]),
-            validation_people=old.validation_people | _codes(val, key),
-            validation_images=old.validation_images.union(val["digest"]),
-            own_ids=old.own_ids | _with_own_ids(train) | _with_own_ids(val),
+    @staticmethod
+    def of(key: Key, train: pd.DataFrame, val: pd.DataFrame) -> "TrainedOn":
+        people = {str(name): _codes(cases, key) for name, cases in train.groupby(_datasets(train))}
+        images, own_ids = set(train["digest"]), _with_own_ids(train) | _with_own_ids(val)
+        return TrainedOn(key.id, people, images, _codes(val, key), set(val["digest"]), own_ids)
+
+    def __or__(self, other: "TrainedOn") -> "TrainedOn":
+        assert self.key == other.key
+        people = {
+            name: codes | other.people.get(name, set()) for name, codes in self.people.items()
+        }
+        return TrainedOn(
+            self.key,
+            other.people | people,
+            self.images | other.images,
+            self.validation_people | other.validation_people,
+            self.validation_images | other.validation_images,
+            self.own_ids | other.own_ids,
+            self.is_whole and other.is_whole,
         )
 
     def in_training(self, cases: pd.DataFrame) -> "pd.Series[bool]":

@@ -16,7 +16,9 @@ from kneeml.workspace.params.xray import Xray
 # Training and validation cases. Oversampling brings the OAI crops' KL-2 up to their 2,286 of KL-0.
 TWO_GRADES, ALL_GRADES, MRNET = (4572, 540), (5778, 826), (1660, 113)
 TIMED = ("demo", "cpu")
-"""On a CPU, the other presets are reckoned from `cpu` by their counts of operations."""
+"""On a CPU, the other presets are reckoned from `cpu` by their counts of operations.
+
+That does not hold for a stem, whose convolutions take much longer for each."""
 
 
 def estimate_presets() -> Iterator[Finding]:
@@ -26,15 +28,19 @@ def estimate_presets() -> Iterator[Finding]:
         times = []
         for task, images in IMAGES.items():
             section = section_of(preset, task)
-            operations, train = _operations(section), section.recipe.train
-            if preset in TIMED or gpu_count():
+            train, passes = section.recipe.train, section.recipe.passes_per_case()
+            has_stem = isinstance(section, Xray) and section.recipe.network.stem
+            if preset in TIMED or has_stem or gpu_count():
                 cases = cases_for(section, train.batch_size)
                 seconds = time_step(objective_of(section), *cases, train)
-                seconds_per_operation[task] = seconds / operations
-            each = seconds_per_operation[task] * operations / train.batch_size
+            else:
+                seconds = seconds_per_operation[task] * _operations(section)
+            if preset == "cpu":
+                seconds_per_operation[task] = seconds / _operations(section)
             has_all_grades = preset == "starter" or section.recipe.learns_every_label()
-            sizes = MRNET if task == "mri" else ALL_GRADES if has_all_grades else TWO_GRADES
-            times.append(f"{in_words(each * work_in(*sizes, train.epochs))} for {images}")
+            drawn, val = MRNET if task == "mri" else ALL_GRADES if has_all_grades else TWO_GRADES
+            steps = work_in(drawn, val / passes, train.epochs) / train.batch_size
+            times.append(f"{in_words(seconds * steps)} for {images}")
         search = ", without its search" if section.search.trials else ""
         yield Finding(f"  {preset}", " and ".join(times) + search)
 

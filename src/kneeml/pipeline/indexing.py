@@ -63,21 +63,21 @@ def needs_of(
     workspace: Workspace, models: Iterable[Model], select: Selection
 ) -> Callable[[pd.DataFrame], list[Needs]]:
     """What each model asks of the split of a data set's readable cases."""
-    min_cases = workspace.params().gate.min_cases
+    params = workspace.params()
 
     def of_model(model: Model, cases: pd.DataFrame) -> Needs:
         labels = cases.get(f"label_{model.label}", pd.Series("", cases.index))
         truth = labels.map(model.truth_of_label()).fillna(-1).astype(int)
         can_judge = is_blind(cases)
-        # A start that this pipeline has yet to train is for the cohort stage to name.
-        with suppress(KneemlError):
-            if model.start_from:
-                seen = TrainedOn.load(find_package(workspace, model.start_from))
+        for parent in params.parents(model):
+            # One that this pipeline has yet to train is for the cohort stage to name.
+            with suppress(KneemlError):
+                seen = TrainedOn.load(find_package(workspace, parent))
                 marked = cases.assign(
                     person_id=real_ids(cases["person"]), own_ids="yes" if select.own_ids else ""
                 )
                 marked[MARKS] = marks_of(marked, find_key(workspace), marked[:0])
                 can_judge &= ~seen.in_training(marked)
-        return Needs(list(model.classes), truth, can_judge, min_cases)
+        return Needs(list(model.classes), truth, can_judge, params.gate.min_cases)
 
     return lambda cases: [of_model(model, cases) for model in models]

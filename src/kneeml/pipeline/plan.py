@@ -1,5 +1,6 @@
 """What `dvc repro` will do with a data set, worked out before any long work."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import pandas as pd
@@ -14,6 +15,7 @@ from kneeml.pipeline import recipes
 from kneeml.pipeline.indexing import index_dataset, needs_of
 from kneeml.pipeline.params_entries import enlist_model, retire_phantoms
 from kneeml.pipeline.params_file import write_values
+from kneeml.registry.lookup import find_package
 from kneeml.workspace import Workspace
 from kneeml.workspace.params.mri import Mri
 from kneeml.workspace.params.schema import Model
@@ -115,12 +117,22 @@ def _plan_split(workspace: Workspace, name: str, key: str, model: Model) -> Plan
 
 
 def _describe(workspace: Workspace, name: str, plan: Plan) -> list[str]:
-    from kneeml.doctor.presets import in_words  # It loads torch.
+    from kneeml.doctor.presets import in_words  # These load torch.
+    from kneeml.pipeline.training_data import section_from
+    from kneeml.training.weights import Trained
 
     params = workspace.params()
     model, section = params.models[name], params.section_for(name)
+    if model.start_from:
+        with suppress(KneemlError):  # This pipeline may have yet to train it.
+            trained = Trained.find(find_package(workspace, model.start_from))
+            section = section_from(trained, params, name)
     network, unit = section.recipe.network, task_named(model.task).conventions.UNIT
     kind = network.backbone if isinstance(network, Network) else network.encoder
+    if isinstance(network, Network):
+        kind += f" on a {network.stem} stem" * bool(network.stem and network.kind == "vit")
+        kind += ", over the joint's band" * network.band
+    taught = " and ".join(section.recipe.teachers())
     start = model.start_from or network.weights or "random weights"
     device, seconds = _estimate(section, plan)
     sizes = [plan.count(split) for split in SPLITS]
@@ -131,6 +143,7 @@ def _describe(workspace: Workspace, name: str, plan: Plan) -> list[str]:
     return [
         f"Plan for {name}:",
         f"  Network  {kind}, from {start}, for {section.recipe.train.epochs} epochs{search}",
+        *[f"  Teachers {taught}"] * bool(taught),
         f"  Classes  {', '.join(model.classes)}",
         f"  Split    {about}{sizes[0]} {unit} to train, {sizes[1]} to validate and {sizes[2]} to "
         f"test{by_person}",
@@ -155,10 +168,11 @@ def _estimate(section: Xray | Mri, plan: Plan) -> tuple[str, float]:
     classes = plan.needs.counts(is_train, False)
     learnt = is_train.sum() if section.recipe.learns_every_label() else classes.sum()
     drawn = train.epoch_share * (classes.max() * len(classes) if train.oversample else learnt)
-    epoch = each * work_in(drawn, plan.count("val"), 1)
+    one_pass = each / section.recipe.passes_per_case()
+    epoch = one_pass * work_in(drawn * section.recipe.passes_per_case(), plan.count("val"), 1)
     searching = min(search.trials * search.epochs * epoch, 60 * search.minutes)
-    scoring = each / 3 * sum(times * plan.count(split) for split, times in SCORINGS.items())
-    scoring *= section.test_views
+    scored = section.test_views * sum(times * plan.count(s) for s, times in SCORINGS.items())
+    scoring = one_pass / 3 * (scored + learnt * len(section.recipe.teachers()))
     preparing = len(plan.cases) * SECONDS_TO_PREPARE[_kind_of_case(plan.cases)]
     seconds = FIXED_SECONDS + preparing + searching + epoch * train.epochs + scoring
     return "GPU" if device == "cuda" else "CPU", float(seconds)

@@ -7,6 +7,8 @@ from kneeml.errors import KneemlError
 from kneeml.pipeline.indexing import index_dataset
 from kneeml.pipeline.params_entries import holds_phantoms, real_data
 from kneeml.pipeline.params_file import write_preset, write_values
+from kneeml.pipeline.starts import align_as_parents, preprocessing_to_change
+from kneeml.prediction import packages
 from kneeml.runtime.settings import TaskName
 from kneeml.workspace import Workspace
 from kneeml.workspace.params.load import read_values
@@ -65,7 +67,7 @@ def replace_toy(workspace: Workspace, task: TaskName, dataset: str) -> bool:
 
 def with_start(model: Model, params: Params) -> Model:
     """Under the `finetune` preset, a model of radiographs begins as the starter."""
-    fits = params.xray.preprocess.size == Params().xray.preprocess.size and not model.recipe
+    fits = not preprocessing_to_change(packages.STARTER, params.xray) and not model.recipe
     if model.task == "xray" and params.preset == FINE_TUNE and fits and not model.start_from:
         return model.model_copy(update={"start_from": STARTER})
     return model
@@ -82,12 +84,17 @@ def change_preset(workspace: Workspace, name: str) -> list[str]:
             f"Choose {FINE_TUNE}, or try the demo in a new workspace."
         )
     notes, params = write_preset(workspace, name), workspace.params()
-    models = {key: with_start(model, params) for key, model in params.models.items()}
+    models = dict(params.models)
     for key, model in params.models.items():
         if old.get("preset") == FINE_TUNE != name and model.start_from == STARTER:
             models[key] = model.model_copy(update={"start_from": None})
-        if models[key] != model:
-            notes.append(f"{key} now starts from {models[key].start_from or 'its backbone'}.")
     if models != params.models:
         write_values(workspace, {"models": models})
-    return notes
+    notes += align_as_parents(workspace)
+    started = {key: with_start(model, workspace.params()) for key, model in models.items()}
+    if started != models:
+        write_values(workspace, {"models": started})
+    changed = [key for key in started if started[key] != params.models[key]]
+    return notes + [
+        f"{k} now starts from {started[k].start_from or 'its backbone'}." for k in changed
+    ]

@@ -1,11 +1,9 @@
 """One model's search: its data, and its study's name."""
 
 import os
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from kneeml.data.cohort import folds
 from kneeml.errors import KneemlError
 from kneeml.pipeline.training_data import load_training_data
 from kneeml.registry.trials import end_search_run, log_trial, search_run
@@ -25,7 +23,7 @@ def search_recipe(workspace: Workspace, name: str) -> tuple[dict[str, Any], dict
         for t in counted(study)
     ]
     summary = {"format": 1, "study": job.name, "verdict": verdict, "trials": trials}
-    return changes, summary | {"cases": scored, "importances": importances(study)}
+    return changes, summary | scored | {"importances": importances(study)}
 
 
 def join_search(workspace: Workspace, name: str) -> str:
@@ -37,16 +35,19 @@ def join_search(workspace: Workspace, name: str) -> str:
     return f"Study {job.name} has its {len(counted(run_trials(job)))} trials."
 
 
-def _plan(workspace: Workspace, name: str) -> tuple[Job, str, int]:
-    """The job, its run in MLflow, and how many cases score a trial."""
-    whole = load_training_data(workspace, workspace.params(), name)
-    # Validation data stays for choosing the epoch, calibrating and the gate.
-    scoring = folds(whole.train, 10) == 0
-    data = replace(whole, train=whole.train[~scoring], val=whole.train[scoring])
+def _plan(workspace: Workspace, name: str) -> tuple[Job, str, dict[str, Any]]:
+    """The job, its run in MLflow, and which cases score a trial."""
+    whole = load_training_data(workspace, params := workspace.params(), name)
+    data, scored_on = whole.for_search(params.gate.min_cases), "about a tenth of the training split"
+    if data is whole:
+        scored_on = "the validation split, since a start or a teacher knew the training split"
+        print(f"Trials are scored on {scored_on}.")
+    elif data.parents:
+        scored_on = "a part of the training split that no start or teacher had learnt from"
     search = data.section.search
     study = f"{name}-{data.identify(search.model_dump(include={'space', 'epochs'}))}"
     storage = os.environ.get("KNEEML_OPTUNA_URL") or workspace.store / "optuna" / f"{study}.log"
     run_id = search_run(workspace, name, study, search)
     log = partial(log_trial, workspace, run_id)
     job = Job(study, storage, search, data.section.recipe, data.best_auc, log)
-    return job, run_id, len(data.cases(data.val))
+    return job, run_id, {"cases": len(data.cases(data.val)), "scored_on": scored_on}

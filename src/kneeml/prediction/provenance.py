@@ -1,7 +1,8 @@
 """What a package remembers of the data that made it."""
 
 import json
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import pandas as pd
@@ -44,20 +45,27 @@ def save_trained_on(
     cases: pd.DataFrame,
     folder: Path,
     key: Key,
-    start: Path | None = None,
+    parents: Iterable[Path] = (),
     val: pd.DataFrame | None = None,
 ) -> None:
-    """`start` is the package whose weights training began with."""
-    earlier = TrainedOn.load(start) if start else TrainedOn()
-    if start:
-        validated = earlier.validation_images | _reference_images(start)
-        earlier = replace(earlier, validation_images=validated)
-    earlier.extended(key, cases, cases[:0] if val is None else val).save(folder)
+    """`parents` are the packages that it began from or was taught by."""
+    seen = TrainedOn.of(key, cases, cases[:0] if val is None else val)
+    for parent in parents:
+        seen |= TrainedOn.load(parent).keyed(key)
+        seen |= TrainedOn(key.id, validation_images=_reference_images(parent))
+    seen.save(folder)
 
 
 def was_trained_on(package: Path, cases: pd.DataFrame) -> "pd.Series[bool]":
     """For each case, whether the model learnt from its image or from its person."""
     return TrainedOn.load(package).in_training(cases)
+
+
+def any_trained_on(packages: Iterable[Path], cases: pd.DataFrame) -> "pd.Series[bool]":
+    seen = pd.Series(False, cases.index)
+    for package in packages:
+        seen |= was_trained_on(package, cases)
+    return seen
 
 
 def images_trained_on(package: Path) -> int:

@@ -64,12 +64,23 @@ def architecture(section: Xray | Mri) -> str:
             f"and {FUSIONS[own.fusion]}."
         )
     own_network = section.recipe.network
-    if own_network.kind == "siamese":
-        return "The network was a small Siamese CNN over the two sides of the joint."
-    if own_network.kind == "cnn":
-        return f"The network was a convolutional one ({own_network.backbone}) with {start}."
-    vit = f"The network was a vision transformer ({own_network.backbone}) with {start}."
-    return " ".join([vit, *_sspe(section.recipe)])
+    blocks = f", with {own_network.blocks} blocks" if own_network.blocks else ""
+    stem = f" on the features of a convolutional stem ({own_network.stem})" * bool(own_network.stem)
+    kinds = {
+        "siamese": "a small Siamese CNN over the two sides of the joint",
+        "cnn": f"a convolutional one ({own_network.backbone}) with {start}",
+        "vit": f"a vision transformer ({own_network.backbone}{blocks}){stem} with {start}",
+    }
+    sentences = [f"The network was {kinds[own_network.kind]}."]
+    if own_network.band and own_network.kind != "siamese":
+        top, bottom = own_network.row_cuts
+        sentences.append(f"It saw only the band from {top:.0%} to {bottom:.0%} of the height.")
+    if own_network.severity:
+        sentences.append(
+            "Its classifier was one severity score with a threshold between each two classes (an "
+            "adjacent-categories model), and in training each site had its own thresholds."
+        )
+    return " ".join(sentences + (_sspe(section.recipe) if own_network.kind == "vit" else []))
 
 
 def _sspe(recipe: Recipe) -> list[str]:

@@ -32,6 +32,7 @@ AUGMENTATIONS = {
     "sharpness": "blurring and sharpening",
     "tone": "bends of the grey scale",
     "noise": "noise",
+    "compression": "JPEG's artefacts",
     "drop_view": "dropping a view with a chance of {:.0%}",
 }
 
@@ -130,27 +131,40 @@ def preprocessing(section: Xray | Mri) -> str:
             "its 99th percentile."
         )
     size, whose = section.preprocess.size, "our own" if section.preprocess.detector else "kneeml's"
+    aligned = "centred, levelled and scaled by its anatomy, " * section.preprocess.align
     return (
         f"Crops of one knee were used as they were, and on any whole film {whose} YOLO detector "
-        f"found the knees. Each knee was resized to {size} x {size} pixels and stretched from its "
-        "1st to its 99th percentile. Negatives were inverted, and left knees were mirrored."
+        f"found the knees. Each knee was {aligned}resized to {size} x {size} pixels and stretched "
+        "from its 1st to its 99th percentile. Negatives were inverted, and left knees were "
+        "mirrored."
     )
 
 
 def network(section: Xray | Mri, record: RunRecord, parameters: int, seen: int) -> str:
-    """`seen` counts the cases that were left out since the starting model had learnt from them."""
+    """`seen` counts the cases that were left out since a start or a teacher knew them."""
+    recipe, parents = section.recipe, []
+    if start := record.tags.get("start_from"):
+        # The recipe's own weights were never loaded.
+        begun = recipe.network.model_copy(update={"weights": f"those of kneeml model {start}"})
+        section = section.model_copy(
+            update={"recipe": recipe.model_copy(update={"network": begun})}
+        )
+        parents.append(
+            f"Training began from the model {record.params.get('model.start_from', start)}, which "
+            "had learnt from labelled cases before."
+        )
+    if isinstance(section, Xray) and "teachers" in record.tags:
+        parents.append(
+            f"It was distilled from {record.tags['teachers']}, whose mean probabilities had "
+            f"{section.recipe.distill.weight:.0%} of the loss, and the labels the rest."
+        )
+    if parents:
+        parents.append(
+            "Cases whose image or patient any such model was known to have learnt from were left "
+            f"out of validation and testing; there were {seen}."
+        )
     size = f"It had {parameters / 1e6:.3g} million parameters."
-    if not (start := record.tags.get("start_from")):
-        return f"{architecture(section)} {size}"
-    # The recipe's own weights were never loaded.
-    begun = section.recipe.network.model_copy(update={"weights": f"those of kneeml model {start}"})
-    recipe = section.recipe.model_copy(update={"network": begun})
-    return (
-        f"{architecture(section.model_copy(update={'recipe': recipe}))} {size} Training began from "
-        f"the model {record.params.get('model.start_from', start)}, which had learnt from labelled "
-        f"cases before. Cases whose image or patient it was known to have learnt from were left "
-        f"out of validation and testing; there were {seen}."
-    )
+    return " ".join([architecture(section), size, *parents])
 
 
 def training(
@@ -169,10 +183,12 @@ def training(
     ]
     if train.clip:
         sentences.append(f"Gradients were clipped to a norm of {train.clip:g}.")
-    if train.head_boost != 1:
-        sentences.append(f"The classifier's rate was {train.head_boost:g} times as high.")
     is_vit = isinstance(section, Xray) and section.recipe.network.kind == "vit"
-    if is_vit and train.layer_decay != 1:
+    has_stem = is_vit and recipe.value("network.stem")
+    if train.head_boost != 1:
+        whose = "transformer's" if has_stem else "classifier's"
+        sentences.append(f"The {whose} rate was {train.head_boost:g} times as high.")
+    if is_vit and not has_stem and train.layer_decay != 1:
         sentences.append(
             f"Down the network, the rate fell by a factor of {train.layer_decay:g} a layer."
         )
@@ -190,13 +206,19 @@ def training(
         sentences.append(
             f"Each label was spread over its neighbours, with a deviation of {spread:g}."
         )
+    if isinstance(section, Xray) and (weight := section.recipe.loss.consistency):
+        sentences.append(
+            "Each knee was augmented twice, and the earth mover's distance between the two answers "
+            f"was added to the loss with a weight of {weight:g}."
+        )
     amounts = recipe.augment.model_dump()
     if changes := [text.format(amounts[k]) for k, text in AUGMENTATIONS.items() if amounts.get(k)]:
         sentences.append(f"Images were augmented by {'; '.join(changes)}.")
     if search:
+        scored_on = search.get("scored_on", "about a tenth of the training split")
         sentences.append(
-            f"Optuna ran {len(search['trials'])} short trials, which were scored on about a tenth "
-            f"of the training split. {search['verdict']}"
+            f"Optuna ran {len(search['trials'])} short trials, which were scored on {scored_on}. "
+            f"{search['verdict']}"
         )
     if model.also:
         further = " and ".join(model.also)

@@ -12,11 +12,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from kneeml.data.arrays import Arrays
-from kneeml.data.cohort import hash_cases
+from kneeml.data.cohort import folds, hash_cases
 from kneeml.data.manifest import truth_of
 from kneeml.models.create import create_objective
 from kneeml.models.objective import MAX_SITES, Objective
 from kneeml.prediction.packages import stated_id
+from kneeml.prediction.provenance import any_trained_on
 from kneeml.runtime.hashing import hash_files
 from kneeml.training.batches import Cases
 from kneeml.training.fit import ONE_DEVICE, Fitted, fit
@@ -46,6 +47,27 @@ class TrainingData:
     """Whose weights training begins with."""
     teachers: tuple[Teacher, ...] = ()
 
+    @property
+    def parents(self) -> list[Path]:
+        return [parent.package for parent in (self.start, *self.teachers) if parent]
+
+    def parent_tags(self) -> dict[str, str]:
+        teachers = ", ".join(f"{one.name} ({stated_id(one.package)})" for one in self.teachers)
+        tags = {"start_from": self.start and self.start.model_id, "teachers": teachers}
+        return {key: value for key, value in tags.items() if value}
+
+    def for_search(self, min_cases: int) -> "TrainingData":
+        """Trials are scored on a tenth of the training people, among those new to every parent.
+
+        Validation data stays for the epoch, the calibration and the gate, unless those are too few.
+        """
+        unseen = self.train[~any_trained_on(self.parents, self.train)]
+        scoring = unseen[folds(unseen, max(round(10 * len(unseen) / len(self.train)), 2)) == 0]
+        truth = scoring["truth"][scoring["truth"] >= 0]
+        if len(unseen) < len(self.train) and (len(truth) < min_cases or truth.nunique() < 2):
+            return self
+        return replace(self, train=self.train.drop(scoring.index), val=scoring)
+
     def objective(self, recipe: BaseRecipe, pretrained: bool = True) -> Objective:
         section = self.section.model_copy(update={"recipe": recipe})
         groups = list(self.model.classes.values())
@@ -53,7 +75,7 @@ class TrainingData:
             section, groups, pretrained and not self.start, self.model.also
         )
         if self.start:
-            load_pretrained(objective, self.start)
+            load_pretrained(objective, self.start, groups)
         return objective
 
     def cases(self, rows: pd.DataFrame, every_label: bool = False) -> Cases:
@@ -82,7 +104,7 @@ class TrainingData:
         sites = rows.get("extra_site", pd.Series("", rows.index)).str.upper()
         numbers = sites.value_counts().index.get_indexer(pd.Index(sites)).clip(max=MAX_SITES - 1)
         cases, groups = self.cases(rows, every_label), list(self.model.classes.values())
-        answers = [teacher.probabilities(cases, groups) for teacher in self.teachers]
+        answers = [one.probabilities(cases, self.model.label, groups) for one in self.teachers]
         return (numbers, np.array(answers, np.float32).mean(axis=0)) if answers else (numbers,)
 
     def fit(

@@ -1,22 +1,25 @@
 """A packaged model's torch weights, for explaining it and for training it further."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
+import torch
 from safetensors.torch import load_file, save
 from torch import Tensor
 
 from kneeml.errors import KneemlError
 from kneeml.files import write_whole
 from kneeml.models.create import create_objective
-from kneeml.models.objective import Objective
+from kneeml.models.objective import Groups, Objective
 from kneeml.prediction.packages import settings_of, stated_id
 from kneeml.runtime.bundle import BUNDLE
 from kneeml.training.record import RunRecord
 from kneeml.workspace.params.mri import Mri
-from kneeml.workspace.params.xray import Xray
+from kneeml.workspace.params.xray import GRADES, Xray
 
 WEIGHTS_FILE, RECORD_FILE = "weights.safetensors", "run.json"
+HEAD, THRESHOLDS = "network.head.", "network.head.thresholds"
 
 
 @dataclass(frozen=True)
@@ -67,15 +70,25 @@ def save_weights(objective: Objective, file: Path) -> None:
     write_whole(file, save({key: value.contiguous() for key, value in state.items()}))
 
 
-def load_pretrained(objective: Objective, start: Trained) -> None:
-    """Load another model's weights. A classifier for another number of classes starts afresh."""
+def load_pretrained(objective: Objective, start: Trained, groups: Groups) -> None:
+    """Load another model's weights, for these classes. A classifier that differs starts afresh.
+
+    A severity score holds for any classes, and gets new thresholds.
+    """
     state, saved = objective.state_dict(), start.weights()
+    # The start's sites are not these.
+    saved |= {key: state[key] for key in state if key == "site_thresholds"}
     unfit = {key for key in state if key not in saved or saved[key].shape != state[key].shape}
     if any(objective.depth(key) > 0 for key in unfit):
         raise KneemlError(
             "params.yaml: the network does not fit the weights of `start_from`. Leave its "
             "architecture out of the model's `recipe` and of the search."
         )
+    if unfit != {THRESHOLDS} and unfit & (head := {k for k in state if k.startswith(HEAD)}):
+        unfit |= head
+    elif unfit == {THRESHOLDS} and len(saved[THRESHOLDS]) == GRADES - 1 >= max(groups[-1]):
+        between = [saved[THRESHOLDS][max(low) : min(high)].mean() for low, high in pairwise(groups)]
+        state[THRESHOLDS] = torch.stack(between)
     loaded = {key: value for key, value in saved.items() if key in state or ".scaling." in key}
     objective.load_state_dict(loaded | {key: state[key] for key in unfit})
     objective.begins_trained = not unfit

@@ -26,6 +26,13 @@ def objective_of(**network):
     return objective
 
 
+def severity_model(groups, **network):
+    """A tiny one of the starter's kind."""
+    network = BAND | KINDS["stem"] | {"severity": True} | network
+    recipe = {"network": network, "exchange": {"candidates": 0}, "loss": {"consistency": 0.5}}
+    return create_objective(Xray(preprocess={"size": 128}, recipe=recipe), groups)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_only_the_band_decides_the_answer_and_has_heat(kind):
     objective, images = objective_of(**KINDS[kind]).eval(), 255 * torch.rand(2, 128, 128)

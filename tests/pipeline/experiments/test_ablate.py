@@ -108,8 +108,11 @@ def test_the_rows_are_what_their_names_say_whatever_the_workspace_has():
         data = TrainingData(None, Xray(recipe=recipe), None, None, None)
         return [row.recipe for row in plan_rows(load_table("method"), data, {})]
 
-    odd = {"network": {"context_tokens": 12, "shuffle": False}, "exchange": {"candidates": 0}}
-    plain, sspe, exchange, hybrid, _ = rows = recipes(**odd, loss={"hybrid": False, "alpha": 0.9})
+    network = {"context_tokens": 12, "shuffle": False, "band": True, "severity": True}
+    odd = {"network": network | {"stem": "resnet18", "blocks": 2}, "exchange": {"candidates": 0}}
+    plain, sspe, exchange, hybrid, _ = rows = recipes(
+        **odd, loss={"hybrid": False, "alpha": 0.9, "consistency": 1.0}
+    )
     assert rows == recipes()
     assert (plain.network.context_tokens, plain.network.head) == (None, "class")
     assert [r.network.shuffle for r in (plain, sspe)] == [False, True]

@@ -17,6 +17,7 @@ from kneeml.pipeline.params_entries import real_data
 from kneeml.pipeline.params_file import write_values
 from kneeml.pipeline.processes import run_briefly
 from kneeml.pipeline.recipes import replace_toy, with_start
+from kneeml.pipeline.starts import align_as_parents
 from kneeml.server.review import REVIEW_FOLDER
 from kneeml.server.review.store import DATABASE, Store
 from kneeml.workspace import Workspace
@@ -60,6 +61,8 @@ def _upgrade(workspace: Workspace) -> None:
     hide_patients_from_git(workspace.root)
     name_encodings(workspace)
     _replace_toys(workspace)
+    for note in align_as_parents(workspace):  # The starter is this release's.
+        print(note)
 
     if (workspace.root / "dvc.lock").exists():
         carry_detectors(workspace, workspace.params())

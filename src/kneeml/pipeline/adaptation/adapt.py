@@ -110,10 +110,10 @@ def write_adapted(local: Local, outcome: Outcome, folder: Path, key: Key) -> Pat
     if outcome.objective:
         for name in (WEIGHTS_FILE, RECORD_FILE, *old.networks, *map(int8_file, old.networks)):
             (draft / name).unlink(missing_ok=True)
-        save_trained_on(cases, draft, key, start)
+        save_trained_on(cases, draft, key, [start])
         save_weights(outcome.objective, folder / WEIGHTS_FILE)
     else:
-        save_trained_on(cases[:0], draft, key, start, cases)
+        save_trained_on(cases[:0], draft, key, [start], cases)
         if trained := Trained.find(start):
             shutil.copy(trained.folder / WEIGHTS_FILE, folder)
     bundle, _ = make_bundle(

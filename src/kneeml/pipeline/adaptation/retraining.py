@@ -15,6 +15,7 @@ from torch import nn
 from kneeml.evaluation.intervals import Floats
 from kneeml.files import write_whole
 from kneeml.models.objective import Objective
+from kneeml.models.sspe.head import THRESHOLD_SCALE, SeverityHead
 from kneeml.models.sspe.loss import ordinal_targets
 from kneeml.models.sspe.objective import Grading
 from kneeml.pipeline.adaptation.local import FOLDS, Chosen, Local
@@ -47,14 +48,12 @@ class Retraining:
 
     def head_logits(self, learn: Chosen) -> Floats:
         """Of every case, under a head that has learnt from the chosen ones."""
-        weight, bias = self._fit_head(learn)
-        return self.start.to_classes(torch.tensor(self._features @ weight.T + bias)).numpy()
+        return self.start.to_classes(self._fit_head(learn)(torch.tensor(self._features))).numpy()
 
     def with_head(self) -> Objective:
         objective = copy.deepcopy(self.start)
-        weight, bias = self._fit_head(np.ones(len(self.labels), bool))
-        state = {"weight": torch.tensor(weight), "bias": torch.tensor(bias)}
-        objective.taps()[1].load_state_dict(state)
+        head = self._fit_head(np.ones(len(self.labels), bool))
+        objective.taps()[1].load_state_dict(head.state_dict())
         return objective
 
     def fine_tuned_logits(self, held: Chosen, fold: int) -> Floats:
@@ -85,14 +84,19 @@ class Retraining:
                 logits.append(objective(views)[0].mean(dim=0))
         return torch.stack(logits).double().numpy(), torch.stack(features).double().numpy()
 
-    def _fit_head(self, learn: Chosen) -> tuple[Floats, Floats]:
-        old = self.start.taps()[1]
-        assert isinstance(old, nn.Linear)
-        labels = torch.tensor(self.labels[learn])
-        targets = ordinal_targets(labels, old.out_features, self.start.recipe.loss)
-        soft = targets.numpy() if targets.ndim == 2 else np.eye(old.out_features)[targets]
-        weight, bias = (part.detach().double().numpy() for part in (old.weight, old.bias))
-        return fit_head(self._features[learn], soft, weight, bias)
+    def _fit_head(self, learn: Chosen) -> nn.Module:
+        head = copy.deepcopy(self.start.network.head).double().requires_grad_(False)
+        if isinstance(head, SeverityHead):
+            weight, bias, scale = head.severity.weight, head.thresholds, -THRESHOLD_SCALE
+        else:
+            weight, bias, scale = head.weight, head.bias, 1
+        classes = len(bias) + isinstance(head, SeverityHead)
+        targets = ordinal_targets(torch.tensor(self.labels[learn]), classes, self.start.recipe.loss)
+        soft = targets.numpy() if targets.ndim == 2 else np.eye(classes)[targets.numpy()]
+        fitted = fit_head(self._features[learn], soft, weight.numpy(), scale * bias.numpy())
+        weight.copy_(torch.tensor(fitted[0]))
+        bias.copy_(torch.tensor(fitted[1] / scale))
+        return head
 
     def fine_tuned(self, learn: Chosen) -> Objective:
         passes = float(np.clip(KNEES_SEEN / len(self.labels), *PASSES))
@@ -104,8 +108,14 @@ class Retraining:
         # All passes form one epoch, so no held-out case helps to pick one. These only fill the
         # loop's need for validation cases.
         few = rows[np.unique(self.local.truth[rows], return_index=True)[1]]
+        objective = Grading(copy.deepcopy(self.start.network), recipe, self.start.groups).train()
+        # Statistics of a few small batches would replace those of thousands of knees.
+        for module in objective.modules():
+            if isinstance(module, nn.BatchNorm2d):
+                module.eval()
+        # These cases have no guides, so no teacher is asked, and all have the head's thresholds.
         return fit(
-            lambda: Grading(copy.deepcopy(self.start.network), recipe, self.start.groups).train(),
+            lambda: objective,
             Cases(self.local.arrays, rows, self.labels[rows]),
             Cases(self.local.arrays, few, self.local.truth[few]),
             recipe.train,
@@ -115,19 +125,24 @@ class Retraining:
 def fit_head(
     features: Floats, targets: Floats, weight: Floats, bias: Floats
 ) -> tuple[Floats, Floats]:
-    """Logistic regression, drawn towards the old head so that few cases change it little."""
-    mean = features.mean(axis=0)
+    """Logistic regression, drawn towards the old head so that few cases change it little.
+
+    With one row of weights, each bias gives the log-odds of a class against the one below it.
+    """
+    mean, classes = features.mean(axis=0), targets.shape[1]
     size = float(np.sqrt(((features - mean) ** 2).sum(axis=1).mean())) or 1.0
-    inputs = np.c_[(features - mean) / size, np.ones(len(features))]
-    old = features @ weight.T + bias
+    inputs, old = (features - mean) / size, features @ weight.T + bias
+    is_shared = len(weight) == 1
+    to_logits = np.triu(np.ones((classes - 1, classes)), 1) if is_shared else np.eye(classes)
 
     def loss(point: Floats) -> tuple[float, Floats]:
-        change = point.reshape(len(bias), -1)
-        logs = log_softmax(old + inputs @ change.T, axis=1)
-        gradient = (np.exp(logs) - targets).T @ inputs + change / HEAD_PRIOR**2
-        return -(targets * logs).sum() + (point**2).sum() / HEAD_PRIOR**2 / 2, gradient.ravel()
+        change, shift = point[: weight.size].reshape(weight.shape), point[weight.size :]
+        logs = log_softmax((old + inputs @ change.T + shift) @ to_logits, axis=1)
+        errors = to_logits @ (np.exp(logs) - targets).T
+        gradient = np.append((errors.sum(axis=0) if is_shared else errors) @ inputs, errors.sum(1))
+        prior = point / HEAD_PRIOR**2
+        return -(targets * logs).sum() + prior @ point / 2, gradient + prior
 
-    start = np.zeros(len(bias) * inputs.shape[1])
-    change = minimize(loss, start, jac=True, method="L-BFGS-B").x.reshape(len(bias), -1)
-    added = change[:, :-1] / size
-    return weight + added, bias + change[:, -1] - added @ mean
+    best = minimize(loss, np.zeros(weight.size + len(bias)), jac=True, method="L-BFGS-B").x
+    added = best[: weight.size].reshape(weight.shape) / size
+    return weight + added, bias + best[weight.size :] - added @ mean

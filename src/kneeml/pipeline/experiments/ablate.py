@@ -23,8 +23,15 @@ from kneeml.training.data import TrainingData
 from kneeml.training.fit import estimate_seconds
 from kneeml.workspace import Workspace
 from kneeml.workspace.params.load import read_values
+from kneeml.workspace.params.presets import preset_params
+from kneeml.workspace.params.schema import TEACHERS, Model, Params
 
 QUICK = {"network.weights": None, "train.epochs": 1, "train.epoch_share": 0.02}
+PLAIN_VIT = (
+    *("network.backbone", "network.weights", "network.stem", "network.blocks"),
+    *("train.learning_rate", "train.layer_decay", "train.head_boost"),
+)
+"""A stem's weights and rates suit no other network, so rows without it take the `cpu` preset's."""
 TABLE = Kind(
     "ablate",
     files=("table.csv", "table.tex", "table.svg", "curves.svg", "rows.json"),
@@ -77,9 +84,8 @@ def plan_table(
         listed = ", ".join(fitting) or "none"
         raise KneemlError(f"Table {name} needs a model of {table.task}. params.yaml has: {listed}.")
     model_name = model_name or fitting[0]
-    model, section = params.models[model_name], params.section_for(model_name)
-    # Its weights fit one network, and have learnt by the method whose parts a table takes away.
-    start, model = model.start_from, model.model_copy(update={"start_from": None})
+    model, notes = _without_parents(params, params.models[model_name], table)
+    section = params.section_of(model)
     cohort, arrays = load_cohort(workspace, model), load_arrays(workspace, model)
     if arrays.shapes != {preprocessor_for(model.task).shape(section.preprocess.model_dump())}:
         raise KneemlError("The arrays are out of date. Run `dvc repro preprocess` first.")
@@ -120,9 +126,7 @@ def plan_table(
         f"Figures: {'; '.join(named[key] for key in shown_metrics(table, len(model.classes)))}. "
         f"{spread} Differences are paired, against the first row."
     )
-    notes = nameless_notes(used)
-    if start:
-        notes.append(f"Each row begins from its recipe's own backbone, and not from {start}.")
+    notes += nameless_notes(used)
     caption = " ".join([caption, *notes])
     if lacking:
         caption += f" {lacking} exams that lack a view are left out."
@@ -130,3 +134,18 @@ def plan_table(
         caption += " The published figures come from about 100 epochs."
     read = [] if folds else model.datasets
     return Plan(table, experiments, caption, notes, partial(note_test_reads, workspace, read))
+
+
+def _without_parents(params: Params, model: Model, table: Table) -> tuple[Model, list[str]]:
+    """A start or a teacher has learnt by the method whose parts a table takes away."""
+    recipe, changes, notes = params.section_of(model).recipe, model.changes(), []
+    if start := model.start_from:
+        notes.append(f"Each row begins from its recipe's own backbone, and not from {start}.")
+    if recipe.teachers():
+        notes.append("No row has teachers.")
+    if model.task == "xray":
+        changes[TEACHERS] = []
+        if recipe.value("network.stem") and table.all.get("network.stem", "") is None:
+            changes |= {key: preset_params("cpu").xray.recipe.value(key) for key in PLAIN_VIT}
+            notes.append("No row has a stem, so the backbone and its rates are the cpu preset's.")
+    return model.model_copy(update={"start_from": None, "recipe": changes}), notes

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from kneeml.data.cohort import is_phantom, load_cohort
+from kneeml.data.cohort import is_phantom, learnable, load_cohort
 from kneeml.data.manifest import write_csv
 from kneeml.errors import KneemlError
 from kneeml.evaluation.intervals import with_limits
@@ -13,7 +13,7 @@ from kneeml.evaluation.predictions import Predictions
 from kneeml.outputs import Kind, writing_folder
 from kneeml.pipeline.experiments.ensemble import register_ensemble
 from kneeml.pipeline.experiments.runs import nameless_notes, out_of_fold, plan_runs, unit_of
-from kneeml.prediction.provenance import was_trained_on
+from kneeml.prediction.provenance import any_trained_on
 from kneeml.registry.versions import require_free_name
 from kneeml.training.data import TrainingData
 from kneeml.workspace import Workspace
@@ -38,9 +38,8 @@ def crossval(
     phantom = is_phantom(workspace, data.model)
     if data.section.search.trials:
         lines.append("This is the recipe of params.yaml, without any change that the search made.")
-    if data.start and (seen := was_trained_on(data.start.package, cohort)).any():
-        cohort = cohort[~seen]
-        lines.append(f"Left out, since {data.model.start_from} learnt from them: {seen.sum()}")
+    if seen := any_trained_on(data.parents, learnable(cohort, "train")).sum():
+        lines.append(f"Trained on and never scored, since a start or a teacher knows them: {seen}")
     runs = plan_runs(data, cohort, count, workspace.kept_trainings)
     with writing_folder(folder, CROSSVAL) as draft:
         for number, run in enumerate(runs, start=1):

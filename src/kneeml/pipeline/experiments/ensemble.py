@@ -62,8 +62,7 @@ def _write_bundle(
     calibration = Calibrated.fit(results["logits"], truth, median).calibration
     files = [f"network-{number + 1}.onnx" for number in range(len(runs))]
     settings = replace(settings.recalibrated(calibration), networks=files)
-    start = data.start.package if data.start else None
-    save_trained_on(learnt, folder, require_key(workspace), start)
+    save_trained_on(learnt, folder, require_key(workspace), data.parents)
     held_out = dict(zip(input_keys(cases), every_class(results["scores"]).tolist(), strict=True))
     networks = (run.restore() for run in runs)
     return make_bundle(folder, settings, networks, data.arrays, cases, gated, held_out=held_out)[0]
@@ -78,9 +77,8 @@ def _run_record(
     tags = origin_tags(workspace.root, phantom, sources, identity) | {
         "hardware": "this machine",
         "ensemble_of": f"{len(runs)} folds of {model}",
+        **data.parent_tags(),
     }
-    if data.start:
-        tags["start_from"] = data.start.model_id
     return RunRecord(
         name,
         flatten(data.section.recipe.model_dump()) | {"model.dataset": sources},

@@ -21,7 +21,7 @@ from kneeml.evaluation.metrics import every_class
 from kneeml.evaluation.predictions import Predictions
 from kneeml.files import replacing
 from kneeml.models.objective import Objective
-from kneeml.prediction.provenance import was_trained_on
+from kneeml.prediction.provenance import any_trained_on
 from kneeml.training.batches import Cases, loader
 from kneeml.training.data import TrainingData
 from kneeml.training.hardware import training_device
@@ -110,7 +110,7 @@ def plan_runs(
         if scored.empty or len(set(val["truth"]) - {-1}) < data.model.classes_needed("val"):
             raise KneemlError(
                 "There are too few people or cases for so many folds. Lower --folds. Only blind "
-                "labels count, of people whom no `start_from` model has learnt from."
+                "labels count, of people whom no start or teacher has learnt from."
             )
         runs.append(Run(replace(data, train=train, val=val), scored, recipe, folder))
     return runs
@@ -132,8 +132,7 @@ def nameless_notes(cases: pd.DataFrame) -> list[str]:
 
 def _can_judge(data: TrainingData, cases: pd.DataFrame) -> "pd.Series[bool]":
     """Folds also hold the training split, whose labels and people need not be fit for a figure."""
-    is_seen = was_trained_on(data.start.package, cases) if data.start else False
-    return is_blind(cases) & ~pd.Series(is_seen, cases.index, dtype=bool)
+    return is_blind(cases) & ~any_trained_on(data.parents, cases)
 
 
 def _train_val_scored(

@@ -80,6 +80,8 @@ def plan_rows(table: Table, data: TrainingData, overrides: Mapping[str, Any]) ->
                 raise ValueError("`split` can only be knee, and `published` only a share")
             published = None if figure is None else Published(figure=figure, f1=f1)
             recipe = data.section.recipe.changed(changes)
+            if recipe.teachers():
+                raise ValueError("a table has no teachers; train two models, and compare those")
             recipe = recipe.with_work_of(rows[0].recipe) if table.equal_work and rows else recipe
             chosen = replace(data, section=data.section.model_copy(update={"recipe": recipe}))
             rows.append(

@@ -9,6 +9,10 @@ method:
   # The paper's SSPE alone, with its settings for whichever other part a row turns on.
   all: &sspe
     network.kind: vit
+    network.stem: null
+    network.blocks: null
+    network.band: false
+    network.severity: false
     network.shuffle: true
     network.key_regions: [4, 6]
     network.drop_positions: 0.0
@@ -23,6 +27,7 @@ method:
     loss.alpha: 0.3
     loss.beta: null
     loss.spread: 0.0
+    loss.consistency: 0.0
   rows: &steps
     Plain ViT: {published: 0.8844, network.shuffle: false}
     + SSPE: {published: 0.8886}

@@ -14,18 +14,16 @@ from kneeml.data.manifest import SPLITS, prefixed, write_csv
 from kneeml.data.trained_on import MARKS
 from kneeml.errors import KneemlError
 from kneeml.files import write_whole
-from kneeml.pipeline.starts import write_starts
+from kneeml.pipeline.starts import find_parent, write_starts
+from kneeml.prediction.packages import stated_id
 from kneeml.workspace import Workspace
 
 
 def cohort(workspace: Workspace, name: str) -> None:
-    model, files = workspace.params().models[name], workspace.model(name)
-    start = model.start_from and write_starts(workspace).get(model.start_from)
-    if model.start_from and not start:
-        raise KneemlError(
-            f"{name} starts from {model.start_from}, which is not in the registry. If this "
-            f"pipeline trains it, run `dvc repro report@{model.start_from}` first."
-        )
+    params, files = workspace.params(), workspace.model(name)
+    model = params.models[name]
+    if ids := {one: stated_id(find_parent(workspace, one)) for one in params.parents(model)}:
+        write_starts(workspace)
     cases = load_cohort(workspace, model)
     if model.leave_out and part(cases, OUTSIDE)["truth"].nunique() < 2:
         raise KneemlError(
@@ -33,7 +31,9 @@ def cohort(workspace: Workspace, name: str) -> None:
             "leave_out another site."
         )
     hashes = hash_training_data(cases, load_arrays(workspace, model), model)
+    start = model.start_from and ids[model.start_from]
     described = {**hashes, "phantom": is_phantom(workspace, model), "start_from": start}
+    described |= {f"teacher {one}": ids[one] for one in params.section_for(name).recipe.teachers()}
     write_whole(files.training_data, json.dumps(described, indent=2))
     write_csv(cases.drop(columns=[*prefixed(cases, "file_"), MARKS]), files.cohort)
     counts = ", ".join(f"{len(part(cases, split))} in {split}" for split in SPLITS)

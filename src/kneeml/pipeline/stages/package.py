@@ -4,15 +4,15 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import pandas as pd
 from safetensors.torch import load_file
 
 from kneeml.data.cohort import learnable, load_arrays, load_cohort, prepared_part
+from kneeml.errors import KneemlError
 from kneeml.files import replacing
 from kneeml.models.create import create_objective
+from kneeml.pipeline.starts import find_parent
 from kneeml.prediction.packages import settings_of, stated_id
-from kneeml.prediction.provenance import save_trained_on, was_trained_on
-from kneeml.registry.lookup import find_package
+from kneeml.prediction.provenance import any_trained_on, save_trained_on
 from kneeml.registry.packaging.bundling import begin_bundle, make_bundle
 from kneeml.registry.packaging.package import write_package
 from kneeml.registry.packaging.validation_metrics import write_validation_metrics
@@ -30,14 +30,19 @@ def package(workspace: Workspace, name: str) -> None:
     objective = create_objective(trained, groups, pretrained=False, also=model.also).eval()
     objective.load_state_dict(load_file(files.weights))
 
+    parents = [find_parent(workspace, parent) for parent in params.parents(model)]
+    # One run can promote a parent after it has trained the child, whose people would be misstated.
+    learnt_from = record.tags.get("start_from", "") + record.tags.get("teachers", "")
+    if any(stated_id(parent) not in learnt_from for parent in parents):
+        raise KneemlError(
+            f"A start or a teacher has changed since {name} was trained. Run `dvc repro` again."
+        )
     cohort = load_cohort(workspace, model)
     train = (learnable if trained.recipe.learns_every_label() else prepared_part)(cohort, "train")
     arrays, val = load_arrays(workspace, model), prepared_part(cohort, "val")
     with TemporaryDirectory() as scratch, replacing(files.package) as draft:
         settings = begin_bundle(folder := Path(scratch), workspace, model, trained, train)
-        start = find_package(workspace, model.start_from) if model.start_from else None
-        save_trained_on(train, folder, require_key(workspace), start, val)
-        is_unseen = ~was_trained_on(start, val) if start else pd.Series(True, val.index)
+        save_trained_on(train, folder, require_key(workspace), parents, val)
         bundle, served = make_bundle(
             folder,
             replace(settings, test_views=serving.test_views),
@@ -46,7 +51,7 @@ def package(workspace: Workspace, name: str) -> None:
             train,
             val,
             try_int8=serving.int8,
-            is_unseen=is_unseen,
+            is_unseen=~any_trained_on(parents, val),
         )
         write_package(bundle, draft)
     write_validation_metrics(files, record, served)

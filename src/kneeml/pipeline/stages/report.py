@@ -23,7 +23,8 @@ def report(workspace: Workspace, name: str) -> None:
 
     def results_on(split: str) -> Results:
         if (cases := part(cohort, split))["truth"].nunique() < 2:
-            why = f" that {model.start_from} was not trained on" if model.start_from else ""
+            parents = " or ".join(params.parents(model))
+            why = parents and f" that {parents} was not trained on"
             raise KneemlError(f"The {split} split lacks two classes of cases{why}. Add people.")
         return measure(files.package, cases)
 

@@ -74,12 +74,11 @@ def _describe_run(
     data_hash = SEVERAL.join(dvc_hash(root, f"index@{s}", paths[s]) for s in paths)
     tags = origin_tags(root, is_phantom(workspace, model), SEVERAL.join(paths.values()), data_hash)
     tags |= {
+        **data.parent_tags(),
         "software": software(),
         "inputs": data.identify(recipe, params.scale),
         "arrays_hash": SEVERAL.join(dvc_hash(root, f"preprocess@{s}", arrays[s]) for s in paths),
     }
-    if data.start:
-        tags["start_from"] = data.start.model_id
     if workspace.experiment:
         tags["dvc_experiment"] = workspace.experiment
     kept = {"preprocess": values["preprocess"], "recipe": recipe.model_dump()}

@@ -2,6 +2,9 @@
 
 import codecs
 import math
+import re
+from copy import deepcopy
+from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any, Final, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
@@ -9,16 +12,22 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from kneeml.runtime.settings import TaskName
 from kneeml.workspace.params.base import Name, Scale, Section
 from kneeml.workspace.params.mri import Mri
-from kneeml.workspace.params.recipe import dotted
+from kneeml.workspace.params.recipe import dotted, put
 from kneeml.workspace.params.xray import Xray
 
 FORMAT: Final = 2
+TEACHERS = "distill.teachers"
 
 
 def _with_slashes(path: str) -> str:
     if "\\" in path:
         raise ValueError("DVC reads this path too, and needs / between its folders")
     return path
+
+
+def registered_name(model: str) -> str:
+    """Without the version or the alias that a user may add."""
+    return re.split("[/@]", model.removeprefix("models:/"))[0]
 
 
 def _known_encoding(name: str) -> str:
@@ -177,11 +186,6 @@ class Params(Section):
                     raise ValueError(
                         f"models.{name}.dataset: `datasets` has no {model.task} set named {source}"
                     )
-            if model.start_from in (name, f"{name}@champion", f"models:/{name}@champion"):
-                raise ValueError(
-                    f"models.{name}.start_from: from its own champion it would train again on "
-                    f"every run; name a version, such as models:/{name}/1"
-                )
             try:
                 section = self.section_for(name)
                 section.search.check_against(section.recipe)
@@ -191,11 +195,39 @@ class Params(Section):
             raise ValueError(f"xray.preprocess.detector: `detectors` has no {detector}")
         return self
 
+    @model_validator(mode="after")
+    def _no_model_is_its_own_ancestor(self) -> Self:
+        """The teachers in the task's recipe learn neither from themselves nor from each other."""
+        for name in set(map(registered_name, self.xray.recipe.teachers())) & self.models.keys():
+            if (model := self.models[name]).task == "xray" and TEACHERS not in model.changes():
+                put(recipe := deepcopy(model.recipe), TEACHERS, [])
+                self.models[name] = model.model_copy(update={"recipe": recipe})
+        champions = {
+            name: [re.sub("^models:/|@champion$", "", parent) for parent in self.parents(model)]
+            for name, model in self.models.items()
+        }
+        try:
+            TopologicalSorter(champions).prepare()
+        except CycleError as error:
+            name = (circle := error.args[1])[0]
+            raise ValueError(
+                f"models.{name}: it learns from its own champion ({' -> '.join(circle)}), and "
+                f"would train again on every run; name a version, such as models:/{name}/1"
+            ) from None
+        return self
+
     def section_for(self, name: str) -> Xray | Mri:
         """A model's task's section, with the model's own changes to the recipe."""
-        model = self.models[name]
+        return self.section_of(self.models[name])
+
+    def section_of(self, model: Model) -> Xray | Mri:
         section = self.of(model.task)
         return section.model_copy(update={"recipe": section.recipe.changed(model.changes())})
+
+    def parents(self, model: Model) -> list[str]:
+        """Its start and its teachers. Whoever they have learnt from counts as seen by it."""
+        names = [model.start_from, *self.section_of(model).recipe.teachers()]
+        return list(dict.fromkeys(filter(None, names)))
 
     def models_on(self, dataset: str) -> list[str]:
         return [name for name, model in self.models.items() if dataset in model.datasets]
