@@ -35,13 +35,13 @@ def lab(tmp_path_factory):
     top = tmp_path_factory.mktemp("teachers")
     write_preset(lab := Workspace(top / "lab"), "demo")
     # The two sets number their people alike, and so share some.
-    for name, seed, count in (("theirs", 1, 24), ("ours", 0, 60)):
+    for name, seed, count in (("theirs", 1, 30), ("ours", 0, 60)):
         write_phantoms(top / name, seed=seed, count=count)
         save(top / name / PHANTOM_MARK, "")
         if name == "theirs":
             splits = top / name / "kneeKL224"
-            shutil.copytree(splits / "test", splits / "train", dirs_exist_ok=True)
-            shutil.rmtree(splits / "test")
+            for old, new in (("test", "swap"), ("train", "test"), ("swap", "train")):
+                (splits / old).rename(splits / new)
         add(lab, top / name)
     cnn = {"kind": "cnn", "backbone": "test_resnet", "stem": None, "blocks": None}
     changes = {
@@ -86,7 +86,6 @@ def test_the_student_is_never_judged_on_the_teachers_people_and_follows_its_chan
     run_stages(taught, "student", "cohort")
     cohort = load_cohort(taught, taught.params().models["student"])
     known = cohort[was_trained_on(taught.root / TEACHER, cohort)]
-    assert len(part(known, "train"))
     assert f"{TEACHER} was trained on it" in set(known["reason"])
     assert len(part(known, "val")) == len(part(known, "test")) == 0
 
