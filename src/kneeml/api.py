@@ -12,11 +12,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from kneeml.errors import KneemlError
+from kneeml.prediction.batches import score_in_memory
 from kneeml.prediction.inputs import Input, cases_of
 from kneeml.prediction.packages import load_predictor, settings_of
-from kneeml.prediction.scoring import score_batch
 from kneeml.registry.lookup import find_package
 from kneeml.runtime.predictor import answer_columns
+from kneeml.runtime.table import Table
 from kneeml.workspace import Workspace
 from kneeml.workspace.params.load import check_selection
 from kneeml.workspace.params.schema import Selection
@@ -64,11 +65,12 @@ class Model:
     def predict(
         self, path: Input, *more: Input, side: str | None = None, **table: Unpack[TableOptions]
     ) -> pd.DataFrame:
-        """A row for each knee or exam in these inputs, as `kneeml predict` gives."""
+        """A row for each knee or exam in these inputs, as `kneeml predict` gives, unrounded."""
         cases = cases_of(self._settings, [path, *more], side, _selection(**table))
-        answers = score_batch(self._package, self._predictor, cases)[0]
+        answers = score_in_memory(self._package, self._predictor, cases)
         # The package's own code may be older, and hold its settings in an older form.
         types = answer_columns(settings_of(self._package), self._predictor.preprocessor)
+        types |= Table(self._settings, self._predictor.columns).added
         return answers.astype(
             {c: float for c in answers if types.get(str(c)) in ("double", "long")}
         )

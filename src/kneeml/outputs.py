@@ -170,6 +170,7 @@ def writing_file(
     # An empty file, as mktemp leaves it, holds nothing to lose.
     kind = Kind(path.name, (path.name,), opening + rb"|\Z" if opening else rb"\Z")
     with writing_folder(path.parent, kind, inputs) as draft:
+        (draft.parent / ".gitignore").write_text("*")  # A kill leaves the draft behind.
         yield draft / path.name
 
 

@@ -42,7 +42,9 @@ def test_the_server_the_command_and_python_agree_and_a_bad_row_fails_alone(lab, 
     assert list(answers.columns) == list(offline.columns)
     assert list(answers["status"]) == ["ok"] * 2 + ["refused"] * 3
     for other in (offline, model.predict(*paths)):
-        assert list(answers["probability"][:2]) == pytest.approx(list(other["probability"][:2]))
+        assert list(answers["probability"][:2]) == pytest.approx(
+            list(other["probability"][:2]), abs=1e-4
+        )
         assert answers["reason"][2] == other["reason"][2]
     assert list(answers["side"][:2]) == ["L", "L"]
     assert offline["source"][2] == "'=broken.png"

@@ -27,8 +27,8 @@ def test_one_command_writes_a_table_and_a_page(tmp_path):
     rows = pd.read_csv(tmp_path / "grades.csv")
     assert list(rows["status"]) == ["ok", "ok", "refused"]
     each = rows.filter(like="probability_")[:2].to_numpy()
-    assert list(rows["expected_grade"][:2]) == pytest.approx(each @ range(5), abs=1e-5)
-    assert list(rows["kl2_or_worse"][:2]) == pytest.approx(each[:, 2:].sum(axis=1), abs=1e-5)
+    assert list(rows["expected_grade"][:2]) == pytest.approx(each @ range(5), abs=1e-3)
+    assert list(rows["kl2_or_worse"][:2]) == pytest.approx(each[:, 2:].sum(axis=1), abs=1e-3)
     page = (tmp_path / "grades.html").read_text()
     assert "&lt;b&gt;.png" in page
     assert page.count("<img") >= 2

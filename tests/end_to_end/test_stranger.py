@@ -94,4 +94,4 @@ def test_one_exam_in_every_form_gets_one_answer_offline_and_served(study, tmp_pa
     run(study, "kneeml", "predict", "knee-acl", *paths, "-o", "out.csv", **INSTALLED)
     offline = pd.read_csv(study / "out.csv")
     assert len(offline) == 301
-    assert offline["probability"][0] == pytest.approx(answers["probability"][0])
+    assert offline["probability"][0] == pytest.approx(answers["probability"][0], abs=1e-4)

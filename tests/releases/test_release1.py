@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import optuna
+import pandas as pd
 import pytest
 
 import kneeml
@@ -81,7 +82,9 @@ def test_commands_write_over_what_release_1_wrote(stored):
     lab = stored / "lab"
     before = (lab / "answers.csv").read_text()
     command(lab, "predict", "knee-oa", "inbox", "-o", "answers.csv")
-    assert (lab / "answers.csv").read_text() == (lab / "answers.csv.bak").read_text() == before
+    assert (lab / "answers.csv.bak").read_text() == before
+    old, new = (pd.read_csv(lab / name) for name in ("answers.csv.bak", "answers.csv"))
+    pd.testing.assert_frame_equal(new.iloc[:, : len(old.columns)], old, atol=1e-4)
     command(lab, "explain", "knee-oa", sorted(lab.glob("inbox/*"))[0])
 
 

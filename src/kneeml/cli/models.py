@@ -25,7 +25,8 @@ def predict(
     model: AnyModel,
     paths: Paths,
     output: Annotated[
-        Path | None, Option(*OUTPUT, help="Write the CSV here, not to the screen.")
+        Path | None,
+        Option(*OUTPUT, help="Write the table here, as CSV or .xlsx. It resumes."),
     ] = None,
     side: Annotated[
         str | None, Option(help="L or R: the side of single knees, and which to take of two.")
@@ -50,6 +51,8 @@ def predict(
     if len(refused) == len(answers):
         raise KneemlError(f"Every input was refused, most often because {refused.mode()[0]}.")
     print(f"{len(answers) - len(refused)} scored, {len(refused)} refused.", file=sys.stderr)
+    if spare := (answers["use"].eq(False) & (answers["status"] == "ok")).sum():
+        print(f"Rows that repeat a knee at a visit: {spare}. See `use`.", file=sys.stderr)
     if (settings := settings_of(package)).confidence is None:
         print(settings.confidence_note(), file=sys.stderr)
 

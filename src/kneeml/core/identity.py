@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+MOST_STUDIES = 20
+"""An id in more than this is an anonymiser's constant. The OAI imaged a knee seven times."""
 _PLACEHOLDER = re.compile(
     r"[\W_0]*|x+|#?n/?a|nan|null|none|unknown|removed|redacted|hidden|no[\W_]?(id|name)|id|patient"
     r"|(anon|anony[a-z]+|de[\W_]?identified)([\W_]?(id|patient))?[\W_0]*",

@@ -6,7 +6,7 @@ from dataclasses import fields
 
 import pandas as pd
 
-from kneeml.core.identity import Visit, is_placeholder
+from kneeml.core.identity import MOST_STUDIES, Visit, is_placeholder
 from kneeml.data.manifest import NAMELESS, RANKS
 from kneeml.data.reasons import leave_out
 from kneeml.runtime.errors import Notice
@@ -14,8 +14,8 @@ from kneeml.runtime.errors import Notice
 OTHER_ID = "other_id"
 """The manifest's column for a second id of the person, where a table and a header both give one."""
 VISIT_COLUMNS = [field.name for field in fields(Visit)]
-MOST_STUDIES, MOST_IMAGES, MOST_FOR_A_SOLE_ID = 20, 60, 12
-"""An id on more than this is an anonymiser's constant. The OAI imaged a knee seven times."""
+MOST_IMAGES, MOST_FOR_A_SOLE_ID = 60, 12
+"""An id on more than this is an anonymiser's constant."""
 _STAND_IN = re.compile(rf"({NAMELESS}|image-)[0-9a-f]{{12}}")  # The second is in stored exports.
 
 

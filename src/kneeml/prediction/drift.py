@@ -26,15 +26,17 @@ def judge_drift(package: Path, recent: Sequence[Mapping[Any, Any]]) -> list[str]
     return drift_warnings(reference, new)
 
 
-def warn_if_unlike(package: Path, batch: Sequence[Mapping[str, float]]) -> None:
-    """One warning for a whole batch. Each case has its `image_statistics`."""
+def warn_if_unlike(package: Path, batch: Sequence[Mapping[str, float]]) -> str:
+    """Logs and gives one warning for a whole batch. Each case has its `image_statistics`."""
     if len(batch) < MIN_CASES:
-        return
+        return ""
     new = {key: [case[key] for case in batch] for key in batch[0]}
-    if names := drifted(Reference.load(package).traits, new):
-        LOG.warning(
-            "Warning: these images differ from the model's training data in %s, so its answers "
-            "may be less accurate than its card says. Label 30 or more of them, and run "
-            "`kneeml adapt` to measure that and to mend it.",
-            " and ".join(names),
-        )
+    if not (names := drifted(Reference.load(package).traits, new)):
+        return ""
+    warning = (
+        f"Warning: these images differ from the model's training data in {' and '.join(names)}, so "
+        "its answers may be less accurate than its card says. Label 30 or more of them, and run "
+        "`kneeml adapt` to measure that and to mend it."
+    )
+    LOG.warning("%s", warning)
+    return warning

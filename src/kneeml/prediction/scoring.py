@@ -3,17 +3,13 @@
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, TypeVar
 
 import pandas as pd
 
 from kneeml.data.manifest import CaseReader, prefixed
-from kneeml.data.readers.xray.exposures import mark_repeats
 from kneeml.data.reasons import TWO_KNEES
 from kneeml.errors import InternalError, Refusal
-from kneeml.evaluation.drift import image_statistics
-from kneeml.prediction.drift import warn_if_unlike
 from kneeml.progress import progress_bar
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.case import Case
@@ -21,17 +17,16 @@ from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.sessions import cores
 
 T = TypeVar("T")
-Draw = Callable[[Case, list[Answer]], str]
 
 
 def read_and_answer(predictor: Predictor, row: Mapping[Any, str]) -> tuple[Case, list[Answer]]:
     """For a row that names a case's files."""
     try:
-        if reason := row.get("refusal"):
-            raise Refusal(reason)
         case = CaseReader().read(row)
     except Refusal as refusal:
         return Case({}, source=row["case"]), [predictor.refuse(row["case"], str(refusal))]
+    if reason := row.get("refusal"):
+        return case, [predictor.refuse(case.source, reason)]
     return case, predictor.predict(case)
 
 
@@ -49,13 +44,13 @@ def answer_all(
     predictor: Predictor, cases: pd.DataFrame, keep: Callable[[Case, list[Answer]], T]
 ) -> list[T]:
     """What `keep` takes from each case and its answers, so that no image stays in memory."""
+    return map_cases(lambda row: keep(*read_and_answer(predictor, row)), cases)
 
-    def kept(row: Mapping[Any, str]) -> T:
-        return keep(*read_and_answer(predictor, row))
 
+def map_cases(work: Callable[[Mapping[Any, str]], T], cases: pd.DataFrame) -> list[T]:
     results = []
     with ThreadPoolExecutor(cores()) as pool, progress_bar("Scoring", len(cases), "case") as bar:
-        for result in pool.map(kept, cases.to_dict("records")):
+        for result in pool.map(work, cases.to_dict("records")):
             results.append(result)
             bar.update()
     return results
@@ -68,29 +63,9 @@ def as_table(predictor: Predictor, cases: pd.DataFrame, each: list[list[Answer]]
     return pd.DataFrame(rows, index, predictor.columns, dtype=object)
 
 
-def without_arrays(answers: list[Answer]) -> list[Answer]:
-    return [replace(knee, array=None) for knee in answers]
-
-
 def score(predictor: Predictor, cases: pd.DataFrame) -> pd.DataFrame:
-    each = answer_all(predictor, cases, lambda _, answers: without_arrays(answers))
+    each = answer_all(predictor, cases, lambda _, knees: [replace(k, array=None) for k in knees])
     return as_table(predictor, cases, each)
-
-
-def score_batch(
-    package: Path, predictor: Predictor, cases: pd.DataFrame, draw: Draw | None = None
-) -> tuple[pd.DataFrame, list[str]]:
-    """The answers, and what `draw` made of each case. It warns of drift."""
-    statistics: list[dict[str, float]] = []
-
-    def keep(case: Case, answers: list[Answer]) -> tuple[list[Answer], str]:
-        statistics.extend(image_statistics(a.array) for a in answers if a.array is not None)
-        return without_arrays(answers), draw(case, answers) if draw else ""
-
-    kept = answer_all(predictor, mark_repeats(cases), keep)
-    warn_if_unlike(package, statistics)
-    table = as_table(predictor, cases, [answers for answers, _ in kept])
-    return table.reset_index(drop=True), [drawn for _, drawn in kept]
 
 
 def one_per_case(answers: pd.DataFrame) -> pd.DataFrame:

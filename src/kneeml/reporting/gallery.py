@@ -1,7 +1,10 @@
-"""A page that shows each film beside its knees and their grades."""
+"""A page that shows each film beside its knees and their grades, and each knee's visits."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from PIL import Image
@@ -9,40 +12,75 @@ from PIL import Image
 from kneeml.data.sheets.boxes import draw_box
 from kneeml.data.sheets.page import Tile
 from kneeml.errors import Refusal
-from kneeml.reporting.templates import render, write_html
+from kneeml.prediction.batches import Batch
+from kneeml.reporting.templates import write_html
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.case import Case
-from kneeml.runtime.settings import Settings
+from kneeml.runtime.predictor import Predictor
+from kneeml.runtime.table import Row
 from kneeml.runtime.xray.cropping import whole
 from kneeml.runtime.xray.detection import overview
 from kneeml.runtime.xray.geometry import Box
 from kneeml.runtime.xray.prepare import read_film
 
 FILM_PIXELS = 280
+Card = dict[str, Any]
 
 
-def card(case: Case, answers: list[Answer]) -> str:
-    """One case, as HTML."""
+def card(case: Case, answers: list[Answer]) -> Card:
+    """What the page shows of a case, besides its rows."""
     film = None
     with suppress(Refusal):  # It is an exam, or no image at all.
         film = _film(case, answers) if answers[0].status != "error" else None
-    knees = [(answer, _seen(answer)) for answer in answers]
-    return render("gallery_card.html", source=case.source, film=film, knees=knees)
+    knees = [
+        {"picture": _seen(a), "bars": a.probabilities, "cautions": a.warnings} for a in answers
+    ]
+    return {"film": film, "knees": knees}
 
 
 def write_gallery(
-    path: Path, name: str, settings: Settings, answers: pd.DataFrame, cards: list[str]
+    path: Path, name: str, predictor: Predictor, batch: Batch, outcome: pd.DataFrame, drift: str
 ) -> None:
+    """It holds the pictures of one case, or of one knee's visits, at a time."""
+    classes = predictor.settings.target.classes
     write_html(
         path,
         "gallery.html",
         name=name,
-        settings=settings,
-        model_id=answers["model_id"].iloc[0],
-        counts={label: (answers["prediction"] == label).sum() for label in settings.target.classes},
-        refused=(answers["status"] != "ok").sum(),
-        cards=cards,
+        settings=predictor.settings,
+        model_id=predictor.model_id,
+        counts={label: (outcome["prediction"] == label).sum() for label in classes},
+        refused=(outcome["status"] != "ok").sum(),
+        drift=drift,
+        noise=batch.table.noise,
+        followed=_followed(batch),
+        cards=_cards(batch),
     )
+
+
+def _cards(batch: Batch) -> Iterator[Card]:
+    """Each knee has its finished row too."""
+    rows = batch.rows()
+    for record in batch.records():
+        yield record["card"] | {"knees": [next(rows) | knee for knee in record["card"]["knees"]]}
+
+
+def _followed(batch: Batch) -> Iterator[list[Row]]:
+    """Each knee that has several visits, in their order."""
+    visits = defaultdict(list)
+    for number, drawn in enumerate(_cards(batch)):
+        for place, row in enumerate(drawn["knees"]):
+            if row.get("first_visit_date"):
+                changes = {name: row[name] for name in batch.table.added if row[name] is not None}
+                visits[row["person"], row["side"]].append((number, place, changes))
+    # The right knee comes first, as on a film.
+    for knee in sorted(visits, key=lambda knee: (knee[0], knee[1] != "R")):
+        if len(visits[knee]) > 1:
+            rows = []
+            for number, place, changes in visits[knee]:
+                record = batch.record(number)
+                rows.append(record["rows"][place] | record["card"]["knees"][place] | changes)
+            yield sorted(rows, key=lambda row: row["visit_date"])
 
 
 def _film(case: Case, answers: list[Answer]) -> str | None:

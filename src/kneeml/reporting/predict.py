@@ -1,22 +1,27 @@
 """`kneeml predict`: from files to a table, and a page of pictures."""
 
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
 
-from kneeml.data.manifest import to_csv
+from kneeml.data.readers.source import named_files
 from kneeml.errors import LOG, KneemlError
 from kneeml.outputs import writing_file
+from kneeml.prediction.batches import Batch, progress_folder
+from kneeml.prediction.drift import warn_if_unlike
 from kneeml.prediction.inputs import cases_of
 from kneeml.prediction.packages import load_predictor
-from kneeml.prediction.scoring import score_batch
 from kneeml.reporting import gallery
+from kneeml.reporting.table_files import csv_parts, write_table
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.case import Case
+from kneeml.runtime.table import Row
 from kneeml.workspace.params.schema import AS_IT_IS, Selection
 
 ANSWERS_HEADER = rb"source,status,reason,prediction,[^\n]*,(y2|weight_[\w-]+)\n"
+OUTCOME = ["status", "reason", "prediction", "use"]
 
 
 def predict_files(
@@ -28,37 +33,50 @@ def predict_files(
     page: Path | None,
     select: Selection = AS_IT_IS,
 ) -> pd.DataFrame:
-    """Without an `output`, the table is printed."""
+    """Gives each row's `OUTCOME`. Without an `output`, the table is printed."""
     if output and page and output.resolve() == page.resolve():
         raise KneemlError(f"{page} is named for both the table and the page. Give two names.")
+    predictor = load_predictor(package)
+    cases = cases_of(predictor.settings, paths, side, select)
+    # A table of cases may be more open than the films, whose headers name the patients.
+    inputs = [*paths, *named_files(cases)]
     faults: list[Exception] = []
+    outcomes: list[tuple[object, ...]] = []
 
-    def draw(case: Case, answers: list[Answer]) -> str:
+    def draw(case: Case, answers: list[Answer]) -> gallery.Card | None:
         try:
             return gallery.card(case, answers)
         except Exception as error:  # It is raised once the table is safe.
             faults[:] = faults or [error]
-            return ""
+            return None
 
-    is_saved = False
-    try:
+    def rows() -> Iterator[Row]:
+        for row in batch.rows():
+            outcomes.append(tuple(map(row.get, OUTCOME)))
+            yield row
+
+    with ExitStack() as progress, ExitStack() as page_draft, ExitStack() as table_draft:
         # Both places are checked before any long work, and the table is finished first.
-        with writing_file(page, inputs=paths) if page else nullcontext() as pictures:
-            with writing_file(output, ANSWERS_HEADER, paths) if output else nullcontext() as table:
-                predictor = load_predictor(package)
-                cases = cases_of(predictor.settings, paths, side, select)
-                answers, cards = score_batch(package, predictor, cases, draw if page else None)
-                if table:
-                    table.write_bytes(to_csv(answers).encode())
-                else:
-                    print(to_csv(answers), end="", flush=True)
-            is_saved = True
+        pictures = page and page_draft.enter_context(writing_file(page, inputs=inputs))
+        table = output and table_draft.enter_context(writing_file(output, ANSWERS_HEADER, inputs))
+        folder = progress.enter_context(progress_folder(output or page))
+        batch = Batch(predictor, cases, folder, draw if page else None)
+        drift = warn_if_unlike(package, [k for one in batch.records() for k in one["statistics"]])
+        if table:
+            write_table(table, batch.table.columns, rows())
+        else:
+            for part in csv_parts(batch.table.columns, rows()):
+                print(part, end="", flush=True)
+        table_draft.close()
+        outcome = pd.DataFrame(outcomes, columns=OUTCOME)
+        try:
             if faults:
                 raise faults[0]
             if pictures:
-                gallery.write_gallery(pictures, name, predictor.settings, answers, cards)
-    except Exception:
-        if is_saved and output:
-            LOG.warning("%s was not written. The answers are kept in %s.", page, output)
-        raise
-    return answers
+                gallery.write_gallery(pictures, name, predictor, batch, outcome, drift)
+            page_draft.close()
+        except Exception:
+            if output:
+                LOG.warning("%s was not written. The answers are kept in %s.", page, output)
+            raise
+    return outcome

@@ -10,9 +10,6 @@ _ENVIRONMENT = Environment(
 )
 
 
-def render(template: str, **context: Any) -> str:
-    return _ENVIRONMENT.get_template(template).render(**context)
-
-
 def write_html(path: Path, template: str, **context: Any) -> None:
-    path.write_text(render(template, **context), encoding="utf-8", errors="backslashreplace")
+    with path.open("w", encoding="utf-8", errors="backslashreplace") as file:
+        file.writelines(_ENVIRONMENT.get_template(template).generate(**context))

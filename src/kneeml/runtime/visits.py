@@ -25,6 +25,12 @@ def visit_in(header: Dataset) -> Visit:
     return Visit(patient_id, date, study_uid, birth_date, sex, accession)
 
 
+def acquired(header: Dataset) -> str:
+    """The time of day, as text that sorts. Blank if none is stated."""
+    keywords = ("AcquisitionTime", "ContentTime", "SeriesTime", "StudyTime")
+    return next(filter(None, (text(header, keyword) for keyword in keywords)), "").replace(":", "")
+
+
 def visit_of(case: Case) -> Visit:
     return visit_in(header_of(case))
 

@@ -9,13 +9,13 @@ from typing import Any
 import pandas as pd
 from mlflow.pyfunc.model import PythonModel, PythonModelContext
 
-from ..runtime.answer import Answer
 from ..runtime.bundle import Bundle, has_changed
 from ..runtime.case import MAX_FILE_BYTES, Case
 from ..runtime.errors import Refusal
 from ..runtime.hashing import hash_code
 from ..runtime.predictor import Predictor
 from ..runtime.sessions import cores
+from ..runtime.table import Row, Table
 from .guard import guard_server
 
 
@@ -27,8 +27,9 @@ class KneeModel(PythonModel):
         self.predictor = Predictor(bundle)
         self.inputs = self.predictor.preprocessor.inputs(bundle.settings.preprocess)
         self.options = [o for o in self.predictor.preprocessor.OPTIONS if o not in self.inputs]
+        self.table = Table(bundle.settings, self.predictor.columns)
         # MLflow reads the answer column by column, which Arrow's strings make slow.
-        self.columns = pd.Index(self.predictor.columns, dtype=object)
+        self.columns = pd.Index(self.table.columns, dtype=object)
         # The server has dozens of threads. More decoding at once than cores only costs memory.
         self.turns = Semaphore(cores())
         guard_server([*self.inputs, *self.options, "source"])
@@ -38,21 +39,22 @@ class KneeModel(PythonModel):
         for number, request in enumerate(model_input.to_dict("records")):
             cells = {name: cell for name, cell in request.items() if not _is_absent(cell)}
             with self.turns:
-                answers = self._answers(cells, str(cells.get("source", number)))
-            rows += [list(answer.row(self.predictor.columns).values()) for answer in answers]
+                rows += self._rows(cells, str(cells.get("source", number)))
+        finished = [list(row.values()) for row in self.table.finish(lambda: rows)]
         # Object columns keep None, which is JSON; NaN is not.
-        return pd.DataFrame(rows, columns=self.columns, dtype=object)
+        return pd.DataFrame(finished, columns=self.columns, dtype=object)
 
-    def _answers(self, cells: Mapping[Any, Any], source: str) -> list[Answer]:
+    def _rows(self, cells: Mapping[Any, Any], source: str) -> list[Row]:
         try:
             for name in (*self.inputs, *self.options):
                 if not isinstance(cells.get(name, ""), str):
                     raise Refusal(f"{name} is not text; send it as a string")
             files = {name: _decoded(name, cells[name]) for name in self.inputs if name in cells}
         except Refusal as refusal:
-            return [self.predictor.refuse(source, str(refusal))]
+            return self.table.rows(Case({}), [self.predictor.refuse(source, str(refusal))])
         options = {name: cells[name].strip() for name in self.options if name in cells}
-        return self.predictor.predict(Case(files, options, source))
+        case = Case(files, options, source)
+        return self.table.rows(case, self.predictor.predict(case))
 
 
 def _decoded(name: str, text: str) -> bytes:

@@ -19,6 +19,7 @@ from kneeml.runtime.hashing import FOLDERS, TOP, hash_code
 from kneeml.runtime.predictor import answer_columns
 from kneeml.runtime.preprocessing import preprocessor_for
 from kneeml.runtime.settings import FORMAT
+from kneeml.runtime.table import Table
 
 REQUIREMENTS = ("mlflow", "numpy", "onnxruntime", "pandas")
 _ENTRY = """from mlflow.models import set_model
@@ -35,9 +36,11 @@ def write_package(bundle: Bundle, package: Path) -> None:
     task = preprocessor_for(settings.task)
     # All optional, and text rather than binary: else one bad cell fails a whole request.
     columns = dict.fromkeys([*task.inputs(settings.preprocess), *task.OPTIONS, "source"])
+    answers = answer_columns(settings, task)
+    answers |= Table(settings, answers).added
     signature = ModelSignature(
         Schema([ColSpec("string", name, required=False) for name in columns]),
-        Schema([ColSpec(kind, name) for name, kind in answer_columns(settings, task).items()]),
+        Schema([ColSpec(kind, name) for name, kind in answers.items()]),
     )
     libraries = (*REQUIREMENTS, *task.REQUIREMENTS)
     logging.getLogger("mlflow").setLevel(logging.ERROR)

@@ -66,3 +66,10 @@ def test_a_data_set_keeps_one_form_of_each_knee_and_none_whose_labels_differ(tmp
     cases = cases.assign(side=list("RLRL"), label_grade=list("0102"), reason="")
     clash = "copies with different labels: x, z"
     assert list(without_repeats(cases)["reason"]) == ["", clash, "duplicate: of w", clash]
+
+
+def test_repeats_are_found_across_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr("kneeml.data.readers.xray.exposures.BLOCK", 2)
+    films = {save(tmp_path / f"{n}.dcm", as_dicom(film(seed=n)[0])): n for n in range(3)}
+    pictures = {save(tmp_path / f"{n}.png", film(seed=n)[0]): path for path, n in films.items()}
+    assert find_repeats([*pictures, *films]) == pictures

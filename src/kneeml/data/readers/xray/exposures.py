@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import numpy as np
 import pandas as pd
@@ -88,13 +89,8 @@ def find_repeats(paths: Iterable[Path]) -> dict[Path, Path]:
     """For each lesser form of an exposure, its best one."""
     forms = _worth_decoding([form for path in dict.fromkeys(paths) if (form := _form(path))])
     forms.sort(key=Form.rank, reverse=True)
-    details = np.zeros((len(forms), 2 * SIZE**2), np.float32)
-    with ThreadPoolExecutor(cores()) as pool, progress_bar("Comparing", len(forms), "file") as bar:
-        for row, detail in enumerate(pool.map(_detail, forms)):
-            details[row] = detail
-            bar.update()
     repeats: dict[Path, Path] = {}
-    for form, better in _alike(forms, details):
+    for form, better in _alike(forms):
         if better.path not in repeats and form.may_repeat(better):
             repeats.setdefault(form.path, better.path)
     return repeats
@@ -144,9 +140,15 @@ def _detail(form: Form) -> NDArray[np.float32]:
     return np.asarray(detail / max(float(np.linalg.norm(detail)), 1))
 
 
-def _alike(forms: Sequence[Form], details: NDArray[np.float32]) -> Iterator[tuple[Form, Form]]:
-    """Each form with each earlier one that looks the same."""
-    for start in range(0, len(forms), BLOCK):
-        likeness = details[start : start + BLOCK] @ details[: start + BLOCK].T
-        for row, column in np.argwhere(np.tril(likeness, start - 1) > ALIKE):
-            yield forms[start + row], forms[column]
+def _alike(forms: Sequence[Form]) -> Iterator[tuple[Form, Form]]:
+    """Each form with each earlier one that looks the same. Two blocks are in memory at a time."""
+    bar = progress_bar("Comparing", len(forms), "file")
+    with ThreadPoolExecutor(cores()) as pool, bar, TemporaryFile() as blocks:
+        for start in range(0, len(forms), BLOCK):
+            details = np.array(list(pool.map(_detail, forms[start : start + BLOCK])))
+            np.save(blocks, details)
+            blocks.seek(0)
+            alike = [details @ np.load(blocks).T > ALIKE for _ in range(0, start + 1, BLOCK)]
+            for row, column in np.argwhere(np.tril(np.hstack(alike), start - 1)):
+                yield forms[start + row], forms[column]
+            bar.update(len(details))
