@@ -3,6 +3,7 @@ import pytest
 
 from kneeml.errors import Refusal
 from kneeml.runtime.case import Case
+from kneeml.runtime.imaging.pixels import window
 from kneeml.runtime.xray.prepare import prepare
 from tests.helpers import crop, encode
 
@@ -81,3 +82,11 @@ def test_real_negatives_and_sides(real_data):
     assert negatives == set((real_data / "kneeKL224-negatives.txt").read_text().split())
     assert not wrong_sides
     assert refused <= 0.005 * len(paths)
+
+
+@pytest.mark.parametrize("shape", [(101, 1), (37, 53), (224, 224)])
+def test_the_window_is_that_of_numpys_percentiles(shape):
+    pixels = np.random.default_rng(0).normal(0, 900, shape).astype(np.float32)
+    before, (low, high) = pixels.copy(), np.percentile(pixels, [1, 99]).astype(np.float32)
+    assert (window(pixels) == np.rint(((before - low) * (255 / (high - low))).clip(0, 255))).all()
+    assert (pixels == before).all()

@@ -11,6 +11,7 @@ from kneeml.runtime.xray.screening import distance
 from tests.helpers import crop, encode
 
 SCREENS = {"size": 224, "screens": True}
+ALIGNS = SCREENS | {"align": True}
 
 
 def rows(data, settings=SCREENS, **options):
@@ -36,6 +37,7 @@ def test_a_prosthesis_is_refused_and_a_screw_needs_a_reader():
     assert (plain.needs_reader, plain.warnings) == (False, ())
     prosthesis = painted((70, 122, 40, 184), (138, 148, 36, 188), (148, 200, 102, 122))
     assert rows(prosthesis, box="0 0 224 224") == [REPLACED]
+    assert not graded(prosthesis, ALIGNS)
     (screwed,) = rows(painted((160, 166, 60, 160)))
     assert (screwed.needs_reader, screwed.warnings) == (True, (METAL,))
 
@@ -65,6 +67,23 @@ def test_other_joints_are_refused(real_data):
     if not others:
         pytest.skip("there are no radiographs of other joints")
     assert [path.name for path in others if any(map(graded, variants(path)))] == []
+
+
+def test_other_joints_are_refused_in_any_proportions_by_a_model_that_aligns(real_data):
+    for path in real_data.parent.glob("cases/not-knees/*"):
+        image = Image.open(path).convert("L")
+        sizes = [(image.width, round(image.height * aspect)) for aspect in (1, 0.7, 1.4)]
+        for size in [*sizes, (224, 224)]:
+            assert not graded(encode(np.array(image.resize(size)), "BMP"), ALIGNS), (path, size)
+
+
+@pytest.mark.parametrize(("name", "height"), [("9599715R", 157), ("9691423R", 314)])
+def test_a_knee_that_the_detector_loses_out_of_proportion_is_found_again(real_data, name, height):
+    (path,) = real_data.glob(f"kneeKL224/val/*/{name}.png")
+    data = encode(np.array(Image.open(path).resize((224, height))))
+    assert not graded(data)
+    (knee,) = rows(data, ALIGNS)
+    assert [knee.fields[key] for key in ("side", "x2", "y2")] == ["R", 224, height]
 
 
 def test_a_real_knee_full_of_staples_is_graded_with_a_warning(real_data):

@@ -14,8 +14,10 @@ SAMPLED = 2**17
 
 
 def resize(pixels: NDArray[Any], height: int, width: int) -> NDArray[np.float32]:
-    image = Image.fromarray(np.ascontiguousarray(pixels, dtype=np.float32))
-    return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
+    floats = np.ascontiguousarray(pixels, dtype=np.float32)
+    if floats.shape == (height, width):
+        return floats
+    return np.asarray(Image.fromarray(floats).resize((width, height), Image.Resampling.BILINEAR))
 
 
 def luminance(colours: NDArray[Any]) -> NDArray[np.float32]:
@@ -38,11 +40,20 @@ def window(pixels: NDArray[Any]) -> NDArray[np.uint8]:
     The percentiles are symmetric, so a negative gives the negative of the same result.
     """
     refuse_unless_finite(pixels)
-    low, high = np.percentile(sample(pixels), [1, 99]).astype(np.float32)
+    values = sample(pixels).copy()
+    low, high = _quantile(values, 0.01), _quantile(values, 0.99)
     if high <= low:
         raise Refusal("the image is blank")
     scaled = (pixels - low) * (255 / (high - low))
     return np.asarray(np.rint(scaled.clip(0, 255)), dtype=np.uint8)
+
+
+def _quantile(values: NDArray[Any], share: float) -> np.float32:
+    """As `np.quantile`, whose several pivots rule out SIMD. It reorders `values`."""
+    rank, fraction = divmod((len(values) - 1) * share, 1)
+    values.partition(index := int(rank))
+    step = values[index + 1 :].min() - values[index] if fraction else 0
+    return np.float32(float(values[index]) + float(step) * fraction)
 
 
 def digest(*arrays: NDArray[Any]) -> str:

@@ -66,10 +66,10 @@ def align(
     return window(crop), Geometry(*map(tuple, corners))
 
 
-def holds_joint(film: Radiograph, geometry: Geometry) -> bool:
-    """Whether the film has the joint space and the bones' margins, where osteophytes grow."""
+def edge_warnings(film: Radiograph, geometry: Geometry) -> list[Notice]:
+    """A grade needs the joint space and the bones' margins, where osteophytes grow."""
     points = np.array([geometry.to_film(*point) for point in NEEDED])
-    return bool(((points >= 0) & (points <= film.stored.shape[::-1])).all())
+    return [] if ((points >= 0) & (points <= film.stored.shape[::-1])).all() else [JOINT_CUT_OFF]
 
 
 def _find_pose(pixels: NDArray[np.float32], to_pixels: Floats) -> Floats:
@@ -79,10 +79,11 @@ def _find_pose(pixels: NDArray[np.float32], to_pixels: Floats) -> Floats:
         1, 1, -VIEW_SHAPE[1] / 2, -VIEW_JOINT
     )
     for _ in range(STEPS):
-        view = _warp(pixels, to_pixels @ _posed(pose) @ from_view, VIEW_SHAPE)
+        posed = _posed(pose)
+        view = _warp(pixels, to_pixels @ posed @ from_view, VIEW_SHAPE)
         step = small_session(NETWORK).run(None, {"images": view[None]})[0][0]
-        centre = _posed(pose) @ [step[0], step[1], 1]
-        pose = np.r_[centre[:2], pose[2:] + step[2:]].clip(-LIMITS, LIMITS)
+        centre = posed @ [step[0], step[1], 1]
+        pose = np.concatenate([centre[:2], pose[2:] + step[2:]]).clip(-LIMITS, LIMITS)
     return _posed(pose)
 
 
@@ -108,11 +109,11 @@ def _warp(
     """Beyond the pixels, their edge is repeated."""
     rows, columns = shape
     corners = (to_pixels @ [[0, columns, 0, columns], [0, 0, rows, rows], [1, 1, 1, 1]])[1::-1]
-    beyond = np.c_[-corners.min(axis=1), corners.max(axis=1) - pixels.shape]
+    beyond = np.array([-corners.min(axis=1), corners.max(axis=1) - pixels.shape]).T
     padding = np.ceil(beyond.clip(0)).astype(int) + 1
     shifted = _matrix(1, 1, padding[1, 0], padding[0, 0]) @ to_pixels
     image = Image.fromarray(np.pad(pixels, padding, "edge"))
     coefficients = shifted[:2].ravel().tolist()
-    return np.array(
+    return np.asarray(
         image.transform((columns, rows), Image.Transform.AFFINE, coefficients, resample)
     )

@@ -42,6 +42,8 @@ def grey_part(film: Radiograph, frame: Box, block: int) -> tuple[NDArray[np.floa
 
 
 def _block_means(pixels: NDArray[Any], block: int) -> NDArray[np.float32]:
+    if block == 1:
+        return np.asarray(pixels, np.float32)
     for _ in range(2):
         whole_blocks = len(pixels) // block * block
         total = pixels[:whole_blocks:block].astype(np.float32)

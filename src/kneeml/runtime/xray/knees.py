@@ -1,18 +1,20 @@
 """Which knees an image shows, and where."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import Notice
 from ..imaging.radiograph import Radiograph
 from .cropping import share_inside, whole
-from .detection import Detection
+from .detection import Detection, detect
 from .geometry import Box
 from .long_films import detect_at_any_length
 
 SURE = 0.7
 ALREADY_FRAMED = 0.7
 """A square image that overlaps its knee's frame this much is a crop, and is taken as it is."""
+OTHER_ASPECTS = 0.7, 1.4
+"""The detector loses knees in an image that was resized out of its proportions."""
 MIN_MM, MAX_MM = 70, 160
 SURPLUS = Notice("further_knees", "further knees were found, and ignored")
 UNSURE = Notice("detector_unsure", "the detector is unsure of this knee")
@@ -30,9 +32,16 @@ class Knee:
     warnings: tuple[Notice, ...] = ()
 
 
-def find_knees(film: Radiograph, detector: Path) -> list[Knee]:
-    """None, one knee, or the right and then the left one."""
+def find_knees(film: Radiograph, detector: Path, aligns: bool = False) -> list[Knee]:
+    """None, one knee, or the right and then the left one.
+
+    Where they will be aligned, a frame need be neither square nor inside the film.
+    """
     detections = detect_at_any_length(film, detector)
+    if aligns and not film.millimetres and not _sure(detections):
+        others = [replace(film, aspect=film.aspect * factor) for factor in OTHER_ASPECTS]
+        looks = [(film, detections), *((other, _sure(detect(other, detector))) for other in others)]
+        film, detections = max(looks, key=lambda look: sum(knee.confidence for knee in look[1]))
     if not detections:
         return []
     pair = sorted(detections[:2], key=lambda detection: detection.frame.centre)
@@ -43,17 +52,26 @@ def find_knees(film: Radiograph, detector: Path) -> list[Knee]:
         else {"": detections[0]}
     )
     surplus = [SURPLUS] if len(detections) > len(kept) else []
-    return [_knee(film, detection, side, surplus) for side, detection in kept.items()]
+    return [_knee(film, detection, side, surplus, aligns) for side, detection in kept.items()]
 
 
-def _knee(film: Radiograph, detection: Detection, side: str, warnings: list[Notice]) -> Knee:
+def is_square(film: Radiograph) -> bool:
+    return 0.9 < whole(film).height * film.aspect / whole(film).width < 1.1
+
+
+def _sure(detections: list[Detection]) -> list[Detection]:
+    return [detection for detection in detections if detection.confidence >= SURE]
+
+
+def _knee(
+    film: Radiograph, detection: Detection, side: str, warnings: list[Notice], aligns: bool
+) -> Knee:
     image, frame = whole(film), Box(*map(round, detection.frame))
-    is_square = 0.9 < image.height * film.aspect / image.width < 1.1
-    if is_square and frame.iou(image) >= ALREADY_FRAMED:
+    if is_square(film) and frame.iou(image) >= ALREADY_FRAMED:
         return Knee(image)
     doubts = {
         UNSURE: detection.confidence < SURE,
-        CUT_OFF: share_inside(film, frame) < 0.85,
+        CUT_OFF: not aligns and share_inside(film, frame) < 0.85,
         ODD_SIZE: film.millimetres and not MIN_MM <= frame.width * film.millimetres <= MAX_MM,
     }
     return Knee(frame, side, (*warnings, *(text for text, holds in doubts.items() if holds)))

@@ -1,5 +1,6 @@
 """From a file's bytes to the crops that the network sees: right knees, bone bright."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,21 +9,25 @@ from ..case import Case, Prepared, Unusable
 from ..errors import Notice, Refusal
 from ..imaging import dicom
 from ..imaging.radiograph import Radiograph, read_radiograph
-from .alignment import JOINT_CUT_OFF, align, holds_joint
-from .cropping import cut
+from .alignment import align, edge_warnings
+from .cropping import cut, whole
 from .detection import SHIPPED
 from .geometry import Box, geometry_of, parse_box, turned_geometry
-from .knees import CUT_OFF, Knee, find_knees
+from .knees import Knee, find_knees, is_square
 from .laterality import decide_side, refuse_other_knee
 from .missed import with_missed_knee
 from .orientation import read_orientation
-from .screening import PLAIN_KNEE, screen
+from .screening import PLAIN_KNEE, TYPICAL, screen
 
 OPTIONS = ("side", "box")
 REQUIREMENTS = ("pillow", *dicom.REQUIREMENTS)
 MIN_PIXELS_ACROSS = 32
 MIN_KNEE_PIXELS = 120
 """On real films, the starter's grades hold down to a frame of 128 pixels, and not at 112."""
+MAX_CROP_PIXELS = 512
+"""A larger image is seldom a ready-made crop, and costs more to try as one."""
+FILLS = 0.8
+"""The IoU of a ready-made crop with the square that its anatomy gives."""
 NO_KNEE = Notice("no_knee", "no upright frontal knee was found in the image")
 NOT_A_KNEE = Notice("not_a_knee", "what was found on this side does not look like a frontal knee")
 TOO_SMALL = "the knee is under {} pixels across, too small to grade; give the full-size image"
@@ -58,17 +63,21 @@ def read_film(case: Case) -> Radiograph:
 def prepare(case: Case, settings: Mapping[str, Any]) -> list[Prepared | Unusable]:
     """Each knee in the image, and at least one usable. On a film of two, a side selects one."""
     given, stored = case.side(), read_film(case)
-    film = stored.upright()
+    film, aligns = stored.upright(), bool(settings.get("align"))
     if box := case.options.get("box"):
         frame = parse_box(box.replace(",", " ").split())
         knees = [Knee(frame.turned(stored.turn, stored.stored.shape))]
     else:
         name = settings.get("detector")
+        if aligns and not name and (crop := _as_ready_crop(stored, film, settings, given)):
+            return [crop]
         detector = Path(settings["folder"], f"{name}.detector.onnx") if name else SHIPPED
-        knees = case.once("knees", lambda: find_knees(film, detector))
+        knees = case.once(f"knees {aligns}", lambda: find_knees(film, detector, aligns))
 
+    # Training does not screen, since a label says that a reader could grade the knee.
+    limit = 1 if settings.get("screens") else None
     rows = [
-        _prepare_knee(stored, knee, settings, given, is_boxed=bool(box))
+        _prepare_knee(stored, film, knee, settings, given, limit, is_boxed=bool(box))
         for knee in knees
         if not given or knee.side in (given, "")
     ]
@@ -77,6 +86,20 @@ def prepare(case: Case, settings: Mapping[str, Any]) -> list[Prepared | Unusable
     if len(knees) == 1 and isinstance(rows[0], Prepared) and not (box or given):
         return with_missed_knee(film, knees[0].frame, rows[0])
     return rows
+
+
+def _as_ready_crop(
+    stored: Radiograph, film: Radiograph, settings: Mapping[str, Any], given: str
+) -> Prepared | None:
+    """The whole image, if it plainly is one knee's crop. That spares the detector's run."""
+    if not is_square(film) or len(film.stored) > MAX_CROP_PIXELS:
+        return None
+    crop = _prepare_knee(stored, film, Knee(whole(film)), settings, given, TYPICAL)
+    if isinstance(crop, Unusable) or crop.needs_reader or not crop.geometry:
+        return None
+    width = math.dist(crop.geometry.top_left, crop.geometry.top_right)
+    square = Box.around(*crop.geometry.to_film(0.5, 0.5), width, width)
+    return crop if square.iou(whole(stored)) >= FILLS else None
 
 
 def _why_none(stored: Radiograph, reasons: list[Notice]) -> Notice:
@@ -89,10 +112,15 @@ def _why_none(stored: Radiograph, reasons: list[Notice]) -> Notice:
 
 
 def _prepare_knee(
-    stored: Radiograph, knee: Knee, settings: Mapping[str, Any], given: str, is_boxed: bool
+    stored: Radiograph,
+    film: Radiograph,
+    knee: Knee,
+    settings: Mapping[str, Any],
+    given: str,
+    screening_limit: float | None,
+    is_boxed: bool = False,
 ) -> Prepared | Unusable:
-    """`knee` is in the upright film's pixels, and the answer's box is in the stored ones."""
-    film = stored.upright()
+    """`knee` is in the upright `film`'s pixels, and the answer's box is in the `stored` ones."""
     try:
         crop = cut(film, knee.frame, settings["size"])
     except Refusal as refusal:
@@ -103,8 +131,8 @@ def _prepare_knee(
     fewest = min(MIN_KNEE_PIXELS, settings["size"])
     if (is_boxed or seen.is_knee) and min(knee.frame.width, knee.frame.height) < fewest:
         return Unusable(Notice("too_small", TOO_SMALL.format(fewest)), {"side": knee.side})
-    # Training does not screen, since a label says that a reader could grade the knee.
-    shown = screen(crop) if settings.get("screens") else PLAIN_KNEE
+    # Not the aligned crop: alignment makes an elbow look more like a knee.
+    shown = screen(crop, screening_limit) if screening_limit else PLAIN_KNEE
     if not (is_boxed or (seen.is_knee and shown.is_knee)):
         return Unusable(NOT_A_KNEE, {"side": knee.side})
     if shown.is_replaced:
@@ -117,8 +145,7 @@ def _prepare_knee(
     warnings = [*film.warnings, *knee.warnings]
     if settings.get("align"):
         crop, geometry = align(film, knee.frame, settings["size"], is_left, seen.negative > 0)
-        warnings = [warning for warning in warnings if warning.code != CUT_OFF.code]
-        warnings += [] if holds_joint(film, geometry) else [JOINT_CUT_OFF]
+        warnings += edge_warnings(film, geometry)
     else:
         crop, geometry = crop[:, ::-1].copy() if is_left else crop, geometry_of(knee.frame, is_left)
     if seen.negative > 0:
