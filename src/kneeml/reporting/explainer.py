@@ -16,7 +16,7 @@ from kneeml.models.attribution import attribute
 from kneeml.prediction.packages import load_predictor
 from kneeml.prediction.scoring import answer_all
 from kneeml.registry.packaging.onnx_export import check_agreement
-from kneeml.reporting.overlays import Heat, call_with_probability, over_case
+from kneeml.reporting.overlays import Heat, call_with_probability, in_box, over_case
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.bundle import BUNDLE
 from kneeml.runtime.sessions import open_session
@@ -53,14 +53,14 @@ class Explainer:
         return features
 
     def heat_maps(self, cases: pd.DataFrame) -> Heat:
-        """A left knee's is turned back, so that it fits the image."""
+        """A radiograph's covers its knee's box."""
         answers = self._answers(cases)
         maps = np.full((len(answers), *self._shape), np.nan, np.float32)
         for row, answer in enumerate(answers):
             if answer.prediction:
                 heat = self.attribute(answer)[0]
-                is_mirrored = answer.side == "L" and heat.ndim == 2
-                maps[row] = (heat[:, ::-1] if is_mirrored else heat) / (heat.max() or 1)
+                heat = in_box(answer, heat) if heat.ndim == 2 else heat
+                maps[row] = heat / (heat.max() or 1)
         return maps
 
     def _answers(self, cases: pd.DataFrame) -> list[Answer]:

@@ -1,6 +1,7 @@
 """Heat maps over what a network saw."""
 
 from collections.abc import Sequence
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -50,18 +51,34 @@ def over_case(case: Case, answer: Answer, heat: Heat, views: Sequence[str] = ())
     if views or not answer.box:
         return over_input(answer, heat, views)
     step = -1 if answer.side == "L" else 1
-    heat = heat[:, ::step].copy()
-    knee, film = _tinted(answer.array[:, ::step], heat, heat.max()), read_film(case)
+    knee, film = _tinted(answer.array[:, ::step], heat[:, ::step], heat.max()), read_film(case)
     if (frame := Box(*answer.box)) == whole(film):
         return knee
     grey = overview(film, 2 * HEIGHT)
     placed = Image.new("F", grey.shape[::-1])
     frame = frame.scaled(placed.width / whole(film).width, placed.height / whole(film).height)
     # The knee stands upright, and the film is shown as it is stored.
-    patch = Image.fromarray(film.turn.back().apply(heat).copy())
+    patch = Image.fromarray(film.turn.back().apply(in_box(answer, heat)).copy())
     patch = patch.resize((max(round(frame.width), 1), max(round(frame.height), 1)))
     placed.paste(patch, (round(frame.x1), round(frame.y1)))
     return side_by_side([_tinted(grey, np.asarray(placed), heat.max()), knee])
+
+
+def in_box(answer: Answer, heat: Heat) -> Heat:
+    """Heat over a knee's array, redrawn so that it covers the box on the upright film."""
+    if geometry := getattr(answer, "geometry", None):  # An older package's array is its box.
+        corners = np.array(astuple(geometry))
+        # An aligned crop is tilted by far less than 45 degrees, so each corner has one of the box.
+        of_box = np.where(corners < geometry.to_film(0.5, 0.5), answer.box[:2], answer.box[2:])
+        rows, columns = heat.shape
+        pixels = [[0, 0], [columns, 0], [0, rows]]
+        to_film = np.linalg.solve(np.c_[pixels, [1, 1, 1]], np.c_[of_box, [1, 1, 1]])
+        to_array = (to_film @ np.linalg.solve(np.c_[corners, [1, 1, 1]], pixels)).T.ravel().tolist()
+        image = Image.fromarray(heat).transform(
+            (columns, rows), Image.Transform.AFFINE, to_array, Image.Resampling.BILINEAR
+        )
+        heat = np.asarray(image)
+    return heat[:, ::-1] if answer.side == "L" else heat
 
 
 def side_by_side(images: Sequence[Image.Image], gap: int = 2) -> Image.Image:

@@ -5,6 +5,8 @@ import pytest
 from PIL import Image
 from scipy.ndimage import map_coordinates
 
+from kneeml.reporting.overlays import in_box
+from kneeml.runtime.answer import EDGES, Answer
 from kneeml.runtime.case import Case
 from kneeml.runtime.xray.prepare import prepare
 from tests.films import HUNG, as_dicom, film
@@ -50,6 +52,30 @@ def test_the_geometry_leads_from_each_pixel_back_to_the_stored_film(hung, align)
         x, y = knee.geometry.to_film(across, down)
         fetched = map_coordinates(stored.astype(float), [y - 0.5, x - 0.5], order=1)
         assert likeness(fetched, knee.array) > 0.98
+
+
+@pytest.mark.parametrize("hung", ["L\\F", "R\\H", "F\\R"])
+def test_heat_over_an_aligned_crop_is_redrawn_over_the_box(hung):
+    tilted = np.array(Image.fromarray(film()[0]).rotate(6, Image.Resampling.BICUBIC))
+    data = as_dicom(np.ascontiguousarray(HUNG[hung](tilted)), PatientOrientation=hung.split("\\"))
+    for knee, unaligned in zip(knees(data), knees(data, False), strict=True):
+        side, box = knee.fields["side"], tuple(knee.fields[edge] for edge in EDGES)
+        answer = Answer("", "", "", False, None, side=side, box=box, geometry=knee.geometry)
+        # With the network's own input as the heat, it must cover the same anatomy.
+        heat = in_box(answer, knee.array.astype(np.float32))[:, :: -1 if side == "L" else 1]
+        assert likeness(heat, unaligned.array) > 0.98 > likeness(knee.array, unaligned.array)
+
+
+def test_only_a_plain_crop_spares_the_detector():
+    def is_searched(pixels):
+        prepare(case := Case({"image": encode(pixels)}), {"size": 224, "align": True})
+        return any(name.startswith("knees") for name in case.derived)
+
+    assert not is_searched(crop())
+    assert is_searched(np.pad(crop(), 40, "edge"))
+    assert (
+        knees(encode(crop()))[0].array == knees(encode(crop()), box="0 0 224 224")[0].array
+    ).all()
 
 
 def test_without_alignment_the_band_follows_the_framing():

@@ -2,16 +2,27 @@
 
 from PIL import Image, ImageDraw
 
+from kneeml.core.geometry import Geometry
 from kneeml.runtime.xray.geometry import Box
 
 YELLOW = "#ffd400"
 
 
 def draw_box(
-    picture: Image.Image, film: Box, box: Box, label: str = "", colour: str = YELLOW
+    picture: Image.Image,
+    film: Box,
+    box: Box,
+    label: str = "",
+    colour: str = YELLOW,
+    seen: Geometry | None = None,
 ) -> None:
-    """`film` is the whole film, in the same pixels as `box`."""
-    box = box.scaled(picture.width / film.width, picture.height / film.height)
+    """`film` is the whole film, in the same pixels. What a network saw stands in for its box."""
+    across, down = picture.width / film.width, picture.height / film.height
+    box = box.scaled(across, down)
     pen, size = ImageDraw.Draw(picture), max(16, max(picture.size) // 40)
-    pen.rectangle(box, outline=colour, width=2)
+    if seen:
+        corners = [seen.to_film(*shares) for shares in ((0, 0), (1, 0), (1, 1), (0, 1))]
+        pen.polygon([(x * across, y * down) for x, y in corners], outline=colour, width=2)
+    else:
+        pen.rectangle(box, outline=colour, width=2)
     pen.text((max(box.x1, 0) + 6, max(box.y1, 0) + 4), label, colour, font_size=size)

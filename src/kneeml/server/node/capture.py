@@ -16,7 +16,7 @@ from kneeml.runtime.imaging.dicom import texts
 from kneeml.runtime.imaging.header import MAKER
 from kneeml.runtime.xray.cropping import whole
 from kneeml.runtime.xray.detection import overview
-from kneeml.runtime.xray.geometry import Box
+from kneeml.runtime.xray.geometry import Box, turned_geometry
 from kneeml.runtime.xray.prepare import read_film
 from kneeml.server.node import results
 from kneeml.server.node.results import CHECK, KNEES, NOTICE, SIDE_SOURCES
@@ -51,13 +51,15 @@ def write_capture(
 
 
 def draw_pictures(scored: Scored, case: Case | None) -> Pictures:
-    """A film with its boxes, or for each knee of an exam the middle slice of each view."""
+    """A film with its crops outlined, or for each knee of an exam the middle slice of each view."""
     if case and scored.shape:
         film = read_film(case).upright()
         image = Image.fromarray(overview(film, WIDTH)).convert("RGB")
         for answer in filter(lambda answer: answer.box, scored.answers):
             box = Box(*scored.upright(answer.box))
-            draw_box(image, whole(film), box, f"{answer.side}: {answer.prediction}")
+            if seen := getattr(answer, "geometry", None):  # An older package gives none.
+                seen = turned_geometry(seen, scored.turn, scored.shape)
+            draw_box(image, whole(film), box, f"{answer.side}: {answer.prediction}", seen=seen)
         return [image]
     exams = [a.array for a in scored.answers if a.array is not None and a.array.ndim == 4]
     rows = [np.hstack(list(exam[:, exam.shape[1] // 2])) for exam in exams]

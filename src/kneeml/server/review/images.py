@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kneeml.errors import FULL_INSTALL, KneemlError
+from kneeml.reporting.overlays import in_box
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.case import Case
 from kneeml.runtime.imaging.pixels import refuse_unless_finite, sample
@@ -66,10 +67,10 @@ def heat_over(
     case: Case, grader: Grader, answer: Answer, heat: NDArray[np.float32], box: Edges
 ) -> list[Planes]:
     """Each with the `box` that it covers, and its plane for each of the image's `slices`."""
+    heat = in_box(answer, heat) if grader.task == "xray" else heat
     levels = (heat * (WHITE / (heat.max() or 1))).astype(np.uint16)
     if grader.task == "xray":
-        upright = levels[None, :, :: -1 if answer.side == "L" else 1]
-        return [(upright, {"view": FILM, "box": box, "slices": [0]})]
+        return [(levels[None], {"view": FILM, "box": box, "slices": [0]})]
     planes = []
     for (side, view), volume in _volumes(case, grader).items():
         if side in (answer.side, ""):

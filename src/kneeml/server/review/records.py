@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+from kneeml.core.geometry import Geometry
 from kneeml.data.manifest import CaseReader
 from kneeml.data.readers.source import visible_files
 from kneeml.data.readers.xray.folders import grade_of
@@ -102,6 +103,8 @@ class Scored:
                 label: Finding(**finding) for label, finding in answer["also"].items()
             }
             answer["box"] = tuple(answer["box"])
+            if corners := answer.get("geometry"):
+                answer["geometry"] = Geometry(*map(tuple, corners.values()))
         answers = [Answer(**answer) for answer in values["answers"]]
         return Scored(**values | {"answers": answers, "turn": Turn(**values["turn"])})
 
