@@ -6,7 +6,7 @@ import pytest
 
 from kneeml.core.key import Key
 from kneeml.data.arrays import Arrays
-from kneeml.data.cohort import OUTSIDE, hash_training_data, part, read_cohort
+from kneeml.data.cohort import OUTSIDE, hash_sites, hash_training_data, part, read_cohort
 from kneeml.data.manifest import write_csv
 from kneeml.data.reasons import TWO_KNEES
 from kneeml.data.trained_on import MARKS, TrainedOn, marks_of
@@ -75,6 +75,13 @@ def test_only_what_a_network_learns_from_changes_the_hash(tmp_path):
 
     assert hashed({"x": [("9", "test", 5), *CASES["x"]]}) == hashed({})
     assert hashed({"x": [("1", "train", 11), *CASES["x"][1:]]}) != hashed({})
+
+
+def test_a_case_that_moves_to_another_site_changes_their_hash():
+    def hashed(sites):
+        return hash_sites(pd.DataFrame({"extra_site": list(sites)}))
+
+    assert hashed("aab") == hashed("xXy") != hashed("abb") != hashed("aaa") == ""
 
 
 @pytest.mark.parametrize(

@@ -222,6 +222,12 @@ def hash_cases(cases: pd.DataFrame, arrays: Arrays, model: Model) -> str:
     return hashed.hexdigest()[:16]
 
 
+def hash_sites(cases: pd.DataFrame) -> str:
+    """A severity score learns thresholds for each. It is empty where there is one site."""
+    numbers, sites = pd.factorize(column_of(cases, "extra_site").str.upper())
+    return hashlib.sha256(numbers.tobytes()).hexdigest()[:16] if len(sites) > 1 else ""
+
+
 def hash_training_data(cohort: pd.DataFrame, arrays: Arrays, model: Model) -> dict[str, str]:
     return {
         split: hash_cases(learnable(cohort, split), arrays, model) for split in ("train", "val")

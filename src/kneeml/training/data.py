@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from kneeml.data.arrays import Arrays
-from kneeml.data.cohort import folds, hash_cases
+from kneeml.data.cohort import folds, hash_cases, hash_sites
 from kneeml.data.manifest import truth_of
 from kneeml.models.create import create_objective
 from kneeml.models.objective import MAX_SITES, Objective
@@ -145,4 +145,4 @@ class TrainingData:
     @cached_property
     def _contents(self) -> list[str]:
         hashes = [hash_cases(cases, self.arrays, self.model) for cases in (self.train, self.val)]
-        return [hash_files(*_CODE), *hashes]
+        return [hash_files(*_CODE), *hashes, hash_sites(self.train)]

@@ -4,8 +4,10 @@ import json
 
 from kneeml.data.cohort import (
     OUTSIDE,
+    hash_sites,
     hash_training_data,
     is_phantom,
+    learnable,
     load_arrays,
     load_cohort,
     part,
@@ -33,7 +35,11 @@ def cohort(workspace: Workspace, name: str) -> None:
     hashes = hash_training_data(cases, load_arrays(workspace, model), model)
     start = model.start_from and ids[model.start_from]
     described = {**hashes, "phantom": is_phantom(workspace, model), "start_from": start}
-    described |= {f"teacher {one}": ids[one] for one in params.section_for(name).recipe.teachers()}
+    recipe, sites = params.section_for(name).recipe, hash_sites(learnable(cases, "train"))
+    described |= {f"teacher {one}": ids[one] for one in recipe.teachers()}
+    # A start brings its own network, which may have a severity score.
+    if sites and model.task == "xray" and (start or recipe.value("network.severity")):
+        described["sites"] = sites
     write_whole(files.training_data, json.dumps(described, indent=2))
     write_csv(cases.drop(columns=[*prefixed(cases, "file_"), MARKS]), files.cohort)
     counts = ", ".join(f"{len(part(cases, split))} in {split}" for split in SPLITS)
