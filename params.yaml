@@ -14,7 +14,7 @@ gate:                               # what a model needs to become champion
   min_cases: 30                     # to judge on, with a third as many outside the largest class
   min_auc: 0.8                      # floor on validation data
   subgroups: [side, sex, site]      # where the data gives them
-  max_instability: 0.25             # mean change of probability under a small shift or contrast
+  max_instability: 0.25             # share of calls that change when the image does, a little
 scale:                              # each device multiplies the batch, as accumulate does
   devices: 1                        # GPUs, or CPU processes, on each node
 xray:                               # SSPE-ViT on radiographs

@@ -8,6 +8,7 @@ from safetensors.numpy import load_file
 from kneeml.data.manifest import read_csv
 from kneeml.data.phantoms.crops import write_phantoms
 from kneeml.data.readers.source import PHANTOM_MARK
+from kneeml.training.scores import rank
 from kneeml.workspace import Workspace
 from tests.end_to_end.shell import run, stages_run, store
 from tests.helpers import save, set_params
@@ -62,7 +63,8 @@ def test_a_model_has_its_own_data_sets_recipe_and_start(scratch_lab, tmp_path):
     change = max(abs(after[key] - before[key]).max() for key in before)
     assert change < 1e-3
     # The start's weights stay as they are unless the epoch beats them.
-    is_beaten = record["history"][0]["val_auc"] > record["start"]["val_auc"]
+    epoch, start = (rank(s, record["chosen_by"]) for s in (record["history"][0], record["start"]))
+    is_beaten = epoch > start
     assert (change > 0) == is_beaten == record["best_epoch"]
     # Both data sets number their people alike.
     people = set(read_csv(new / "report/predictions.csv")["person"])

@@ -26,6 +26,7 @@ def test_five_grades_get_a_probability_each_and_are_explained(lab, tmp_path, cap
     changes = {"xray.search.trials": 0, "xray.test_views": 3, "gate.min_auc": 0.6}
     # The tiny network is poorly calibrated without a grade, and the gate is not on trial here.
     changes |= {"gate.min_subgroup_auc": 0.6, "gate.max_calibration_error": 0.4}
+    changes["gate.max_instability"] = 1.0
     set_params(changes, lab / "params.yaml")
     prepare_data(Workspace(lab), "drawn")
     run_stages(Workspace(lab), "knee-oa-grades", *MODEL_STAGES)
@@ -43,7 +44,7 @@ def test_five_grades_get_a_probability_each_and_are_explained(lab, tmp_path, cap
     assert all(grade in (folder / "report/confusion.svg").read_text() for grade in grades)
     assert json.loads((folder / "metrics.json").read_text())["kappa"] == pytest.approx(kappa)
     page = (folder / "report/report.html").read_text()
-    assert "highest validation mean AUC over KL-0 to KL-4" in page
+    assert "highest validation quadratic kappa over KL-0 to KL-4" in page
     assert "as a mean over 4 classes; the floor is" in page
 
     save(tmp_path / "new/a.png", film()[0])

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import expit, ndtri, softmax
 
 from kneeml.evaluation.gate_rules import judge_pairs
-from kneeml.evaluation.metrics import every_class
+from kneeml.evaluation.metrics import every_class, kappa
 from kneeml.evaluation.predictions import Predictions
 from kneeml.workspace.params.schema import Gate
 
@@ -60,6 +60,32 @@ def pass_rate(count, lead, samples):
         challenger, champion = (
             predictions(truth, np.sqrt(2) * ndtri(auc) * truth + error, person=people(count))
             for auc, error in [(0.92 + lead, own), (0.92, noise)]
+        )
+        passed += judge_pairs(challenger, champion, Gate()).passed
+    return passed / samples
+
+
+def kappa_pass_rate(count, lead, samples, sites=1):
+    """The same for five grades, against a champion of kappa 0.84 at each of so many equal sites."""
+    random, passed = np.random.default_rng(0), 0
+
+    def called(truth, error):
+        return np.rint(truth + error).clip(0, 4).astype(int)
+
+    many, errors = np.digitize(alike(random, 40_000), GRADE_CUTS), random.normal(size=40_000)
+    blurs, ones = np.linspace(1.3, 0.4, 10), np.ones((1, len(many)))
+    kappas = [kappa(many, called(many, blur * errors), ones)[0] for blur in blurs]
+    for _ in range(samples):
+        truth, noise = np.digitize(alike(random, count), GRADE_CUTS), alike(random, count, 0.4)
+        own = 0.9 * noise + np.sqrt(1 - 0.9**2) * alike(random, count, 0.4)
+        challenger, champion = (
+            predictions(
+                truth,
+                np.eye(5)[called(truth, np.interp(level, kappas, blurs) * error)],
+                person=people(count),
+                extra_site=(people(count) % sites).astype(str),
+            )
+            for level, error in [(0.84 + lead, own), (0.84, noise)]
         )
         passed += judge_pairs(challenger, champion, Gate()).passed
     return passed / samples

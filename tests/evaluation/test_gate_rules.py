@@ -22,7 +22,7 @@ def test_the_paired_rule():
     assert judge_pairs(*scored(400, 1.95, 2, True), Gate()).passed
     assert not judge_pairs(*scored(400, 1.7, 2, True), Gate()).passed
     lucky = judge_pairs(*scored(30, 1.5, 1, False), Gate())
-    assert lucky.detail.startswith("AUC +")
+    assert lucky.detail.startswith("AUC for KL-1 against KL-0: +")
     assert not lucky.passed
 
 
@@ -44,7 +44,7 @@ def test_a_few_separable_cases_prove_nothing():
 def test_the_pairs_are_the_cases_that_the_champion_answered():
     challenger, champion = scored(400, 2, 2, True)
     verdict = judge_pairs(challenger, champion.subset(np.arange(400) >= 100), Gate())
-    assert verdict.detail.startswith("AUC +0.0000 against the champion on 300 cases")
+    assert ": +0.0000 against the champion on 300 cases" in verdict.detail
 
 
 def test_an_undefined_auc_never_passes():
@@ -100,8 +100,8 @@ def test_a_weak_subgroup_fails_though_the_split_lacks_a_class():
 def test_a_mean_auc_is_called_one_and_the_floor_gives_its_figure():
     truth, each = grades(np.random.default_rng(0), 200, 0.7)
     model = predictions(truth, each, person=people(200), side="L")
-    floor, paired = judge_floor(model, Gate()), judge_pairs(model, model, Gate())
-    for verdict in (floor, paired, checks.judge_subgroups(model, Gate())):
+    floor = judge_floor(model, Gate())
+    for verdict in (floor, checks.judge_subgroups(model, Gate())):
         assert "as a mean over 5 classes" in verdict.detail
     assert "likeliest class" in checks.judge_calibration(model, Gate()).detail
     assert floor.auc == model.estimates["auc"]

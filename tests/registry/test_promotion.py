@@ -129,6 +129,8 @@ def test_a_registrys_life(store, package, cases):
     assert "never replaces" in submit(drawn)["gate.champion"]
     assert "+0.0000 against the champion on 12" in submit(package("equal", 2.0))["gate.champion"]
     assert store.aliases("knee-oa")["champion"] == "4"
+    card = store.get_model_version("knee-oa", "4").description
+    assert "by their AUC for KL-2 against KL-0. On validation data, this one's is 1.000" in card
     assert "AUC for KL-2 against KL-0, on validation data" in "".join(overview(store))
 
     assert roll_back(store, "knee-oa", "too sure") == "3"
@@ -225,7 +227,9 @@ def test_broken_preprocessing_fails_even_where_the_auc_survives_it(package, case
 
 def test_a_jumpy_or_slow_model_fails(package, cases):
     folder = package("jumpy", patch=(11, 16), sign=4.0)
-    assert {"stability", "latency"} <= failures(folder, cases, max_seconds=1e-6)
+    strict = {"max_seconds": 1e-6, "max_instability": 0.0}
+    assert {"stability", "latency"} <= failures(folder, cases, **strict)
+    assert failures(package("steady"), cases, **strict) == {"latency"}
 
 
 def test_a_package_answers_after_another_with_its_code_is_gone(package, cases):

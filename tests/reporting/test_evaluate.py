@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from kneeml.data.manifest import read_csv
 from kneeml.data.reasons import leave_out
-from kneeml.reporting import insight
+from kneeml.reporting import evaluate, insight
 from kneeml.reporting.outside import TRAINED_ON, _why_no_figures
 from tests.films import film
 from tests.helpers import crop, save
@@ -36,6 +36,7 @@ def here(tmp_path_factory):
 def screen(here):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(insight, "FEWEST", 5)
+        patch.setattr(evaluate, "FEWEST", 2)
         patch.setattr(insight, "ERRORS_SHOWN", 1)
         return command(here, "evaluate", "starter", table(here, "labels.csv"))
 
@@ -82,6 +83,16 @@ def test_the_page_says_that_it_samples_and_that_no_answer_is_confident(page):
     assert "those not marked confident" not in page
 
 
+def test_steadiness_is_on_the_screen_in_the_page_and_in_the_metrics(here, screen, page):
+    metrics = json.loads((here / "evaluation/metrics.json").read_text())
+    share = "{:.3f} ({:.3f} to {:.3f})".format(
+        *(metrics[f"changed_when_jpeg{end}"] for end in ("", "_low", "_high"))
+    )
+    assert re.search(f"Saved as JPEG 50 +{re.escape(share)}", screen)
+    assert f"Saved as JPEG 50</th><td>{share}" in page
+    assert all("2 of the 10 cases" in text for text in (screen, page))
+
+
 def test_a_comparison_gives_each_endpoint_by_itself(here):
     labels = table(here, "labels.csv")
     screen = command(here, "compare", "starter", "starter", labels, "--own-ids")
@@ -97,6 +108,7 @@ def test_a_comparison_gives_each_endpoint_by_itself(here):
 
 def test_two_knees_with_one_label_count_in_no_figure_until_the_side_is_given(tmp_path, monkeypatch):
     monkeypatch.setattr(insight, "FEWEST", 3)
+    monkeypatch.setattr(evaluate, "FEWEST", 1)
     monkeypatch.setattr(insight, "ERRORS_SHOWN", 0)
     rows = ["path,label,side", "both.png,4,", "sided.png,0,R"]
     for number, name in enumerate(["both.png", "sided.png"]):

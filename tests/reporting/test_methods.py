@@ -6,7 +6,7 @@ import pytest
 from kneeml.data.reasons import NOT_BLIND
 from kneeml.reporting import methods
 from kneeml.reporting.cases import Part
-from kneeml.reporting.curves import draw_curves
+from kneeml.reporting.curves import draw_curves, draw_search
 from kneeml.training.record import RunRecord
 from kneeml.workspace.params.schema import Model, Split
 from kneeml.workspace.params.xray import Xray
@@ -28,7 +28,7 @@ def data(left_out=None, **parts):
 def record(best_epoch, start):
     history, params = [SCORES | {"train_loss": 1.0}] * 2, {"model.classes": json.dumps(GRADES)}
     tags = {"phantom": "false", "start_from": "abc123"}
-    return RunRecord("m", params, tags, "", history, best_epoch, start=start)
+    return RunRecord("m", params, tags, "", history, best_epoch, start=start, chosen_by="kappa")
 
 
 @pytest.mark.parametrize(("ids", "claimed"), [("12", True), (["1", ""], False), (["", ""], False)])
@@ -67,9 +67,18 @@ def test_a_network_that_began_from_a_model_claims_no_other_start():
 def test_kept_starting_weights_are_no_epoch():
     model = Model(task="xray", datasets=["a"], label="grade", classes=GRADES)
     text = methods.training(Xray(), model, record(0, SCORES), {}, 0)
-    assert "No epoch gave a higher validation mean AUC over KL-0 to KL-4" in text
+    assert "No epoch gave a higher validation quadratic kappa over KL-0 to KL-4" in text
     assert "Epoch 0" not in text
     assert "Epoch 2 was kept" in methods.training(Xray(), model, record(2, SCORES), {}, 0)
     losses, aucs = draw_curves(record(0, SCORES)).axes
     assert [list(axes.lines[0].get_xdata()) for axes in (losses, aucs)] == [[1, 2], [0, 1, 2]]
     assert list(draw_curves(record(1, {})).axes[1].lines[0].get_xdata()) == [1, 2]
+
+
+def test_a_run_and_a_search_of_release_2_were_chosen_by_the_auc():
+    old = RunRecord(**{k: v for k, v in vars(record(1, {})).items() if k != "chosen_by"})
+    search = {"trials": [{"number": 0, "state": "complete", "auc": 0.6}], "importances": {}}
+    for axes, first in [(draw_curves(old).axes[1], 0.8), (draw_search(search, old).axes[0], 0.6)]:
+        assert axes.get_ylabel() == "Mean AUC over KL-0 to KL-4"
+        assert axes.lines[0].get_ydata()[0] == first
+    assert draw_curves(record(1, {})).axes[1].get_ylabel() == "Quadratic kappa over KL-0 to KL-4"

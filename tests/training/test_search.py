@@ -32,6 +32,8 @@ def job(folder, evaluate=likes_alpha, **params):
         Recipe(),
         evaluate,
         ignore,
+        "auc",
+        "AUC",
     )
 
 
@@ -135,6 +137,21 @@ def test_a_winner_must_win_again_on_fresh_seeds(tmp_path):
 
     slight = replace(real, name="slight", evaluate=barely)
     assert "not adopted" in confirm(slight, run_trials(slight))[1]
+
+
+def test_a_tie_in_kappa_goes_to_the_higher_auc_and_a_winner_needs_twice_the_lead(tmp_path):
+    def evaluate(recipe, on_epoch):
+        if on_epoch:
+            on_epoch(1, {"val_kappa": 0.5, "val_auc": recipe.loss.alpha})
+        return 0.5 if on_epoch or recipe.loss.alpha == 0.3 else 0.507
+
+    graded = replace(job(tmp_path, evaluate), chosen_by="kappa", title="kappa")
+    study = run_trials(graded)
+    best = max(study.trials, key=lambda trial: trial.params["loss.alpha"])
+    assert confirm(graded, study)[1] == (
+        f"Trial {best.number} is not adopted: on fresh seeds its kappa is 0.5070 against 0.5000, "
+        "and it has to lead by 0.01 on each."
+    )
 
 
 def test_any_parameter_can_be_searched_and_beta_freed(tmp_path):

@@ -3,17 +3,19 @@
 import numpy as np
 import pytest
 import torch
+from sklearn.metrics import roc_auc_score
 from torch import nn
 from torch.nn.functional import cross_entropy
 
 from kneeml.data.arrays import Arrays
 from kneeml.evaluation.calibration import Calibrated
+from kneeml.evaluation.criterion import choose_criterion
 from kneeml.models.sspe.objective import create_objective
 from kneeml.prediction.packages import STARTER
 from kneeml.training.batches import Cases
 from kneeml.training.fit import fit
 from kneeml.training.record import RunRecord
-from kneeml.training.scores import best_epoch, quadratic_kappa
+from kneeml.training.scores import best_epoch, validation_scores
 from kneeml.training.weights import WEIGHTS_FILE, Trained, load_pretrained, save_weights
 from kneeml.workspace.params.base import Train
 from tests.evaluation.simulation import predictions
@@ -39,8 +41,10 @@ def run(tmp_path):
     np.save(tmp_path / "arrays.npy", pixels.astype(np.float32))
     arrays, params = Arrays(tmp_path / "arrays.npy"), Train(epochs=3, learning_rate=0.5)
 
-    def run(weight, taught, **more):
-        train, val = (Cases(arrays, np.arange(60), labels) for labels in (taught, LABELS))
+    def run(weight, taught, guides=(), **more):
+        train, val = (
+            Cases(arrays, np.arange(60), labels, guides=guides) for labels in (taught, LABELS)
+        )
         return fit(lambda: reader_of_pixels(weight), train, val, params, median=True, **more)
 
     return run
@@ -73,17 +77,18 @@ def test_an_epoch_that_beats_the_start_is_kept(run):
 @pytest.mark.parametrize(
     ("epochs", "kept"),
     [
-        ([(0.8, 0.9)], 0),
+        ([(0.8, 0.7)], 0),
         ([(0.9, 0.69)], 0),
         ([(0.81, 0.7), (0.9, 0.69)], 1),
-        ([(0.81, 0.9), (0.82, 0.7)], 2),
+        ([(0.79, 0.9), (0.82, 0.7)], 1),
+        ([(0.81, 0.9), (0.82, 0.9)], 2),
     ],
 )
-def test_an_epoch_needs_a_higher_auc_and_no_lower_kappa(epochs, kept):
+def test_an_epoch_needs_a_higher_kappa_and_the_auc_breaks_ties(epochs, kept):
     start, *history = (
         {"val_auc": auc, "val_kappa": kappa, "val_loss": 1} for auc, kappa in [(0.8, 0.7), *epochs]
     )
-    assert best_epoch(history, start) == kept
+    assert best_epoch(history, start, "kappa") == kept
 
 
 @pytest.mark.parametrize("median", [False, True])
@@ -92,8 +97,31 @@ def test_kappa_is_the_one_that_the_package_gets(median):
     logits = np.eye(5)[truth] + np.random.default_rng(0).normal(size=(60, 5))
     served = Calibrated.fit(logits, truth, median)
     reported = predictions(truth, served.scores, served.called).estimates["kappa"].value
-    kappa = quadratic_kappa(torch.tensor(logits), torch.tensor(truth), median)
-    assert kappa == pytest.approx(reported)
+    criterion = choose_criterion(5, truth, np.zeros(60))
+    scores = validation_scores(
+        [torch.tensor(logits)], torch.tensor(truth)[:, None], criterion, median
+    )
+    assert scores["val_kappa"] == pytest.approx(reported)
+
+
+def test_the_worst_site_chooses_the_epoch(run):
+    fitted = run(-torch.eye(3), LABELS, guides=(np.arange(60) // 30,))
+    worst = [scores["val_worst_site_kappa"] for scores in fitted.history]
+    assert (fitted.chosen_by, worst[fitted.best_epoch - 1]) == ("worst_site_kappa", max(worst))
+
+
+def test_a_sites_auc_is_the_mean_over_the_labels_that_it_has():
+    random, sites = np.random.default_rng(0), np.arange(80) // 40
+    labels = np.c_[np.arange(80) % 2, np.where(sites, -1, np.arange(80) // 2 % 2)]
+    each = [np.eye(2)[column] + random.normal(size=(80, 2)) for column in labels.T]
+
+    def area(label, site):
+        return roc_auc_score(labels[sites == site, label], np.diff(each[label])[sites == site, 0])
+
+    criterion = choose_criterion(2, labels[:, 0], sites)
+    scores = validation_scores([*map(torch.tensor, each)], torch.tensor(labels), criterion, False)
+    worst = min((area(0, 0) + area(1, 0)) / 2, area(0, 1))
+    assert scores["val_worst_site_auc"] == pytest.approx(worst)
 
 
 @pytest.mark.parametrize(("classes", "is_whole"), [(5, True), (2, False)])

@@ -216,6 +216,8 @@ def learnable(cohort: pd.DataFrame, split: str) -> pd.DataFrame:
 def hash_cases(cases: pd.DataFrame, arrays: Arrays, model: Model) -> str:
     """Of all that a network can learn from these cases, in their order."""
     known = cases[["person", f"label_{model.label}", "truth", *(f"label_{x}" for x in model.also)]]
+    if (sites := column_of(cases, "extra_site")).nunique() > 1:
+        known = known.assign(site=sites)
     hashed = hashlib.sha256(known.to_csv(index=False).encode(errors="surrogateescape"))
     for row in cases["row"]:
         hashed.update(arrays[row].data)

@@ -7,13 +7,23 @@ import pandas as pd
 
 from kneeml.data.cohort import folds
 from kneeml.evaluation.calibration import calibration_error, claims, cross_fit, error_by_chance
+from kneeml.evaluation.criterion import (
+    Criterion,
+    choose_criterion,
+    criterion_title,
+    on_scale_of,
+    sites_of,
+)
 from kneeml.evaluation.intervals import Estimate
 from kneeml.evaluation.predictions import Predictions
+from kneeml.evaluation.steadiness import Steadiness
 from kneeml.evaluation.subgroups import ENOUGH, subgroups
 from kneeml.workspace.params.schema import Gate
 
 # A two-sided 90% interval starts at the one-sided 95% bound.
 CONFIDENCE = 0.9
+# Steadiness is measured on few cases, and a steady model should fail once in 100 at most.
+STEADINESS_CONFIDENCE = 0.98
 # Another processor can round a box's edge the other way.
 SAME_PROBABILITY, SAME_SHARE = 0.01, 0.98
 
@@ -27,6 +37,8 @@ class Verdict:
     warns: bool = False
     auc: Estimate | None = None
     """The validation AUC, in the floor's verdict."""
+    chosen_by: tuple[str, str] | None = None
+    """There too: the criterion's title, and its value with an interval."""
 
     @property
     def outcome(self) -> str:
@@ -100,7 +112,15 @@ def judge_floor(predictions: Predictions, params: Gate) -> Verdict:
         return Verdict(False, "the AUC is undefined: it answered for no case of a class")
     auc = predictions.auc.estimate()
     detail = f"validation AUC {auc}{_endpoint(predictions)}; the floor is {params.min_auc}"
-    return Verdict(auc.value >= params.min_auc, detail, auc=auc)
+    criterion, title = _criterion(predictions)
+    chosen_by = title, str(criterion.statistic(predictions).estimate())
+    return Verdict(auc.value >= params.min_auc, detail, auc=auc, chosen_by=chosen_by)
+
+
+def _criterion(predictions: Predictions) -> tuple[Criterion, str]:
+    classes = predictions.classes
+    criterion = choose_criterion(len(classes), predictions.y_true, sites_of(predictions.cases))
+    return criterion, criterion_title(criterion.name, classes)
 
 
 def judge_pairs(challenger: Predictions, champion: Predictions, params: Gate) -> Verdict:
@@ -110,12 +130,13 @@ def judge_pairs(challenger: Predictions, champion: Predictions, params: Gate) ->
     if not (sample := judge_sample(champion, params)).passed:
         return Verdict(False, f"too few cases that neither model trained on: {sample.detail}")
     paired = challenger.subset(challenger.cases.index.isin(champion.cases.index))
-    difference = paired.auc.minus(champion.auc, CONFIDENCE)
+    criterion, title = _criterion(paired)
+    difference = criterion.statistic(paired).minus(criterion.statistic(champion), CONFIDENCE)
+    margin = on_scale_of(criterion.name, params.margin)
     return Verdict(
-        difference.low > -params.margin,
-        f"AUC {difference.value:+.4f} against the champion on {len(paired)} cases"
-        f"{_endpoint(paired)}, with a one-sided 95% bound of {difference.low:+.4f} "
-        f"(it needs over {-params.margin})",
+        difference.low > -margin,
+        f"{title}: {difference.value:+.4f} against the champion on {len(paired)} cases, with a "
+        f"one-sided 95% bound of {difference.low:+.4f} (it needs over {-margin})",
     )
 
 
@@ -162,16 +183,22 @@ def judge_subgroups(predictions: Predictions, params: Gate) -> Verdict:
     return Verdict(all(group.is_small for group in low), detail, warns=small)
 
 
-def judge_stability(measured: pd.DataFrame, params: Gate) -> Verdict:
-    shift, contrast = measured.reindex(columns=["shift", "contrast"]).mean()
+def judge_stability(steadiness: Steadiness, params: Gate) -> Verdict:
+    """It fails where the mean share is shown to exceed the limit, and warns of any one change."""
+    if not len(steadiness):
+        return Verdict(True, "it refused each knee's copy, so this was not measured", warns=True)
+    mean, shares = steadiness.mean.estimate(STEADINESS_CONFIDENCE), steadiness.shares
+    limit, refusals = params.max_instability, steadiness.refused.to_numpy().sum()
+    each = ", ".join(f"{key} {share.value:.0%}" for key, share in shares.items())
+    each += f"; {refusals} of these changes are refusals" if refusals else ""
     return Verdict(
-        max(shift, contrast) <= params.max_instability,
-        f"probabilities move by {shift:.3f} under a small shift and {contrast:.3f} under a change "
-        f"of contrast; the limit is {params.max_instability}",
+        mean.low <= limit,
+        f"{mean.value:.1%} of its calls on {len(steadiness)} cases change with the image ({each}), "
+        f"with a one-sided 99% bound of {mean.low:.1%}; the limit is {limit:.1%}",
+        warns=mean.value > limit or any(share.low > limit for share in shares.values()),
     )
 
 
-def judge_latency(measured: pd.DataFrame, params: Gate) -> Verdict:
-    (seconds,) = measured.reindex(columns=["seconds"]).median()
+def judge_latency(seconds: float, params: Gate) -> Verdict:
     detail = f"{seconds:.3f} s a case; the limit is {params.max_seconds}"
     return Verdict(seconds <= params.max_seconds, detail, final=False)

@@ -96,6 +96,18 @@ def quadratic_kappa(confusion: NDArray[Any]) -> Floats:
     return 1 - ratio(_disagreement(confusion), _disagreement(_by_chance(confusion)))
 
 
+def kappa(y_true: NDArray[np.int64], y_pred: NDArray[np.int64], weights: NDArray[Any]) -> Floats:
+    """Quadratic kappa for each row of weights."""
+    return quadratic_kappa(_confusions(y_true, y_pred, max(*y_true, *y_pred) + 1, weights))
+
+
+def _confusions(
+    y_true: NDArray[np.int64], y_pred: NDArray[np.int64], count: int, weights: NDArray[Any]
+) -> Floats:
+    cells: Floats = weights @ np.eye(count**2)[y_true * count + y_pred]
+    return cells.reshape(-1, count, count)
+
+
 def _by_chance(confusion: NDArray[Any]) -> Floats:
     rows, columns = confusion.sum(axis=-1, keepdims=True), confusion.sum(axis=-2, keepdims=True)
     return np.asarray(rows * columns / rows.sum(axis=-2, keepdims=True).clip(1))
@@ -112,8 +124,7 @@ def figures(
     """With more than two classes, F1 is their mean."""
     count = 2 if y_score.ndim == 1 else y_score.shape[1]
     y_true, y_pred = np.asarray(y_true, dtype=int), np.asarray(y_pred, dtype=int)
-    is_right, cell = y_true == y_pred, y_true * count + y_pred
-    confusion = (jackknife.weights @ np.eye(count**2)[cell]).reshape(-1, count, count)
+    is_right, confusion = y_true == y_pred, _confusions(y_true, y_pred, count, jackknife.weights)
     actual, predicted = confusion.sum(axis=2), confusion.sum(axis=1)
     f1 = ratio(2 * confusion.diagonal(0, 1, 2), actual + predicted)
     statistics = {
@@ -128,10 +139,10 @@ def figures(
         }
     mean_f1 = np.nan_to_num(f1[:, actual[0] > 0]).mean(axis=1)
     worth = float(_disagreement(_by_chance(confusion[0])))
-    kappa = jackknife.statistic(quadratic_kappa(confusion), True, worth)
+    agreement = jackknife.statistic(quadratic_kappa(confusion), True, worth)
     return statistics | {
         "f1": jackknife.statistic(mean_f1, True, len(y_true)),
-        "kappa": replace(kappa, lowest=-1),
+        "kappa": replace(agreement, lowest=-1),
     }
 
 

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from kneeml.errors import KneemlError
+from kneeml.evaluation.criterion import criterion_title
 from kneeml.pipeline.training_data import load_training_data
 from kneeml.registry.trials import end_search_run, log_trial, search_run
 from kneeml.training.search import Job, confirm, importances, run_trials
@@ -18,12 +19,13 @@ def search_recipe(workspace: Workspace, name: str) -> tuple[dict[str, Any], dict
     study = run_trials(job)
     changes, verdict = confirm(job, study)
     end_search_run(workspace, run_id, verdict)
+    figure = job.chosen_by
     trials = [
-        {"number": t.number, "state": t.state.name.lower(), "auc": t.value, "params": t.params}
+        {"number": t.number, "state": t.state.name.lower(), figure: t.value, "params": t.params}
         for t in counted(study)
     ]
-    summary = {"format": 1, "study": job.name, "verdict": verdict, "trials": trials}
-    return changes, summary | scored | {"importances": importances(study)}
+    summary = {"format": 1, "study": job.name, "chosen_by": figure, "verdict": verdict}
+    return changes, summary | scored | {"trials": trials, "importances": importances(study)}
 
 
 def join_search(workspace: Workspace, name: str) -> str:
@@ -48,6 +50,8 @@ def _plan(workspace: Workspace, name: str) -> tuple[Job, str, dict[str, Any]]:
     study = f"{name}-{data.identify(search.model_dump(include={'space', 'epochs'}))}"
     storage = os.environ.get("KNEEML_OPTUNA_URL") or workspace.store / "optuna" / f"{study}.log"
     run_id = search_run(workspace, name, study, search)
-    log = partial(log_trial, workspace, run_id)
-    job = Job(study, storage, search, data.section.recipe, data.best_auc, log)
+    chosen_by = data.criterion().name
+    title = criterion_title(chosen_by, data.model.classes, bool(data.model.also))
+    log = partial(log_trial, workspace, run_id, chosen_by, title)
+    job = Job(study, storage, search, data.section.recipe, data.best_score, log, chosen_by, title)
     return job, run_id, {"cases": len(data.cases(data.val)), "scored_on": scored_on}

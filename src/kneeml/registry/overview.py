@@ -75,7 +75,8 @@ def _champion(version: Version) -> Iterator[str]:
         yield f"  {error}"
         return
     if auc := version.gate.validation_auc:
-        yield f"  {named['auc']}, on validation data, to choose on: {auc}"
+        title, figure = version.gate.chosen_by or (named["auc"], auc)
+        yield f"  {title[0].upper()}{title[1:]}, on validation data, to choose on: {figure}"
     if "test.cases" in tags:
         held_out = "Cross-validation" if ORIGINS & tags.keys() else "Test split"
         yield f"  {held_out}, {tags['test.cases']}, with 95% intervals:"

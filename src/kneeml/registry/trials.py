@@ -33,7 +33,9 @@ def search_run(workspace: Workspace, model: str, study: str, search: Search) -> 
     return run_ids()[0]
 
 
-def log_trial(workspace: Workspace, parent: str, trial: FrozenTrial) -> None:
+def log_trial(
+    workspace: Workspace, parent: str, chosen_by: str, title: str, trial: FrozenTrial
+) -> None:
     store, state = open_store(workspace), trial.state.name.lower()
     tags = {"mlflow.parentRunId": parent, "state": state, **flatten(trial.user_attrs)}
     experiment = store.get_run(parent).info.experiment_id
@@ -41,9 +43,9 @@ def log_trial(workspace: Workspace, parent: str, trial: FrozenTrial) -> None:
     run_id = store.create_run(experiment, began, tags, _name(trial)).info.run_id
     store.log_batch(run_id, params=[Param(*item) for item in flatten(trial.params).items()])
     for epoch, best in enumerate(accumulate(trial.intermediate_values.values(), max), start=1):
-        log_scores(store, run_id, epoch, {"trial_auc": best})
+        log_scores(store, run_id, epoch, {f"trial_{chosen_by}": best})
     store.set_terminated(run_id, _STATUS[trial.state])
-    outcome = trial.user_attrs.get("failure") or f"AUC {trial.value:.4f}"
+    outcome = trial.user_attrs.get("failure") or f"{title} {trial.value:.4f}"
     print(f"Trial {trial.number}, {state}: {outcome}", flush=True)
 
 

@@ -2,37 +2,41 @@
 
 import json
 from collections.abc import Mapping
+from textwrap import fill
 from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from kneeml.evaluation.metrics import titles
+from kneeml.evaluation.criterion import criterion_title
 from kneeml.reporting.plots import new_figure, titled
 from kneeml.training.record import RunRecord
 
 
-def auc_title(record: RunRecord) -> str:
-    """Of the AUC by which training and the search choose."""
-    if "model.also" in record.params:
-        return "Mean AUC over the findings"
-    return titles(json.loads(record.params["model.classes"]))["auc"]
+def title_of(record: RunRecord, criterion: str = "") -> str:
+    """Of a criterion for this run's model: by default, the one that chose its epoch."""
+    classes = json.loads(record.params["model.classes"])
+    return criterion_title(criterion or record.chosen_by, classes, "model.also" in record.params)
+
+
+def _axis_label(title: str) -> str:
+    return fill(title[0].upper() + title[1:], 36)
 
 
 def draw_curves(record: RunRecord) -> Figure:
-    figure, (losses, aucs) = new_figure(9, 3.4, columns=2)
+    figure, (losses, chosen) = new_figure(9, 3.4, columns=2)
     # Epoch 0 is the model that training began from.
     epochs = dict(enumerate([record.start, *record.history]))
     for axes, key, label in [
         (losses, "train_loss", "training objective"),
         (losses, "val_loss", "validation cross-entropy"),
-        (aucs, "val_auc", "validation"),
+        (chosen, f"val_{record.chosen_by}", "validation"),
     ]:
         values = {epoch: scores[key] for epoch, scores in epochs.items() if key in scores}
         axes.plot(list(values), list(values.values()), ".-", label=label)
-    aucs.set_ylabel(auc_title(record))
+    chosen.set_ylabel(_axis_label(title_of(record)))
     kept = "epoch kept" if record.best_epoch else "starting weights, kept"
-    for axes in (losses, aucs):
+    for axes in (losses, chosen):
         axes.axvline(record.best_epoch, color="grey", linestyle=":", label=kept)
         axes.set_xlabel("Epoch (0 is before training)" if record.start else "Epoch")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -44,12 +48,13 @@ def draw_curves(record: RunRecord) -> Figure:
 
 def draw_search(search: Mapping[str, Any], record: RunRecord) -> Figure:
     figure, (history, importances) = new_figure(8, 3, columns=2)
+    criterion = search.get("chosen_by", "auc")  # Releases 1 and 2 knew no other.
     for state, marker in {"complete": "o", "pruned": "x"}.items():
-        if aucs := {t["number"]: t["auc"] for t in search["trials"] if t["state"] == state}:
-            history.plot(list(aucs), list(aucs.values()), marker, label=state)
+        if scores := {t["number"]: t[criterion] for t in search["trials"] if t["state"] == state}:
+            history.plot(list(scores), list(scores.values()), marker, label=state)
             history.legend()  # Its frame tells its markers from the trials.
     title = titled("Search", record.tags["phantom"] == "true")
-    history.set(xlabel="Trial", ylabel=auc_title(record), title=title)
+    history.set(xlabel="Trial", ylabel=_axis_label(title_of(record, criterion)), title=title)
     history.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     importances.barh(list(search["importances"]), list(search["importances"].values()))
     importances.set(title="Importance (fANOVA)", xlim=(0, 1), visible=bool(search["importances"]))

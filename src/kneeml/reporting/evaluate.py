@@ -9,8 +9,11 @@ from kneeml.data.cohort import folds
 from kneeml.data.manifest import write_csv
 from kneeml.data.reasons import left_out
 from kneeml.evaluation.decisions import refit_threshold
+from kneeml.evaluation.steadiness import Steadiness
 from kneeml.outputs import Kind, writing_folder
+from kneeml.prediction.packages import load_predictor
 from kneeml.prediction.scoring import two_knee_notes
+from kneeml.prediction.steadiness import measure_steadiness
 from kneeml.registry.lookup import is_registered
 from kneeml.registry.reads import note_test_reads
 from kneeml.reporting.outside import own_test_splits, read_outside
@@ -21,6 +24,8 @@ from kneeml.workspace.params.schema import AS_IT_IS, Gate, Selection
 
 PRINTED = ("auc", "accuracy", "f1", "kappa", "sensitivity", "specificity")
 """How the keys of the figures on the screen begin."""
+FEWEST, MOST, SAMPLE_SHARE = 40, 500, 1 / 8
+"""Of the cases that steadiness is measured on. Each is answered up to eight times more."""
 EVALUATION = Kind(
     "evaluate",
     files=("metrics.json", "report.html", "predictions.csv", "manifest.csv"),
@@ -49,6 +54,8 @@ def evaluate(
         ]
         cautions += two_knee_notes(results.answers)
         refit = refit_threshold(results.main.predictions, folds(results.used, 5).to_numpy())
+        count = min(max(round(SAMPLE_SHARE * len(results.used)), FEWEST), MOST)
+        steadiness = measure_steadiness(load_predictor(package), results.used, count)
         write_page(
             draft,
             "evaluate.html",
@@ -62,6 +69,7 @@ def evaluate(
             origin=origin,
             cautions=cautions,
             refit=refit,
+            steadiness=steadiness,
             layout=outside.source.layout,
         )
         manifest = outside.manifest.assign(person=outside.manifest["person_id"])
@@ -73,6 +81,7 @@ def evaluate(
             "refitted_threshold": refit and refit.threshold,
             "people": None,
             **results.metrics(),
+            **steadiness.metrics(),
             "cautions": cautions,
         }
         (draft / "metrics.json").write_text(json.dumps(metrics, indent=2))
@@ -84,6 +93,7 @@ def evaluate(
         *outside.reading(),
         f"{results.counted()} scored and {len(results.refused)} refused, with 95% intervals:",
         _figures_as_text(results),
+        *_steadiness_as_text(steadiness, results),
         *(["The model was trained on PHANTOMS."] if results.settings.phantom else []),
         *cautions,
         f"See {folder / 'report.html'}",
@@ -111,3 +121,15 @@ def _figures_as_text(results: Results) -> str:
     width = max(len(title) for group in groups for title in group) + 2
     paragraphs = ([f"  {title:<{width}}{v}" for title, v in group.items()] for group in groups)
     return "\n\n".join(map("\n".join, paragraphs))
+
+
+def _steadiness_as_text(steadiness: Steadiness, results: Results) -> list[str]:
+    sample = f"{len(steadiness)} of the {len(results.used)} cases"
+    lines = ["", f"The share of calls that change when the image does, on {sample}:"]
+    width = max(map(len, steadiness.titles.values())) + 2
+    for key, share in steadiness.shares.items():
+        refusals = f", with {count} refused" if (count := steadiness.refused[key].sum()) else ""
+        lines.append(f"  {steadiness.titles[key]:<{width}}{share}{refusals}")
+    if steadiness.left_out:
+        lines.append(f"  {steadiness.left_out} more were left out: their plain copy was refused.")
+    return lines

@@ -13,7 +13,7 @@ from kneeml.data.reasons import NOT_BLIND
 from kneeml.evaluation.metrics import positive_name
 from kneeml.registry.wording import architecture
 from kneeml.reporting.cases import Part
-from kneeml.reporting.curves import auc_title
+from kneeml.reporting.curves import title_of
 from kneeml.runtime.mri.field import DEEPEST, NOMINAL_FIELD
 from kneeml.runtime.settings import Settings
 from kneeml.training.record import RunRecord
@@ -229,12 +229,12 @@ def training(
 
 
 def _kept(record: RunRecord) -> str:
-    figure = auc_title(record).replace("Mean", "mean", 1)
+    figure = title_of(record)
     if not record.start:
         return f"Epoch {record.best_epoch} had the highest validation {figure}, and was kept."
     rule = f"a higher validation {figure} than the starting weights"
-    if "val_kappa" in record.start:
-        rule += ", with a quadratic kappa that was no lower"
+    if record.chosen_by != "auc":
+        rule += ", or the same with a higher AUC over all cases"
     if record.best_epoch:
         return f"Epoch {record.best_epoch} was kept, as the best of those that gave {rule}."
     return (

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from kneeml.data.arrays import Arrays
 from kneeml.data.cohort import folds, hash_cases, hash_sites
 from kneeml.data.manifest import truth_of
+from kneeml.evaluation.criterion import Criterion, choose_criterion, sites_of
 from kneeml.models.create import create_objective
 from kneeml.models.objective import MAX_SITES, Objective
 from kneeml.prediction.packages import stated_id
@@ -115,7 +116,7 @@ class TrainingData:
         scale: Scale = ONE_DEVICE,
     ) -> Fitted:
         gc.collect()  # Lightning's cycles hold an earlier training's network and optimiser.
-        train, val = self.cases(self.train, recipe.learns_every_label()), self.cases(self.val)
+        train, val = self.cases(self.train, recipe.learns_every_label()), self._val_cases()
         train = replace(train, guides=self.guides(recipe))
         if self.model.shares:
             train = replace(train, chances=self.chances(recipe))
@@ -124,9 +125,18 @@ class TrainingData:
             create, train, val, recipe.train, on_epoch, checkpoint, scale, recipe.is_ordinal()
         )
 
-    def best_auc(self, recipe: BaseRecipe, on_epoch: OnEpoch | None) -> float:
+    def _val_cases(self) -> Cases:
+        rows = self.val[self.val["truth"] >= 0]
+        return replace(self.cases(rows), guides=(sites_of(rows),))
+
+    def criterion(self) -> Criterion:
+        """The one that `fit` will choose its epoch by."""
+        val = self._val_cases()
+        return choose_criterion(len(self.model.classes), val.labels, val.guides[0])
+
+    def best_score(self, recipe: BaseRecipe, on_epoch: OnEpoch | None) -> float:
         fitted = self.fit(recipe, on_epoch)
-        return [fitted.start, *fitted.history][fitted.best_epoch]["val_auc"]
+        return [fitted.start, *fitted.history][fitted.best_epoch][f"val_{fitted.chosen_by}"]
 
     def identify(self, *more: Any) -> str:
         """A hash of all that decides what training gives: data, parameters and code."""

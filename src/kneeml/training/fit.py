@@ -35,6 +35,8 @@ class Fitted:
     hardware: str
     start: Scores
     """Of those weights, if they were a whole trained model's."""
+    chosen_by: str
+    """The criterion's name. In the scores, `val_` stands before it."""
 
 
 def fit(
@@ -53,7 +55,7 @@ def fit(
     Lightning runs this whole program again for each, and only the first returns.
 
     An objective that begins trained keeps its weights unless an epoch beats them. `median` says
-    that its package will call the median class.
+    that its package will call the median class. The `guides` of `val` may give its cases' sites.
     """
     if len(set(train.labels)) < 2 or len(set(val.labels)) < 2:
         raise KneemlError(
@@ -113,7 +115,8 @@ def fit(
     hardware = f"{trainer.strategy.root_device.type}, {precision}"
     if trainer.world_size > 1:
         hardware += f", {trainer.world_size} ranks"
-    return Fitted(module.objective, module.history, module.best_epoch(), hardware, module.start)
+    kept = module.best_epoch()
+    return Fitted(module.objective, module.history, kept, hardware, module.start, module.chosen_by)
 
 
 def estimate_seconds(objective: Objective, train: Cases, val: Cases, params: Train) -> float:

@@ -16,11 +16,12 @@ from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor
 
 from kneeml.errors import TrainingFailed
+from kneeml.evaluation.criterion import choose_criterion
 from kneeml.files import replacing
 from kneeml.models.objective import Objective
 from kneeml.training.batches import Cases, EpochSampler, RankSampler, batches_on
 from kneeml.training.optimiser import create_optimiser, rate_factor
-from kneeml.training.scores import Scores, best_epoch, loss_and_auc, quadratic_kappa
+from kneeml.training.scores import Scores, best_epoch, validation_scores
 from kneeml.workspace.params.base import Train
 
 OnEpoch = Callable[[int, Scores], None]
@@ -43,6 +44,8 @@ class Module(lightning.LightningModule):
         self.on_epoch, self.checkpoint = on_epoch, checkpoint
         self.train_cases, self.val_cases = parts
         self.median = median
+        self.chosen_by = ""
+        """The criterion's name, once there are scores."""
         self.start: Scores = {}
         self.history: list[Scores] = []
         self.best_weights: dict[str, Tensor] = {}
@@ -50,7 +53,7 @@ class Module(lightning.LightningModule):
         self._validated: list[tuple[Tensor, ...]] = []
 
     def best_epoch(self) -> int:
-        return best_epoch(self.history, self.start)
+        return best_epoch(self.history, self.start, self.chosen_by)
 
     def train_dataloader(self) -> Iterable[Sequence[Tensor]]:
         params, ranks = self.params, self.trainer.world_size
@@ -90,17 +93,16 @@ class Module(lightning.LightningModule):
     def validation_step(self, batch: list[Tensor]) -> None:
         labels = batch[1].reshape(len(batch[1]), -1)
         each = self.objective(batch[0])[: labels.shape[1]]
-        self._validated.append((labels, *(logits.float() for logits in each)))
+        sites = batch[2] if batch[2:] else torch.zeros_like(labels[:, 0])
+        self._validated.append((labels, sites, *(logits.float() for logits in each)))
 
     def on_validation_epoch_end(self) -> None:
-        labels, *each = (self._of_all_ranks(p) for p in zip(*self._validated, strict=True))
+        labels, sites, *each = (self._of_all_ranks(p) for p in zip(*self._validated, strict=True))
         if not all(logits.isfinite().all() for logits in each):
             raise TrainingFailed("Training diverged. Lower learning_rate in params.yaml.")
-        # With further labels, the epoch is chosen on their mean.
-        loss, auc = np.mean(list(map(loss_and_auc, each, labels.T)), axis=0)
-        scores = {"val_loss": float(loss), "val_auc": float(auc)}
-        if self.objective.begins_trained and each[0].shape[1] > 2:
-            scores["val_kappa"] = quadratic_kappa(each[0], labels[:, 0], self.median)
+        criterion = choose_criterion(each[0].shape[1], labels[:, 0].numpy(), sites.numpy())
+        scores = validation_scores(each, labels, criterion, self.median)
+        self.chosen_by = criterion.name
         if self.trainer.sanity_checking:
             self.start = scores
         else:
@@ -122,9 +124,11 @@ class Module(lightning.LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint.update(start=self.start, history=self.history, best_weights=self.best_weights)
+        checkpoint["chosen_by"] = self.chosen_by
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.history += checkpoint["history"]
+        self.chosen_by = checkpoint["chosen_by"]
         self.start, self.best_weights = checkpoint["start"], checkpoint["best_weights"]
         self.print(f"Resuming after epoch {len(self.history)}.")
         for epoch in range(1, len(self.history) + 1):

@@ -24,6 +24,8 @@ class RunRecord:
     format: int = 1
     start: dict[str, float] = field(default_factory=dict)
     """The validation scores of `start_from` before the first epoch, if all its weights fitted."""
+    chosen_by: str = "auc"
+    """The name of the criterion that chose the epoch. Releases 1 and 2 knew no other."""
 
     def best_scores(self) -> dict[str, float]:
         """Of the weights that were kept."""

@@ -1,44 +1,56 @@
 """An epoch's scores on validation data, and the choice of the epoch to keep."""
 
-import torch
+from collections.abc import Sequence
+
+import numpy as np
 from torch import Tensor
 from torch.nn.functional import cross_entropy
-from torchmetrics.functional.classification import binary_auroc
+
+from kneeml.evaluation.criterion import Criterion
+from kneeml.evaluation.metrics import auc, kappa
 
 Scores = dict[str, float]
 
 
-def loss_and_auc(logits: Tensor, labels: Tensor) -> tuple[float, float]:
-    """Of the cases that have the label. The AUC is the mean over the classes that they hold."""
-    logits, labels = logits[labels >= 0], labels[labels >= 0]
-    probabilities = logits.double().softmax(dim=1)
-    aucs = [binary_auroc(probabilities[:, n], (labels == n).long()) for n in labels.unique()]
-    return cross_entropy(logits, labels).item(), torch.stack(aucs).mean().item()
+def validation_scores(
+    each: Sequence[Tensor], labels: Tensor, criterion: Criterion, median: bool
+) -> Scores:
+    """From each target's logits and labels. The loss and the AUC are means over the targets."""
+    # All cases, and then each site's.
+    weights = np.vstack([np.ones(len(labels), bool), criterion.groups]).astype(int)
+    losses, aucs = [], []
+    for logits, y_true in zip(each, labels.T, strict=True):
+        if (is_given := y_true >= 0).any():
+            logits, y_true = logits[is_given], y_true[is_given]
+            y_prob = logits.double().softmax(dim=1).numpy()
+            losses.append(cross_entropy(logits, y_true).item())
+            aucs.append(auc(y_true.numpy(), y_prob, weights[:, is_given.numpy()]))
+    figures = {"auc": np.ma.masked_invalid(aucs).mean(axis=0)}
+    if criterion.figure == "kappa":
+        # It loads SciPy, without which `python -m kneeml.doctor` trains two classes.
+        from kneeml.evaluation.calibration import Calibrated
+
+        # The package is calibrated on these cases too, so these are the grades that it would call.
+        truth = labels[:, 0].numpy()
+        called = Calibrated.fit(each[0].double().numpy(), truth, median).called
+        figures["kappa"] = kappa(truth, called, weights)
+    return {
+        "val_loss": float(np.mean(losses)),
+        **{f"val_{figure}": float(values[0]) for figure, values in figures.items()},
+        f"val_{criterion.name}": float(figures[criterion.figure][1:].min()),
+    }
 
 
-def quadratic_kappa(logits: Tensor, labels: Tensor, median: bool) -> float:
-    """Of the classes that a package would call, which is calibrated on these cases."""
-    # `python -m kneeml.doctor` trains on machines that have neither scikit-learn nor SciPy.
-    from sklearn.metrics import cohen_kappa_score
-
-    from kneeml.evaluation.calibration import Calibrated
-
-    truth, classes = labels.numpy(), range(logits.shape[1])
-    called = Calibrated.fit(logits.double().numpy(), truth, median).called
-    return float(cohen_kappa_score(truth, called, labels=list(classes), weights="quadratic"))
+def rank(scores: Scores, chosen_by: str) -> tuple[float, float]:
+    """On few cases kappa takes few values, and the AUC of all cases breaks its ties."""
+    return round(scores[f"val_{chosen_by}"], 9), round(scores["val_auc"], 9)
 
 
-def best_epoch(history: list[Scores], start: Scores) -> int:
+def best_epoch(history: list[Scores], start: Scores, chosen_by: str) -> int:
     """Counted from 1. It is 0 if the first weights were scored, as `start`, and none beats them."""
     ranks = {
-        epoch: (scores["val_auc"], -scores["val_loss"])
+        epoch: (*rank(scores, chosen_by), -scores["val_loss"])
         for epoch, scores in enumerate(history, start=1)
-        if not start or _beats(scores, start)
+        if not start or rank(scores, chosen_by) > rank(start, chosen_by)
     }
     return max(ranks, key=ranks.__getitem__, default=0)
-
-
-def _beats(scores: Scores, start: Scores) -> bool:
-    # A mean AUC can rise while the called grades get worse.
-    agrees = scores.get("val_kappa", 0) >= start.get("val_kappa", 0)
-    return agrees and scores["val_auc"] > start["val_auc"]

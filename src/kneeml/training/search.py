@@ -16,13 +16,15 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from kneeml.errors import TrainingFailed
+from kneeml.evaluation.criterion import on_scale_of
 from kneeml.training.hardware import gpu_count
 from kneeml.training.module import OnEpoch
+from kneeml.training.scores import Scores, rank
 from kneeml.training.studies import begun, counted, fail_killed_trials, open_study, sign
 from kneeml.workspace.params.recipe import BaseRecipe, Range, Search
 
 Evaluate = Callable[[BaseRecipe, OnEpoch | None], float]
-"""Trains a recipe, and gives its AUC on people that it did not train on."""
+"""Trains a recipe, and gives its score on people that it did not train on."""
 
 
 class _Surplus(Exception):
@@ -44,6 +46,10 @@ class Job:
     recipe: BaseRecipe
     evaluate: Evaluate
     on_trial: Callable[[FrozenTrial], None]
+    chosen_by: str
+    """The name of the criterion that `evaluate` scores by."""
+    title: str
+    """That criterion in words."""
 
     def study(self) -> optuna.Study:
         return open_study(self.name, self.storage)
@@ -79,11 +85,11 @@ def run_trials(job: Job) -> optuna.Study:
 
 def confirm(job: Job, study: optuna.Study) -> tuple[dict[str, Any], str]:
     """The changes to adopt, and why."""
-    if not study.get_trials(states=[TrialState.COMPLETE]):
+    if not (trials := study.get_trials(states=[TrialState.COMPLETE])):
         return {}, "No trial finished, so the recipe stays as it is."
-    best = study.best_trial
+    best = max(trials, key=lambda t: (round(t.values[0], 9), t.user_attrs.get("tie_break", 0)))
     if all(job.recipe.value(key) == value for key, value in best.params.items()):
-        return {}, "The recipe's own values won."
+        return {}, f"The recipe's own values won, by {job.title}."
 
     def fresh(name: str, changes: Mapping[str, Any], offset: int) -> float:
         if (key := f"{name}, seed +{offset}") not in study.user_attrs:
@@ -97,11 +103,12 @@ def confirm(job: Job, study: optuna.Study) -> tuple[dict[str, Any], str]:
     offsets = range(1, job.params.fresh_seeds + 1)
     new = [fresh(f"trial {best.number}", best.params, offset) for offset in offsets]
     old = [fresh("recipe", {}, offset) for offset in offsets]
-    wins = all(ours - theirs >= LEAST_GAIN for ours, theirs in zip(new, old, strict=True))
+    least = on_scale_of(job.chosen_by, LEAST_GAIN)
+    wins = all(ours - theirs >= least for ours, theirs in zip(new, old, strict=True))
     verdict = (
         f"Trial {best.number} {'replaces the values of the recipe' if wins else 'is not adopted'}: "
-        f"on fresh seeds its AUC is {mean(new):.4f} against {mean(old):.4f}, and it has to lead by "
-        f"{LEAST_GAIN} on each."
+        f"on fresh seeds its {job.title} is {mean(new):.4f} against {mean(old):.4f}, and it has "
+        f"to lead by {least} on each."
     )
     return (best.params if wins else {}), verdict
 
@@ -138,8 +145,12 @@ def _work(job: Job) -> None:
             seed=seed, n_startup_trials=6, multivariate=False
         )
 
-        def report(epoch: int, scores: dict[str, float]) -> None:
-            trial.report(scores["val_auc"], epoch)
+        ranks = []
+
+        def report(epoch: int, scores: Scores) -> None:
+            ranks.append(rank(scores, job.chosen_by))
+            trial.set_user_attr("tie_break", max(ranks)[1])
+            trial.report(scores[f"val_{job.chosen_by}"], epoch)
             if epoch < job.params.epochs and trial.should_prune():
                 raise optuna.TrialPruned
 

@@ -4,12 +4,11 @@ import json
 import shutil
 
 from kneeml.data.cohort import is_phantom
-from kneeml.evaluation.metrics import titles
 from kneeml.pipeline.training_data import load_training_data
 from kneeml.registry.lineage import SEVERAL, dvc_hash, flatten, origin_tags, software
 from kneeml.registry.runs import end_killed_runs, finish_run, log_scores, start_run
 from kneeml.registry.store import open_store
-from kneeml.reporting.curves import draw_curves
+from kneeml.reporting.curves import draw_curves, title_of
 from kneeml.training.data import TrainingData
 from kneeml.training.record import RunRecord
 from kneeml.training.weights import save_weights
@@ -42,7 +41,7 @@ def train(workspace: Workspace, name: str) -> None:
             store.set_terminated(record.run_id, "FAILED")
         raise
     record.start, record.history = fitted.start, fitted.history
-    record.best_epoch = fitted.best_epoch
+    record.best_epoch, record.chosen_by = fitted.best_epoch, fitted.chosen_by
     record.tags["hardware"] = fitted.hardware
     store.log_figure(record.run_id, draw_curves(record), "curves.png")
     finish_run(store, record.run_id, record)
@@ -53,9 +52,8 @@ def train(workspace: Workspace, name: str) -> None:
     kept = f"epoch {record.best_epoch}"
     if not record.best_epoch:
         kept = f"the weights of {data.model.start_from}, which no epoch beat"
-    title = "Mean AUC over the labels" if data.model.also else titles(data.model.classes)["auc"]
-    area = record.best_scores()["val_auc"]
-    print(f"Kept {kept}, on {fitted.hardware}. {title}, on validation data: {area:.3f}.")
+    title, score = title_of(record), record.best_scores()[f"val_{record.chosen_by}"]
+    print(f"Kept {kept}, on {fitted.hardware}. On validation data, its {title} is {score:.3f}.")
 
 
 def _describe_run(

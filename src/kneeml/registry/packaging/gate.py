@@ -14,10 +14,12 @@ from kneeml.evaluation.predictions import Predictions
 from kneeml.prediction.packages import is_intact, load_predictor, settings_of
 from kneeml.prediction.provenance import Reference, can_be_judged, input_keys, with_held_out
 from kneeml.prediction.scoring import one_per_case, score, scores_of
-from kneeml.registry.packaging.trial import measure_stability, score_alone
+from kneeml.prediction.steadiness import measure_steadiness
+from kneeml.registry.packaging.trial import score_alone, seconds_per_case
 from kneeml.workspace.params.schema import Gate
 
 ByTarget = dict[str, Predictions]
+STEADINESS_CASES = 40
 
 
 def run_gate(
@@ -45,14 +47,14 @@ def run_gate(
     verdicts |= rules.judge_target(main, rivals.get(name), params)
     for name, predictions in further:
         verdicts[name] = rules.judge_further_target(predictions, rivals.get(name), params)
-    measured = measure_stability(package, main.cases)
+    steadiness = measure_steadiness(load_predictor(package), main.cases, STEADINESS_CASES)
     sided = replace(main, cases=main.cases.assign(side=answers.get("side")))
     from_arrays = input_keys(main.cases).map(Reference.load(package).probabilities)
     return verdicts | {
         "preprocessing": rules.judge_preprocessing(answers["probability"], from_arrays),
         "subgroups": rules.judge_subgroups(sided, params),
-        "stability": rules.judge_stability(measured, params),
-        "latency": rules.judge_latency(measured, params),
+        "stability": rules.judge_stability(steadiness, params),
+        "latency": rules.judge_latency(seconds_per_case(package, main.cases), params),
     }
 
 

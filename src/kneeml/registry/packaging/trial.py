@@ -7,9 +7,9 @@ import time
 from base64 import b64encode
 from contextlib import suppress
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import pandas as pd
 
 from kneeml.data.manifest import CaseReader
@@ -17,10 +17,9 @@ from kneeml.errors import LOG, KneemlError, Refusal
 from kneeml.prediction.packages import load_predictor
 from kneeml.prediction.scoring import answer, one_per_case
 from kneeml.runtime.sessions import cores
-from kneeml.runtime.views import shifted
 
 PROBE = Path(__file__).with_name("probe.py")
-CASES, SHIFT, GAMMA = 40, 0.015, 1.1
+TIMED_CASES = 9
 
 
 def score_alone(package: Path, cases: pd.DataFrame) -> pd.DataFrame:
@@ -50,23 +49,11 @@ def score_alone(package: Path, cases: pd.DataFrame) -> pd.DataFrame:
     return one_per_case(answers.set_index(cases.index[answers["source"].to_numpy(int)]))
 
 
-def measure_stability(package: Path, cases: pd.DataFrame) -> pd.DataFrame:
-    """For about 40 of the cases: `seconds`, and the largest change under `shift` and `contrast`."""
-    predictor, rows = load_predictor(package, cores()), []
-    calibration = predictor.settings.target.calibration
-    for case in cases[:: max(len(cases) // CASES, 1)].to_dict("records"):
+def seconds_per_case(package: Path, cases: pd.DataFrame) -> float:
+    """The median over a few cases, each with the machine to itself."""
+    predictor, times = load_predictor(package, cores()), []
+    for case in cases.sample(min(TIMED_CASES, len(cases)), random_state=0).to_dict("records"):
         start = time.perf_counter()
-        first = answer(predictor, case)[0]
-        row = {"seconds": time.perf_counter() - start}
-        if (array := first.array) is None:
-            continue
-        down, across = (max(round(SHIFT * size), 1) for size in array.shape[-2:])
-        changed = {
-            "shift": shifted(array, down, across),
-            "contrast": np.rint(255 * (array / 255) ** GAMMA).astype(np.uint8),
-        }
-        for name, other in changed.items():
-            moved = calibration.probabilities(predictor.run(other)["logits"])
-            row[name] = np.abs(moved - list(first.probabilities.values())).max()
-        rows.append(row)
-    return pd.DataFrame(rows)
+        answer(predictor, case)
+        times.append(time.perf_counter() - start)
+    return median(times)

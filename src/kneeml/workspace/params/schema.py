@@ -143,7 +143,10 @@ class Gate(Section):
     )
     min_auc: float = Field(0.8, ge=0.5, le=1, description="floor on validation data")
     margin: float = Field(
-        0.02, gt=0, le=0.5, description="AUC loss against the champion that must be ruled out"
+        0.02,
+        gt=0,
+        le=0.5,
+        description="AUC loss against the champion to rule out; twice for kappa",
     )
     max_refused: float = Field(
         0.02, ge=0, le=1, description="share of the validation cases, rounded up to a case"
@@ -154,7 +157,7 @@ class Gate(Section):
     subgroups: list[str] = Field(["side", "sex", "site"], description="where the data gives them")
     min_subgroup_auc: float = Field(0.75, ge=0, le=1, description="with 30 cases a class or more")
     max_instability: float = Field(
-        0.1, ge=0, le=1, description="mean change of probability under a small shift or contrast"
+        0.1, ge=0, le=1, description="share of calls that change when the image does, a little"
     )
     max_seconds: float = Field(10.0, gt=0, description="median time for one case, on this machine")
 
