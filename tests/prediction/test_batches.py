@@ -4,12 +4,14 @@ import os
 import signal
 import subprocess
 
+import numpy as np
 import onnx
 import openpyxl
 import pandas as pd
 import pytest
 
 from kneeml.data.manifest import read_csv
+from kneeml.data.phantoms.mri_anatomy import draw_knee
 from kneeml.errors import KneemlError
 from kneeml.prediction import batches
 from kneeml.prediction.inputs import cases_of
@@ -21,6 +23,7 @@ from kneeml.runtime.settings import NETWORK_FILE
 from tests.helpers import crop, in_another_process, save
 from tests.runtime.test_bundle import NETWORK
 from tests.runtime.test_table import SETTINGS, dicom
+from tests.scanner import as_slices
 
 
 @pytest.fixture(scope="module")
@@ -121,3 +124,17 @@ def test_the_table_is_as_private_as_the_films_that_an_open_table_names(package, 
     cases = save(tmp_path / "cases.csv", "path\nfilms/0.dcm\n")
     predict(package, cases, tmp_path / "a.xlsx", tmp_path / "a.html")
     assert {(tmp_path / name).stat().st_mode & 0o077 for name in ("a.xlsx", "a.html")} == {0}
+
+
+def test_an_exam_has_the_ids_of_the_study_that_was_scored(mri_model, tmp_path):
+    knee = draw_knee(True, True, False, np.random.default_rng(0)) * 15
+    ids = {"PatientID": "007", "StudyInstanceUID": "1.2", "StudyDate": "20200101"}
+    for exam in ("plain", "stray"):
+        for number, data in enumerate(as_slices(knee, "sagittal", **ids)):
+            save(tmp_path / f"exams/{exam}/IM{number}", data)
+    save(tmp_path / "exams/stray/A", dicom("008", StudyInstanceUID="1.3"))
+    exams = sorted(tmp_path.glob("exams/*"))
+    predict_files("model", mri_model, exams, None, tmp_path / "a.csv", tmp_path / "a.html")
+    rows = read_csv(tmp_path / "a.csv")[["status", "person", "visit_date", "study_uid"]]
+    assert rows.to_numpy().tolist() == [["ok", "007", "2020-01-01", "1.2"], ["ok", "", "", "1.2"]]
+    assert "Patient 007" in (tmp_path / "a.html").read_text()

@@ -68,9 +68,8 @@ class Batch:
             record["is_final"] = is_whole and bool(case.files)
             Path(row["record"]).write_text(json.dumps(record))
 
-        cases = cases.assign(refusal=refusals, record=list(map(str, self._files))).drop_duplicates(
-            "record"
-        )
+        cases = cases.assign(refusal=refusals, record=list(map(str, self._files)))
+        cases = cases.drop_duplicates("record")
         waiting = cases[[not (_load(Path(file)) or {}).get("is_final") for file in cases["record"]]]
         if done := len(cases) - len(waiting):
             LOG.warning("Going on with a run that had scored %d of %d cases.", done, len(cases))

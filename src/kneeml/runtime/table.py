@@ -9,7 +9,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from datetime import date
 from typing import Any
 
-from ..core.identity import MOST_STUDIES
+from pydicom import Dataset
+
+from ..core.identity import MOST_STUDIES, Visit
 from .answer import Answer
 from .case import Case
 from .settings import Settings
@@ -59,25 +61,8 @@ class Table:
 
     def rows(self, case: Case, answers: Sequence[Answer]) -> list[Row]:
         """As far as one case decides them. `finish` takes them from here."""
-        visit = visit_in(header := header_of(case))
-        stated = {
-            "person": visit.person and visit.person.id,
-            "visit_date": _iso_date(visit.date),
-            "accession": visit.accession or None,
-            "_birth_date": visit.birth_date,
-            "_sex": visit.sex if visit.sex in ("F", "M") else "",
-            "_time": acquired(header),
-        }
-        return [
-            {
-                **answer.row(self._of_answers),
-                **stated,
-                "study_uid": answer.uids.get("StudyInstanceUID", visit.study_uid) or None,
-                "_warnings": len(answer.warnings),
-                "_doubts_side": any(code.startswith("side_") for code in answer.codes),
-            }
-            for answer in answers
-        ]
+        header = header_of(case)
+        return [answer.row(self._of_answers) | _facts(answer, header) for answer in answers]
 
     def finish(self, read_rows: Callable[[], Iterable[Row]]) -> Iterator[Row]:
         """Each row in full. They are read twice, so that only a little of each stays in memory."""
@@ -129,6 +114,25 @@ class Table:
             if (change := cells.get(f"{measure}_change")) is not None:
                 cells[f"{name}_trend"] = _trend(change, self.noise.get(name))
         return cells
+
+
+def _facts(answer: Answer, header: Dataset) -> Row:
+    """A knee's ids, and under names with an underscore, what `finish` needs and never gives."""
+    visit = visit_in(header)
+    # In an exam's folder, the first file can be a stray one of another patient.
+    if (study_uid := answer.uids.get("StudyInstanceUID", visit.study_uid)) != visit.study_uid:
+        visit = Visit()
+    return {
+        "person": visit.person and visit.person.id,
+        "visit_date": _iso_date(visit.date),
+        "accession": visit.accession or None,
+        "study_uid": study_uid or None,
+        "_birth_date": visit.birth_date,
+        "_sex": visit.sex if visit.sex in ("F", "M") else "",
+        "_time": acquired(header),
+        "_warnings": len(answer.warnings),
+        "_doubts_side": any(code.startswith("side_") for code in answer.codes),
+    }
 
 
 def _trend(change: float, noise: float | None) -> str:
