@@ -29,18 +29,24 @@ Place = str | PathLike[str]
 
 
 class TableOptions(TypedDict, total=False):
-    """How a table is read, as `--sheet`, `--encoding` and `--column` say it."""
+    """How a table is read, as `--sheet`, `--encoding`, `--column` and `--images` say it."""
 
     sheet: str | None
     encoding: str | None
     columns: Mapping[str, str] | None
     """The header for each role."""
+    images: Place | None
+    """The folder of the table's images, if they are not beside it."""
 
 
 def _selection(
-    sheet: str | None = None, encoding: str | None = None, columns: Mapping[str, str] | None = None
+    sheet: str | None = None,
+    encoding: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    images: Place | None = None,
 ) -> Selection:
-    return check_selection(sheet=sheet, encoding=encoding, columns=dict(columns or {}))
+    folder = Path(images) if images else None
+    return check_selection(folder, sheet=sheet, encoding=encoding, columns=dict(columns or {}))
 
 
 class Model:

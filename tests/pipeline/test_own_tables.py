@@ -97,7 +97,7 @@ def test_a_set_that_holds_no_splits_is_carried_along(workspace, folder):
 
 def test_any_column_can_be_given_any_role(workspace, folder):
     path = save(folder / "t.csv", "Bild,label,Zweit,person,Ort\na.png,1,3,x,Ulm\n")
-    with pytest.raises(KneemlError, match="--column ROLE=HEADER"):
+    with pytest.raises(KneemlError, match="--column path=HEADER"):
         added(workspace, path)
     added(workspace, path, "path=Bild", "label=zweit", "person=", "site=Ort")
     cases = stored(workspace).cases
@@ -110,7 +110,7 @@ def test_any_column_can_be_given_any_role(workspace, folder):
     [
         (["person=Who"], {}, "no column Who.*path, label, MRN"),
         (["persn=MRN"], {}, "no role persn"),
-        (["label=KL"], {}, "no table there has KL"),
+        (["label=KL"], {}, "It has no KL"),
         (["person"], {}, "ROLE=HEADER"),
         ([], {"sheet": "A"}, "Omit --sheet"),
         ([], {"encoding": "klingon"}, "no encoding has this name"),

@@ -1,5 +1,6 @@
 """Arguments in, text out. Each command imports what it needs, so that `--help` is quick."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -25,6 +26,9 @@ Columns = Annotated[
         metavar="ROLE=HEADER",
         help="A column's role, such as person=MRN, or person= for none. It can be repeated.",
     ),
+]
+Images = Annotated[
+    Path | None, Option(help="The folder of a table's images, if they are not beside it.")
 ]
 OwnIds = Annotated[
     bool, Option("--own-ids", help="Its patients are numbered apart from all other data's.")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from kneeml.cli import HERE, Columns, Encoding, OwnIds, Sheet, selection
+from kneeml.cli import HERE, Columns, Encoding, Images, OwnIds, Sheet, selection
 from kneeml.errors import KneemlError
 
 app = Typer(help="Add, list and remove the workspace's data.", no_args_is_help=True)
@@ -38,6 +38,7 @@ def add(
     sheet: Sheet = None,
     encoding: Encoding = None,
     column: Columns = None,
+    images: Images = None,
 ) -> None:
     """Recognise a download or a table, copy it under data/, and plan a model on it."""
     from kneeml.pipeline.datasets import add
@@ -51,6 +52,7 @@ def add(
         own_ids=own_ids,
         sheet=sheet,
         encoding=encoding,
+        images=images,
     )
     if label and grades:
         raise KneemlError("--label is for MRI and --grades for X-rays. Give one.")

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from kneeml.cli import HERE, OUTPUT, Columns, Encoding, OwnIds, Sheet, selection
+from kneeml.cli import HERE, OUTPUT, Columns, Encoding, Images, OwnIds, Sheet, selection
 from kneeml.errors import KneemlError
 
 app = Typer()
@@ -84,13 +84,14 @@ def evaluate(
     sheet: Sheet = None,
     encoding: Encoding = None,
     column: Columns = None,
+    images: Images = None,
     own_ids: OwnIds = False,
 ) -> None:
     """Report on a labelled set from elsewhere, with no retraining."""
     from kneeml.registry.lookup import find_package
     from kneeml.reporting.evaluate import evaluate
 
-    select = selection(column, sheet=sheet, encoding=encoding, own_ids=own_ids)
+    select = selection(column, sheet=sheet, encoding=encoding, images=images, own_ids=own_ids)
     print(*evaluate(HERE, model, find_package(HERE, model), path, output, select), sep="\n")
 
 
@@ -105,12 +106,13 @@ def compare(
     sheet: Sheet = None,
     encoding: Encoding = None,
     column: Columns = None,
+    images: Images = None,
     own_ids: OwnIds = False,
 ) -> None:
     """Give two models' paired differences, and the cases on which they disagree."""
     from kneeml.reporting.compare import compare
 
-    select = selection(column, sheet=sheet, encoding=encoding, own_ids=own_ids)
+    select = selection(column, sheet=sheet, encoding=encoding, images=images, own_ids=own_ids)
     print(*compare(HERE, [a, b], path, output, select), sep="\n")
 
 
@@ -130,6 +132,7 @@ def adapt(
     sheet: Sheet = None,
     encoding: Encoding = None,
     column: Columns = None,
+    images: Images = None,
     own_ids: OwnIds = False,
 ) -> None:
     """Fit a model to your own labelled cases, and register the result. It resumes."""
@@ -139,6 +142,6 @@ def adapt(
         raise KneemlError("Give one of --sensitivity and --specificity, as a share such as 0.9.")
     from kneeml.pipeline.adaptation.adapt import adapt
 
-    select = selection(column, sheet=sheet, encoding=encoding, own_ids=own_ids)
+    select = selection(column, sheet=sheet, encoding=encoding, images=images, own_ids=own_ids)
     point = next(iter(points), None)
     print(*adapt(HERE, model, path, name, output, select, not quick, point), sep="\n")

@@ -7,17 +7,18 @@ import pandas as pd
 
 from kneeml.data.cohort import known_cases, with_truth
 from kneeml.data.index import describe_cases, with_other_files, without_copies
-from kneeml.data.manifest import NAMELESS, prefixed, used
+from kneeml.data.manifest import NAMELESS, prefixed, used, write_csv
 from kneeml.data.people import real_ids
 from kneeml.data.readers.archive import unzip
 from kneeml.data.readers.recognising import as_new, refuse_unfit
-from kneeml.data.readers.source import Source
+from kneeml.data.readers.source import UNMATCHED, Source
 from kneeml.data.readers.tables import table_advice
 from kneeml.data.readings import is_blind
 from kneeml.data.reasons import NOT_BLIND, UNREADABLE, leave_out
 from kneeml.data.tasks import task_named
 from kneeml.data.trained_on import MARKS, marks_of
 from kneeml.errors import KneemlError
+from kneeml.privacy import access_to, restrict
 from kneeml.runtime.settings import Settings
 from kneeml.workspace import Workspace
 from kneeml.workspace.key import find_key
@@ -29,6 +30,15 @@ def unpacked(path: Path, scratch: Path) -> Path:
         raise KneemlError(f"{path} does not exist. Check the path.")
     is_zip = path.is_file() and path.suffix.lower() == ".zip"
     return unzip(path, scratch) if is_zip else path
+
+
+def write_unmatched(source: Source, folder: Path) -> None:
+    """It quotes headers, so the folder must be one that may hold patients' details."""
+    (path := folder / UNMATCHED).unlink(missing_ok=True)
+    if source.unmatched is not None and source.table:
+        write_csv(source.unmatched, path)
+        listed = (source.table.folder / file for file in source.unmatched["file"] if file)
+        restrict(path, access_to([source.table.path, *listed], folder))
 
 
 def read_external(
@@ -52,7 +62,7 @@ def read_external(
     sources = task_named(model.task).reader
     if (source := sources.read_source(place, select, as_new)) is None:
         fault = f"{shown} is none of these: {sources.LAYOUTS}."
-        advice = table_advice(place, select).lstrip()
+        advice = table_advice(place, select, sources.TABLE).lstrip()
         raise KneemlError(f"{advice} {fault}" if advice else f"{fault} Check the path.")
     refuse_unfit(source, place, select)
     source = replace(source, cases=source.cases.assign(split="test"))

@@ -1,6 +1,8 @@
 """Whose grade a label is, and whether it may be the reference for a figure."""
 
 import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
@@ -28,40 +30,51 @@ def combine_readings(cases: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     knee = cases.reindex(columns=["digest", "side", "box"], fill_value="")
     knee["box"] = knee["box"].where(knee["side"] == "", "")  # Each reader may draw their own.
     read = cases[(cases["reason"] == "") & (cases[column] != "")]
-    knees = differing = 0
+    tally = []
     for _, rows in read.groupby([knee[name] for name in knee], sort=False):
         if len(rows) == 1 or rows[column].str.casefold().duplicated().any():
             continue
         readings = {label: _readings(rows, column, label) for label in labels}
         reader = counted(readings[labels[0]])[0].reader
         kept = rows.index[rows[column] == reader][0]
-        cases.loc[kept, labels] = [_label(rows[label], readings[label]) for label in labels]
+        cases.loc[kept, labels] = [
+            reference_label(rows[label], readings[label]) for label in labels
+        ]
         leave_out(cases, rows.index.drop(kept), ANOTHER_READING, f"of {cases['case'][kept]}")
-        knees, differing = knees + 1, differing + (len(rows[labels].drop_duplicates()) > 1)
-    note = (
-        f"{knees} cases have readings by several readers, who differ on {differing}. Each counts "
-        "once. Its label is that of a reader named consensus, or else the median of the blind "
-        "readings, and of two middle ones the first in the table."
-    )
-    return cases, [note] if knees else []
+        tally.append(readings[labels[0]])
+    return cases, note_rule(tally)
+
+
+def note_rule(tally: Sequence[Sequence[Reading]]) -> list[str]:
+    """Which rule gave the labels. `tally` has each case's readings."""
+    several = [readings for readings in tally if len(readings) > 1]
+    differing = sum(len({reading.grade for reading in readings}) > 1 for readings in several)
+    agreed = sum(counted(readings)[0].kind == "consensus" for readings in several)
+    note = f"{len(several)} cases have readings by several readers, who differ on {differing}."
+    if agreed:
+        note += f" For {agreed}, the label is the consensus."
+    if agreed < len(several):
+        note += (
+            f" For {len(several) - agreed} with no consensus, the label is the median of the blind "
+            "readings, and of two middle grades the one that comes first in the table."
+        )
+    return [note] if several else []
+
+
+def reading_of(cell: str, reader: str, blind: bool = True) -> Reading:
+    """For weighing against other readings of the same knee and target."""
+    reading = Reading("", "", "", _GRADES.get(cell), reader, blind)
+    return replace(reading, kind="consensus") if _CONSENSUS.search(reader) else reading
 
 
 def _readings(rows: pd.DataFrame, reader: str, label: str) -> list[Reading]:
     return [
-        Reading(
-            image=row["digest"],
-            side=row.get("side", ""),
-            target=label.removeprefix("label_"),
-            grade=_GRADES.get(row[label]),
-            reader=row[reader],
-            blind=blind,
-            kind="consensus" if _CONSENSUS.search(row[reader]) else "first",
-        )
+        reading_of(row[label], row[reader], blind)
         for row, blind in zip(rows.to_dict("records"), is_blind(rows), strict=True)
     ]
 
 
-def _label(cells: "pd.Series[str]", readings: list[Reading]) -> str:
+def reference_label(cells: Iterable[str], readings: list[Reading]) -> str:
     if wrong := [cell for cell in cells if cell and cell not in _GRADES]:
         return wrong[0]  # The checks name it.
     grade = reference_grade(readings)

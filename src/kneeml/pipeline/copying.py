@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kneeml.data.manifest import prefixed, to_plain_csv, used
 from kneeml.data.readers.archive import need_room
-from kneeml.data.readers.own_table import file_role, stored_form
+from kneeml.data.readers.own_table import file_role, row_numbers, stored_form
 from kneeml.data.readers.source import PHANTOM_MARK, Source, list_files, named_files
 from kneeml.data.readers.tables import Table
 from kneeml.errors import KneemlError
@@ -129,10 +129,11 @@ def plan_folder(folder: Path) -> Plan:
 
 def _plan_table(table: Table, source: Source, scratch: Path) -> Plan:
     """The files that a table names, wherever they are, and the table with their new paths."""
-    plan: Plan = {}
-    rows, folder = table.cells.copy(), table.path.parent
-    for column in prefixed(source.cases, "file_"):
-        for number, named in source.cases[column].items():
+    rows, folder = table.cells.copy(), table.folder
+    # A table that names studies stays as it is, and the pipeline matches it to them again.
+    plan = {film.relative_to(folder): film for film in source.films}
+    for column in [] if plan else prefixed(source.cases, "file_"):
+        for number, named in zip(row_numbers(source.cases), source.cases[column], strict=True):
             if not named:
                 continue
             origin = Path(named)

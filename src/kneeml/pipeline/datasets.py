@@ -7,10 +7,18 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from kneeml.data.external import write_unmatched
 from kneeml.data.index import limit_people
 from kneeml.data.readers.archive import unzip
 from kneeml.data.readers.recognising import Settle, as_new, refuse_unfit
-from kneeml.data.readers.source import PHANTOM_MARK, Source, named_files, note_unused, unused_files
+from kneeml.data.readers.source import (
+    PHANTOM_MARK,
+    UNMATCHED,
+    Source,
+    named_files,
+    note_unused,
+    unused_files,
+)
 from kneeml.data.readers.tables import Table, table_advice, table_files
 from kneeml.data.readers.xray import boxes
 from kneeml.data.summary import describe, wrong_values
@@ -57,6 +65,9 @@ def add(
         task, whole = _recognise(place, path, select, partial(as_new, earlier=earlier))
         refuse_unfit(whole, place, select)
         select = whole.table.select if whole.table else select
+        if whole.table and select.images:
+            images = os.path.relpath(whole.table.folder, whole.table.path.parent)
+            select = select.model_copy(update={"images": images})
         others = note_unused(unused_files(place, whole.cases, whole.tables))
         if name in (params.detectors if task else params.datasets):
             raise KneemlError(f"{name} already names another kind of data. Give another --name.")
@@ -75,7 +86,7 @@ def add(
             copying.link(workspace, place, source, target)
         else:
             if copying.rewrites_table(place, source, target):
-                as_copied = {"sheet": None, "encoding": None, "merged": False}
+                as_copied = {"sheet": None, "encoding": None, "images": None, "merged": False}
                 select = select.model_copy(update=as_copied)
             lines += copying.copy(place, source, target, scratch, replace, access)
 
@@ -84,6 +95,8 @@ def add(
         detector = params_entries.enlist_boxes(workspace, name, listed, source, select)
         return Added(lines + source.notes + others + detector)
     lines += [*describe(source.cases), *source.notes, *others, *disk]
+    write_unmatched(whole, listing := workspace.dataset(name).folder)
+    lines += [] if whole.unmatched is None else [f"See {listing / UNMATCHED}"]
     lines += wrong_values(source.cases, task_named(task).conventions.ALLOWED)
     dataset = Dataset(task=task, path=listed.as_posix(), select=select)
     params_entries.enlist(workspace, name, dataset)
@@ -150,7 +163,7 @@ def _recognise(
     if source := boxes.read_source(place, select, settle):
         return None, source
     layouts = "; ".join([*(reader.LAYOUTS for reader in readers.values()), boxes.LAYOUTS])
-    advice = table_advice(place, select)
+    advice = table_advice(place, select, readers["xray"].TABLE)
     fault = f"{advice} {shown} is in no layout that kneeml reads. These are: {layouts}."
     raise KneemlError(fault.lstrip())
 

@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from kneeml.data.cohort import load_cohort, part
+from kneeml.data.external import write_unmatched
 from kneeml.data.manifest import write_csv
 from kneeml.errors import KneemlError
 from kneeml.evaluation.intervals import with_limits
@@ -37,12 +38,13 @@ def compare(
             f"{names[0]} calls {', '.join(first.classes)}, and {names[1]} calls "
             f"{', '.join(second.classes)}. Name two models with the same classes and label."
         )
-    inputs = [path] if path else []
+    inputs = [path, *select.places()] if path else []
     with TemporaryDirectory() as scratch, writing_folder(folder, COMPARISON, inputs) as draft:
         if path:
             outside = read_outside(workspace, packages, path, Path(scratch), select)
             cases, notes = outside.cases, outside.reading() + outside.cautions
             origin = path.resolve().name
+            write_unmatched(outside.source, draft)
         else:
             cases, origin, notes = _validation_cases(workspace, names, packages)
         a, b = (measure(package, cases) for package in packages)

@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from kneeml.data.cohort import folds
+from kneeml.data.external import write_unmatched
 from kneeml.data.manifest import write_csv
 from kneeml.data.reasons import left_out
 from kneeml.evaluation.decisions import refit_threshold
@@ -42,8 +43,8 @@ def evaluate(
     folder: Path,
     select: Selection = AS_IT_IS,
 ) -> list[str]:
-    origin = path.resolve().name
-    with TemporaryDirectory() as scratch, writing_folder(folder, EVALUATION, [path]) as draft:
+    origin, inputs = path.resolve().name, [path, *select.places()]
+    with TemporaryDirectory() as scratch, writing_folder(folder, EVALUATION, inputs) as draft:
         outside = read_outside(workspace, [package], path, Path(scratch), select)
         results = measure(package, outside.cases)
         tested = own_test_splits(workspace, package, outside.cases)
@@ -74,6 +75,7 @@ def evaluate(
         )
         manifest = outside.manifest.assign(person=outside.manifest["person_id"])
         write_csv(manifest[["case", "person", "reason"]], draft / "manifest.csv")
+        write_unmatched(outside.source, draft)
         metrics = {
             "model_id": results.model_id,
             "phantom": results.settings.phantom,

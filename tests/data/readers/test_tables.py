@@ -186,7 +186,7 @@ def test_a_cell_can_span_lines(tmp_path, note, separator):
 )
 def test_a_header_that_is_not_found_gets_its_cause(tmp_path, data, cause):
     assert read_table(path := save(tmp_path / "t.csv", data), ["path", "label"]) is None
-    assert cause in table_advice(path, Selection())
+    assert cause in table_advice(path, Selection(), TableForm(["path", "label"]))
 
 
 def test_only_the_needed_columns_count_towards_the_limit(tmp_path, monkeypatch):

@@ -11,6 +11,7 @@ from scipy.special import softmax
 from sklearn.metrics import roc_auc_score
 
 from kneeml.data.arrays import Arrays
+from kneeml.data.readers.source import Source
 from kneeml.pipeline.adaptation.local import Local
 from kneeml.pipeline.adaptation.near_copies import COPIES
 from kneeml.pipeline.adaptation.outcome import (
@@ -49,7 +50,8 @@ def local_cases(folder, noise=0.15, **columns):
     cases = cases.assign(reason_code="", **columns)
     cautions = ["A note about MRN7.png"]
     arrays, logits = Arrays(folder / "arrays.npy"), np.log(probabilities)
-    return Local(folder, SETTINGS, cases, cases, arrays, logits, probabilities, [], cautions)
+    source = Source("table", cases.copy())
+    return Local(folder, SETTINGS, cases, cases, arrays, logits, probabilities, source, cautions)
 
 
 def summary_of(local, settings=SETTINGS):

@@ -3,6 +3,7 @@
 import os
 import unicodedata
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 
 import pandas as pd
@@ -14,8 +15,8 @@ from kneeml.errors import KneemlError
 class Locator:
     """Windows and macOS ignore letter case and spell accents their own way. Drives are gone."""
 
-    def __init__(self, table: Path) -> None:
-        self.table, self.folder = table, table.parent
+    def __init__(self, table: Path, folder: Path | None = None) -> None:
+        self.table, self.folder = table, folder or table.parent
         self._below = 0
         self._adapted: set[str] = set()
         self._listings: dict[Path, dict[str, list[Path]]] = {}
@@ -40,7 +41,9 @@ class Locator:
         files = cells.map(self)
         if not any(files) or any(map(os.path.lexists, files)):
             return files
-        by_name = self._files_below()
+        by_name = defaultdict(list)
+        for path in files_below(self.folder):
+            by_name[_plain(path.name)].append(path)
         for number, cell in cells.items():
             end = "/" + _plain(cell.replace("\\", "/")).removeprefix("./")
             alike = by_name.get(end.rpartition("/")[2], [])
@@ -70,16 +73,6 @@ class Locator:
             )
         return notes
 
-    def _files_below(self) -> dict[str, list[Path]]:
-        by_name = defaultdict(list)
-        for parent, folders, names in os.walk(self.folder):
-            # A workspace holds copies of the same files.
-            is_workspace = ".dvc" in folders and Path(parent) != self.folder
-            folders[:] = [f for f in folders if not is_workspace and not is_system_file(Path(f))]
-            for name in names:
-                by_name[_plain(name)].append(Path(parent, name))
-        return by_name
-
     def _alike(self, start: Path, parts: tuple[str, ...]) -> list[Path]:
         paths = [start]
         for part in parts:
@@ -94,6 +87,14 @@ class Locator:
             for path in folder.glob("*"):
                 self._listings[folder][_plain(path.name)].append(path)
         return self._listings[folder].get(_plain(name), [])
+
+
+def files_below(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        # A workspace holds copies of the same files.
+        is_workspace = ".dvc" in folders and Path(parent) != folder
+        folders[:] = [f for f in folders if not is_workspace and not is_system_file(Path(f))]
+        yield from (Path(parent, name) for name in names)
 
 
 def _plain(name: str) -> str:

@@ -37,7 +37,7 @@ def table_source(
 
     `files` has a row for each case, with the cell that names each of its inputs.
     """
-    cells, locate = table.cells.loc[files.index], Locator(table.path)
+    cells, locate = table.cells.loc[files.index], Locator(table.path, table.folder)
     cases = _shared_columns(table, cells.drop(columns=list(taken), errors="ignore"))
     cases["case"] = [f"row {n}: {name}" for n, name in cells[table.form.required[0]].items()]
     cases = cases.assign(**columns, **{f"file_{n}": locate.column(files[n]) for n in files.columns})
@@ -53,7 +53,7 @@ def case_rows(
 
     `files` are the columns that name files, and `odd` marks rows with values that no case has.
     """
-    cells, locate = table.cells, Locator(table.path)
+    cells, locate = table.cells, Locator(table.path, table.folder)
     first_cells = [next(filter(None, row), "") for row in cells.to_numpy()]
     sums = pd.Series(first_cells, cells.index).str.fullmatch(_SUMS)
     units = odd & (cells.index == cells.index[0])
@@ -68,6 +68,13 @@ def case_rows(
     numbers = ", ".join(map(str, passed[:10])) + (" and more" if passed[10:] else "")
     note = f"Passed over row {numbers} of the table: no file, as in a row of units or totals."
     return cells.drop(index=passed), [*table.notes, note]
+
+
+def row_numbers(cases: pd.DataFrame) -> "pd.Series[int]":
+    """In the table, where one row can hold both knees."""
+    if "case" not in cases:  # Boxes have a row each.
+        return cases.index.to_series()
+    return cases["case"].str.extract(r"^row (\d+):")[0].astype(int)
 
 
 def file_role(table: Table, column: str) -> str:

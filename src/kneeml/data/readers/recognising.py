@@ -24,7 +24,7 @@ Settle = Callable[[Table], Table]
 """`as_stored` for the pipeline, and `as_new` for data that is read for the first time."""
 _WHO = "person|patient|subject|participant"
 _NUMBER = "id|no|nr|num|number|code|key|identifier"
-_HEADERS = {
+HEADERS = {
     "person": rf"(\w+_)?(({_WHO}|pat|pt|subj)_?({_NUMBER})|mrn|pid)|{_WHO}|({_NUMBER})_({_WHO})"
     rf"|(medical_record|hospital|nhs)_(no|number)|({_WHO})_?name",
     "split": r"(data_?|sub)?set|partition|fold|phase|usage|group|cohort|train_\w+|\w*split\w*",
@@ -59,6 +59,8 @@ def refuse_unfit(source: Source, place: Path, select: Selection) -> None:
     if (table := source.table) is None:
         if (select.sheet or select.encoding) and not source.reading:
             raise KneemlError(f"{place} holds no table of cases. Omit --sheet and --encoding.")
+        if select.images:
+            raise KneemlError(f"{place} holds no table of cases. Name the table, or omit --images.")
         return
     if table.select.sheet and not table.grid.sheet:
         raise KneemlError(f"{table.path} is no workbook. Omit --sheet.")
@@ -67,7 +69,7 @@ def refuse_unfit(source: Source, place: Path, select: Selection) -> None:
     if not any(map(os.path.lexists, files)):
         raise KneemlError(
             f"{table.path}: none of its files exist. Make its paths absolute, or relative to its "
-            "folder."
+            "folder, or give --images FOLDER."
         )
 
 
@@ -85,11 +87,11 @@ def cases_to_score(
         LOG.warning("%s", "\n".join([*reading, *source.notes]))
         return source.cases
     if select != AS_IT_IS:
-        advice = table_advice(place, select) or " Omit --sheet, --encoding and --column."
+        advice = table_advice(place, select, form) or " Omit --sheet, --encoding and --column."
         raise KneemlError(f"{place} holds no table of cases.{advice}")
     if place.is_file() and table_files(place):
-        columns = " and ".join(form.required)
-        LOG.warning("%s has no `%s` column.%s", place, columns, table_advice(place, select))
+        columns, advice = " and ".join(form.required), table_advice(place, select, form)
+        LOG.warning("%s has no `%s` column.%s", place, columns, advice)
     return None
 
 
@@ -112,6 +114,12 @@ def _recognised(table: Table, roles: list[str], earlier: Table | None = None) ->
         if role not in cells:
             columns[role] = table.headers[names[0]]
             person = names[0] if role == "person" else person
+    if columns.get("accession") and (row := _rounded_row(table, "accession")):
+        raise KneemlError(
+            f"{path}, row {row}: a spreadsheet has rounded the number under "
+            f"{table.headers['accession']}, so it could be another study's. Export that column "
+            "again as text."
+        )
     if "person" in roles:
         if person and (row := _rounded_row(table, person)):
             raise KneemlError(
@@ -172,7 +180,7 @@ def _candidates(table: Table, roles: list[str], skipped: Collection[str]) -> dic
     free = [name for name in free if not name.startswith(DISPLACED) and any(cells[name])]
     candidates = {}
     for role in roles:
-        names = [name for name in free if re.fullmatch(_HEADERS.get(role, ""), name)]
+        names = [name for name in free if re.fullmatch(HEADERS.get(role, ""), name)]
         if role in ("label", "side"):
             names += [name for name in free if name in table.form.aliases.get(role, ())]
         if role in _WORDS:

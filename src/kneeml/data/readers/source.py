@@ -13,6 +13,7 @@ from kneeml.data.readers.tables import Table
 from kneeml.errors import KneemlError
 
 PHANTOM_MARK = "PHANTOMS.txt"
+UNMATCHED = "unmatched.csv"
 _SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
 _SPLIT_WORDS = {
     "train": ("train", "training"),
@@ -36,6 +37,10 @@ class Source:
     """The user's own table, if the cases come from one."""
     reading: list[str] = field(default_factory=list)
     """How the tables were read. Unlike the notes, it is no warning, and stays out of reports."""
+    films: list[Path] = field(default_factory=list)
+    """For a table that names studies and no files, all that those studies hold."""
+    unmatched: pd.DataFrame | None = None
+    """For such a table, the rows and files that found no partner. It names patients."""
 
     def __post_init__(self) -> None:
         for name in ("reason", "reason_code"):

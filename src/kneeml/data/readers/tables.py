@@ -1,5 +1,6 @@
 """Tables as people save them: any separator or letter case, with titles and gaps."""
 
+import os
 import re
 from collections import Counter, deque
 from collections.abc import Collection, Sequence
@@ -21,6 +22,7 @@ from kneeml.workspace.params.schema import AS_IT_IS, Selection
 HEADER_WITHIN = 200
 """Rows. A folder's other tables, which can be large, are searched too."""
 _BLANK = re.compile(r"(?:```|-{3,})?")  # Also a rule, or the fence of pasted text.
+_VALUE = re.compile(r"^[\d.,]+$|\d{5}|\d[-/.]\d+[-/.]\d")
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,18 @@ class TableForm:
     def roles(self) -> list[str]:
         return list(dict.fromkeys([*self.required, *self.optional]))
 
+    def fit(self, row: list[str], select: Selection) -> "tuple[TableForm, Selection] | None":
+        """How a table with this header is read. None if the row is no header of this form."""
+        names = name_columns(row, self.aliases, select.columns)
+        return (self, select) if set(self.required) <= set(names) else None
+
+    def lacks(self, row: list[str], select: Selection) -> str:
+        """Why the row is no header of this form, and the remedy."""
+        names = name_columns(row, self.aliases, select.columns)
+        missing = [role for role in self.required if role not in names]
+        options = " ".join(f"--column {role}=HEADER" for role in missing)
+        return f"None is known as the {' or '.join(missing)}: give {options}." if missing else ""
+
     def find(self, place: Path, select: Selection = AS_IT_IS) -> "Table | None":
         """The table at `place`, or the one table of this form directly inside that folder."""
         tables = [table for path in table_files(place) if (table := self.read(path, select))]
@@ -56,9 +70,8 @@ class TableForm:
         for grid in grids.chosen_grids(each, select):
             with suppress(OpenQuote):
                 for number, row in enumerate(islice(grid.rows, HEADER_WITHIN), start=1):
-                    names = name_columns(row, self.aliases, select.columns)
-                    if set(self.required) <= set(names):
-                        headed.append((grid, number, row, names))
+                    if reading := self.fit(row, select):
+                        headed.append((grid, number, row, reading))
                         break
             if headed and not grid.sheet:
                 break
@@ -68,7 +81,8 @@ class TableForm:
         filled = [entry for entry in headed if entry[0].last_row > entry[1]]
         if len(filled) > 1:
             raise grids.which_sheet([entry[0] for entry in filled])
-        grid, number, row, names = (filled or headed)[0]
+        grid, number, row, (form, select) = (filled or headed)[0]
+        names = name_columns(row, form.aliases, select.columns)
         if self.check_encoding and grid.undecodable_line:
             raise grids.wrong_encoding(grid)
         kept = [
@@ -76,7 +90,7 @@ class TableForm:
         ]
         others = [other.title for other in each if other.sheet != grid.sheet]
         grid = replace(grid, merged=[span for span in grid.merged if span[1] > number])
-        return Table(self, select, grid, row, _body(grid, number, row, kept), others)
+        return Table(form, select, grid, row, _body(grid, number, row, kept), others)
 
 
 @dataclass
@@ -93,6 +107,8 @@ class Table:
 
     def __post_init__(self) -> None:
         self.path, body = self.grid.path, self.body.copy()
+        self.folder = Path(os.path.normpath(self.path.parent / (self.select.images or "")))
+        """Where its files are looked for."""
         for column, first, last in self.grid.merged if self.select.merged else ():
             if first in body.index and column - 1 in body:
                 cells, inside = body[column - 1], (body.index >= first) & (body.index <= last)
@@ -194,20 +210,34 @@ def _body(grid: Grid, start: int, header: list[str], kept: list[int]) -> pd.Data
     return pd.DataFrame(list(body.values()), list(body), kept, dtype=str)
 
 
-def table_advice(place: Path, select: Selection) -> str:
+def table_advice(place: Path, select: Selection, form: TableForm) -> str:
     """Why a table that lies there may not have been recognised. It is blank if there is none."""
     if not (paths := table_files(place)):
         return ""
     for path in paths:
         if fault := _fault(path, select):
             return f" {fault}"
-    if select.columns:
-        given = " and ".join(filter(None, select.columns.values()))
-        return f" Check --column: no table there has {given or 'its header'} beside the others."
-    return (
-        f" No header that kneeml knows is in the first {HEADER_WITHIN} rows of {paths[0].name}. If "
-        "its columns have other names, give --column ROLE=HEADER for each."
-    )
+    headers = {path: _likely_header(path, select) for path in paths}
+    path = max(paths, key=lambda path: len(headers[path]))
+    if not (row := headers[path]):
+        return f" No header is in the first {HEADER_WITHIN} rows of {path.name}. Add one."
+    listed = ", ".join(f'"{header:.40}"' for header in row[:40])
+    chosen = filter(None, select.columns.values())
+    absent = " or ".join(header for header in chosen if plain(header) not in map(plain, row))
+    fault = f"It has no {absent}: check --column." if absent else form.lacks(row, select)
+    return f" {path.name} has the columns {listed}. {fault}".rstrip()
+
+
+def _likely_header(path: Path, select: Selection) -> list[str]:
+    """The widest row of words. One with a number, a date or a file could be a patient's."""
+    rows: list[list[str]] = [[]]
+    for grid in grids.chosen_grids(read_grids(path, select), select):
+        with suppress(OpenQuote):
+            for row in islice(grid.rows, HEADER_WITHIN):
+                cells = list(filter(None, row))
+                if not any(_VALUE.search(cell) or grids.FILE_NAME.search(cell) for cell in cells):
+                    rows.append(cells)
+    return max(rows, key=len)
 
 
 def _fault(path: Path, select: Selection) -> str:

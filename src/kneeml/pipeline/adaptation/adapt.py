@@ -8,7 +8,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from kneeml.core.key import Key
-from kneeml.data.external import unpacked
+from kneeml.data.external import unpacked, write_unmatched
 from kneeml.errors import KneemlError
 from kneeml.files import scratch_beside
 from kneeml.models.sspe.objective import Grading
@@ -74,11 +74,12 @@ def adapt(
 
     with (
         lock,
-        writing_folder(folder, ADAPTATION, [path]) as draft,
+        writing_folder(folder, ADAPTATION, [path, *select.places()]) as draft,
         scratch_beside(home / "work") as scratch,
     ):
         key = require_key(workspace)
-        restrict(home, access_to([path], home))  # It keeps the cases' ids, and a zip's files.
+        # It keeps the cases' ids, and a zip's files.
+        restrict(home, access_to([path, *select.places()], home))
         place, network = _lasting_place(path, home), None if point else _network(start)
         # Only a network learns from labels that are not blind.
         local = read_local(workspace, start, place, path, select, scratch, not point, not network)
@@ -99,6 +100,7 @@ def adapt(
         after = {key: row.after for key, row in summary.rows.items()} | {"cases": summary.cases()}
         version = submit(workspace, package, record, blind, after, "kneeml adapt")
         summary.write(draft, version)
+        write_unmatched(local.source, draft)
         log_report(version.store, record, stated_id(package), draft, summary.figures())
     return [*summary.lines(), standing(version), f"See {folder / 'report.html'}"]
 

@@ -15,6 +15,7 @@ from kneeml.data.arrays import Arrays
 from kneeml.data.cohort import folds
 from kneeml.data.external import read_external
 from kneeml.data.manifest import used
+from kneeml.data.readers.source import Source
 from kneeml.data.readings import is_blind
 from kneeml.data.reasons import NOT_BLIND, REFUSED, SEEN, leave_out
 from kneeml.errors import KneemlError
@@ -53,7 +54,7 @@ class Local:
     """The network's, up to a constant for each case."""
     y_prob: Floats
     """What the model gave without knowing these labels."""
-    reading: list[str]
+    source: Source
     cautions: list[str]
 
     @property
@@ -135,8 +136,7 @@ def read_local(
     logits = (np.log(today.clip(1e-300)) - calibration.biases) / calibration.scale
     # A model that was adapted on these cases has held-out answers for them.
     y_prob = np.array(list(map(stored.get, input_keys(cases), today)))
-    arrays, reading = Arrays(file), source.reading
-    return Local(package, settings, manifest, cases, arrays, logits, y_prob, reading, cautions)
+    return Local(package, settings, manifest, cases, Arrays(file), logits, y_prob, source, cautions)
 
 
 def _cautions(cases: pd.DataFrame, classes: list[str]) -> list[str]:

@@ -99,7 +99,7 @@ class Summary:
         refusals = self.local.manifest["reason"][refused].value_counts().head(3)
         width = max(len(self.titles[key]) for key in self.rows) + 2
         return [
-            *self.local.reading,
+            *self.local.source.reading,
             *left_out_lines(self.local.manifest),
             *(f"{count} {reason}" for reason, count in refusals.items()),
             *self.local.cautions,

@@ -10,7 +10,6 @@ from ..imaging.volume import Volume, read_nifti, read_npy
 from . import choice
 from .files import is_study
 from .geometry import plane_of
-from .header import OTHER_PART
 from .sorting import Rejected, Study, sort_study
 from .stack import Stack, series_name
 
@@ -61,9 +60,10 @@ def study_in(case: Case, name: str) -> Study:
     """It is refused if it holds no stack at all."""
     study = case.once(f"study {name}", lambda: sort_study(case.content(name)))
     if not study.stacks:
+        for rejected in study.rejected:
+            if rejected.code == Irrelevant.code:
+                raise Irrelevant(rejected.reason)
         reasons = dict.fromkeys(rejected.reason for rejected in study.rejected)
-        if OTHER_PART in reasons:
-            raise Irrelevant(OTHER_PART)
         listed = f" ({'; '.join([*reasons][:4])})" if reasons else ""
         raise Refusal(f"no series of MR slices can be used{listed}")
     return study

@@ -22,7 +22,7 @@ TAGS = (
     *("SamplesPerPixel", "PhotometricInterpretation", "Rows", "Columns"),
     *sequence.TAGS,
 )
-OTHER_PART = Notice(Irrelevant.code, "not a knee, by its DICOM body part or description")
+_OTHER_PART = Notice(Irrelevant.code, "not a knee, by its DICOM body part or description")
 _LOCALISER = re.compile(r"LOCALI[SZ]ER|SCOUT|SURVEY|(?<![A-Z])LOC(?![A-Z])")
 _KNEE = re.compile("KNEE|KNIE|GENOU|RODILLA|GINOCCHIO|JOELHO")
 
@@ -46,8 +46,8 @@ class Header:
     """The height and the width of a pixel in millimetres, or zeros."""
     slice_step: float
     """As the header states it, or 0."""
-    unwanted: str
-    """Why it is no picture of a knee, or blank."""
+    unwanted: Notice | None
+    """Why it is no picture of a knee."""
     doubts: tuple[str, ...]
     is_negative: bool
 
@@ -60,11 +60,12 @@ def read_header(dataset: Dataset) -> Header:
     is_other, is_disputed = _other_part(dataset)
     shades = text(dataset, "PhotometricInterpretation")
     is_grey = shades in ("MONOCHROME1", "MONOCHROME2", "")
+    is_image = text(dataset, "Modality") in ("MR", "") and "Rows" in dataset
     unwanted = {
-        "no MR image": text(dataset, "Modality") not in ("MR", "") or "Rows" not in dataset,
-        "a localiser": _LOCALISER.search(" ".join([*kind.image_type, name])),
-        "in colour": number(dataset, "SamplesPerPixel", 1) > 1 or not is_grey,
-        OTHER_PART: is_other,
+        Notice("not_mr", "no MR image"): not is_image,
+        Notice("localiser", "a localiser"): _LOCALISER.search(" ".join([*kind.image_type, name])),
+        Notice("colour", "in colour"): number(dataset, "SamplesPerPixel", 1) > 1 or not is_grey,
+        _OTHER_PART: is_other,
     }
     doubts = {
         "the DICOM header also names another body part than the knee": is_disputed,
@@ -84,7 +85,7 @@ def read_header(dataset: Dataset) -> Header:
         cosines=np.reshape(numbers(dataset, "ImageOrientationPatient", 6) or [0.0] * 6, (2, 3)),
         spacing=(height, width) if min(height, width) > 0 else (0, 0),
         slice_step=abs(number(dataset, "SpacingBetweenSlices", 0)),
-        unwanted=next((reason for reason, holds in unwanted.items() if holds), ""),
+        unwanted=next((reason for reason, holds in unwanted.items() if holds), None),
         doubts=tuple(doubt for doubt, holds in doubts.items() if holds),
         is_negative=shades == "MONOCHROME1",
     )

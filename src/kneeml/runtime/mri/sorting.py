@@ -31,6 +31,8 @@ class Rejected:
     reason: str
     matters: bool = False
     """Whether the answer might have been another with it. A localiser does not matter."""
+    code: str = ""
+    """Where its header says that it is no picture of a knee."""
 
     def __str__(self) -> str:
         return f"{self.what} ({self.images}): {self.reason}"
@@ -108,7 +110,7 @@ def _are_alike(one: Header, other: Header) -> bool:
 def _sort_group(frames: list[Frame]) -> Iterator[Stack | Rejected]:
     header = frames[0].header
     if header.unwanted:
-        yield _rejected(frames, header.unwanted)
+        yield Rejected(series_name(header), len(frames), header.unwanted, code=header.unwanted.code)
     elif frames[0].position is None or not header.cosines.any():
         # A screenshot has no geometry either, and is no loss.
         is_acquired = not header.sequence.is_derived or len(frames) >= MIN_SLICES

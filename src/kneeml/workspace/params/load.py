@@ -53,9 +53,11 @@ def check_values(values: dict[str, Any], path: Path = PARAMS_FILE) -> Params:
         raise KneemlError("\n  ".join(lines)) from None
 
 
-def check_selection(**options: Any) -> Selection:
+def check_selection(images: Path | None = None, **options: Any) -> Selection:
+    if images and not images.is_dir():
+        raise KneemlError(f"{images} is no folder. Name the folder that holds the images.")
     try:
-        return Selection(**options)
+        return Selection(images=str(images.absolute()) if images else None, **options)
     except ValidationError as error:
         raise KneemlError(f"{explain_faults(error)[0]}.") from None
 

@@ -5,6 +5,7 @@ import math
 import re
 from copy import deepcopy
 from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
 from typing import Annotated, Any, Final, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
@@ -49,8 +50,13 @@ class Selection(Section):
     sheet: str | None = Field(None, description="of a workbook")
     encoding: Encoding | None = Field(None, description="of a table that is text")
     columns: dict[str, str] = Field({}, description='the header for each role; "" for none')
+    images: str | None = Field(None, description="the folder of a table's files, from the table")
     own_ids: bool = Field(False, description="it numbers its patients apart from other data")
     merged: bool = Field(False, description="a merged cell counts in each of its rows")
+
+    def places(self) -> list[Path]:
+        """What a command reads besides the table."""
+        return [Path(self.images)] if self.images else []
 
 
 AS_IT_IS = Selection()

@@ -42,9 +42,9 @@ def read_table(table: Table) -> Source | None:
         name
         for name in others
         if name in PLANE_WORDS
-        or (not name.startswith(DISPLACED) and _names_volumes(cells[name], path))
+        or (not name.startswith(DISPLACED) and _names_volumes(cells[name], table))
     ]
-    if not views and not _names_volumes(cells["exam"], path):
+    if not views and not _names_volumes(cells["exam"], table):
         if "path" in cells:
             return None
         raise KneemlError(
@@ -65,11 +65,11 @@ def read_table(table: Table) -> Source | None:
     return source
 
 
-def _names_volumes(cells: "pd.Series[str]", table: Path) -> bool:
+def _names_volumes(cells: "pd.Series[str]", table: Table) -> bool:
     filled = [cell for cell in cells if cell]
     if any(cell.lower().endswith(SUFFIXES) for cell in filled):
         return True
-    locate = Locator(table)
+    locate = Locator(table.path, table.folder)
     folders = {cell for cell in filled if len(cell) < 250 and Path(locate(cell)).is_dir()}
     # A study of both knees has two rows.
     return len(folders) > len(filled) / (3 if cells.name == STUDY else 2)

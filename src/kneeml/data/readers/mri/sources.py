@@ -12,7 +12,7 @@ from kneeml.data.readers.mri.exam_table import TABLE as TABLE
 from kneeml.data.readers.mri.mrnet import read_mrnet
 from kneeml.data.readers.recognising import Settle, as_stored, cases_to_score
 from kneeml.data.readers.source import Source, is_system_file, visible_files
-from kneeml.errors import Refusal
+from kneeml.errors import Irrelevant, Refusal
 from kneeml.runtime.case import MAX_FILE_BYTES, Case
 from kneeml.runtime.imaging.dicom import is_dicom_file
 from kneeml.runtime.imaging.pixels import digest
@@ -21,7 +21,6 @@ from kneeml.runtime.mri.exams import STUDY, read_exams, study_in
 from kneeml.runtime.mri.files import File
 from kneeml.runtime.mri.frames import FrameReader
 from kneeml.runtime.mri.geometry import PLANE_WORDS, plane_of
-from kneeml.runtime.mri.header import OTHER_PART
 from kneeml.runtime.mri.stack import Stack, normal_of
 from kneeml.workspace.params.schema import AS_IT_IS, Selection
 
@@ -131,7 +130,7 @@ def _glance(folder: Path) -> set[tuple[tuple[str, str], str]]:
     for path in visible_files(folder):
         with suppress(Refusal):
             for header in {frame.header for frame in reader.read(File(path, MAX_FILE_BYTES))}:
-                if not header.unwanted or header.unwanted == OTHER_PART:
+                if not header.unwanted or header.unwanted.code == Irrelevant.code:
                     seen.add(((header.person, header.day), plane_across(normal_of(header))))
     return seen
 

@@ -41,7 +41,7 @@ def read_source(
         cells, passed = case_rows(table, ["image"], odd)
         if len(blank := cells.index[cells["image"] == ""]):
             raise KneemlError(f"{table.path}, row {blank[0]}: it names no image. Name one.")
-        locate, boxes = Locator(table.path), boxes_in_rows(cells, table.path)
+        locate, boxes = Locator(table.path, table.folder), boxes_in_rows(cells, table.path)
         cases = pd.DataFrame({"file_image": locate.column(cells["image"]), "box": boxes})
         notes = [*passed, *locate.notes()]
         reading = table.describe(len(cases), TABLE.required, carried=False)

@@ -15,10 +15,10 @@ _PEEK = 2**16
 
 
 def image_files(folder: Path) -> list[Path]:
-    return [path for path in visible_files(folder) if _is_image(path)]
+    return [path for path in visible_files(folder) if is_image(path)]
 
 
-def _is_image(path: Path) -> bool:
+def is_image(path: Path) -> bool:
     """By its name, so that a damaged image is refused and not passed over, or by its start."""
     name = path.name.lower()
     if _NO_IMAGE.fullmatch(name):

@@ -1,6 +1,7 @@
 """The layouts that radiographs come in."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -14,14 +15,16 @@ from kneeml.data.readers.tables import Table, TableForm, whole_number
 from kneeml.data.readers.xray.boxes import boxes_in_rows, no_numbers
 from kneeml.data.readers.xray.folders import grade_of, read_folders
 from kneeml.data.readers.xray.images import image_files
+from kneeml.data.readers.xray.label_columns import STUDY_KEYS, LabelForm, by_knee, label_roles
+from kneeml.data.readers.xray.matching import with_films
 from kneeml.data.readers.xray.oai import read_oai
 from kneeml.runtime.case import SIDE_OF, Case
 from kneeml.runtime.xray.geometry import Box
 from kneeml.runtime.xray.prepare import read_film
 from kneeml.workspace.params.schema import AS_IT_IS, Selection
 
-LAYOUTS = "OAI crops or films; a folder of images per KL grade; a table with `path` and `label`"
-TABLE = TableForm(
+LAYOUTS = "OAI crops or films; a folder of images per KL grade; a table of films and KL grades"
+_LABELLED = LabelForm(
     required=("path", "label"),
     aliases={
         "path": ("file", "filename", "file_name", "filepath", "file_path", "image", "image_path"),
@@ -31,6 +34,7 @@ TABLE = TableForm(
     },
     optional=(*SHARED_ROLES, "side", *Box._fields),
 )
+TABLE: TableForm = _LABELLED
 _UNLABELLED = TableForm(
     required=("path",),
     aliases={role: TABLE.aliases[role] for role in ("path", "side", "person")},
@@ -39,12 +43,16 @@ _UNLABELLED = TableForm(
 
 
 def read_source(place: Path, select: Selection, settle: Settle = as_stored) -> Source | None:
-    if table := TABLE.find(place, select):
-        return _read_table(settle(table))
     # Folders never stand in for a table whose chosen sheet or columns are gone.
-    if not place.is_dir() or select.columns:
-        return None
-    return read_oai(place, select) or (None if select.sheet else read_folders(place))
+    table, is_download = TABLE.find(place, select), place.is_dir() and not select.columns
+    if not table and is_download and (source := read_oai(place, select)):
+        return source
+    if not table and settle is not as_stored:
+        table = replace(_LABELLED, recognises=True).find(place, select)
+    if table:
+        table = settle(table)
+        return with_films(table, by_knee(table, _read_table(table), _grade))
+    return read_folders(place) if is_download and not select.sheet else None
 
 
 def fingerprint(case: Case) -> dict[str, str]:
@@ -70,16 +78,20 @@ def arrivals(
 
 
 def _read_table(table: Table) -> Source:
-    grades = column_of(table.cells, "label").map(_grade)
-    odd = ~grades.isin(ALLOWED["label_grade"]) | no_numbers(table.cells)
-    cells, notes = case_rows(table, ["path"], odd)
-    columns = {"label_grade": grades}
+    """A case for each row. `by_knee` gives the grade where several columns hold it."""
+    labels = label_roles(table.form) or ["label"]
+    grades = table.cells.reindex(columns=labels, fill_value="").map(_grade)
+    odd = ~grades.isin(ALLOWED["label_grade"]).any(axis="columns") | no_numbers(table.cells)
+    has_paths = "path" in table.form.required
+    cells, notes = case_rows(table, ["path"], odd) if has_paths else (table.cells, table.notes)
+    columns = {"label_grade": grades[labels[0]]}
     if "side" in cells:
         columns["side"] = cells["side"].map(lambda word: SIDE_OF.get(word.lower(), word))
-    if "x1" in cells:
+    if has_boxes := "x1" in cells and "x1" in table.form.roles:
         columns["box"] = boxes_in_rows(cells, table.path)
-    taken = ["path", "label", "side", *(Box._fields if "x1" in cells else ())]
-    return table_source(table, columns, cells["path"].to_frame("image"), taken, notes)
+    taken = ["path", *labels, "side", *(Box._fields if has_boxes else ())]
+    taken += [] if has_paths else STUDY_KEYS
+    return table_source(table, columns, column_of(cells, "path").to_frame("image"), taken, notes)
 
 
 def _grade(cell: str) -> str:
