@@ -9,7 +9,7 @@ from scipy.fft import dctn, idctn
 from scipy.ndimage import gaussian_filter, map_coordinates
 
 from kneeml.models.augment import augment
-from kneeml.models.sspe.augment import augment_films
+from kneeml.models.sspe.augment import augment_films, random_mirror
 from kneeml.workspace.params.xray import FilmAugment
 
 SIZE = 40
@@ -26,6 +26,7 @@ def batch(count=1, image=IMAGE):
 def both(images, **amounts):
     """As training applies them, but from 0 to 255."""
     params = FilmAugment(**NONE | amounts)
+    images = random_mirror(images, params.mirror)[0]
     return 255 * augment(augment_films(images, params), params).numpy()
 
 
@@ -99,8 +100,7 @@ def test_mirror_swaps_left_and_right_with_its_chance(drawing, drawn, expected):
 
 def test_a_batch_that_exchanges_regions_is_mirrored_whole_or_not_at_all():
     torch.manual_seed(0)
-    params = FilmAugment(mirror=0.5)
-    batches = [augment_films(batch(8), params, exchanges=True) for _ in range(10)]
+    batches = [random_mirror(batch(8), 0.5, exchanges=True)[0] for _ in range(10)]
     assert {int((images != batch()).flatten(1).any(dim=1).sum()) for images in batches} == {0, 8}
 
 

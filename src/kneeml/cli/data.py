@@ -28,6 +28,9 @@ def add(
         str | None,
         Option(help="X-rays: 0,2, groups such as 0-1,2-4, or all. By default, the data's."),
     ] = None,
+    features: Annotated[
+        bool, Option("--features", help="X-rays: learn the data's OARSI grades beside KL.")
+    ] = False,
     limit: Annotated[int | None, Option(min=1, help="Take this many people.")] = None,
     visits: Annotated[str, Option(help="OAI films: such as 00m,24m. By default, all.")] = "",
     project: Annotated[
@@ -58,7 +61,16 @@ def add(
         raise KneemlError("--label is for MRI and --grades for X-rays. Give one.")
     label = label or grades
     with changing(HERE):
-        add(HERE, path, name, link=link, replace=replace, label=label, select=select).tell()
+        add(
+            HERE,
+            path,
+            name,
+            link=link,
+            replace=replace,
+            label=label,
+            features=features,
+            select=select,
+        ).tell()
 
 
 @app.command()

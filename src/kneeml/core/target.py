@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-KL_GRADES = 5
+KL_GRADES, OARSI_GRADES = 5, 4
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,10 @@ class Target:
         grades = [[grade] for grade in range(KL_GRADES)]
         return self.name == "grade" and list(self.classes.values()) == grades
 
+    def class_of_probability(self, called: str) -> str:
+        """An answer's `probability` is of the positive one of two classes, or else of its call."""
+        return self.class_names[1] if self.kind == "binary" else called
+
     @property
     def knows(self) -> str:
         """Such as `grade 0 or 2`."""
@@ -41,3 +45,17 @@ MRI_TARGETS = {
     "meniscus": Target("meniscus", {"intact": [0], "tear": [1]}),
     "abnormal": Target("abnormal", {"normal": [0], "abnormal": [1]}),
 }
+OARSI_TITLES = {
+    "jsn_medial": "medial joint-space narrowing",
+    "jsn_lateral": "lateral joint-space narrowing",
+    "osteophyte_femur_medial": "medial femoral osteophytes",
+    "osteophyte_femur_lateral": "lateral femoral osteophytes",
+    "osteophyte_tibia_medial": "medial tibial osteophytes",
+    "osteophyte_tibia_lateral": "lateral tibial osteophytes",
+}
+OARSI_TARGETS = {
+    name: Target(name, {f"OARSI-{grade}": [grade] for grade in range(OARSI_GRADES)})
+    for name in OARSI_TITLES
+}
+FURTHER_TARGETS = MRI_TARGETS | OARSI_TARGETS
+"""Those that a model can learn beside its main one. A label is its class's number."""

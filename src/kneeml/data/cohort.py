@@ -59,12 +59,12 @@ def load_cohort(workspace: Workspace, model: Model) -> pd.DataFrame:
                 f"The {split} split lacks a class. Add cases{unseen}. If preprocessing refused "
                 f"them, the `refusal` column of {places} says why."
             )
-        for label in model.also:
-            if labelled(prepared_part(cohort, split), label)["truth"].nunique() < 2:
-                raise KneemlError(
-                    f"The {split} split lacks a class of {label}. Add such cases, or take it out "
-                    "of the model's `also` in params.yaml."
-                )
+    for label in model.also:
+        if labelled(learnable(cohort, "train"), label)["truth"].nunique() < 2:
+            raise KneemlError(
+                f"The train split lacks two classes of {label}. Add such cases, or take it out of "
+                "the model's `also` in params.yaml."
+            )
     return cohort
 
 

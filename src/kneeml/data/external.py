@@ -77,12 +77,15 @@ def read_external(
     unreadable = cases["reason_code"] == UNREADABLE.code
     cases.loc[unreadable, ["reason", "reason_code"]] = ""
     cases.loc[unreadable & (cases["person"] == ""), "person"] = NAMELESS + "unreadable"
-    allowed = task_named(model.task).conventions.ALLOWED[column]
-    if len(wrong := used(cases)[~used(cases)[column].isin(allowed)]):
-        raise KneemlError(
-            f"{shown}: the label of {wrong['case'].iloc[0]} is {wrong[column].iloc[0]!r:.40}, and "
-            f"not one of {', '.join(filter(None, allowed))}. Correct these {len(wrong)} labels."
-        )
+    further = {f"label_{target.name}": target.name for target in settings.targets[1:]}
+    for name, title in {column: "label", **further}.items():
+        allowed = task_named(model.task).conventions.ALLOWED[name]
+        if name in labels and len(wrong := used(cases)[~used(cases)[name].isin(allowed)]):
+            raise KneemlError(
+                f"{shown}: the {title} of {wrong['case'].iloc[0]} is {wrong[name].iloc[0]!r:.40}, "
+                f"and not one of {', '.join(filter(None, allowed))}. Correct these {len(wrong)} "
+                "labels."
+            )
     cases = with_truth(cases, cases[column], model).drop(columns="in_no_class")
     cases = cases.assign(person_id=real_ids(cases["person"]), own_ids="yes" * select.own_ids)
     known = cases[:0] if select.own_ids else known_cases(workspace)

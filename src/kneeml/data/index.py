@@ -17,6 +17,7 @@ from kneeml.data.manifest import (
     as_stored,
     column_of,
     input_key,
+    main_labels,
     prefixed,
     short_names,
     used,
@@ -85,7 +86,7 @@ def describe_cases(
         .astype(str)
         .reset_index(drop=True)
     )
-    unlabelled = (cases[prefixed(cases, "label_")] == "").all(axis="columns")
+    unlabelled = (cases[main_labels(cases)] == "").all(axis="columns")
     leave_out(cases, unlabelled & (cases["reason"] == ""), Notice("no_label", "no label"))
     decoded = _fingerprints(used(cases), fingerprint) if fingerprint else _unread(used(cases))
     visits = decoded.reindex(columns=VISIT_COLUMNS, fill_value="").astype(str).fillna("")
@@ -168,7 +169,7 @@ def limit_people(source: Source, limit: int | None, split: Split) -> Source:
     kept["person"] = kept["person"].where(kept["person"] != "", kept["case"].str.split(":").str[0])
     kept["split"] = draw_splits(kept, split)
     kept = kept.sort_values("person", key=lambda people: people.map(_draw), kind="stable")
-    is_repeat = kept.duplicated(["split", *prefixed(kept, "label_")])
+    is_repeat = kept.duplicated(["split", *main_labels(kept)])
     people = kept["person"][is_repeat.sort_values(kind="stable").index].unique()[:limit]
     beyond = Notice("not_selected", "beyond the limit of people")
     leave_out(cases, kept.index[~kept["person"].isin(people)], beyond)

@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from kneeml.core.target import FURTHER_TARGETS, OARSI_TARGETS
 from kneeml.errors import KneemlError
 from kneeml.files import write_whole
 from kneeml.migrations.manifest import with_codes
@@ -98,6 +99,11 @@ def prefixed(table: pd.DataFrame, prefix: str) -> list[str]:
     return [column for column in table.columns if column.startswith(prefix)]
 
 
+def main_labels(cases: pd.DataFrame) -> list[str]:
+    """The columns that can be a main target. OARSI grades never decide which cases are used."""
+    return [c for c in prefixed(cases, "label_") if c.removeprefix("label_") not in OARSI_TARGETS]
+
+
 def located(cases: pd.DataFrame, root: Path) -> pd.DataFrame:
     """A stored table names its files from the workspace's root."""
     if root == Path():
@@ -161,8 +167,9 @@ class CaseReader:
 
 
 def truth_of(cases: pd.DataFrame, label: str) -> "pd.Series[int]":
-    """For a further finding of an MRI model: 1 or 0, and -1 where the label is not given."""
-    return column_of(cases, f"label_{label}").map({"0": 0, "1": 1}).fillna(-1).astype(int)
+    """For a further target: its class's number, and -1 where the label is not given."""
+    numbers = {str(number): number for number in range(len(FURTHER_TARGETS[label].classes))}
+    return column_of(cases, f"label_{label}").map(numbers).fillna(-1).astype(int)
 
 
 def labelled(cases: pd.DataFrame, label: str) -> pd.DataFrame:

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from kneeml.data.manifest import prefixed
+from kneeml.data.manifest import main_labels
 from kneeml.runtime.errors import Notice
 
 UNREADABLE = Notice("unreadable", "unreadable")
@@ -37,7 +37,7 @@ def leave_out(
 def leave_out_copies(cases: pd.DataFrame, kept: pd.DataFrame, copies: pd.DataFrame) -> None:
     """If their labels differ, then `kept` is left out too."""
     both = pd.concat([kept, copies])
-    if len(both[prefixed(cases, "label_")].drop_duplicates()) > 1:
+    if len(both[main_labels(cases)].drop_duplicates()) > 1:
         leave_out(cases, both.index, COPIES_DIFFER, ", ".join(both["case"].head(5)))
     else:
         leave_out(cases, copies.index, DUPLICATE, f"of {kept['case'].iloc[0]}")

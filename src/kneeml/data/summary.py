@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from kneeml.data.manifest import SPLITS, column_of, prefixed, used
+from kneeml.data.manifest import SPLITS, column_of, main_labels, prefixed, used
 from kneeml.data.people import real_ids, such_as
 from kneeml.data.reasons import left_out_lines
 
@@ -17,12 +17,15 @@ def describe(cases: pd.DataFrame) -> list[str]:
     parts = {split: kept[kept["split"] == split] for split in splits}
     if len(rest := kept[~kept["split"].isin(splits)]):
         parts["other" if splits else "all"] = rest
+    width = max([9, *(len(column) - len("label_") for column in prefixed(kept, "label_"))])
     for column in prefixed(kept, "label_"):
         values = sorted(set(kept[column]))[:12]
-        lines.append(f"{column.removeprefix('label_'):<9}" + _cells([v or "blank" for v in values]))
+        lines.append(
+            f"{column.removeprefix('label_'):<{width}}" + _cells([v or "blank" for v in values])
+        )
         for name, part in parts.items():
             counts = [str((part[column] == value).sum()) for value in values]
-            lines.append(f"  {name:<7}" + _cells(counts))
+            lines.append(f"  {name:<{width - 2}}" + _cells(counts))
     return lines + left_out_lines(cases)
 
 
@@ -47,7 +50,7 @@ def wrong_values(cases: pd.DataFrame, allowed: Mapping[str, Sequence[str]]) -> l
 def cautions(cases: pd.DataFrame) -> list[str]:
     """What is allowed, and often a mistake."""
     notes = []
-    for column in prefixed(cases, "label_"):
+    for column in main_labels(cases):
         for split, labels in cases.groupby("split")[column]:
             if absent := sorted(set(cases[column]) - {"", *labels})[:5]:
                 name = column.removeprefix("label_")

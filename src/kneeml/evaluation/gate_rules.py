@@ -78,7 +78,8 @@ def judge_further_target(
         return Verdict(True, "these cases have no such label, so it was not checked", warns=True)
     parts = list(judge_target(challenger, champion, params).values())
     failed = [part for part in parts if not part.passed]
-    return Verdict(not failed, ". ".join(part.detail for part in failed or parts[1:]))
+    remedy = ". To do without this target, take it out of the model's `also`" * bool(failed)
+    return Verdict(not failed, ". ".join(part.detail for part in failed or parts[1:]) + remedy)
 
 
 def _endpoint(predictions: Predictions) -> str:

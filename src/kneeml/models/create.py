@@ -12,7 +12,7 @@ from kneeml.workspace.params.xray import Xray
 def create_objective(
     section: Xray | Mri, groups: Groups, pretrained: bool = True, also: Sequence[str] = ()
 ) -> Objective:
-    """`also` names an MRI model's further labels."""
+    """`also` names its further targets."""
     if isinstance(section, Xray):
-        return sspe.create_objective(section, groups, pretrained)
+        return sspe.create_objective(section, groups, pretrained, also)
     return fusion.create_objective(section, groups, pretrained, also)

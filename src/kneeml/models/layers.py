@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 
 def standardise(images: Tensor) -> Tensor:
@@ -9,6 +10,11 @@ def standardise(images: Tensor) -> Tensor:
     axes = tuple(range(1, images.ndim))
     centred = images.float() - images.float().mean(dim=axes, keepdim=True)
     return centred / (centred.square().mean(dim=axes, keepdim=True) + 1e-6).sqrt()
+
+
+def loss_where_given(logits: Tensor, labels: Tensor) -> Tensor:
+    """Each case's cross-entropy, which is 0 for a label of -1."""
+    return cross_entropy(logits, labels, ignore_index=-1, reduction="none")
 
 
 def full_precision(images: Tensor) -> torch.autocast:

@@ -15,7 +15,7 @@ class Objective(nn.Module, ABC):
     """A network and its loss. In evaluation mode, `forward` is what gets packaged."""
 
     outputs: tuple[str, ...] = ("logits",)
-    """Names of the tensors that `forward` returns. Each label's logits come first."""
+    """Names of the tensors that `forward` returns. Each target's logits come first."""
     views: Sequence[str] = ()
     """Names of an input's parts, if it has any."""
     fixed_shapes = False
@@ -29,7 +29,10 @@ class Objective(nn.Module, ABC):
 
     @abstractmethod
     def loss(self, inputs: Tensor, labels: Tensor, *guides: Tensor) -> Tensor:
-        """The training loss of a batch, augmentation included. `guides` are those of `Cases`."""
+        """The training loss of a batch, augmentation included. `guides` are those of `Cases`.
+
+        With further targets, `labels` has a column for each target, and -1 where one is not given.
+        """
 
     @abstractmethod
     def depth(self, parameter: str) -> int:

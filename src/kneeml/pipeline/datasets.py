@@ -7,8 +7,10 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from kneeml.data.conventions.xray import with_features
 from kneeml.data.external import write_unmatched
 from kneeml.data.index import limit_people
+from kneeml.data.manifest import main_labels, prefixed, used
 from kneeml.data.readers.archive import unzip
 from kneeml.data.readers.recognising import Settle, as_new, refuse_unfit
 from kneeml.data.readers.source import (
@@ -44,6 +46,7 @@ def add(
     link: bool = False,
     replace: bool = False,
     label: str | None = None,
+    features: bool = False,
     select: Selection = AS_IT_IS,
 ) -> Added:
     path = Path(os.path.abspath(path))  # noqa: PTH100 (keeps links)
@@ -74,8 +77,12 @@ def add(
         is_drawn = (place / PHANTOM_MARK).exists()
         if task and is_drawn and params_entries.real_data(workspace, task):
             raise KneemlError(f"{path} holds phantoms, and {task} has real data. They never mix.")
+        if features and task != "xray":
+            raise KneemlError(f"{path} holds no graded radiographs. Omit --features.")
         if task:  # It refuses a label that the data lacks, before anything is copied.
             model = params_entries.default_model(workspace, name, task, whole, label, is_drawn)
+        if features:
+            model = model[0], with_features(model[1], used(whole.cases), name)
         source = limit_people(whole, select.limit, params.split) if task else whole
         disk = [copying.disk_needed(whole)] if source.sparse else []
         lines = [f"{name}: {source.layout}, in {target}"]
@@ -98,6 +105,8 @@ def add(
     write_unmatched(whole, listing := workspace.dataset(name).folder)
     lines += [] if whole.unmatched is None else [f"See {listing / UNMATCHED}"]
     lines += wrong_values(source.cases, task_named(task).conventions.ALLOWED)
+    if prefixed(source.cases, "label_") != main_labels(source.cases) and not model[1].also:
+        lines.append("To learn these OARSI grades beside KL, add the data again with --features.")
     dataset = Dataset(task=task, path=listed.as_posix(), select=select)
     params_entries.enlist(workspace, name, dataset)
     if task == "mri":

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from kneeml.data.manifest import SPLITS, used
+from kneeml.data.manifest import SPLITS, truth_of, used
 from kneeml.data.reasons import left_out_lines
-from kneeml.data.splits import Needs
+from kneeml.data.splits import Needs, suits_the_gate
 from kneeml.data.summary import nameless
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
@@ -83,6 +83,8 @@ def plan_training(
         return Added(enlist_model(workspace, key, model))
 
     plan = _plan_split(workspace, name, key, model)
+    if model.task == "xray" and not plan.fault:
+        model = _without_rare_features(model, plan)
     listed = [] if plan.fault else enlist_model(workspace, key, model)
     lines = [*plan.notes, *listed, *retire_phantoms(workspace, model.task)]
     if not plan.fault:
@@ -96,6 +98,23 @@ def plan_training(
     left = workspace.params().models.values()
     has_other_use = any(other.task == model.task and other.datasets != [name] for other in left)
     return Added([*lines, refusal]) if has_other_use else Added(lines, untrainable=refusal)
+
+
+def _without_rare_features(model: Model, plan: Plan) -> Model:
+    """One that the gate cannot judge would keep the whole model from becoming champion."""
+    kept, splits = [], plan.cases["split"]
+    for target in model.targets()[1:]:
+        truth = truth_of(plan.cases, target.name).where(plan.needs.truth >= 0, -1)
+        needs = replace(plan.needs, classes=target.class_names, truth=truth)
+        val, train = needs.counts(splits == "val"), needs.counts(splits == "train", False)
+        if suits_the_gate(val, needs.min_cases) and (train > 0).sum() > 1:
+            kept.append(target.name)
+        else:
+            plan.notes.append(
+                f"{target.name} will not be learnt: too few knees have its grades, or too few "
+                f"differ. From 0 to 3, training has {train.tolist()} and validation {val.tolist()}."
+            )
+    return model.model_copy(update={"also": kept})
 
 
 def _plan_split(workspace: Workspace, name: str, key: str, model: Model) -> Plan:
@@ -145,6 +164,7 @@ def _describe(workspace: Workspace, name: str, plan: Plan) -> list[str]:
         f"  Network  {kind}, from {start}, for {section.recipe.train.epochs} epochs{search}",
         *[f"  Teachers {taught}"] * bool(taught),
         f"  Classes  {', '.join(model.classes)}",
+        *[f"  Also     {', '.join(model.also)}"] * bool(model.also),
         f"  Split    {about}{sizes[0]} {unit} to train, {sizes[1]} to validate and {sizes[2]} to "
         f"test{by_person}",
         f"  Gate     a validation AUC of {params.gate.min_auc:g} or more, and its other checks",

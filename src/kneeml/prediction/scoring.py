@@ -91,8 +91,11 @@ def two_knee_notes(*answers: pd.DataFrame) -> list[str]:
     ]
 
 
-def scores_of(answers: pd.DataFrame) -> pd.Series:
-    """Each case's positive probability, or the list of all classes'. Null if it was refused."""
-    each = answers[prefixed(answers, "probability_")].to_numpy().tolist()
-    scores = pd.Series(each, answers.index) if each[0] else answers["probability"]
+def scores_of(answers: pd.DataFrame, prefix: str = "") -> pd.Series:
+    """Each case's positive probability, or the list of all classes'. Null if it was refused.
+
+    `prefix` is that of a further target's columns.
+    """
+    each = answers[prefixed(answers, f"{prefix}probability_")].to_numpy().tolist()
+    scores = pd.Series(each, answers.index) if each[0] else answers[f"{prefix}probability"]
     return scores.where(answers["status"] == "ok")

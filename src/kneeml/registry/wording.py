@@ -1,5 +1,6 @@
 """A model in plain sentences, for its card and its report."""
 
+from kneeml.core.target import OARSI_TITLES
 from kneeml.runtime.settings import Settings
 from kneeml.workspace.params.mri import OWN_ENCODERS, Mri
 from kneeml.workspace.params.xray import Recipe, Xray
@@ -24,10 +25,12 @@ def purpose(settings: Settings) -> str:
     classes = settings.target.class_names
     calls = f"{', '.join(classes[:-1])} or {classes[-1]}"
     if settings.task == "xray":
+        features = ", ".join(OARSI_TITLES[target.name] for target in settings.targets[1:])
+        oarsi = f" It also gives OARSI grades, from 0 (none) to 3 (severe), of: {features}."
         return (
             "This model reads frontal knee radiographs. It looks for osteoarthritis, and calls "
             f"each knee {calls} on the Kellgren-Lawrence (KL) scale, which runs from 0 (none) to "
-            "4 (severe)."
+            f"4 (severe).{oarsi if features else ''}"
         )
     finding = FINDINGS.get(settings.target.name, "the finding that its labels mark")
     further = " and ".join(FINDINGS[target.name] for target in settings.targets[1:])

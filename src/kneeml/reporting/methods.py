@@ -221,9 +221,10 @@ def training(
             f"{search['verdict']}"
         )
     if model.also:
-        further = " and ".join(model.also)
+        share = "their mean loss was added" if model.task == "xray" else "all had equal weight"
         sentences.append(
-            f"It learnt {further} too, each with its own head and an equal share of the loss."
+            f"It learnt {', '.join(model.also)} too, each with its own head and from the cases "
+            f"that had that label, and {share}."
         )
     return " ".join([*sentences, _kept(record)])
 

@@ -31,6 +31,11 @@ def measure(package: Path, cases: pd.DataFrame) -> "Results":
     return results
 
 
+def _brief(figures: Figures, keys: tuple[str, ...] = ("auc", "kappa")) -> str:
+    estimates, titles = figures.headline, figures.predictions.titles
+    return "; ".join(f"{titles[key]} {estimates[key]}" for key in keys if key in estimates)
+
+
 @dataclass(frozen=True)
 class Results(Part):
     answers: pd.DataFrame
@@ -46,6 +51,16 @@ class Results(Part):
         targets = [self._figures(main, scored, prefix="")]
         targets += [self._figures(t, labelled(scored, t.name), f"{t.name}_") for t in further]
         return [figures for figures in targets if figures.predictions.has_two_classes]
+
+    def further_summaries(self) -> dict[str, str]:
+        """Each further target's figures in a line."""
+        names = [target.name for target in self.settings.targets[1:]]
+        lines = dict.fromkeys(names, "no figures, since these cases lack two of its classes")
+        for figures in self.targets[1:]:
+            lines[figures.target.name] = (
+                f"{_brief(figures)}, on {self.counted(figures.predictions)}"
+            )
+        return lines
 
     def _figures(self, target: CalibratedTarget, cases: pd.DataFrame, prefix: str) -> Figures:
         answers, classes = self.answers.loc[cases.index], target.class_names
@@ -74,9 +89,7 @@ class Results(Part):
         return f"{len(cases)} {self.unit}"
 
     def summary(self, origin: str) -> str:
-        estimates, titles = self.main.headline, self.main.predictions.titles
-        keys = [key for key in ("auc", "kappa", "accuracy") if key in estimates]
-        figures = "; ".join(f"{titles[key]} {estimates[key]}" for key in keys)
+        figures = _brief(self.main, ("auc", "kappa", "accuracy"))
         return f"{origin:.60}, {self.counted()} and {len(self.refused)} refused: {figures}"
 
     def lost_classes(self) -> list[str]:

@@ -1,6 +1,6 @@
 """What a model says of one knee or exam."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -22,6 +22,7 @@ COLUMNS = {
     "knows": "string",
 }
 """Those that every model's rows have, with their types."""
+FINDING_COLUMNS = ("prediction", "probability", "threshold")
 FIRST_DEFINITE_GRADE = 2
 
 
@@ -33,6 +34,8 @@ class Finding:
     probability: float
     """Of a binary target, the positive class's. Of an ordinal one, that of the class called."""
     threshold: float | None
+    probabilities: dict[str, float] = field(default_factory=dict)
+    """By class."""
 
 
 @dataclass(frozen=True)
@@ -92,5 +95,6 @@ class Answer:
         cells |= {f"probability_{name}": value for name, value in self.probabilities.items()}
         cells |= dict(zip(EDGES, self.box, strict=False)) | self.outputs | self.details
         for label, finding in self.also.items():
-            cells |= {f"{label}_{key}": value for key, value in asdict(finding).items()}
+            cells |= {f"{label}_{key}": getattr(finding, key) for key in FINDING_COLUMNS}
+            cells |= {f"{label}_probability_{k}": p for k, p in finding.probabilities.items()}
         return {name: cells.get(name) for name in columns}

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnxruntime import InferenceSession
 
-from .answer import COLUMNS, EDGES, FIRST_DEFINITE_GRADE, Answer, Finding
+from .answer import COLUMNS, EDGES, FINDING_COLUMNS, FIRST_DEFINITE_GRADE, Answer, Finding
 from .bundle import Bundle
 from .calibration import Floats
 from .case import Case, Prepared, Unusable
@@ -123,9 +123,10 @@ class Predictor:
 
 
 def _finding(target: CalibratedTarget, probabilities: Floats) -> Finding:
-    called = int(target.calibration.decide(probabilities))
-    stated = probabilities[1 if target.kind == "binary" else called]
-    return Finding(target.class_names[called], float(stated), target.calibration.threshold)
+    called = target.class_names[int(target.calibration.decide(probabilities))]
+    by_class = dict(zip(target.classes, probabilities.tolist(), strict=True))
+    stated = by_class[target.class_of_probability(called)]
+    return Finding(called, stated, target.calibration.threshold, by_class)
 
 
 def answer_columns(settings: Settings, preprocessor: Preprocessor) -> dict[str, str]:
@@ -137,5 +138,9 @@ def answer_columns(settings: Settings, preprocessor: Preprocessor) -> dict[str, 
     if settings.target.is_kl_scale:
         columns |= {"expected_grade": "double", "kl2_or_worse": "double"}
     for target in settings.targets[1:]:
-        columns |= {f"{target.name}_{key}": COLUMNS[key] for key in Finding.__annotations__}
+        kinds = {key: COLUMNS[key] for key in FINDING_COLUMNS}
+        if target.kind == "ordinal":
+            del kinds["threshold"]
+            kinds |= {f"probability_{name}": "double" for name in target.classes}
+        columns |= {f"{target.name}_{key}": kind for key, kind in kinds.items()}
     return columns | {"confident": "boolean"}

@@ -6,12 +6,15 @@ from typing import Any
 
 import pandas as pd
 
+from kneeml.core.target import OARSI_TARGETS
+from kneeml.data.manifest import labelled
 from kneeml.errors import KneemlError
 from kneeml.workspace.params.schema import Model
 
 UNIT = "knees"
 CORRECTIONS = "case,side,x1,y1,x2,y2,drop"
 ALLOWED = {"label_grade": ("0", "1", "2", "3", "4"), "side": ("L", "R", "")}
+ALLOWED |= {f"label_{name}": ("0", "1", "2", "3", "") for name in OARSI_TARGETS}
 
 
 def default_model(
@@ -33,6 +36,18 @@ def default_model(
     model = Model(task="xray", datasets=[dataset], label="grade", classes=classes)
     is_usual = label in (None, "grade") or groups == [[0], [2]]
     return "knee-oa" if is_usual else name_by_classes(model), model
+
+
+def with_features(model: Model, cases: pd.DataFrame, dataset: str) -> Model:
+    """It also learns each OARSI feature that these cases have a grade of."""
+    graded = [name for name in OARSI_TARGETS if len(labelled(cases, name))]
+    if not graded:
+        raise KneemlError(
+            f"{dataset} has no OARSI grades. They come from OAI's table of readings, or from "
+            f"columns named {', '.join(OARSI_TARGETS)}. Give --column jsn_medial=HEADER and so on, "
+            "or omit --features."
+        )
+    return model.model_copy(update={"also": list(dict.fromkeys([*model.also, *graded]))})
 
 
 def name_by_classes(model: Model) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from kneeml.data.phantoms.xray_anatomy import Field, draw_knee, expose
+from kneeml.data.phantoms.xray_anatomy import Field, draw_graded_knee, expose
 from kneeml.runtime.xray.geometry import Box
 
 ROWS, COLUMNS = 400, 520
@@ -14,15 +14,23 @@ def draw_film(
     grades: Mapping[str, int], random: np.random.Generator
 ) -> tuple[Field, dict[str, Box]]:
     """Brightness from 0 to 1, and each side's frame. The right knee is on the image's left."""
+    return draw_graded_film(grades, random)[:2]
+
+
+def draw_graded_film(
+    grades: Mapping[str, int], random: np.random.Generator
+) -> tuple[Field, dict[str, Box], dict[str, dict[str, int]]]:
+    """With each side's OARSI grades."""
     y, x = np.indices((ROWS, COLUMNS), dtype=np.float32) + 0.5
     build, size = random.normal(1, 0.04), random.uniform(0.32, 0.4) * COLUMNS
-    density, frames = np.zeros_like(x), {}
+    density, frames, oarsi = np.zeros_like(x), {}, {}
     for side, grade in grades.items():
         across = random.normal(0.26 if side == "R" else 0.74, 0.012) * COLUMNS
         frame = frames[side] = Box.around(across, random.normal(0.5, 0.04) * ROWS, size, size)
         inwards = (x - frame.x1 if side == "R" else frame.x2 - x) / size
-        density += draw_knee(inwards, (y - frame.y1) / size, grade, build, random)
-    return expose(density, random), frames
+        knee, oarsi[side] = draw_graded_knee(inwards, (y - frame.y1) / size, grade, build, random)
+        density += knee
+    return expose(density, random), frames, oarsi
 
 
 def draw_hand(random: np.random.Generator) -> Field:

@@ -11,8 +11,9 @@ from PIL import Image
 from pydicom import Dataset, uid
 
 from kneeml.data.phantoms.crops import GRADE_SHARES
-from kneeml.data.phantoms.films import draw_film, draw_hand
+from kneeml.data.phantoms.films import draw_graded_film, draw_hand
 from kneeml.data.readers.xray.oai import VISITS
+from kneeml.data.readers.xray.oarsi import OAI_NAMES
 
 PEOPLE = 200
 Truth = dict[tuple[str, str, str], int | None]
@@ -25,13 +26,15 @@ def write_download(folder: Path, seed: int, count: int = PEOPLE) -> Truth:
     for month, people in {"00m": range(count), "24m": range(0, count, 2)}.items():
         visit, top = VISITS[month], folder / "image03" / month
         contents = ["Folder,ParticipantID,StudyDate,Barcode,StudyDescription,SeriesDescription"]
-        grades = [f"ID|SIDE|READPRJ|{visit}BARCDBU|{visit}XRKL"]
+        columns = [visit + name.upper() for name in ("barcdbu", "xrkl", *OAI_NAMES.values())]
+        grades = ["|".join(["ID|SIDE|READPRJ", *columns])]
         for number in people:
             random = np.random.default_rng([seed, number, int(visit[1:])])
             person, series = str(1_000_000 + number), f"{visit[1:]}{number:05}1"
             knees = {side: int(random.choice(5, p=GRADE_SHARES)) for side in "RL"}
             knee_series = "Bilateral PA Fixed Flexion Knee" + (" " if month == "24m" else "")
-            films = {series: (knee_series, draw_film(knees, random)[0])}
+            film, _, oarsi = draw_graded_film(knees, random)
+            films = {series: (knee_series, film)}
             if number % 10 == 0:
                 films[series[:-1] + "2"] = ("PA Right Hand", draw_hand(random))
             for name, (description, pixels) in films.items():
@@ -42,12 +45,24 @@ def write_download(folder: Path, seed: int, count: int = PEOPLE) -> Truth:
                 blank = random.random() < 0.03
                 truth[person, series, side] = None if blank else grade
                 if random.random() < 0.3:
-                    grades.append(f"{person}|{code}|37|0166{series}|{(grade + 2) % 5}")
-                grades.append(f"{person}|{code}|15|0166{series}|{'' if blank else grade}")
+                    grades.append(f"{person}|{code}|37|0166{series}|{(grade + 2) % 5}" + "|3" * 6)
+                cells = _oarsi_cells(oarsi[side], max(knees.values()), month)
+                grades.append(f"{person}|{code}|15|0166{series}|{'' if blank else grade}|{cells}")
         (top / "contents.csv").write_text("\n".join(contents) + "\n")
         name = f"kxr_sq_bu{visit[1:]}.txt"
         (folder / (name if month == "00m" else name.upper())).write_text("\n".join(grades) + "\n")
     return truth
+
+
+def _oarsi_cells(oarsi: dict[str, int], worse_grade: int, month: str) -> str:
+    """Osteophytes are read only in people with osteoarthritis. Later narrowing has fractions."""
+    cells = []
+    for name in OAI_NAMES:
+        if name.startswith("jsn"):
+            cells.append(f"{oarsi[name]}{'.2' if oarsi[name] and month != '00m' else ''}")
+        else:
+            cells.append(str(oarsi[name]) if worse_grade >= 2 else ".")
+    return "|".join(cells)
 
 
 def _write_series(place: Path, pixels: NDArray[np.float32], description: str, number: int) -> None:

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 from scipy.special import expit
 
+from kneeml.core.target import OARSI_TARGETS
 from kneeml.runtime.xray.geometry import JOINT_LINE
 
 Field = NDArray[np.float32]
@@ -12,6 +13,8 @@ Field = NDArray[np.float32]
 # By KL grade: the medial joint space and an osteophyte's radius, as shares of the crop.
 JOINT_SPACE = (0.050, 0.046, 0.036, 0.020, 0.006)
 OSTEOPHYTE = (0.0, 0.015, 0.036, 0.044, 0.052)
+# Where OARSI's grades 1, 2 and 3 begin.
+NARROWED_BELOW, OSTEOPHYTE_ABOVE = (0.041, 0.028, 0.013), (0.0, 0.026, 0.044)
 
 
 def draw_knee(x: Field, y: Field, grade: int, build: float, random: np.random.Generator) -> Field:
@@ -19,6 +22,13 @@ def draw_knee(x: Field, y: Field, grade: int, build: float, random: np.random.Ge
 
     `build` scales the bones' width, and is shared by a person's two knees.
     """
+    return draw_graded_knee(x, y, grade, build, random)[0]
+
+
+def draw_graded_knee(
+    x: Field, y: Field, grade: int, build: float, random: np.random.Generator
+) -> tuple[Field, dict[str, int]]:
+    """With the OARSI grades of what was drawn."""
     tilt, (dx, dy) = random.normal(0, 0.025), random.normal(0, 0.01, 2)
     across, down = x - 0.5 - dx, y - JOINT_LINE - dy
     u = (across + tilt * down) / np.float32(build)  # lateral is negative
@@ -38,10 +48,15 @@ def draw_knee(x: Field, y: Field, grade: int, build: float, random: np.random.Ge
     patella = _inside(0.05 * (np.hypot(u / 0.2, (v + 0.36) / 0.19) - 1))
     bone = np.maximum(femur, tibia)
 
+    oarsi = dict.fromkeys(OARSI_TARGETS, 0)
+    for side, width in {"medial": medial_space, "lateral": lateral_space}.items():
+        oarsi[f"jsn_{side}"] = sum(width < limit for limit in NARROWED_BELOW)
     # One side or both, as in real knees: this is what makes some exchanged sequences mislabelled.
     for direction in [(-1,), (1,), (-1, 1)][random.integers(3)] if grade else ():
         radius = OSTEOPHYTE[grade] * random.uniform(0.8, 1.2)
-        for height, reach in ((0.04, 0.395), (-0.09, 0.39)):
+        side = "medial" if direction > 0 else "lateral"
+        for part, height, reach in (("tibia", 0.04, 0.395), ("femur", -0.09, 0.39)):
+            oarsi[f"osteophyte_{part}_{side}"] = sum(radius > limit for limit in OSTEOPHYTE_ABOVE)
             spur = np.hypot((u - direction * reach) / 1.4, v - height) - radius
             bone = np.maximum(bone, 1.2 * _inside(spur))
 
@@ -49,7 +64,7 @@ def draw_knee(x: Field, y: Field, grade: int, build: float, random: np.random.Ge
     flesh = expit((0.58 - wide) / 0.03) * (0.3 - 0.25 * wide**2)
     texture = gaussian_filter(random.normal(0, 0.06, u.shape), 1.2)
     density: Field = flesh + bone * (0.33 + texture) + 0.15 * fibula + 0.06 * patella + sclerosis
-    return density.astype(np.float32)
+    return density.astype(np.float32), oarsi
 
 
 def expose(density: Field, random: np.random.Generator) -> Field:

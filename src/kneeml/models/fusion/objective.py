@@ -7,12 +7,11 @@ from typing import Any
 import torch
 from scipy.ndimage import gaussian_filter
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
 from kneeml.models.augment import augment
 from kneeml.models.fusion.encoders import create_encoder
 from kneeml.models.fusion.head import FusionHead
-from kneeml.models.layers import standardise
+from kneeml.models.layers import loss_where_given, standardise
 from kneeml.models.objective import Groups, Objective
 from kneeml.runtime.mri.geometry import plane_of
 from kneeml.workspace.params.mri import Mri
@@ -48,7 +47,6 @@ class MultiView(Objective):
         return logits, *further, *weights.unbind(dim=1)
 
     def loss(self, inputs: Tensor, labels: Tensor, *guides: Tensor) -> Tensor:
-        """With further labels, `labels` has a column for each, with -1 where one is not given."""
         present = drop_views(_present(inputs), self.recipe.augment.drop_view)
         if self.recipe.augment.mirror:
             chosen = torch.rand(len(inputs), 1, 1, 1, 1, device=inputs.device) < 0.5
@@ -57,10 +55,10 @@ class MultiView(Objective):
         heads: list[Any] = [self.head, *self.also.values()]
         losses = []
         for head, targets in zip(heads, labels.reshape(len(inputs), -1).T, strict=True):
-            losses.append(_where_given(head(features, present)[0], targets))
+            losses.append(loss_where_given(head(features, present)[0], targets).mean())
             if head.kind == "logistic":
                 by_view = torch.where(present, targets[:, None], -1).flatten()
-                of_all = _where_given(head.classifier(features).flatten(0, 1), by_view)
+                of_all = loss_where_given(head.classifier(features).flatten(0, 1), by_view).mean()
                 losses.append(of_all / present.float().mean())
         return torch.stack(losses).sum() / len(heads)
 
@@ -103,11 +101,6 @@ def mirror(exams: Tensor, views: Sequence[str]) -> Tensor:
 def drop_views(present: Tensor, chance: float) -> Tensor:
     kept = present & (torch.rand(present.shape, device=present.device) >= chance)
     return torch.where(kept.any(dim=1, keepdim=True), kept, present)
-
-
-def _where_given(logits: Tensor, labels: Tensor) -> Tensor:
-    """The mean cross-entropy, in which a label of -1 counts as no loss."""
-    return cross_entropy(logits, labels, ignore_index=-1, reduction="none").mean()
 
 
 def _present(exams: Tensor) -> Tensor:

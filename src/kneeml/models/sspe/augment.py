@@ -13,19 +13,22 @@ STRIP_TOP, STRIP_BOTTOM = 0.47, 0.29
 """The largest shares of a crop that a strip lacks. The joint is never cut."""
 
 
-def augment_films(
-    images: Tensor, params: FilmAugment, exchanges: bool = False, views: int = 1
-) -> Tensor:
-    """Change crops of shape (batch, 1, size, size), from 0 to 255, into so many batches of views.
+def random_mirror(images: Tensor, chance: float, exchanges: bool = False) -> tuple[Tensor, Tensor]:
+    """Crops of shape (batch, 1, size, size), and which of them have been mirrored.
 
     A batch whose knees will exchange regions is mirrored as a whole or not at all. Otherwise one
     knee's medial region would take the place of another's lateral one.
     """
+    if not chance:
+        return images, images.new_zeros(len(images), dtype=torch.bool)
+    mirrored = _bernoulli(images[:1] if exchanges else images, chance)
+    return torch.where(mirrored, images.flip(3), images), mirrored.flatten().expand(len(images))
+
+
+def augment_films(images: Tensor, params: FilmAugment, views: int = 1) -> Tensor:
+    """Change such crops, from 0 to 255, into so many batches of views. It mirrors none."""
     images = images.float()
     with full_precision(images):
-        if params.mirror:
-            mirrored = _bernoulli(images[:1] if exchanges else images, params.mirror)
-            images = torch.where(mirrored, images.flip(3), images)
         images = images.repeat(views, 1, 1, 1)
         if params.aspect or params.strips:
             images = _random_aspect_and_strip(images, params.aspect, params.strips)

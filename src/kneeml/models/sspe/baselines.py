@@ -1,5 +1,7 @@
 """The CNNs that SSPE-ViT is compared with. They train by plain cross-entropy."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -7,20 +9,24 @@ from kneeml.models.attribution import enlarge, grad_cam
 from kneeml.models.image_encoder import ImageEncoder
 from kneeml.models.layers import standardise
 from kneeml.models.sspe.band import heat_over_crop, rows_seen
+from kneeml.models.sspe.further import FurtherHeads
 from kneeml.models.sspe.head import create_head
 from kneeml.models.sspe.regions import region_slices
 from kneeml.workspace.params.xray import Network
 
 
 class Cnn(nn.Module):
-    def __init__(self, encoder: ImageEncoder, params: Network, size: int, outputs: int) -> None:
+    def __init__(
+        self, encoder: ImageEncoder, params: Network, size: int, outputs: int, also: Sequence[str]
+    ) -> None:
         super().__init__()
         self.rows = rows_seen(params, size)
         self.encoder, self.head = encoder, create_head(params, encoder.features, outputs)
+        self.also = FurtherHeads(also, encoder.features)
 
     def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.encoder(standardise(images[:, self.rows])))
-        return logits
+        features = self.encoder(standardise(images[:, self.rows]))
+        return self.also.append_to(self.head(features), features)
 
     def tapped(self) -> nn.Module:
         return self.encoder.tap
@@ -32,7 +38,7 @@ class Cnn(nn.Module):
 class Siamese(nn.Module):
     """One small CNN for both key regions, the second mirrored, with their features concatenated."""
 
-    def __init__(self, params: Network, size: int, outputs: int) -> None:
+    def __init__(self, params: Network, size: int, outputs: int, also: Sequence[str]) -> None:
         super().__init__()
         self.regions = [
             region_slices(region, size, params.row_cuts, params.column_cuts)
@@ -52,6 +58,7 @@ class Siamese(nn.Module):
             convolution = nn.Conv2d(before, after, 3, stride, padding=1, bias=False)
             layers += [convolution, nn.BatchNorm2d(after), nn.ReLU()]
         self.layers, self.head = nn.Sequential(*layers), create_head(params, 2 * 128, outputs)
+        self.also = FurtherHeads(also, 2 * 128)
 
     def forward(self, images: Tensor) -> Tensor:
         first, second = (
@@ -59,8 +66,8 @@ class Siamese(nn.Module):
             for rows, columns in self.regions
         )
         maps = self.layers(torch.stack([first, second.flip(2)], dim=1).flatten(0, 1)[:, None])
-        logits: Tensor = self.head(maps.mean(dim=(2, 3)).reshape(-1, 2 * 128))
-        return logits
+        features = maps.mean(dim=(2, 3)).reshape(-1, 2 * 128)
+        return self.also.append_to(self.head(features), features)
 
     def tapped(self) -> nn.Module:
         return self.layers

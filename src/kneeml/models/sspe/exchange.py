@@ -53,8 +53,7 @@ def classify_exchanged(
     labels: Tensor,
     params: Exchange,
     fixed_shapes: bool,
-) -> tuple[Exchanged, Tensor]:
-    """With each sequence's target."""
+) -> tuple[Exchanged, Sequences]:
     key, context, places = tokens
     drawn = draw_sequences(labels, params)
     drawn = drawn if fixed_shapes else drawn.distinct()
@@ -65,7 +64,7 @@ def classify_exchanged(
     logits = network.classify(keys, context.index_select(0, drawn.target), places[drawn.target])
     first, second = labels[drawn.first], labels[drawn.second]
     weight = drawn.weight / len(labels)
-    return Exchanged(logits, first.maximum(second), first != second, weight), drawn.target
+    return Exchanged(logits, first.maximum(second), first != second, weight), drawn
 
 
 def draw_sequences(labels: Tensor, params: Exchange) -> Sequences:

@@ -1,5 +1,6 @@
 """SSPE-ViT: a ViT whose key tokens keep their places while the others' positions are shuffled."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from kneeml.models.layers import standardise
 from kneeml.models.pretrained import InputScaling
 from kneeml.models.sspe.band import heat_over_crop, rows_seen
 from kneeml.models.sspe.blocks import run_blocks
+from kneeml.models.sspe.further import FurtherHeads
 from kneeml.models.sspe.head import create_head
 from kneeml.models.sspe.positions import RelativeBias, fixed_table
 from kneeml.models.sspe.regions import evenly_spaced_tokens, token_regions
@@ -23,12 +25,14 @@ class SspeVit(nn.Module):
     """Maps grey crops of shape (batch, size, size), on any intensity scale, to logits.
 
     With an `encoder` as its stem, the tokens are that CNN's features, for crops of this `size`.
+    The logits of the further targets in `also` follow the main one's.
 
     `tokenise` and `classify` are apart so that training can exchange key tokens between them.
     """
 
     key: Tensor
     key_region: Tensor
+    key_sides: Tensor
     context: Tensor
     fixed_context: Tensor
     fixed_positions: Tensor
@@ -40,6 +44,7 @@ class SspeVit(nn.Module):
         classes: int,
         encoder: ImageEncoder | None = None,
         size: int = 0,
+        also: Sequence[str] = (),
     ) -> None:
         super().__init__()
         self.vit, self.params, self.encoder = vit, params, encoder
@@ -60,9 +65,12 @@ class SspeVit(nn.Module):
         is_key = torch.isin(regions, torch.tensor(params.key_regions))
         tokens = torch.arange(len(regions))
         kept = len(tokens) if params.context_tokens is None else params.context_tokens
+        is_medial = tokens[is_key] % grid >= grid / 2
+        sides = torch.stack([~is_medial, is_medial]).float()
         for name, value in {
             "key": tokens[is_key],
             "key_region": regions[is_key],
+            "key_sides": sides / sides.sum(dim=1, keepdim=True).clamp(min=1),
             "context": tokens[~is_key],
             "fixed_context": evenly_spaced_tokens(tokens[~is_key], kept, grid),
             "fixed_positions": fixed_table(params.positions, prefix, grid, vit.embed_dim),
@@ -75,6 +83,7 @@ class SspeVit(nn.Module):
         self.bias = RelativeBias(grid, first_block.attn.num_heads, prefix) if is_relative else None
         features = vit.embed_dim * (1 if params.head == "class" else 2)
         self.head = create_head(params, features, classes)
+        self.also = FurtherHeads(also, 2 * vit.embed_dim)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.classify(*self.tokenise(images))
@@ -107,14 +116,18 @@ class SspeVit(nn.Module):
             bias = self.bias(torch.cat([self.key.expand(key.shape[0], -1), places], dim=1))
         first, reads_keys = self.vit.num_prefix_tokens, self.params.head == "class_and_key"
         # A ViT without a class token is pooled over all tokens instead.
-        read = first + len(self.key) * reads_keys if self.vit.has_class_token else tokens.shape[1]
+        read = first + len(self.key) * (reads_keys or bool(self.also))
+        read = read if self.vit.has_class_token else tokens.shape[1]
         tokens = self.vit.norm(run_blocks(self.vit.blocks, tokens, bias, read))
         features = tokens[:, 0] if self.vit.has_class_token else tokens.mean(dim=1)
+        keys = tokens[:, first : first + len(self.key)]
         if reads_keys:
-            key_mean = tokens[:, first : first + len(self.key)].mean(dim=1)
-            features = torch.cat([features, key_mean], dim=1)
+            features = torch.cat([features, keys.mean(dim=1)], dim=1)
         logits: Tensor = self.head(features)
-        return logits
+        # One mean of all key tokens would not say in which compartment a feature lies.
+        return (
+            self.also.append_to(logits, (self.key_sides @ keys).flatten(1)) if self.also else logits
+        )
 
     def tapped(self) -> nn.Module:
         """The last block's input. In its output, most tokens no longer reach the classifier."""

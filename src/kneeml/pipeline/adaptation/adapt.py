@@ -45,6 +45,10 @@ DEFAULT_NAMES = {"xray": "knee-oa-site", "mri": "knee-acl-site"}
 ONLY_CALIBRATION = (
     "Only a calibration was tried. The other ways need one X-ray network, with its weights."
 )
+NO_FINE_TUNING = (
+    "Fine-tuning was not tried. It would change the features that the model's further targets are "
+    "read from. To train all its targets, name it as `start_from` in params.yaml."
+)
 CODE = ("pipeline/adaptation", "training", "models", "runtime")
 """The folders that decide a fold's result."""
 
@@ -87,6 +91,9 @@ def adapt(
         if point:
             outcome = set_operating_point(local, *point)
         elif network:
+            if fine_tune and local.settings.targets[1:]:
+                local.cautions.append(NO_FINE_TUNING)
+                fine_tune = False
             outcome = try_ways(
                 local, Retraining(network, local, home / "folds" / identity), fine_tune
             )

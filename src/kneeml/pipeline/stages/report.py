@@ -52,6 +52,7 @@ def report(workspace: Workspace, name: str) -> None:
     cases = f"{results.counted()} of {sources}, and {len(results.refused)} refused"
     version = Version.get(store, name, json.loads(files.decision.read_text())["version"])
     words = {"cases": cases, "counts": main.in_counts(results.unit)}
+    words |= {f"also.{target}": line for target, line in results.further_summaries().items()}
     if outside:
         tag_outside_results(version, "left out", outside.summary(f"{model.leave_out}"))
     tag_test_figures(version, main.headline | words)

@@ -10,7 +10,6 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from kneeml.core.target import MRI_TARGETS, Target
 from kneeml.data.arrays import Arrays
 from kneeml.data.cohort import is_phantom, layouts_of
 from kneeml.data.conventions.mri import trained_sequences
@@ -37,6 +36,8 @@ from kneeml.workspace.params.schema import Model
 from kneeml.workspace.params.xray import Xray
 
 CASES_COMPARED, CASES_RANGED, CASES_DESCRIBED = 5, 32, 300
+MOST_INT8_TARGETS = 3
+"""A close call for any target is run again in fp32. With more targets, most cases would be."""
 
 
 def begin_bundle(
@@ -52,11 +53,15 @@ def begin_bundle(
     if isinstance(section, Mri):
         is_mrnet = "MRNet" in layouts_of(workspace, model) and not phantom
         preprocess["trained_sequences"] = trained_sequences(train, is_mrnet)
-    unfitted = Calibration(1.0, [], None, median=section.recipe.is_ordinal())
-    targets = [Target(model.label, model.classes), *(MRI_TARGETS[name] for name in model.also)]
-    return Settings(
-        model.task, [CalibratedTarget.of(one, unfitted) for one in targets], preprocess, phantom
-    )
+    targets = []
+    for target in model.targets():
+        is_binary, is_further = target.kind == "binary", bool(targets)
+        median = section.recipe.is_ordinal() or (is_further and not is_binary)
+        biases, threshold = [0.0] * len(target.classes), 0.5 if is_binary else None
+        targets.append(
+            CalibratedTarget.of(target, Calibration(1.0, biases, threshold, median=median))
+        )
+    return Settings(model.task, targets, preprocess, phantom)
 
 
 def make_bundle(
@@ -92,6 +97,7 @@ def make_bundle(
         )
     served = list(map(Calibrated, logits, [target.calibration for target in settings.targets]))
 
+    try_int8 = try_int8 and len(truths) <= MOST_INT8_TARGETS
     if try_int8 and min((truth >= 0).sum() for truth in truths) >= int8.MIN_CASES:
         quick = replace(settings, networks=list(map(int8_file, settings.networks)))
         for source, file in zip(settings.networks, quick.networks, strict=True):
@@ -150,6 +156,9 @@ def _predict(folder: Path, settings: Settings, arrays: Arrays, cases: pd.DataFra
 def _calibrate(
     target: CalibratedTarget, logits: Floats, truth: NDArray[np.int64]
 ) -> CalibratedTarget:
+    if len(set(truth[truth >= 0])) < 2:
+        print(f"The validation cases lack two classes of {target.name}, so it is not calibrated.")
+        return target
     fitted = Calibrated.fit(logits[truth >= 0], truth[truth >= 0], target.calibration.median)
     return replace(target, calibration=fitted.calibration)
 

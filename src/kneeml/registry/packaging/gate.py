@@ -69,7 +69,7 @@ def _predictions(package: Path, cases: pd.DataFrame, answers: pd.DataFrame) -> B
     scores = with_held_out(package, cases, scores_of(answers))
     answered = cases[scores.notna()]
     tables = [(answered, scores)]
-    tables += [(labelled(answered, t.name), answers[f"{t.name}_probability"]) for t in targets[1:]]
+    tables += [(labelled(answered, t.name), scores_of(answers, f"{t.name}_")) for t in targets[1:]]
     return {
         target.name: Predictions.decided(
             rows, target.class_names, every_class(stated[rows.index]), target.calibration

@@ -10,6 +10,7 @@ from pydicom import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
+from kneeml.core.target import OARSI_TITLES
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.imaging.header import MAKER
 from kneeml.server.node import results
@@ -23,7 +24,7 @@ _QUESTIONS = {
     "acl": "Anterior cruciate ligament",
     "meniscus": "Meniscus",
     "abnormal": "Any abnormality",
-}
+} | {name: f"OARSI grade of {title}" for name, title in OARSI_TITLES.items()}
 
 
 def write_report(

@@ -10,7 +10,7 @@ from pydicom import Dataset, uid
 from pydicom.datadict import dictionary_VR
 from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
 
-from kneeml.core.target import MRI_TARGETS
+from kneeml.core.target import FURTHER_TARGETS
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.imaging.dicom import text, texts, value
 from kneeml.runtime.imaging.header import MAKER
@@ -38,8 +38,10 @@ def probabilities(answer: Answer, label: str) -> dict[str, float]:
     """By the class that each is of, such as `KL-2`. `tear` alone would not say of what."""
     chances = [(label, name, chance) for name, chance in answer.probabilities.items()]
     for other, finding in answer.also.items():
-        chances.append((other, MRI_TARGETS[other].class_names[1], finding.probability))
-    return {f"{of} {name}" if of in ("acl", "meniscus") else name: p for of, name, p in chances}
+        name = FURTHER_TARGETS[other].class_of_probability(finding.prediction)
+        chances.append((other, name, finding.probability))
+    ambiguous = FURTHER_TARGETS.keys() - {"abnormal"}
+    return {f"{of} {name}" if of in ambiguous else name: p for of, name, p in chances}
 
 
 def uid_for(*parts: str) -> uid.UID:

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from kneeml.core.target import MRI_TARGETS
+from kneeml.core.target import FURTHER_TARGETS
 from kneeml.runtime.answer import Answer
 from kneeml.server.review.grading import Knee, OpenCase
 from kneeml.server.review.readings import agreements, blind_decisions, readings_of
@@ -46,7 +46,8 @@ def _knee(case: OpenCase, knee: Knee) -> dict[str, Any]:
 def _answer(answer: Answer, classes: dict[str, list[int]]) -> dict[str, Any]:
     label, *others = classes[answer.prediction or ""]
     also = {
-        name: asdict(finding) | {"positive": MRI_TARGETS[name].class_names[1]}
+        name: asdict(finding)
+        | {"of": FURTHER_TARGETS[name].class_of_probability(finding.prediction)}
         for name, finding in answer.also.items()
     }
     fields = _fields(answer, "prediction", "probabilities", "threshold", "confident", "outputs")

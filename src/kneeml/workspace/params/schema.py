@@ -10,6 +10,7 @@ from typing import Annotated, Any, Final, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from kneeml.core.target import FURTHER_TARGETS, MRI_TARGETS, OARSI_TARGETS, Target
 from kneeml.runtime.settings import TaskName
 from kneeml.workspace.params.base import Name, Scale, Section
 from kneeml.workspace.params.mri import Mri
@@ -84,8 +85,8 @@ class Model(Section):
     classes: dict[str, Annotated[list[int], Field(min_length=1)]] = Field(
         min_length=2, max_length=5, description="each class's labels, from the lowest up"
     )
-    also: list[Literal["acl", "meniscus", "abnormal"]] = Field(
-        [], description="further MRI labels that the same network learns"
+    also: list[str] = Field(
+        [], description="further targets of the same network: OARSI grades, or MRI labels"
     )
     recipe: dict[str, Any] = Field({}, description="where it departs from its task's recipe")
     start_from: str | None = Field(None, description="a model whose weights it begins with")
@@ -107,9 +108,14 @@ class Model(Section):
             raise ValueError("name each of `datasets` once")
         if self.shares and set(self.shares) != set(self.datasets):
             raise ValueError("give a share for each of `datasets`, and for no other")
-        if self.also and (self.task != "mri" or len({self.label, *self.also}) <= len(self.also)):
-            raise ValueError("`also` is for MRI, and lists other labels than `label`, each once")
+        known = MRI_TARGETS if self.task == "mri" else OARSI_TARGETS
+        allowed = [name for name in known if name != self.label]
+        if len(set(self.also) & set(allowed)) < len(self.also):
+            raise ValueError(f"`also` lists some of {', '.join(allowed)}, each once")
         return self
+
+    def targets(self) -> list[Target]:
+        return [Target(self.label, self.classes), *(FURTHER_TARGETS[name] for name in self.also)]
 
     def changes(self) -> dict[str, Any]:
         """Its own recipe, by dotted keys."""

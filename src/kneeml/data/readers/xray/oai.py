@@ -1,13 +1,15 @@
-"""The OAI download as delivered: films, joined by barcode to its tables of KL grades."""
+"""The OAI download as delivered: films, joined by barcode to its tables of readings."""
 
 import re
 from pathlib import Path
 
 import pandas as pd
 
+from kneeml.data.conventions.xray import ALLOWED
 from kneeml.data.readers.source import Source, visible_files
 from kneeml.data.readers.tables import TableForm, whole_number
 from kneeml.data.readers.xray.images import OAI_ARCHIVE
+from kneeml.data.readers.xray.oarsi import OAI_NAMES, oarsi_grades
 from kneeml.data.reasons import leave_out
 from kneeml.errors import KneemlError, Refusal
 from kneeml.runtime.errors import Notice
@@ -25,11 +27,13 @@ _TABLE_NAME = re.compile(r"(kxr_sq_bu\d\d|oai_kxrsemiquant01)\.(txt|csv|tsv|xlsx
 VISITS = {"00m": "V00", "12m": "V01", "24m": "V03", "36m": "V05", "48m": "V06"}
 VISITS |= {"72m": "V08", "96m": "V10"}
 _SIDES = {"1": "R", "right": "R", "r": "R", "2": "L", "left": "L", "l": "L"}
+_KNEE = ["person", "series", "side"]
 _COLUMNS = {
     "person": r"id|src_subject_id",
     "side": r"side",
     "project": r"readprj",
     "series": r"(v\d\d)?barcdbu|barcode",
+    **{name: rf"(v\d\d)?{column}" for name, column in OAI_NAMES.items()},
     "grade": r"(v\d\d)?xrkl",
 }
 
@@ -70,7 +74,8 @@ def read_oai(root: Path, select: Selection) -> Source | None:
         chosen = cases["visit"].isin([_visit(name) for name in select.visits])
         leave_out(cases, graded & ~chosen, Notice("not_selected", "a visit that was not selected"))
     cases["case"] = cases["person"] + "/" + cases["series"]
-    cases = cases.rename(columns={"grade": "label_grade", "visit": "extra_visit"})
+    labels = {name: f"label_{name}" for name in ("grade", *OAI_NAMES)}
+    cases = cases.rename(columns=labels | {"visit": "extra_visit"})
     notes = [f"{counts}. Series were told apart by {' and '.join(sources)}."]
     cases = cases.drop(columns="series")
     return Source("OAI films", cases, notes, tables + indexes, sparse=True, reading=reading)
@@ -125,17 +130,19 @@ def _visit(name: str) -> str:
 
 
 def read_grades(paths: list[Path], select: Selection) -> tuple[pd.DataFrame, list[str]]:
-    """A row per knee and film: `person, series, side, visit, grade, reason`; and the reading.
+    """A row per knee and film: `person, series, side, visit, grade, reason` and any OARSI grades.
+
+    With them come lines on how the tables were read.
 
     Most knees were read by several projects, which sometimes disagree. Project 15 counts up to 48
     months, and 37, which includes 42, after that.
     """
     tables, project = [_grade_rows(path, select) for path in paths], select.project
-    rows = pd.concat([rows for rows, _ in tables], ignore_index=True)
+    rows = pd.concat([rows for rows, _ in tables], ignore_index=True).fillna("")
     usual = rows["project"].isin(["37", "42"]).where(rows["visit"] > "V06", rows["project"] == "15")
     rows["counts"] = rows["project"] == str(project) if project else usual
     rows["grade"] = rows["grade"].where(rows["counts"] & (rows["grade"] != ""))
-    knees = rows.groupby(["person", "series", "side"], as_index=False).agg(
+    knees = rows.groupby(_KNEE, as_index=False).agg(
         visit=("visit", "first"),
         grade=("grade", "first"),
         grades=("grade", "nunique"),
@@ -145,7 +152,27 @@ def read_grades(paths: list[Path], select: Selection) -> tuple[pd.DataFrame, lis
     knees.loc[knees["grades"] == 0, "reason"] = "blank grade"
     knees.loc[knees["grades"] > 1, "reason"] = "two grades from one reading project"
     knees.loc[~knees["counts"], "reason"] = "not read by the chosen project"
-    return knees.drop(columns=["grades", "counts"]).fillna(""), [line for _, line in tables]
+    oarsi, notes = _oarsi_by_knee(rows[rows["counts"]])
+    knees = knees.drop(columns=["grades", "counts"]).merge(oarsi, "left", _KNEE)
+    return knees.fillna(""), [*(line for _, line in tables), *notes]
+
+
+def _oarsi_by_knee(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """A doubtful grade is missing, and the knee keeps its KL grade."""
+    cells, notes = oarsi_grades(rows)
+    knees, doubtful = rows[_KNEE].copy(), 0
+    for name in cells.columns:
+        is_given = cells[name] != ""
+        grades = cells[name].where(is_given & cells[name].isin(ALLOWED[f"label_{name}"]))
+        by_knee = grades.groupby([rows[key] for key in _KNEE])
+        knees[name] = by_knee.transform("first").where(by_knee.transform("nunique") == 1)
+        doubtful += (is_given & knees[name].isna()).sum()
+    if doubtful:
+        notes.append(
+            f"{doubtful} OARSI grades count as missing: they are not 0 to 3, or one reading "
+            "project gave the knee two."
+        )
+    return knees.drop_duplicates(_KNEE), notes
 
 
 def _grade_rows(path: Path, select: Selection) -> tuple[pd.DataFrame, str]:
@@ -157,6 +184,8 @@ def _grade_rows(path: Path, select: Selection) -> tuple[pd.DataFrame, str]:
     codes, roles = {}, []
     for name, pattern in _COLUMNS.items():
         columns = [c for c in table.columns if re.fullmatch(pattern, c)]
+        if not columns and name in OAI_NAMES:
+            continue
         if len(columns) != 1:
             raise KneemlError(
                 f"{path} needs one column for the {name} ({pattern}), and has {len(columns)}. "

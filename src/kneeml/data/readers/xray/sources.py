@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from kneeml.core.target import OARSI_TARGETS
 from kneeml.data.conventions.xray import ALLOWED
 from kneeml.data.manifest import column_of
 from kneeml.data.readers.own_table import SHARED_ALIASES, SHARED_ROLES, case_rows, table_source
@@ -18,6 +19,7 @@ from kneeml.data.readers.xray.images import image_files
 from kneeml.data.readers.xray.label_columns import STUDY_KEYS, LabelForm, by_knee, label_roles
 from kneeml.data.readers.xray.matching import with_films
 from kneeml.data.readers.xray.oai import read_oai
+from kneeml.data.readers.xray.oarsi import oarsi_grades
 from kneeml.runtime.case import SIDE_OF, Case
 from kneeml.runtime.xray.geometry import Box
 from kneeml.runtime.xray.prepare import read_film
@@ -32,7 +34,7 @@ _LABELLED = LabelForm(
         "side": ("laterality",),
         **SHARED_ALIASES,
     },
-    optional=(*SHARED_ROLES, "side", *Box._fields),
+    optional=(*SHARED_ROLES, "side", *Box._fields, *OARSI_TARGETS),
 )
 TABLE: TableForm = _LABELLED
 _UNLABELLED = TableForm(
@@ -84,12 +86,14 @@ def _read_table(table: Table) -> Source:
     odd = ~grades.isin(ALLOWED["label_grade"]).any(axis="columns") | no_numbers(table.cells)
     has_paths = "path" in table.form.required
     cells, notes = case_rows(table, ["path"], odd) if has_paths else (table.cells, table.notes)
-    columns = {"label_grade": grades[labels[0]]}
+    oarsi, rounded = oarsi_grades(cells)
+    notes, columns = notes + rounded, {"label_grade": grades[labels[0]]}
+    columns |= {f"label_{name}": oarsi[name] for name in oarsi.columns}
     if "side" in cells:
         columns["side"] = cells["side"].map(lambda word: SIDE_OF.get(word.lower(), word))
     if has_boxes := "x1" in cells and "x1" in table.form.roles:
         columns["box"] = boxes_in_rows(cells, table.path)
-    taken = ["path", *labels, "side", *(Box._fields if has_boxes else ())]
+    taken = ["path", *labels, "side", *oarsi.columns, *(Box._fields if has_boxes else ())]
     taken += [] if has_paths else STUDY_KEYS
     return table_source(table, columns, column_of(cells, "path").to_frame("image"), taken, notes)
 

@@ -50,8 +50,8 @@ function modelAnswer(study, { answer, hidden, seen }) {
     answer.threshold !== null && line("note", `It calls ${positive} once the probability of ${positive} is ${percent(answer.threshold)}.`),
     answer.threshold === null && answer.probabilities[answer.prediction] < Math.max(...Object.values(answer.probabilities)) &&
       line("note", "It gives the median grade, which is not always the longest bar."),
-    Object.entries(answer.also).map(([label, { prediction, positive, probability, threshold }]) =>
-      line("", sentence(`${label}: ${prediction}. The probability of ${positive} is ${percent(probability)}, against a threshold of ${percent(threshold)}`))),
+    Object.entries(answer.also).map(([label, { prediction, of, probability, threshold }]) =>
+      line("", sentence(`${label}: ${prediction}. The probability of ${of} is ${percent(probability)}${threshold === null ? "" : `, against a threshold of ${percent(threshold)}`}`))),
     weights.length > 1 && line("note", `Weights: ${weights.map(([key, share]) => `${key.slice(7)} ${percent(share)}`).join(", ")}.`),
   ];
 }
