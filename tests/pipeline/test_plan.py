@@ -170,3 +170,14 @@ def test_git_takes_no_file_that_a_user_or_a_command_leaves_in_a_workspace(tmp_pa
     assert subprocess.check_output(offered, cwd=tmp_path / "lab", text=True).split() == [
         "splits/a.json"
     ]
+
+
+def test_features_that_the_gate_could_not_judge_are_not_planned(workspace, tmp_path):
+    folder = graded(tmp_path / "ours", [0, 1, 2] * 40)
+    header, *rows = (folder / "t.csv").read_text().splitlines()
+    rows = [f"{row},{number % 3},{int(number == 0)}" for number, row in enumerate(rows)]
+    save(folder / "t.csv", "\n".join([f"{header},jsn_medial,jsn_lateral", *rows]))
+    said = command(workspace.root, "data", "add", folder, "--features")
+    assert workspace.params().models["knee-oa"].also == ["jsn_medial"]
+    assert "jsn_lateral will not be learnt" in said
+    assert "Also     jsn_medial" in said

@@ -48,6 +48,12 @@ def test_each_probability_names_its_class():
     assert "Probability of acl intact: 1%, acl tear: 99%, meniscus tear: 2%" in picture
 
 
+def test_an_oarsi_grade_names_its_feature():
+    group, picture = written(replace(TEAR, also={"jsn_medial": Finding("OARSI-2", 0.7, None)}))
+    assert "OARSI-2" in calls(group)
+    assert "jsn_medial OARSI-2: 70%" in picture
+
+
 @pytest.mark.parametrize("source", ["given", "header", "position", "image"])
 def test_both_say_where_the_side_came_from(source):
     group, picture = written(replace(TEAR, side="L", details={"side_source": source}))

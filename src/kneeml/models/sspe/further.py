@@ -26,12 +26,13 @@ class FurtherHeads(nn.ModuleDict):
             return logits
         return torch.cat([logits, *(head(features) for head in self.values())], dim=1)
 
-    def split(self, logits: Tensor) -> tuple[Tensor, ...]:
-        """The main target's logits, and then each further one's."""
-        if not self:
-            return (logits,)
-        sizes = [OARSI_GRADES] * len(self)
-        return tuple(logits.split_with_sizes([logits.shape[1] - sum(sizes), *sizes], dim=1))
+
+def split_logits(logits: Tensor, names: Sequence[str]) -> tuple[Tensor, ...]:
+    """A network's logits as the main target's, and then each further one's."""
+    if not names:
+        return (logits,)
+    sizes = [OARSI_GRADES] * len(names)
+    return tuple(logits.split_with_sizes([logits.shape[1] - sum(sizes), *sizes], dim=1))
 
 
 def mirrored_labels(labels: Tensor, names: Sequence[str], is_mirrored: Tensor) -> Tensor:

@@ -124,10 +124,10 @@ class SspeVit(nn.Module):
         if reads_keys:
             features = torch.cat([features, keys.mean(dim=1)], dim=1)
         logits: Tensor = self.head(features)
+        if not self.also:
+            return logits
         # One mean of all key tokens would not say in which compartment a feature lies.
-        return (
-            self.also.append_to(logits, (self.key_sides @ keys).flatten(1)) if self.also else logits
-        )
+        return self.also.append_to(logits, (self.key_sides @ keys).flatten(1))
 
     def tapped(self) -> nn.Module:
         """The last block's input. In its output, most tokens no longer reach the classifier."""

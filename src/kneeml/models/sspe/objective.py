@@ -15,7 +15,7 @@ from kneeml.models.sspe.augment import augment_films, random_mirror
 from kneeml.models.sspe.backbone import create_vit, create_vit_on
 from kneeml.models.sspe.baselines import Cnn, Siamese
 from kneeml.models.sspe.exchange import classify_exchanged
-from kneeml.models.sspe.further import exchanged_labels, mirrored_labels
+from kneeml.models.sspe.further import exchanged_labels, mirrored_labels, split_logits
 from kneeml.models.sspe.head import THRESHOLD_SCALE, adjacent_logits
 from kneeml.models.sspe.loss import consistency_loss, hybrid_loss, ordinal_targets
 from kneeml.models.sspe.network import SspeVit
@@ -27,13 +27,14 @@ class Grading(Objective):
     def __init__(self, network: SspeVit | Cnn | Siamese, recipe: Recipe, groups: Groups) -> None:
         super().__init__()
         self.network, self.recipe, self.groups = network, recipe, groups
-        self.outputs = ("logits", *(f"logits_{name}" for name in network.also))
+        self.also = list(getattr(network, "also", ()))
+        self.outputs = ("logits", *(f"logits_{name}" for name in self.also))
         if recipe.network.severity:
             grades = GRADES if recipe.all_grades else len(groups)
             self.site_thresholds = nn.Parameter(torch.zeros(MAX_SITES, grades - 1))
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, ...]:
-        logits, *further = self.network.also.split(self.network(inputs))
+        logits, *further = split_logits(self.network(inputs), self.also)
         return self.to_classes(logits), *further
 
     def to_classes(self, logits: Tensor) -> Tensor:
@@ -44,7 +45,7 @@ class Grading(Objective):
 
     def loss(self, inputs: Tensor, labels: Tensor, *guides: Tensor) -> Tensor:
         """`guides` are each knee's site, and then the teachers' probabilities, if there are any."""
-        recipe, network, names = self.recipe, self.network, list(self.network.also)
+        recipe, network, names = self.recipe, self.network, self.also
         views = 2 if recipe.loss.consistency else 1
         films, is_mirrored = random_mirror(
             inputs[:, None], recipe.augment.mirror, recipe.exchange.candidates > 0
@@ -62,7 +63,7 @@ class Grading(Objective):
             batch, drawn = classify_exchanged(
                 network, tokens, labels, recipe.exchange, self.fixed_shapes
             )
-            logits, *further = network.also.split(batch.logits)
+            logits, *further = split_logits(batch.logits, names)
             shifted = logits if shift is None else logits + shift[drawn.target]
             loss, weight = hybrid_loss(batch._replace(logits=shifted), recipe.loss), batch.weight
             if names:
@@ -70,9 +71,9 @@ class Grading(Objective):
                 donors = dict(zip(regions, (drawn.first, drawn.second), strict=False))
                 oarsi = exchanged_labels(oarsi, names, donors, drawn.target)
             if views > 1 or len(guides) > 1:
-                logits = network.also.split(network.classify(*tokens))[0]
+                logits = split_logits(network.classify(*tokens), names)[0]
         else:
-            logits, *further = network.also.split(network(images))
+            logits, *further = split_logits(network(images), names)
             targets = ordinal_targets(labels, logits.shape[1], recipe.loss)
             loss = cross_entropy(logits if shift is None else logits + shift, targets)
             weight = torch.full_like(labels, 1 / len(labels), dtype=torch.float)

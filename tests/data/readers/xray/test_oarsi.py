@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pandas as pd
 import pytest
 
@@ -43,7 +45,8 @@ def test_oarsi_grades_do_not_change_whom_a_limit_takes(tmp_path):
     assert set(cases["label_jsn_medial"][cases["label_grade"] == "3"]) <= {"1", "2", "3"}
     assert "" in set(cases["label_osteophyte_tibia_medial"])
     taken = used(limit_people(source, 8, Split()).cases).index
-    source.cases.drop(columns=[f"label_{name}" for name in OARSI_TARGETS], inplace=True)
+    columns = [f"label_{name}" for name in OARSI_TARGETS]
+    source = replace(source, cases=source.cases.drop(columns=columns))
     assert taken.equals(used(limit_people(source, 8, Split()).cases).index)
 
 
