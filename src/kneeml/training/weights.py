@@ -19,7 +19,7 @@ from kneeml.workspace.params.mri import Mri
 from kneeml.workspace.params.xray import GRADES, Xray
 
 WEIGHTS_FILE, RECORD_FILE = "weights.safetensors", "run.json"
-HEAD, THRESHOLDS = "network.head.", "network.head.thresholds"
+HEAD, THRESHOLDS, FURTHER_HEADS = "network.head.", "network.head.thresholds", "network.also."
 
 
 @dataclass(frozen=True)
@@ -84,9 +84,11 @@ def load_pretrained(objective: Objective, start: Trained, groups: Groups) -> Non
             "params.yaml: the network does not fit the weights of `start_from`. Leave its "
             "architecture out of the model's `recipe` and of the search."
         )
-    if unfit != {THRESHOLDS} and unfit & (head := {k for k in state if k.startswith(HEAD)}):
+    head = {key for key in state if key.startswith(HEAD)}
+    of_main = {key for key in unfit if not key.startswith(FURTHER_HEADS)}
+    if of_main != {THRESHOLDS} and of_main & head:
         unfit |= head
-    elif unfit == {THRESHOLDS} and len(saved[THRESHOLDS]) == GRADES - 1 >= max(groups[-1]):
+    elif of_main == {THRESHOLDS} and len(saved[THRESHOLDS]) == GRADES - 1 >= max(groups[-1]):
         between = [saved[THRESHOLDS][max(low) : min(high)].mean() for low, high in pairwise(groups)]
         state[THRESHOLDS] = torch.stack(between)
     loaded = {key: value for key, value in saved.items() if key in state or ".scaling." in key}
