@@ -10,6 +10,7 @@ from torch.nn.functional import cross_entropy
 from kneeml.data.arrays import Arrays
 from kneeml.evaluation.calibration import Calibrated
 from kneeml.evaluation.criterion import choose_criterion
+from kneeml.models.sspe.further import FurtherHeads
 from kneeml.models.sspe.objective import create_objective
 from kneeml.prediction.packages import STARTER
 from kneeml.training.batches import Cases
@@ -156,6 +157,16 @@ def test_a_severity_score_holds_for_other_classes_and_sites_begin_anew(tmp_path)
         low, high = max(groups[0]), min(groups[1])
         gap = (before[:, high] - before[:, low]) / (high - low)
         assert torch.allclose(after[:, 1] - after[:, 0], gap, atol=1e-3)
+
+
+def test_a_start_without_further_heads_keeps_its_score(tmp_path):
+    old, start = trained_start(tmp_path)
+    for groups in (GRADES, [[0], [2]]):
+        new = severity_model(groups)
+        new.network.also = FurtherHeads(["jsn_medial"], 2 * new.network.vit.embed_dim)
+        load_pretrained(new, start, groups)
+        assert torch.equal(new.network.head.severity.weight, old.network.head.severity.weight)
+        assert not new.begins_trained  # Or it could be kept as it is, with blank heads.
 
 
 def test_a_cnn_gives_a_vit_its_stem_and_nothing_else(tmp_path):

@@ -53,7 +53,7 @@ def begin_bundle(
     if isinstance(section, Mri):
         is_mrnet = "MRNet" in layouts_of(workspace, model) and not phantom
         preprocess["trained_sequences"] = trained_sequences(train, is_mrnet)
-    targets = []
+    targets: list[CalibratedTarget] = []
     for target in model.targets():
         is_binary, is_further = target.kind == "binary", bool(targets)
         median = section.recipe.is_ordinal() or (is_further and not is_binary)
