@@ -176,3 +176,12 @@ def test_a_cnn_gives_a_vit_its_stem_and_nothing_else(tmp_path):
     assert torch.equal(*(one.eval().network.encoder.maps(images) for one in (old, new)))
     assert torch.equal(new.network.head.thresholds, severity_model(GRADES).network.head.thresholds)
     assert not new.begins_trained
+
+
+def test_kappa_is_a_mean_over_the_targets_that_have_two_classes():
+    truth = torch.arange(60) % 3
+    labels = torch.stack([truth, truth.flip(0), torch.full_like(truth, -1)], dim=1)
+    right, blank = 9 * torch.eye(4)[truth], torch.zeros(60, 4)
+    criterion = choose_criterion(3, truth.numpy(), np.zeros(60))
+    scores = validation_scores([right[:, :3], blank, blank], labels, criterion, median=True)
+    assert scores["val_kappa"] == pytest.approx((1 + 0) / 2)

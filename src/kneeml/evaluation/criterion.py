@@ -69,9 +69,9 @@ def on_scale_of(name: str, auc_difference: float) -> float:
 
 
 def criterion_title(name: str, classes: Iterable[str], has_further_targets: bool = False) -> str:
-    """For the middle of a sentence. In training, an AUC is a mean over all of a model's targets."""
+    """For the middle of a sentence. In training, it is a mean over all of a model's targets."""
     figure = name.removeprefix(WORST_SITE)
     title = metrics.titles(classes)[figure].replace("Mean", "mean", 1).replace("Quad", "quad", 1)
-    if has_further_targets and figure == "auc":
-        title = "mean AUC over the findings"
+    if has_further_targets:
+        title = f"mean {'AUC' if figure == 'auc' else 'quadratic kappa'} over the findings"
     return title + " at the worst site" * name.startswith(WORST_SITE)

@@ -15,25 +15,29 @@ Scores = dict[str, float]
 def validation_scores(
     each: Sequence[Tensor], labels: Tensor, criterion: Criterion, median: bool
 ) -> Scores:
-    """From each target's logits and labels. The loss and the AUC are means over the targets."""
+    """From each target's logits and labels. Each score is a mean over the targets."""
     # All cases, and then each site's.
     weights = np.vstack([np.ones(len(labels), bool), criterion.groups]).astype(int)
-    losses, aucs = [], []
-    for logits, y_true in zip(each, labels.T, strict=True):
-        if (is_given := y_true >= 0).any():
-            logits, y_true = logits[is_given], y_true[is_given]
-            y_prob = logits.double().softmax(dim=1).numpy()
-            losses.append(cross_entropy(logits, y_true).item())
-            aucs.append(auc(y_true.numpy(), y_prob, weights[:, is_given.numpy()]))
-    figures = {"auc": np.ma.masked_invalid(aucs).mean(axis=0)}
-    if criterion.figure == "kappa":
-        # It loads SciPy, without which `python -m kneeml.doctor` trains two classes.
-        from kneeml.evaluation.calibration import Calibrated
+    losses, aucs, kappas = [], [], []
+    for number, (logits, y_true) in enumerate(zip(each, labels.T, strict=True)):
+        logits, given = logits[y_true >= 0].double(), weights[:, (y_true >= 0).numpy()]
+        truth = (y_true := y_true[y_true >= 0]).numpy()
+        if number and len(set(truth)) < 2:
+            continue
+        losses.append(cross_entropy(logits, y_true).item())
+        aucs.append(auc(truth, logits.softmax(dim=1).numpy(), given))
+        if criterion.figure == "kappa":
+            # It loads SciPy, without which `python -m kneeml.doctor` trains two classes.
+            from kneeml.evaluation.calibration import Calibrated
 
-        # The package is calibrated on these cases too, so these are the grades that it would call.
-        truth = labels[:, 0].numpy()
-        called = Calibrated.fit(each[0].double().numpy(), truth, median).called
-        figures["kappa"] = kappa(truth, called, weights)
+            # The package is calibrated on these cases too, so it would call these grades.
+            called = Calibrated.fit(logits.numpy(), truth, median or number > 0).called
+            kappas.append(kappa(truth, called, given))
+    figures = {
+        figure: np.ma.masked_invalid(values).mean(axis=0)
+        for figure, values in {"auc": aucs, "kappa": kappas}.items()
+        if values
+    }
     return {
         "val_loss": float(np.mean(losses)),
         **{f"val_{figure}": float(values[0]) for figure, values in figures.items()},
