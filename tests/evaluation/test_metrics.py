@@ -140,3 +140,12 @@ def test_each_title_names_its_endpoint(classes, area, positive):
     named = titles(classes.split())
     assert (named["auc"], named["sensitivity"]) == (area, f"Sensitivity for {positive}")
     assert all(" for " in title or " over " in title for title in named.values())
+
+
+def test_a_further_targets_grade_that_validation_lacks_stays_rare():
+    truth = np.arange(60) % 2 * 2
+    severity = truth - 1 + np.random.default_rng(0).normal(0, 0.5, 60)
+    fitted = Calibrated.fit_further(severity[:, None] * np.arange(4), truth)
+    assert fitted.scores.sum(axis=0)[[1, 3]] == pytest.approx(1, abs=0.01)
+    assert (fitted.called == truth).mean() > 0.9
+    assert fitted.applied_to(np.array([[0, 9.0, 18, 27]])).called == 3

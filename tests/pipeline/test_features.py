@@ -59,7 +59,6 @@ def test_the_gate_the_report_and_the_card_cover_each_feature(trained):
     figures, page = json.loads(files.metrics.read_text()), files.report / "report.html"
     version = Version.get(open_store(trained[0]), NAME, 1)
     card = model_card(version)
-    print(card)
     assert rows[f"{LATERAL}_truth"].isna().any()
     for name in (MEDIAL, LATERAL):
         pairs = rows[[f"{name}_truth", f"{name}_prediction"]].dropna().map(lambda c: int(c[-1]))

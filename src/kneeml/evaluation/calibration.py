@@ -28,6 +28,20 @@ class Calibrated:
         scale, biases = fit_calibration(logits, y_true)
         return Calibrated(logits, Calibration(scale, biases, threshold, median=median))
 
+    @staticmethod
+    def fit_further(logits: Floats, y_true: NDArray[np.int64]) -> "Calibrated":
+        """For a further target, whose head has seen little of a grade that these cases lack.
+
+        Such a grade gets a mean probability of one in so many cases, at most.
+        """
+        calibration = Calibrated.fit(logits, y_true, median=logits.shape[1] > 2).calibration
+        is_absent = np.bincount(y_true, minlength=logits.shape[1]) == 0
+        for _ in range(100 * is_absent.any()):
+            expected = calibration.probabilities(logits).sum(axis=0)
+            biases = calibration.biases - np.log(expected.clip(1)) * is_absent
+            calibration = replace(calibration, biases=biases.tolist())
+        return Calibrated(logits, calibration)
+
     def applied_to(self, logits: Floats) -> "Calibrated":
         return replace(self, logits=logits)
 

@@ -1,6 +1,7 @@
 """An epoch's scores on validation data, and the choice of the epoch to keep."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from torch import Tensor
@@ -31,8 +32,8 @@ def validation_scores(
             from kneeml.evaluation.calibration import Calibrated
 
             # The package is calibrated on these cases too, so it would call these grades.
-            called = Calibrated.fit(logits.numpy(), truth, median or number > 0).called
-            kappas.append(kappa(truth, called, given))
+            fit = Calibrated.fit_further if number else partial(Calibrated.fit, median=median)
+            kappas.append(kappa(truth, fit(logits.numpy(), truth).called, given))
     figures = {
         figure: np.ma.masked_invalid(values).mean(axis=0)
         for figure, values in {"auc": aucs, "kappa": kappas}.items()

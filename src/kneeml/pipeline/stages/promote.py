@@ -27,7 +27,7 @@ def promote(workspace: Workspace, name: str) -> None:
     }
     write_whole(files.decision, json.dumps(decision, indent=2))
     for check, verdict in gate.checks.items():
-        print(f"  {check:<14}{verdict}")
+        print(f"  {check:<13} {verdict}")
     failed = ", ".join(gate.having("failed"))
     if won:
         outcome = "is champion."

@@ -53,14 +53,11 @@ def begin_bundle(
     if isinstance(section, Mri):
         is_mrnet = "MRNet" in layouts_of(workspace, model) and not phantom
         preprocess["trained_sequences"] = trained_sequences(train, is_mrnet)
-    targets: list[CalibratedTarget] = []
+    targets = []
     for target in model.targets():
-        is_binary, is_further = target.kind == "binary", bool(targets)
-        median = section.recipe.is_ordinal() or (is_further and not is_binary)
-        biases, threshold = [0.0] * len(target.classes), 0.5 if is_binary else None
-        targets.append(
-            CalibratedTarget.of(target, Calibration(1.0, biases, threshold, median=median))
-        )
+        biases, threshold = [0.0] * len(target.classes), 0.5 if target.kind == "binary" else None
+        unfitted = Calibration(1.0, biases, threshold, median=section.recipe.is_ordinal())
+        targets.append(CalibratedTarget.of(target, unfitted))
     return Settings(model.task, targets, preprocess, phantom)
 
 
@@ -92,9 +89,7 @@ def make_bundle(
     labels = [val["truth"], *(truth_of(val, target.name) for target in settings.targets[1:])]
     truths = [np.asarray(column, np.int64) for column in labels]
     if held_out is None:
-        settings = replace(
-            settings, targets=list(map(_calibrate, settings.targets, logits, truths))
-        )
+        settings = _calibrated(settings, logits, truths)
     served = list(map(Calibrated, logits, [target.calibration for target in settings.targets]))
 
     try_int8 = try_int8 and len(truths) <= MOST_INT8_TARGETS
@@ -153,14 +148,20 @@ def _predict(folder: Path, settings: Settings, arrays: Arrays, cases: pd.DataFra
     return [np.array([outputs[name] for outputs in each]) for name in names]
 
 
-def _calibrate(
-    target: CalibratedTarget, logits: Floats, truth: NDArray[np.int64]
-) -> CalibratedTarget:
-    if len(set(truth[truth >= 0])) < 2:
-        print(f"The validation cases lack two classes of {target.name}, so it is not calibrated.")
-        return target
-    fitted = Calibrated.fit(logits[truth >= 0], truth[truth >= 0], target.calibration.median)
-    return replace(target, calibration=fitted.calibration)
+def _calibrated(
+    settings: Settings, logits: list[Floats], truths: list[NDArray[np.int64]]
+) -> Settings:
+    main, *further = settings.targets
+    fitted = Calibrated.fit(logits[0], truths[0], main.calibration.median)
+    targets = [replace(main, calibration=fitted.calibration)]
+    for target, scores, truth in zip(further, logits[1:], truths[1:], strict=True):
+        if len(set(truth[truth >= 0])) > 1:
+            fitted = Calibrated.fit_further(scores[truth >= 0], truth[truth >= 0])
+            targets.append(replace(target, calibration=fitted.calibration))
+        else:
+            print(f"Validation lacks two classes of {target.name}, so it is not calibrated.")
+            targets.append(target)
+    return replace(settings, targets=targets)
 
 
 def _confidence(blind: Predictions, calibration: Calibration, arrays: Arrays) -> Confidence | None:
