@@ -21,8 +21,11 @@ def draw_box(
     box = box.scaled(across, down)
     pen, size = ImageDraw.Draw(picture), max(16, max(picture.size) // 40)
     if seen:
-        corners = [seen.to_film(*shares) for shares in ((0, 0), (1, 0), (1, 1), (0, 1))]
-        pen.polygon([(x * across, y * down) for x, y in corners], outline=colour, width=2)
+        on_film = [seen.to_film(*shares) for shares in ((0, 0), (1, 0), (1, 1), (0, 1))]
+        corners = [(x * across, y * down) for x, y in on_film]
+        pen.polygon(corners, outline=colour, width=2)
+        left, top = min(corners, key=sum)
     else:
         pen.rectangle(box, outline=colour, width=2)
-    pen.text((max(box.x1, 0) + 6, max(box.y1, 0) + 4), label, colour, font_size=size)
+        left, top = box.x1, box.y1
+    pen.text((max(left, 0) + 6, max(top, 0) + 4), label, colour, font_size=size)

@@ -13,7 +13,7 @@ from .long_films import detect_at_any_length
 SURE = 0.7
 ALREADY_FRAMED = 0.7
 """A square image that overlaps its knee's frame this much is a crop, and is taken as it is."""
-OTHER_ASPECTS = 0.7, 1.4
+OTHER_ASPECTS = 0.5, 0.7, 1.4
 """The detector loses knees in an image that was resized out of its proportions."""
 MIN_MM, MAX_MM = 70, 160
 SURPLUS = Notice("further_knees", "further knees were found, and ignored")
