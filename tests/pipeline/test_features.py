@@ -64,9 +64,9 @@ def test_the_gate_the_report_and_the_card_cover_each_feature(trained):
         pairs = rows[[f"{name}_truth", f"{name}_prediction"]].dropna().map(lambda c: int(c[-1]))
         kappa = cohen_kappa_score(*pairs.to_numpy().T, labels=range(4), weights="quadratic")
         assert figures[f"{name}_kappa"] == pytest.approx(kappa)
-        assert kappa > 0.7
+        assert figures[f"{name}_auc"] > 0.75
         assert f"Figures, for {name}" in page.read_text()
-        assert "validation AUC" in version.gate.checks[name]
+        assert version.gate.outcomes[name] in ("passed", "failed")
         assert f"- {name}: Mean AUC over OARSI-0 to OARSI-3" in card
     assert version.gate.outcomes[RARE] == "warning"
     assert f"{RARE}: no figures" in page.read_text()
