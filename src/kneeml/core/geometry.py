@@ -1,8 +1,14 @@
 """The way from a crop back to its film."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 Point = tuple[float, float]
+SpacingKind = Literal["calibrated", "detector", "unknown", ""]
+"""Where a pixel's stated size holds: at the knee, or at the detector, where the knee is magnified.
+
+It is blank if no size is stated.
+"""
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.geometry import Geometry
+from ..core.joint_space import JointSpace
 
 EDGES = ("x1", "y1", "x2", "y2")
 COLUMNS = {
@@ -73,6 +74,8 @@ class Answer:
     """By MRI view, the source's number for each of the array's slices."""
     geometry: Geometry | None = None
     """Where a radiograph's `array` lies in the image. An older package's answers have none."""
+    joint_space: JointSpace | None = None
+    """Of a radiograph, likewise."""
 
     @property
     def probability(self) -> float | None:
@@ -94,6 +97,7 @@ class Answer:
         cells |= {"reason": str(self.reason), "warnings": "; ".join(self.warnings)}
         cells |= {f"probability_{name}": value for name, value in self.probabilities.items()}
         cells |= dict(zip(EDGES, self.box, strict=False)) | self.outputs | self.details
+        cells |= self.joint_space.cells() if self.joint_space else {}
         for label, finding in self.also.items():
             cells |= {f"{label}_{key}": getattr(finding, key) for key in FINDING_COLUMNS}
             cells |= {f"{label}_probability_{k}": p for k, p in finding.probabilities.items()}

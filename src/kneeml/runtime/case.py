@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.geometry import Geometry
+from ..core.joint_space import JointSpace
 from .errors import Notice, Refusal
 
 MAX_FILE_BYTES, MAX_FILES = 2**29, 5000
@@ -82,6 +83,7 @@ class Prepared:
     """By view, the source's number for each of the array's slices."""
     geometry: Geometry | None = None
     """Of a radiograph's crop."""
+    joint_space: JointSpace | None = None
 
 
 @dataclass(frozen=True)

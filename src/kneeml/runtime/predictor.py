@@ -29,7 +29,7 @@ class Predictor:
         self.model_id, self.settings = bundle.id, bundle.settings
         self.preprocessor = preprocessor or preprocessor_for(self.settings.task)
         self.columns = list(answer_columns(self.settings, self.preprocessor))
-        self._preprocess = self.settings.preprocess | {"folder": bundle.folder}
+        self._preprocess = self.settings.preprocess | {"folder": bundle.folder, "measures": True}
         files = self.settings.networks
         self._exact = [open_session(bundle.folder / name, threads) for name in files]
         self._quick = []
@@ -104,6 +104,7 @@ class Predictor:
             details={k: str(v) for k, v in part.fields.items() if k not in ("side", *EDGES)},
             slices=part.slices,
             geometry=part.geometry,
+            joint_space=part.joint_space,
         )
 
     def _is_confident(self, part: Prepared, probability: float) -> bool:

@@ -8,7 +8,10 @@ from .settings import TaskName
 
 
 class Preprocessor(Protocol):
-    """`settings` is the task's `preprocess` section, with the `folder` of any trained detector."""
+    """`settings` is the task's `preprocess` section, with the `folder` of any trained detector.
+
+    The predictor adds `measures`, since training has no use for lengths.
+    """
 
     @property
     def OPTIONS(self) -> Sequence[str]:

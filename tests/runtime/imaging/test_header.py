@@ -167,6 +167,29 @@ def test_magnification_is_taken_out_once(tags, millimetres):
     assert film.spacing == pytest.approx((millimetres, millimetres))
 
 
+@pytest.mark.parametrize(
+    ("tags", "kind"),
+    [
+        ({"PixelAspectRatio": [1, 1]}, ""),
+        ({"ImagerPixelSpacing": [0.2, 0.2]}, "detector"),
+        ({"ImagerPixelSpacing": [0.2, 0.2], "PixelSpacing": [0.2, 0.2]}, "detector"),
+        ({"ImagerPixelSpacing": [0.2, 0.2], "PixelSpacing": [0.18, 0.18]}, "calibrated"),
+        (
+            {"ImagerPixelSpacing": [0.2, 0.2], "EstimatedRadiographicMagnificationFactor": 1},
+            "detector",
+        ),
+        (
+            {"ImagerPixelSpacing": [0.2, 0.2], "EstimatedRadiographicMagnificationFactor": 1.1},
+            "calibrated",
+        ),
+        ({"PixelSpacing": [0.2, 0.2]}, "unknown"),
+        ({"PixelSpacing": [0.2, 0.2], "PixelSpacingCalibrationType": "FIDUCIAL"}, "calibrated"),
+    ],
+)
+def test_a_spacing_is_calibrated_only_where_the_header_shows_it(tags, kind):
+    assert read(**tags).spacing_kind == kind
+
+
 def test_a_scanned_films_spacing_counts_and_a_magnification_of_zero_does_not():
     film = read(NominalScannedPixelSpacing=[0.2, 0.1], EstimatedRadiographicMagnificationFactor=0)
     assert film.spacing == pytest.approx((0.2, 0.1))

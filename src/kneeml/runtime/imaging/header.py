@@ -5,6 +5,7 @@ from functools import cache
 
 from pydicom import Dataset, uid
 
+from ...core.geometry import SpacingKind
 from ..errors import Irrelevant, Notice, Refusal
 from .dicom import first_item, number, numbers, text
 from .turn import Turn
@@ -147,8 +148,8 @@ def read_turn(dataset: Dataset) -> Turn | None:
     return None
 
 
-def read_spacing(dataset: Dataset) -> tuple[float, float | None]:
-    """A pixel's height over its width, and its width in millimetres if that is stated."""
+def read_spacing(dataset: Dataset) -> tuple[float, float | None, SpacingKind]:
+    """A pixel's height over its width, and any stated width in millimetres, with its kind."""
     for keyword in (*_SPACINGS, "PixelAspectRatio"):
         height, width = numbers(dataset, keyword, 2) or (0, 0)
         if height > 0 and width > 0:
@@ -156,16 +157,23 @@ def read_spacing(dataset: Dataset) -> tuple[float, float | None]:
                 raise Refusal(
                     "the DICOM file states an impossible pixel shape; correct its spacing"
                 )
-            is_length = keyword in _SPACINGS
-            return height / width, width / _magnification(dataset, keyword) if is_length else None
-    return 1.0, None
+            if keyword not in _SPACINGS:
+                return height / width, None, ""
+            factor, kind = _magnification(dataset, keyword)
+            return height / width, width / factor, kind
+    return 1.0, None, ""
 
 
-def _magnification(dataset: Dataset, keyword: str) -> float:
+def _magnification(dataset: Dataset, keyword: str) -> tuple[float, SpacingKind]:
     """By how much a spacing exceeds the one at the knee, since the beam widens on its way.
 
-    `PixelSpacing` is already corrected, unless it only repeats the detector's (PS3.3 10.7.1.1).
+    `PixelSpacing` is already corrected if it differs from the detector's, or if the header says
+    how it was calibrated. Of one that stands alone, nobody can tell (PS3.3 10.7.1.1).
     """
     uncorrected = [numbers(dataset, other, 2) for other in _SPACINGS[1:]]
     factor = number(dataset, "EstimatedRadiographicMagnificationFactor", 1)
-    return factor if numbers(dataset, keyword, 2) in uncorrected and 1 <= factor <= 3 else 1
+    if numbers(dataset, keyword, 2) in uncorrected:
+        return (factor, "calibrated") if 1 < factor <= 3 else (1, "detector")
+    has_detectors = any(spacing and min(spacing) > 0 for spacing in uncorrected)
+    is_calibrated = has_detectors or text(dataset, "PixelSpacingCalibrationType")
+    return 1, "calibrated" if is_calibrated else "unknown"

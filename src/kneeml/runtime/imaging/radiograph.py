@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pydicom import Dataset
 from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi_lut
 
+from ...core.geometry import SpacingKind
 from ..errors import Notice
 from .archive import is_gzip, unpack
 from .dicom import decoding, is_dicom, numbers, open_dicom, read_uids, stored_pixels, text
@@ -48,6 +49,7 @@ class Radiograph:
     """By its header's descriptions, which may be those of a whole study."""
     is_oriented: bool = False
     """Whether its header says where the patient's right side lies."""
+    spacing_kind: SpacingKind = ""
 
     @property
     def spacing(self) -> tuple[float, float] | None:
@@ -109,7 +111,7 @@ def _read_dicom(dataset: Dataset) -> Radiograph:
             return _as_pydicom_shows(grey, dataset)
         return _as_pydicom_shows(_one_channel(stored_pixels([dataset])[0], dataset), dataset)
 
-    aspect, millimetres = read_spacing(dataset)
+    aspect, millimetres, spacing_kind = read_spacing(dataset)
     side, turn = tagged_side(dataset), read_turn(dataset)
     is_inverse = levels.inverted and text(dataset, "PhotometricInterpretation") != "MONOCHROME1"
     return Radiograph(
@@ -126,6 +128,7 @@ def _read_dicom(dataset: Dataset) -> Radiograph:
         uids=read_uids(dataset),
         described_side="" if side == "B" else described_side(dataset),
         is_oriented=turn is not None,
+        spacing_kind=spacing_kind,
     )
 
 

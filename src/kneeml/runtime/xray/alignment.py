@@ -42,7 +42,7 @@ def align(
     grey, part = grey_part(film, around, max(int(min(frame.width, frame.height)) // (2 * size), 1))
     grey = -grey if is_negative else grey
     # From offsets from the joint of a right knee, in crops.
-    to_film = _matrix(
+    to_film = affine(
         (-1 if is_left else 1) * frame.width,
         frame.height,
         frame.centre[0],
@@ -53,15 +53,15 @@ def align(
         """The part with at most so many pixels across the frame, and the matrix to those."""
         finest = np.round([scale * part.height / frame.height, scale * part.width / frame.width])
         rows, columns = np.minimum(finest, grey.shape).astype(int).tolist()
-        to_part = _matrix(columns / part.width, rows / part.height) @ _matrix(
+        to_part = affine(columns / part.width, rows / part.height) @ affine(
             1, 1, -part.x1, -part.y1
         )
         return resize(grey, rows, columns), to_part @ to_film
 
-    from_crop = _find_pose(*at(SOURCE_SCALE)) @ _matrix(1, 1, -0.5, -JOINT_LINE)
+    from_crop = _find_pose(*at(SOURCE_SCALE)) @ affine(1, 1, -0.5, -JOINT_LINE)
     pixels, to_pixels = at(size)
-    to_source = to_pixels @ from_crop @ _matrix(1 / size, 1 / size)
-    crop = _warp(pixels, to_source, (size, size), Image.Resampling.BICUBIC)
+    to_source = to_pixels @ from_crop @ affine(1 / size, 1 / size)
+    crop = warp(pixels, to_source, (size, size), Image.Resampling.BICUBIC)
     corners = (to_film @ from_crop @ [[0, 1, 0], [0, 0, 1], [1, 1, 1]])[:2].T.tolist()
     return window(crop), Geometry(*map(tuple, corners))
 
@@ -75,12 +75,12 @@ def edge_warnings(film: Radiograph, geometry: Geometry) -> list[Notice]:
 def _find_pose(pixels: NDArray[np.float32], to_pixels: Floats) -> Floats:
     """The matrix from offsets in the knee's own frame to those in the first one."""
     pixels, pose = window(pixels).astype(np.float32), np.zeros(5)
-    from_view = _matrix(1 / VIEW_SCALE, 1 / VIEW_SCALE) @ _matrix(
+    from_view = affine(1 / VIEW_SCALE, 1 / VIEW_SCALE) @ affine(
         1, 1, -VIEW_SHAPE[1] / 2, -VIEW_JOINT
     )
     for _ in range(STEPS):
         posed = _posed(pose)
-        view = _warp(pixels, to_pixels @ posed @ from_view, VIEW_SHAPE)
+        view = warp(pixels, to_pixels @ posed @ from_view, VIEW_SHAPE)
         step = small_session(NETWORK).run(None, {"images": view[None]})[0][0]
         centre = posed @ [step[0], step[1], 1]
         pose = np.concatenate([centre[:2], pose[2:] + step[2:]]).clip(-LIMITS, LIMITS)
@@ -92,15 +92,15 @@ def _posed(pose: Floats) -> Floats:
     x, y, angle, width, aspect = pose
     cos, sin = np.cos(angle), np.sin(angle)
     tilt = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
-    return np.asarray(_matrix(np.exp(width), np.exp(width + aspect), x, y) @ tilt)
+    return np.asarray(affine(np.exp(width), np.exp(width + aspect), x, y) @ tilt)
 
 
-def _matrix(across: float, down: float, x: float = 0, y: float = 0) -> Floats:
+def affine(across: float, down: float, x: float = 0, y: float = 0) -> Floats:
     """It scales, and then moves."""
     return np.array([[across, 0, x], [0, down, y], [0, 0, 1]], float)
 
 
-def _warp(
+def warp(
     pixels: NDArray[np.float32],
     to_pixels: Floats,
     shape: tuple[int, int],
@@ -111,7 +111,7 @@ def _warp(
     corners = (to_pixels @ [[0, columns, 0, columns], [0, 0, rows, rows], [1, 1, 1, 1]])[1::-1]
     beyond = np.array([-corners.min(axis=1), corners.max(axis=1) - pixels.shape]).T
     padding = np.ceil(beyond.clip(0)).astype(int) + 1
-    shifted = _matrix(1, 1, padding[1, 0], padding[0, 0]) @ to_pixels
+    shifted = affine(1, 1, padding[1, 0], padding[0, 0]) @ to_pixels
     image = Image.fromarray(np.pad(pixels, padding, "edge"))
     coefficients = shifted[:2].ravel().tolist()
     return np.asarray(

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ...core import joint_space
 from ..case import Case, Prepared, Unusable
 from ..errors import Notice, Refusal
 from ..imaging import dicom
@@ -13,6 +14,7 @@ from .alignment import align, edge_warnings
 from .cropping import cut, whole
 from .detection import SHIPPED
 from .geometry import Box, geometry_of, parse_box, turned_geometry
+from .joint_space import measure
 from .knees import Knee, find_knees, is_square
 from .laterality import decide_side, refuse_other_knee
 from .missed import with_missed_knee
@@ -44,7 +46,8 @@ def inputs(settings: Mapping[str, Any]) -> list[str]:
 
 
 def fields(settings: Mapping[str, Any]) -> dict[str, str]:
-    return {"side": "string", **dict.fromkeys(Box._fields, "long"), "side_source": "string"}
+    box = dict.fromkeys(Box._fields, "long")
+    return {"side": "string", **box, "side_source": "string", **joint_space.COLUMNS}
 
 
 def shape(settings: Mapping[str, Any]) -> tuple[int, ...]:
@@ -157,6 +160,13 @@ def _prepare_knee(
         warnings.append(DOUBTED_BOX)
     frame = knee.frame.turned(stored.turn.back(), film.stored.shape)
     box: dict[str, str | int] = {key: round(edge) for key, edge in frame._asdict().items()}
+    widths = None
+    if settings.get("measures"):
+        aligned = geometry
+        if not settings.get("align"):
+            _, aligned = align(film, knee.frame, settings["size"], is_left, seen.negative > 0)
+        aligned = turned_geometry(aligned, stored.turn.back(), film.stored.shape)
+        widths = measure(stored, aligned, seen.negative > 0)
     return Prepared(
         crop,
         {"side": laterality.side, **box, "side_source": laterality.source},
@@ -165,4 +175,5 @@ def _prepare_knee(
         stored.uids,
         needs_reader=shown != PLAIN_KNEE or laterality.is_disputed,
         geometry=turned_geometry(geometry, stored.turn.back(), film.stored.shape),
+        joint_space=widths,
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from kneeml.core.geometry import Geometry
+from kneeml.core.joint_space import JointSpace
 from kneeml.data.manifest import CaseReader
 from kneeml.data.readers.source import visible_files
 from kneeml.data.readers.xray.folders import grade_of
@@ -105,6 +106,8 @@ class Scored:
             answer["box"] = tuple(answer["box"])
             if corners := answer.get("geometry"):
                 answer["geometry"] = Geometry(*map(tuple, corners.values()))
+            if answer.get("joint_space"):
+                answer["joint_space"] = JointSpace(**answer["joint_space"])
         answers = [Answer(**answer) for answer in values["answers"]]
         return Scored(**values | {"answers": answers, "turn": Turn(**values["turn"])})
 
