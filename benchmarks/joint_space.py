@@ -5,6 +5,7 @@ python benchmarks/joint_space.py PATH/kneeKL224 PATH/films/images
 
 import sys
 import timeit
+from collections import Counter
 from functools import partial
 from pathlib import Path
 from time import process_time
@@ -106,6 +107,7 @@ def given(title, spaces):
     ratios = {name: [s.ratio(name) for s in spaces if name in s.lines] for name in COMPARTMENTS}
     medians = ", ".join(f"{name} {np.median(values):.3f}" for name, values in ratios.items())
     both = sum(not space.reason for space in spaces)
+    medians += f"; missing {dict(Counter(s.reason.code for s in spaces if s.reason))}"
     print(f"{title}: {both} of {len(spaces)} knees have both widths; median {medians}")
 
 

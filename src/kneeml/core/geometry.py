@@ -31,3 +31,10 @@ class Geometry:
             )
         )
         return x, y
+
+    def to_crop(self, x: float, y: float) -> Point:
+        """The way back."""
+        (x0, y0), (x1, y1), (x2, y2) = self.top_left, self.top_right, self.bottom_left
+        area = (x1 - x0) * (y2 - y0) - (x2 - x0) * (y1 - y0)
+        across = (x - x0) * (y2 - y0) - (x2 - x0) * (y - y0)
+        return across / area, ((x1 - x0) * (y - y0) - (x - x0) * (y1 - y0)) / area

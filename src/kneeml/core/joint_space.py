@@ -1,7 +1,9 @@
 """A knee's joint-space widths, as lines in its image."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from .geometry import Point, SpacingKind
 
@@ -11,6 +13,11 @@ COLUMNS = {
     **{f"jsw_{name}_{unit}": "double" for unit in ("ratio", "mm") for name in COMPARTMENTS},
     "jsw_spacing": "string",
     "jsw_reason": "string",
+}
+SPACINGS = {
+    "calibrated": "calibrated",
+    "detector": "at the detector, so magnified",
+    "unknown": "may be magnified",
 }
 
 
@@ -34,10 +41,36 @@ class JointSpace:
 
     def ratio(self, name: str) -> float | None:
         """As a share of the tibia's width."""
-        return self.length(name) / self.length("tibia") if name in self.lines else None
+        is_known = {name, "tibia"} <= self.lines.keys()
+        return self.length(name) / self.length("tibia") if is_known else None
 
     def millimetres(self, name: str) -> float | None:
         return self.length(name) if self.spacing and name in self.lines else None
+
+    def moved(self, place: Callable[[float, float], Point]) -> "JointSpace":
+        """With each point placed in another picture, for drawing. Its lengths no longer hold."""
+        lines = {name: tuple(place(*end) for end in line) for name, line in self.lines.items()}
+        margins = tuple(tuple(place(*point) for point in margin) for margin in self.margins)
+        return replace(self, lines=lines, margins=margins)
+
+    def sentences(self) -> list[str]:
+        """For a reader."""
+        sentences = []
+        for name in COMPARTMENTS:
+            if (ratio := self.ratio(name)) is not None:
+                length = (
+                    f"{self.length(name):.1f} mm ({SPACINGS[self.spacing]}), "
+                    if self.spacing
+                    else ""
+                )
+                sentences.append(
+                    f"{name.capitalize()} space: {length}{ratio:.1%} of the tibia's width."
+                )
+        return sentences + ([f"No width: {self.reason}."] if self.reason else [])
+
+    @staticmethod
+    def from_json(values: dict[str, Any]) -> "JointSpace":
+        return JointSpace(**values | {"pixel": tuple(values["pixel"])}).moved(lambda x, y: (x, y))
 
     def cells(self) -> dict[str, float | str | None]:
         """By column."""

@@ -8,6 +8,7 @@ def from_version_1(database: Connection) -> None:
     """Release 2's. Its cases and its readers' decisions stay as they are."""
     _add_boxes_to_shown(database)
     database.execute("DROP TABLE salt")
+    database.execute("ALTER TABLE decisions ADD joint_space")
     database.execute("UPDATE answers SET state = 'scored' WHERE state != 'refused'")
     for row, text in database.execute("SELECT rowid, scored FROM answers").fetchall():
         scored = json.loads(text)

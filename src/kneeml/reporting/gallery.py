@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from PIL import Image
+from PIL import Image, ImageOps
 
-from kneeml.data.sheets.boxes import draw_box
+from kneeml.data.sheets.boxes import draw_box, draw_joint_space
 from kneeml.data.sheets.page import Tile
 from kneeml.errors import Refusal
 from kneeml.prediction.batches import Batch
@@ -97,10 +97,15 @@ def _film(case: Case, answers: list[Answer]) -> str | None:
 
 def _seen(answer: Answer) -> str | None:
     """A knee, with a left one turned back; or the middle slice of an exam's first view."""
-    if (array := answer.array) is None:
+    if answer.array is None:
         return None
-    if array.ndim > 2:
+    if (array := answer.array).ndim > 2:
         array = array[0, array.shape[1] // 2]
-    elif answer.side == "L":
-        array = array[:, ::-1]
-    return Tile(Image.fromarray(array), "").jpeg()
+    picture = Image.fromarray(array)
+    if answer.joint_space and (seen := answer.geometry):
+        picture, size = picture.convert("RGB"), picture.width
+        space = answer.joint_space.moved(seen.to_crop).moved(lambda x, y: (x * size, y * size))
+        draw_joint_space(picture, space)
+    if answer.array.ndim == 2 and answer.side == "L":
+        picture = ImageOps.mirror(picture)
+    return Tile(picture, "").jpeg()

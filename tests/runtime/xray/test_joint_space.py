@@ -88,7 +88,14 @@ def test_what_cannot_be_traced_has_a_reason_and_no_number():
         space = measure(Radiograph(film), frame, False)
         assert (space.reason.code, space.ratio("medial")) == (code, None)
     assert space.ratio("lateral") == pytest.approx(6 / 76, abs=0.003)
-    assert measure(Radiograph(np.zeros_like(pixels)), frame, False).ratio("lateral") is None
+    for film in (0 * pixels, np.random.default_rng(0).normal(size=pixels.shape)):
+        space = measure(Radiograph(film), frame, False)
+        assert (space.ratio("medial"), space.ratio("lateral")) == (None, None)
+
+
+def test_a_point_goes_back_into_a_turned_and_mirrored_crop():
+    frame = Geometry((330, 60), (95, 72), (345, 307))
+    assert frame.to_crop(*frame.to_film(0.2, 0.7)) == pytest.approx((0.2, 0.7))
 
 
 def test_training_measures_nothing():

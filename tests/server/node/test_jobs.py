@@ -25,16 +25,22 @@ from tests.server.tiny import tiny_model
 def test_the_report_holds_what_predict_says_and_joins_the_patients_study(tmp_path):
     node, pixels = Node(tmp_path), film(seed=1)[0]
     patient = {"PatientName": "Müller^Jörg", "PatientID": "7", "PatientBirthDate": "1950"}
-    node.film(pixels, SpecificCharacterSet="ISO_IR 100", **patient)
+    spacing = {"ImagerPixelSpacing": [0.5, 0.5]}
+    node.film(pixels, SpecificCharacterSet="ISO_IR 100", **patient, **spacing)
     report, capture = node.results()
-    rows = kneeml.load_model(tiny_model()).predict(as_dicom(pixels)).to_dict("records")
+    rows = kneeml.load_model(tiny_model()).predict(as_dicom(pixels, **spacing)).to_dict("records")
     for group, row in zip(groups(report), rows, strict=True):
         assert calls(group)[0] == row["prediction"]
         assert group.finding_sites[0].laterality.meaning[0] == row["side"]
         assert [*group.roi.value[0], *group.roi.value[2]] == [
             row[e] for e in ("x1", "y1", "x2", "y2")
         ]
-        chances = {its.name.meaning[-4:]: its.value for its in group.get_measurements()}
+        numbers = group.get_measurements()
+        chances = {number.name.meaning[-4:]: number.value for number in numbers[:5]}
+        widths = {number.name.value.lower(): number.value for number in numbers[5:]}
+        assert len(widths) == 4
+        assert "detector" in numbers[-1].method.meaning
+        assert widths == pytest.approx({name: row[name] for name in widths}, rel=0.005)
         wanted = {f"KL-{n}": row[f"probability_KL-{n}"] for n in range(5)}
         assert chances == pytest.approx(wanted, abs=1e-6)
         assert row["model_id"] in str(group[0])

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 from pydicom import dcmread
 
+from kneeml.core.joint_space import JointSpace
 from kneeml.runtime.answer import Answer, Finding
 from kneeml.server.node.capture import caption
+from kneeml.server.node.forms import _as_text
 from kneeml.server.node.report import write_report
 from kneeml.server.node.results import SIDE_SOURCES, Subject, into_study
 from kneeml.server.review.graders import Grader
@@ -59,6 +61,17 @@ def test_both_say_where_the_side_came_from(source):
     group, picture = written(replace(TEAR, side="L", details={"side_source": source}))
     assert SIDE_SOURCES[source] in calls(group)
     assert SIDE_SOURCES[source] in picture
+
+
+def test_a_width_keeps_its_unit_and_its_spacing_in_every_form():
+    lines = {"medial": ((5, 0), (5, 16)), "tibia": ((0, 0), (200, 0))}
+    answer = replace(TEAR, joint_space=JointSpace(lines, (), (0.2, 0.4), "detector", "a cause"))
+    group, picture = written(answer)
+    assert [number.value for number in group.get_measurements()[2:]] == [0.04, 3.2]
+    assert "Medial space: 3.2 mm (at the detector, so magnified), 4.0% of the tibia's" in picture
+    as_text = str(_as_text(group[0])[0])
+    assert "3.20 mm. Pixel spacing: at the detector" in as_text
+    assert "No width: a cause" in as_text
 
 
 def test_our_own_text_is_valid_where_the_source_declares_no_character_set():

@@ -1,11 +1,12 @@
-"""Drawing a knee's box on a small picture of its film."""
+"""Drawing a knee's box and its widths on a small picture of its film."""
 
 from PIL import Image, ImageDraw
 
 from kneeml.core.geometry import Geometry
+from kneeml.core.joint_space import JointSpace
 from kneeml.runtime.xray.geometry import Box
 
-YELLOW = "#ffd400"
+YELLOW, CYAN, ORANGE = "#ffd400", "#00e5ff", "#ff8a3d"
 
 
 def draw_box(
@@ -29,3 +30,12 @@ def draw_box(
         pen.rectangle(box, outline=colour, width=2)
         left, top = box.x1, box.y1
     pen.text((max(left, 0) + 6, max(top, 0) + 4), label, colour, font_size=size)
+
+
+def draw_joint_space(picture: Image.Image, space: JointSpace) -> None:
+    """`space` has been moved into the picture's pixels."""
+    pen, space = ImageDraw.Draw(picture), space.moved(lambda x, y: (round(x - 0.5), round(y - 0.5)))
+    for margin in space.margins:
+        pen.line(margin, ORANGE)
+    for name, line in space.lines.items():
+        pen.line(line, CYAN, 1 if name == "tibia" else 2)

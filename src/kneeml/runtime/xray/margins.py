@@ -75,7 +75,25 @@ def trace_margins(band: Floats) -> dict[str, tuple[Margin, Margin]]:
         floor = _trace_floor(profiles[name], rises[name], across, shape)
         step = -profiles[name] @ _filter(ROWS, STEP_BLUR, 1).T
         traces[name] = _trace_condyle(-rises[name] / contrast, step / contrast, floor, shape), floor
+    # A chain finds a path through noise too, so each must lie on an edge.
+    has_edge = {name: -_along(rises[name], traces[name][0]) > CONTACT * contrast for name in SHAPES}
+    for name, (condyle, floor) in traces.items():
+        if not has_edge[name]:
+            is_closed = any(has_edge.values()) and _along(rises[name], floor) > CONTACT * contrast
+            traces[name] = _resting_on(floor, condyle, 0 if is_closed else 1), floor
     return traces
+
+
+def _along(values: Floats, margin: Margin) -> float:
+    """Their mean."""
+    rows = ((margin.down - TOP) * SCALE).astype(int)
+    return float(values[np.arange(len(rows)), rows].mean())
+
+
+def _resting_on(floor: Margin, condyle: Margin, doubt: float) -> Margin:
+    """A clear floor with no space to be seen above it is bone on bone."""
+    lowered = condyle.down + (floor.down - condyle.down)[5:-5].min()
+    return Margin(floor.across, np.minimum(lowered, floor.down), np.full(len(lowered), doubt))
 
 
 def _links(shape: Shape) -> NDArray[np.intp]:

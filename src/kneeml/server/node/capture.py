@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 from pydicom import Dataset
 
-from kneeml.data.sheets.boxes import YELLOW, draw_box
+from kneeml.data.sheets.boxes import YELLOW, draw_box, draw_joint_space
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.case import Case
 from kneeml.runtime.imaging.dicom import texts
@@ -55,11 +55,15 @@ def draw_pictures(scored: Scored, case: Case | None) -> Pictures:
     if case and scored.shape:
         film = read_film(case).upright()
         image = Image.fromarray(overview(film, WIDTH)).convert("RGB")
+        across, down = image.width / whole(film).width, image.height / whole(film).height
         for answer in filter(lambda answer: answer.box, scored.answers):
             box = Box(*scored.upright(answer.box))
             if seen := getattr(answer, "geometry", None):  # An older package gives none.
                 seen = turned_geometry(seen, scored.turn, scored.shape)
             draw_box(image, whole(film), box, f"{answer.side}: {answer.prediction}", seen=seen)
+            if answer.joint_space:
+                space = answer.joint_space.moved(scored.upright_point)
+                draw_joint_space(image, space.moved(lambda x, y: (x * across, y * down)))
         return [image]
     exams = [a.array for a in scored.answers if a.array is not None and a.array.ndim == 4]
     rows = [np.hstack(list(exam[:, exam.shape[1] // 2])) for exam in exams]
@@ -90,6 +94,7 @@ def caption(answer: Answer, grader: Grader) -> list[tuple[str, str]]:
     notes = [f"{label}: {finding.prediction}" for label, finding in answer.also.items()]
     if chances := results.probabilities(answer, grader.target.name):
         notes.append("Probability of " + ", ".join(f"{of}: {p:.0%}" for of, p in chances.items()))
+    notes += answer.joint_space.sentences() if answer.joint_space else []
     if origin := SIDE_SOURCES.get(answer.details.get("side_source", "")):
         notes.append(f"Source of the side: {origin}")
     paragraphs = [(f"{KNEES.get(answer.side or '', 'Result')}: {call}", YELLOW)]

@@ -41,8 +41,12 @@ def _as_text(item: Dataset) -> list[Dataset]:
         return [item]
     name = sr.CodedConcept.from_dataset(item.ConceptNameCodeSequence[0])
     if item.ValueType == "NUM":
-        number = float(item.MeasuredValueSequence[0].NumericValue)
-        return [sr.TextContentItem(name, f"{number:.6f}", "CONTAINS")]
+        (measured,) = item.MeasuredValueSequence
+        words, unit = f"{float(measured.NumericValue):.6f}", measured.MeasurementUnitsCodeSequence
+        if unit[0].CodeValue == "mm":
+            method = item.ContentSequence[0].ConceptCodeSequence[0].CodeMeaning
+            words = f"{float(measured.NumericValue):.2f} mm. {method}"
+        return [sr.TextContentItem(name, words, "CONTAINS")]
     x1, y1, _, _, x2, y2, *_ = item.GraphicData
     (image,) = item.ContentSequence
     image.RelationshipType = "CONTAINS"

@@ -10,6 +10,7 @@ from pydicom import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
+from kneeml.core.joint_space import COMPARTMENTS, SPACINGS, JointSpace
 from kneeml.core.target import OARSI_TITLES
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.imaging.header import MAKER
@@ -17,7 +18,7 @@ from kneeml.server.node import results
 from kneeml.server.node.results import SIDE_SOURCES, as_evidence, identity, uid_for
 from kneeml.server.review.graders import Grader
 
-SCHEME, _NO_UNITS = "99KNEEML", codes.UCUM.NoUnits
+SCHEME, _NO_UNITS, _MILLIMETRES = "99KNEEML", codes.UCUM.NoUnits, codes.UCUM.Millimeter
 _SIDES = {"L": codes.SCT.Left, "R": codes.SCT.Right}
 _QUESTIONS = {
     "grade": "Kellgren-Lawrence grade",
@@ -58,6 +59,8 @@ def _group(answer: Answer, grader: Grader, header: Dataset, seed: str) -> Any:
             for of, p in results.probabilities(answer, grader.target.name).items()
         ],
     }
+    space = answer.joint_space or JointSpace()
+    parts["measurements"] += _widths(space)
     if answer.side or answer.prediction:
         parts["finding_sites"] = [sr.FindingSite(codes.SCT.Knee, _SIDES.get(answer.side or ""))]
     group: Any
@@ -70,9 +73,24 @@ def _group(answer: Answer, grader: Grader, header: Dataset, seed: str) -> Any:
     else:
         films = [sr.SourceImageForMeasurementGroup(*source)] if grader.task == "xray" else None
         group = sr.MeasurementsAndQualitativeEvaluations(source_images=films, **parts)
-    for remark in filter(None, [answer.reason, *answer.warnings, f"For {results.NOTICE}"]):
+    missing = space.reason and f"No width: {space.reason}"
+    for remark in filter(None, [answer.reason, *answer.warnings, missing, f"For {results.NOTICE}"]):
         group[0].ContentSequence.append(sr.TextContentItem(codes.DCM.Comment, remark, "CONTAINS"))
     return group
+
+
+def _widths(space: JointSpace) -> list[sr.Measurement]:
+    widths = []
+    for name in COMPARTMENTS:
+        meaning = f"Minimum {name} joint space width"
+        if (ratio := space.ratio(name)) is not None:
+            concept = _code(f"{meaning} over tibial width", f"JSW {name} ratio")
+            widths.append(sr.Measurement(concept, round(ratio, 4), _NO_UNITS))
+        if (length := space.millimetres(name)) is not None:
+            concept = _code(meaning, f"JSW {name} mm")
+            method = _code(f"Pixel spacing: {SPACINGS[space.spacing]}", f"spacing {space.spacing}")
+            widths.append(sr.Measurement(concept, round(length, 2), _MILLIMETRES, method=method))
+    return widths
 
 
 def _evaluations(answer: Answer, label: str) -> list[sr.QualitativeEvaluation]:

@@ -39,6 +39,7 @@ def _row(reading: PageReading, column: str) -> dict[str, Any]:
     if item.task == "xray":
         row = {"path": item.files["image"], "label": reading.grade, "side": side}
         row |= dict(zip(EDGES, last.box or [""] * 4, strict=True))
+    widths = last.joint_space.cells() if last.joint_space else {}
     return row | {
         "person": item.person,
         "reader": reading.reader,
@@ -47,7 +48,16 @@ def _row(reading: PageReading, column: str) -> dict[str, Any]:
         "model_id": last.model_id,
         "model_said": last.model_said,
         "revised": last.label if reading.blind and not last.blind else "",
+        **{
+            f"reader_{name}": _rounded(name, cell)
+            for name, cell in widths.items()
+            if name != "jsw_reason"
+        },
     }
+
+
+def _rounded(column: str, cell: float | str | None) -> float | str | None:
+    return round(cell, 2 if column.endswith("mm") else 4) if isinstance(cell, float) else cell
 
 
 def _visit(item: Item) -> Visit:

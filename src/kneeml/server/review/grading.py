@@ -1,14 +1,17 @@
 """A case as one reader has it open: what they may see of it, and what they decide."""
 
+import math
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
+from kneeml.core.geometry import Point
+from kneeml.core.joint_space import JointSpace, Line
 from kneeml.errors import KneemlError
 from kneeml.runtime.answer import Answer
-from kneeml.runtime.xray.geometry import parse_box
+from kneeml.runtime.xray.geometry import MIN_BOX, parse_box
 from kneeml.server.review.corrections import Correction, Corrections
 from kneeml.server.review.records import Decision
 from kneeml.server.review.session import NotListed, Session
@@ -18,7 +21,7 @@ ADDED = "added"
 
 
 class Change(BaseModel, extra="forbid"):
-    """What is left out stays as it was. An empty box or side restores the model's."""
+    """What is left out stays as it was. An empty box, side or `lines` restores the model's."""
 
     content: str
     knee: str
@@ -27,6 +30,8 @@ class Change(BaseModel, extra="forbid"):
     box: list[float] = []
     """In the upright film's pixels."""
     dropped: bool = False
+    lines: dict[Literal["medial", "lateral", "tibia"], tuple[Point, Point]] = {}
+    """Of the joint space, likewise."""
 
 
 @dataclass(frozen=True)
@@ -37,9 +42,9 @@ class Knee:
     """The reader's latest, or else a blank one with the model's side and box."""
 
     def changed(self, **changes: Any) -> "Knee":
-        new = replace(self.decision, **changes)
-        side, box = new.side or self.original.side or "", new.box or self.original.box
-        return Knee(self.original, replace(new, side=side, box=box))
+        side = changes.pop("side", self.decision.side) or self.original.side or ""
+        new = replace(self.decision.on_side(side), **changes)
+        return Knee(self.original, replace(new, box=new.box or self.original.box))
 
     @property
     def is_corrected(self) -> bool:
@@ -98,6 +103,8 @@ class OpenCase:
         changes = self._checked(change)
         with self.session.deciding:
             knee = self._to_change(change).changed(**changes)
+            if "lines" in change.model_fields_set:
+                knee = knee.changed(joint_space=self._joint_space(knee, change))
             if "label" in changes:
                 knee = knee.changed(blind=not self.store.was_shown(knee.decision))
             if self.session.item(self.number).origin == "received":
@@ -109,7 +116,7 @@ class OpenCase:
             self.store.decide(replace(knee.decision, time=now, model_id=model_id, model_said=call))
 
     def _checked(self, change: Change) -> dict[str, Any]:
-        changes = change.model_dump(exclude_unset=True, exclude={"content", "knee"})
+        changes = change.model_dump(exclude_unset=True, exclude={"content", "knee", "lines"})
         if change.content != self.scored.content:
             raise KneemlError("This case's file has changed since it was shown. Open it again.")
         if (change.label or 0) >= len(self.grader.choices):
@@ -119,6 +126,21 @@ class OpenCase:
         if change.box:
             changes["box"] = self.scored.as_stored(parse_box(list(map(str, change.box))))
         return changes
+
+    def _joint_space(self, knee: Knee, change: Change) -> JointSpace | None:
+        if not change.lines:
+            return None
+        if not (traced := self.answer(knee).joint_space):
+            raise KneemlError("The model gives no joint space for this knee, so it has no lines.")
+        rows, columns = self.scored.upright_shape
+        if not all(
+            0 <= x <= columns and 0 <= y <= rows for e in change.lines.values() for x, y in e
+        ):
+            raise KneemlError("A line must end within the film.")
+        if "tibia" in change.lines and math.dist(*change.lines["tibia"]) < MIN_BOX:
+            raise KneemlError("The tibia's line must run from one of its edges to the other.")
+        lines: dict[str, Line] = dict(change.lines.items())
+        return JointSpace(lines, (), traced.pixel, traced.spacing).moved(self.scored.stored_point)
 
     def _to_change(self, change: Change) -> Knee:
         knees = self.knees()

@@ -49,7 +49,9 @@ def readings_of(
         with suppress(KneemlError, FileNotFoundError):  # The data set is gone, but not its files.
             if item and item.dataset:
                 side, box, dropped = Corrections(session.workspace, item).read()
-                last = replace(last, side=side or last.side, box=box or last.box, dropped=dropped)
+                last = replace(
+                    last.on_side(side or last.side), box=box or last.box, dropped=dropped
+                )
         if last.dropped or last.label is None:
             left_out["dropped" if last.dropped else "with no label"] += 1
         elif not item:

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from kneeml.core.geometry import Geometry
+from kneeml.core.geometry import Geometry, Point
 from kneeml.core.joint_space import JointSpace
 from kneeml.data.manifest import CaseReader
 from kneeml.data.readers.source import visible_files
@@ -89,8 +89,17 @@ class Scored:
         return box and tuple(map(round, Box(*box).turned(self.turn, self.shape)))
 
     def as_stored(self, box: Box) -> Edges:
-        shape = self.shape[::-1] if self.turn.transpose else self.shape
-        return tuple(map(round, box.turned(self.turn.back(), shape)))
+        return tuple(map(round, box.turned(self.turn.back(), self.upright_shape)))
+
+    def upright_point(self, x: float, y: float) -> Point:
+        return Box(x, y, x, y).turned(self.turn, self.shape).centre
+
+    def stored_point(self, x: float, y: float) -> Point:
+        return Box(x, y, x, y).turned(self.turn.back(), self.upright_shape).centre
+
+    @property
+    def upright_shape(self) -> tuple[int, ...]:
+        return self.shape[::-1] if self.turn.transpose else self.shape
 
     def to_json(self) -> str:
         answers = [replace(answer, array=None, uids={}) for answer in self.answers]
@@ -107,7 +116,7 @@ class Scored:
             if corners := answer.get("geometry"):
                 answer["geometry"] = Geometry(*map(tuple, corners.values()))
             if answer.get("joint_space"):
-                answer["joint_space"] = JointSpace(**answer["joint_space"])
+                answer["joint_space"] = JointSpace.from_json(answer["joint_space"])
         answers = [Answer(**answer) for answer in values["answers"]]
         return Scored(**values | {"answers": answers, "turn": Turn(**values["turn"])})
 
@@ -130,3 +139,12 @@ class Decision:
     dropped: bool = False
     blind: bool = False
     """Whether the label was given before the reader had seen any model's answer."""
+    joint_space: JointSpace | None = None
+    """All its lines as the reader left them, if they have moved any."""
+
+    def on_side(self, side: str) -> "Decision":
+        """What was the medial compartment of one side's knee is the lateral one of the other's."""
+        space, other = self.joint_space, {"medial": "lateral", "lateral": "medial"}
+        if space and {side, self.side} == {"L", "R"}:
+            space = replace(space, lines={other.get(n, n): ends for n, ends in space.lines.items()})
+        return replace(self, side=side, joint_space=space)

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
+from kneeml.core.joint_space import JointSpace
 from kneeml.core.target import FURTHER_TARGETS
 from kneeml.runtime.answer import Answer
 from kneeml.server.review.grading import Knee, OpenCase
@@ -40,7 +41,16 @@ def _knee(case: OpenCase, knee: Knee) -> dict[str, Any]:
         "dropped": bool(decision.dropped),
         "hidden": bool(answer.prediction) and not is_revealed,
         "answer": _answer(answer, case.grader.target.classes) if is_revealed else None,
+        # A width is a hint of the grade too.
+        "widths": _widths(case, decision.joint_space, answer.joint_space) if is_revealed else None,
     }
+
+
+def _widths(case: OpenCase, moved: JointSpace | None, traced: JointSpace | None) -> Any:
+    if not (space := moved or traced):
+        return None
+    drawn = _fields(space.moved(case.scored.upright_point), "lines", "margins")
+    return drawn | {"sentences": space.sentences(), "moved": bool(moved)}
 
 
 def _answer(answer: Answer, classes: dict[str, list[int]]) -> dict[str, Any]:

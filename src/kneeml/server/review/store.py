@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from kneeml.core.joint_space import JointSpace
 from kneeml.errors import KneemlError
 from kneeml.migrations.review import from_version_1
 from kneeml.runtime.xray.geometry import Box
@@ -23,7 +24,8 @@ CREATE TABLE answers (
     item, model_id, content, knees, state, sureness, called, scored, PRIMARY KEY (item, model_id));
 CREATE INDEX by_content ON answers (content);
 CREATE TABLE decisions (
-    content, question, knee, reader, time, model_id, model_said, label, side, box, dropped, blind);
+    content, question, knee, reader, time, model_id, model_said, label, side, box, dropped, blind,
+    joint_space);
 CREATE INDEX by_reader ON decisions (reader, question, content);
 CREATE TABLE shown (content, knee, reader, box, PRIMARY KEY (content, reader, knee, box));
 CREATE TABLE arrivals (key, model_id, time, traits, UNIQUE (key, model_id))
@@ -107,6 +109,7 @@ class Store:
 
     def decide(self, decision: Decision) -> None:
         cells = asdict(decision) | {"box": json.dumps(decision.box)}
+        cells["joint_space"] = decision.joint_space and json.dumps(cells["joint_space"])
         self._db.run(f"INSERT INTO decisions VALUES (:{', :'.join(cells)})", cells)
 
     def history(self, reader: str, question: str, content: str | None = None) -> list[Decision]:
@@ -114,7 +117,7 @@ class Store:
         query = """SELECT * FROM decisions WHERE reader = :reader AND question = :question
             AND (:content IS NULL OR content = :content) ORDER BY rowid"""
         rows = self._db.run(query, {"reader": reader, "question": question, "content": content})
-        return [replace(Decision(**row), box=tuple(json.loads(row["box"]))) for row in rows]
+        return [_decision(dict(row)) for row in rows]
 
     def readers(self) -> list[str]:
         query = "SELECT reader FROM decisions UNION SELECT reader FROM shown ORDER BY 1"
@@ -151,6 +154,11 @@ class Store:
 def latest(history: Iterable[Decision]) -> dict[tuple[str, str], Decision]:
     """By content and knee."""
     return {(decision.content, decision.knee): decision for decision in history}
+
+
+def _decision(cells: dict[str, Any]) -> Decision:
+    space = cells["joint_space"] and JointSpace.from_json(json.loads(cells["joint_space"]))
+    return Decision(**cells | {"box": tuple(json.loads(cells["box"])), "joint_space": space})
 
 
 def _is_same_knee(decision: Decision, side: str, box: Edges) -> bool:

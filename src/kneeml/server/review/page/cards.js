@@ -15,6 +15,8 @@ export function card(study, knee, isCurrent, press) {
     { ariaCurrent: String(isCurrent), onclick: (event) => event.target.tagName === "BUTTON" || press() },
     make("h3", {}, kneeName(knee.side)),
     modelAnswer(study, knee),
+    knee.widths?.sentences.map((text) => line("note", text)),
+    knee.widths?.moved && make("p", { className: "note" }, "You have moved the lines. ", button("Reset lines", "w")),
     knee.reason && line("refused", `Refused: ${knee.reason}.`),
     knee.reason && isFilm && !knee.box.length &&
       line("note", "If it is a frontal knee, add a box around it. Without one, no model can learn from your grade."),

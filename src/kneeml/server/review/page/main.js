@@ -11,7 +11,7 @@ import { Worklist } from "./worklist.js";
 let study, knee, images, queue = Promise.resolve(), moves = 0, pending = 0, lost = "";
 const undos = [];
 const worklist = new Worklist((id) => move(() => open(id)));
-const stage = new Stage({ boxed: (box) => decide(() => ({ box })), picked: (name) => show(name) });
+const stage = new Stage({ boxed: (box) => decide(() => ({ box })), lined: (lines) => decide(() => ({ lines })), picked: (name) => show(name) });
 const isSettled = (one) => one.dropped || one.label !== null;
 
 // Saving and moving on happen one after another, and a failure is always said.
@@ -71,8 +71,8 @@ function decide(changeOf) {
   inTurn(async () => {
     const { id, content } = study, before = study.knees.find((one) => one.knee === name), change = changeOf(before);
     await save(id, { content, knee: name, ...change }, "Saved");
-    // An empty box stands for the model's.
-    const earlier = { ...before, box: before.corrected ? before.box : [] };
+    // An empty box, or no lines, stands for the model's.
+    const earlier = { ...before, box: before.corrected ? before.box : [], lines: before.widths?.moved ? before.widths.lines : {} };
     undos.push([id, { content, knee: name, ...Object.fromEntries(Object.keys(change).map((key) => [key, earlier[key]])) }]);
   });
 }
@@ -161,6 +161,7 @@ const DECISIONS = {
   x: () => decide((one) => ({ dropped: !one.dropped })),
   a: addKnee,
   b: resetBox,
+  w: () => knee.widths?.moved && decide(() => ({ lines: {} })),
   ...[0, 1, 2, 3, 4].map((label) => () => grade(label)),
 };
 const REPEATING = {
@@ -186,6 +187,7 @@ const REPEATING = {
   "Shift c": () => look(0, -0.2),
   i: () => look(0, 0, !stage.look.inverted),
   h: () => $("heat").click(),
+  j: () => $("widths").click(),
 };
 
 function press(key) {
@@ -244,6 +246,7 @@ window.onbeforeprint = () => ((stage.isPrinting = true), stage.fit());
 window.onafterprint = () => ((stage.isPrinting = false), stage.fit());
 $("order").onchange = () => ($("order").blur(), inTurn(() => worklist.load().then(() => worklist.draw(0))));
 $("heat").onchange = () => ((localStorage.heat = stage.look.heat = $("heat").checked), study && show());
+$("widths").onchange = () => ((stage.look.widths = $("widths").checked), stage.draw());
 $("blind").onchange = () => (($("order").hidden = $("unblinded").hidden = $("blind").checked), move(reload));
 
 // Every load starts blind, whatever the browser remembers.

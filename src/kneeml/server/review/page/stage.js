@@ -26,8 +26,14 @@ function prepared(images) {
   return images;
 }
 
+// Where the lines usually lie in a knee's box.
+function usualLines({ box: [x1, y1, x2, y2], side }) {
+  const at = (across, down) => [x1 + (side === "L" ? 1 - across : across) * (x2 - x1), y1 + down * (y2 - y1)];
+  return { medial: [at(0.77, 0.57), at(0.77, 0.62)], lateral: [at(0.22, 0.57), at(0.22, 0.62)], tibia: [at(0.9, 0.66), at(0.1, 0.66)] };
+}
+
 export class Stage {
-  look = { brightness: 0, contrast: 0, inverted: false, heat: true };
+  look = { brightness: 0, contrast: 0, inverted: false, heat: true, widths: true };
   viewers = [];
   showsWhole = false;
   isPrinting = false;
@@ -52,6 +58,7 @@ export class Stage {
     for (const viewer of this.viewers) {
       viewer.boxes = study.knees.filter((one) => one.box.length)
         .map((one) => ({ knee: one.knee, box: [...one.box], text: one.side, active: one === knee }));
+      viewer.widths = knee.widths && { ...structuredClone(knee.widths), offered: usualLines(knee) };
     }
     this.askForHeat(study, knee);
     if (isNew) this.fit();

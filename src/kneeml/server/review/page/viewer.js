@@ -1,15 +1,16 @@
-// One film, or one view of an exam: zoom, pan, slices, boxes and heat.
+// One film, or one view of an exam: zoom, pan, slices, boxes, widths and heat.
 
 import { make } from "./dom.js";
 import { HEAT, greys, painted, reduced } from "./pixels.js";
 
-const HANDLE = 14, MIN_BOX = 16;
+const HANDLE = 14, MIN_BOX = 16, END = 4;
 
 export class Viewer {
   boxes = [];
   heat = null;
+  widths = null;
 
-  // `on` is told of a box that was dragged, a knee that was picked, and a change of the window.
+  // `on` is told of a box or a line that was dragged, a knee that was picked, and a change of the window.
   constructor(image, look, on) {
     Object.assign(this, { image, look, on, slice: image.shape[0] >> 1 });
     this.canvas = make("canvas", { role: "img", ariaLabel: image.view });
@@ -79,8 +80,36 @@ export class Viewer {
       pen.fillText(text, x + 6, y + 22);
       if (active) pen.fillRect(x + width - HANDLE / 2, y + height - HANDLE / 2, HANDLE, HANDLE);
     }
+    if (this.look.widths && this.widths) this.drawWidths(pen);
     this.slider.value = slice;
     this.caption.textContent = `${image.knee ?? ""} ${image.view}, slice ${image.numbers[slice]}`.trim();
+  }
+
+  // A line that could not be traced is dashed, until the reader has moved it.
+  drawWidths(pen) {
+    const stroke = (points, colour, width, dashes = []) => {
+      Object.assign(pen, { strokeStyle: colour, lineWidth: width }).setLineDash(dashes);
+      pen.beginPath();
+      for (const point of points) pen.lineTo(...this.toScreen([...point, ...point]).slice(0, 2));
+      pen.stroke();
+    };
+    for (const margin of this.widths.margins) stroke(margin, "#ff8a3d", 1);
+    for (const [name, line] of Object.entries({ ...this.widths.offered, ...this.widths.lines })) {
+      stroke(line, "#00e5ff", 1.5, name in this.widths.lines ? [] : [2, 4]);
+      for (const end of line) pen.strokeRect(...this.toScreen([...end, ...end]).slice(0, 2).map((edge) => edge - END), 2 * END, 2 * END);
+    }
+  }
+
+  // A drag of the line's end that is nearest to this point, if one is near.
+  endGesture(offsetX, offsetY) {
+    const { lines, offered } = this.widths;
+    const [nearest] = Object.entries({ ...offered, ...lines }).flatMap(([name, line]) => line.map((end) => {
+      const [x, y] = this.toScreen([...end, ...end]);
+      return { name, line, end, distance: Math.hypot(offsetX - x, offsetY - y) };
+    })).sort((one, other) => one.distance - other.distance);
+    if (nearest.distance > HANDLE) return null;
+    const move = (...steps) => steps.forEach((step, axis) => (nearest.end[axis] += step));
+    return [move, (travelled) => travelled && this.on.lined({ ...lines, [nearest.name]: nearest.line })];
   }
 
   // Only the part that is in view is windowed.
@@ -120,6 +149,8 @@ export class Viewer {
   // What a drag from this point does as it moves, and when it ends.
   gesture({ offsetX, offsetY, button }) {
     if (button === 2) return [(x, y) => this.on.windowed((-y * this.scale) / 300, (x * this.scale) / 200)];
+    const ofEnd = this.look.widths && this.widths && this.endGesture(offsetX, offsetY);
+    if (ofEnd) return ofEnd;
     for (const outline of this.boxes) {
       const [x, y, width, height] = this.toScreen(outline.box), { box } = outline;
       const isInside = offsetX > x && offsetX < x + width && offsetY > y && offsetY < y + height;
