@@ -167,6 +167,15 @@ def test_the_consensus_is_the_label_and_else_the_rule_is_told(tmp_path):
     assert knees(read(tmp_path, "accession,Dr A,Dr B\n1,2,1", *named)) == ["1 L 2"]
 
 
+def test_a_feature_reaches_one_knee_only(tmp_path):
+    knee(tmp_path, "left", "1")
+    knee(tmp_path, "right", "1", "R")
+    source = read(tmp_path, "accession,KL_L,KL_R,JSN medial R,JSN medial left\n1,2,3,0,1")
+    assert list(source.cases["side"] + source.cases["label_jsn_medial"]) == ["L1", "R0"]
+    with pytest.raises(KneemlError, match="could be either's"):
+        read(tmp_path, "accession,KL_L,KL_R,JSN medial\n1,2,3,0")
+
+
 def test_the_table_of_predict_is_read_once_it_has_grades(tmp_path):
     for name in "abc":
         knee(tmp_path, name, "1")

@@ -11,13 +11,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from kneeml.core.reading import Reading
+from kneeml.core.target import OARSI_TARGETS
 from kneeml.data.manifest import column_of
 from kneeml.data.readers.dates import ORDERS
 from kneeml.data.readers.header import name_columns, plain, which_column
 from kneeml.data.readers.recognising import HEADERS
 from kneeml.data.readers.source import Source
 from kneeml.data.readers.tables import Table, TableForm
+from kneeml.data.readers.xray.oarsi import oarsi_grades
 from kneeml.data.readings import note_rule, reading_of, reference_label
 from kneeml.errors import KneemlError
 from kneeml.runtime.answer import EDGES
@@ -168,25 +169,36 @@ def by_knee(table: Table, source: Source, grade_of: Callable[[str], str]) -> Sou
     """From a case for each row to one for each knee, with one grade for all of its readers."""
     if (roles := label_roles(table.form)) == ["label"]:
         return source
-    rows, knees, tally = source.cases, [], []
-    for side in dict.fromkeys(_parts(role)[0] for role in roles):
+    rows, notes, knees, tally = source.cases, list(source.notes), [], []
+    sides = dict.fromkeys(_parts(role)[0] for role in roles)
+    if len(sides) > 1 and (name := next((n for n in OARSI_TARGETS if n in table.cells), None)):
+        raise KneemlError(
+            f"{table.path}: a row holds both knees, and {table.headers[name]} could be either's. "
+            f"Give it a column for each, {name}_left and {name}_right."
+        )
+    for side in sides:
         readers = {role: _parts(role)[1] for role in roles if _parts(role)[0] == side}
         grades = table.cells.loc[rows.index, list(readers)].map(grade_of).rename(columns=readers)
         _refuse_flags(table.path, grades)
-        readings: list[list[Reading]] = [
-            [
-                reading_of(cell, reader)
-                for reader, cell in zip(grades.columns, row, strict=True)
-                if cell
-            ]
-            for row in grades.to_numpy()
+        readings = [
+            [reading_of(cell, str(reader)) for reader, cell in row.items() if cell]
+            for row in grades.to_dict("records")
         ]
         labels = list(map(reference_label, grades.to_numpy(), readings))
         knee = rows.assign(label_grade=labels, side=side or column_of(rows, "side"))
+        features, rounded = oarsi_grades(_of_side(table.cells, side))
+        knee, notes = knee.assign(**features.add_prefix("label_")), notes + rounded
         knees.append(knee.join(grades.drop(columns="", errors="ignore").add_prefix("extra_grade_")))
         tally += readings
     cases = pd.concat(knees).sort_index(kind="stable").fillna("").reset_index(drop=True)
-    return replace(source, cases=cases, notes=[*source.notes, *note_rule(tally)])
+    return replace(source, cases=cases, notes=notes + note_rule(tally))
+
+
+def _of_side(cells: pd.DataFrame, side: str) -> pd.DataFrame:
+    """The columns such as `jsn_medial_left`, without that word."""
+    split = {name: name.rpartition("_") for name in cells.columns}
+    names = {name: stem for name, (stem, _, end) in split.items() if SIDE_OF.get(end) == side}
+    return cells[list(names)].rename(columns=names)
 
 
 def _refuse_flags(path: Path, grades: pd.DataFrame) -> None:
