@@ -30,6 +30,7 @@ nav:
       - reference/films.md
       - reference/mri-files.md
       - reference/xray.md
+      - reference/joint-space.md
       - reference/mri.md
       - reference/statistics.md
       - reference/results.md

@@ -70,7 +70,9 @@ class JointSpace:
 
     @staticmethod
     def from_json(values: dict[str, Any]) -> "JointSpace":
-        return JointSpace(**values | {"pixel": tuple(values["pixel"])}).moved(lambda x, y: (x, y))
+        """JSON has lists where this has tuples."""
+        space = replace(JointSpace(**values), pixel=tuple(values["pixel"]))
+        return space.moved(lambda x, y: (x, y))
 
     def cells(self) -> dict[str, float | str | None]:
         """By column."""

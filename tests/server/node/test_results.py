@@ -69,7 +69,7 @@ def test_a_width_keeps_its_unit_and_its_spacing_in_every_form():
     group, picture = written(answer)
     assert [number.value for number in group.get_measurements()[2:]] == [0.04, 3.2]
     assert "Medial space: 3.2 mm (at the detector, so magnified), 4.0% of the tibia's" in picture
-    as_text = str(_as_text(group[0])[0])
+    as_text = " ".join(item.get("TextValue", "") for item in _as_text(group[0])[0].ContentSequence)
     assert "3.20 mm. Pixel spacing: at the detector" in as_text
     assert "No width: a cause" in as_text
 

@@ -22,7 +22,8 @@ def draw_joint(
     """
     random, half = np.random.default_rng(seed), tibia / 2
     y, x = np.meshgrid(
-        *(np.arange(size / 2, FILM, size, np.float32) - FILM / 2 for size in pixel), indexing="ij"
+        *(np.arange(size / 2, FILM, size, dtype=np.float32) - FILM / 2 for size in pixel),
+        indexing="ij",
     )
     tilt, (dx, dy), blur = random.normal(0, 0.04), random.normal(0, 3, 2), random.uniform(0.1, 0.2)
     cos, sin = float(np.cos(tilt)), float(np.sin(tilt))

@@ -158,7 +158,7 @@ def latest(history: Iterable[Decision]) -> dict[tuple[str, str], Decision]:
 
 def _decision(cells: dict[str, Any]) -> Decision:
     space = cells["joint_space"] and JointSpace.from_json(json.loads(cells["joint_space"]))
-    return Decision(**cells | {"box": tuple(json.loads(cells["box"])), "joint_space": space})
+    return replace(Decision(**cells), box=tuple(json.loads(cells["box"])), joint_space=space)
 
 
 def _is_same_knee(decision: Decision, side: str, box: Edges) -> bool:
