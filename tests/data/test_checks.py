@@ -5,7 +5,7 @@ import pytest
 
 from kneeml.data.checks import plan_checks, run_checks
 from kneeml.data.conventions.xray import ALLOWED, default_model
-from kneeml.data.reasons import UNREADABLE, reason_cells
+from kneeml.data.exclusions import UNREADABLE, reason_cells
 
 
 def faults(docs, changes):

@@ -7,8 +7,8 @@ import pytest
 from kneeml.core.key import Key
 from kneeml.data.arrays import Arrays
 from kneeml.data.cohort import OUTSIDE, hash_sites, hash_training_data, part, read_cohort
+from kneeml.data.exclusions import TWO_KNEES
 from kneeml.data.manifest import write_csv
-from kneeml.data.reasons import TWO_KNEES
 from kneeml.data.trained_on import MARKS, TrainedOn, marks_of
 from kneeml.errors import KneemlError
 from kneeml.prediction.provenance import Reference, save_trained_on, was_trained_on

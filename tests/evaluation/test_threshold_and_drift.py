@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.stats import ks_2samp
 
-from kneeml.evaluation.decisions import refit_threshold
 from kneeml.evaluation.drift import drift_warnings, drifted
+from kneeml.evaluation.operating_points import refit_threshold
 from tests.evaluation.simulation import predictions
 
 

@@ -1,5 +1,5 @@
+from kneeml.data.exclusions import left_out
 from kneeml.data.manifest import read_manifest
-from kneeml.data.reasons import left_out
 from tests.helpers import save
 
 RELEASED = """case,person,split,reason,digest

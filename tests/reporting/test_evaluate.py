@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from kneeml.data.exclusions import leave_out
 from kneeml.data.manifest import read_csv
-from kneeml.data.reasons import leave_out
 from kneeml.reporting import evaluate, insight
-from kneeml.reporting.outside import TRAINED_ON, _why_no_figures
+from kneeml.reporting.external_set import TRAINED_ON, _why_no_figures
 from tests.films import film
 from tests.helpers import crop, save
 from tests.stages import command

@@ -3,7 +3,7 @@ import json
 import pandas as pd
 import pytest
 
-from kneeml.data.reasons import NOT_BLIND
+from kneeml.data.exclusions import NOT_BLIND
 from kneeml.reporting import methods
 from kneeml.reporting.cases import Part
 from kneeml.reporting.curves import draw_curves, draw_search

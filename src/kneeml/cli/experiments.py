@@ -69,7 +69,7 @@ def crossval(
 @app.command()
 def search(model: Annotated[str, Argument(help="A model in params.yaml.")]) -> None:
     """Add this machine's workers to a model's search. `dvc repro` takes up the result."""
-    from kneeml.pipeline.study import join_search
+    from kneeml.pipeline.search_job import join_search
 
     print(join_search(HERE, model))
 

@@ -12,8 +12,8 @@ import pandas as pd
 from great_expectations.data_context.types.base import ProgressBarsConfig
 from great_expectations.expectations.expectation import Expectation
 
+from kneeml.data.exclusions import UNREADABLE
 from kneeml.data.manifest import SPLITS, column_of, used
-from kneeml.data.reasons import UNREADABLE
 from kneeml.workspace.params.schema import Model
 
 ROWS_NAMED = 20

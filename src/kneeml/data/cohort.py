@@ -9,6 +9,7 @@ import pandas as pd
 
 from kneeml.core.identity import Knee, Person
 from kneeml.data.arrays import Arrays
+from kneeml.data.exclusions import DUPLICATE, NOT_BLIND, SEEN, TWO_KNEES, leave_out
 from kneeml.data.manifest import (
     RANKS,
     SPLITS,
@@ -25,7 +26,6 @@ from kneeml.data.manifest import (
 )
 from kneeml.data.people import OTHER_ID, connected, leave_out_later_splits, real_ids
 from kneeml.data.readings import is_blind
-from kneeml.data.reasons import DUPLICATE, NOT_BLIND, SEEN, TWO_KNEES, leave_out
 from kneeml.data.tasks import task_named
 from kneeml.data.trained_on import MARKS, TrainedOn, marks_of
 from kneeml.errors import KneemlError

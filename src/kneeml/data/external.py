@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from kneeml.data.cohort import known_cases, with_truth
+from kneeml.data.exclusions import NOT_BLIND, UNREADABLE, leave_out
 from kneeml.data.index import describe_cases, with_other_files, without_copies
 from kneeml.data.manifest import NAMELESS, prefixed, used, write_csv
 from kneeml.data.people import real_ids
@@ -14,7 +15,6 @@ from kneeml.data.readers.recognising import as_new, refuse_unfit
 from kneeml.data.readers.source import UNMATCHED, Source
 from kneeml.data.readers.tables import table_advice
 from kneeml.data.readings import is_blind
-from kneeml.data.reasons import NOT_BLIND, UNREADABLE, leave_out
 from kneeml.data.tasks import task_named
 from kneeml.data.trained_on import MARKS, marks_of
 from kneeml.errors import KneemlError

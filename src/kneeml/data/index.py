@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from kneeml.core.key import plain_hash
+from kneeml.data.exclusions import NOT_BLIND, UNREADABLE, leave_out, leave_out_copies, reason_cells
 from kneeml.data.manifest import (
     COLUMNS,
     RANKS,
@@ -32,7 +33,6 @@ from kneeml.data.placements import Placements
 from kneeml.data.readers.source import Source, is_system_file, unused_files
 from kneeml.data.readers.xray.exposures import without_repeats
 from kneeml.data.readings import combine_readings, is_blind
-from kneeml.data.reasons import NOT_BLIND, UNREADABLE, leave_out, leave_out_copies, reason_cells
 from kneeml.data.splits import Needs, draw_splits
 from kneeml.data.summary import cautions
 from kneeml.errors import Irrelevant, Refusal

@@ -7,8 +7,8 @@ from dataclasses import fields
 import pandas as pd
 
 from kneeml.core.identity import MOST_STUDIES, Visit, is_placeholder
+from kneeml.data.exclusions import leave_out
 from kneeml.data.manifest import NAMELESS, RANKS
-from kneeml.data.reasons import leave_out
 from kneeml.runtime.errors import Notice
 
 OTHER_ID = "other_id"

@@ -11,6 +11,7 @@ import pandas as pd
 from PIL import Image
 
 from kneeml.data.corrections import read_corrections
+from kneeml.data.exclusions import TWO_KNEES
 from kneeml.data.manifest import (
     CaseReader,
     corrected,
@@ -21,7 +22,6 @@ from kneeml.data.manifest import (
     used,
     write_csv,
 )
-from kneeml.data.reasons import TWO_KNEES
 from kneeml.data.sheets.page import write_sheet
 from kneeml.data.tasks import Sheet, task_named
 from kneeml.errors import KneemlError, Refusal

@@ -8,8 +8,8 @@ import pandas as pd
 
 from kneeml.core.reading import Reading, counted, reference_grade
 from kneeml.core.target import KL_GRADES
+from kneeml.data.exclusions import ANOTHER_READING, leave_out
 from kneeml.data.manifest import column_of, prefixed
-from kneeml.data.reasons import ANOTHER_READING, leave_out
 
 _READER = re.compile(r"extra_(reader|rater|grader|radiologist|observer|annotator)(_?(id|name|no))?")
 _CONSENSUS = re.compile("consensus|adjudicat", re.IGNORECASE)

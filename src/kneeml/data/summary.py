@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from kneeml.data.exclusions import left_out_lines
 from kneeml.data.manifest import SPLITS, column_of, main_labels, prefixed, used
 from kneeml.data.people import real_ids, such_as
-from kneeml.data.reasons import left_out_lines
 
 
 def describe(cases: pd.DataFrame) -> list[str]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from kneeml.data.exclusions import left_out_lines
 from kneeml.data.manifest import SPLITS, truth_of, used
-from kneeml.data.reasons import left_out_lines
 from kneeml.data.splits import Needs, suits_the_gate
 from kneeml.data.summary import nameless
 from kneeml.data.tasks import task_named

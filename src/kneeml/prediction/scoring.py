@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
+from kneeml.data.exclusions import TWO_KNEES
 from kneeml.data.manifest import CaseReader, prefixed
-from kneeml.data.reasons import TWO_KNEES
 from kneeml.errors import InternalError, Refusal
 from kneeml.progress import progress_bar
 from kneeml.runtime.answer import Answer

@@ -14,10 +14,10 @@ from kneeml.outputs import Kind, writing_folder
 from kneeml.prediction.packages import settings_of
 from kneeml.prediction.provenance import unknown_people, was_trained_on
 from kneeml.prediction.scoring import two_knee_notes
+from kneeml.registry.held_out_reads import note_test_reads
 from kneeml.registry.lookup import find_package
 from kneeml.registry.mlflow_internals import parse_model
-from kneeml.registry.reads import note_test_reads
-from kneeml.reporting.outside import own_test_splits, read_outside
+from kneeml.reporting.external_set import own_test_splits, read_outside
 from kneeml.reporting.results import Results, measure
 from kneeml.workspace import Workspace
 from kneeml.workspace.params.schema import AS_IT_IS, Selection

@@ -6,18 +6,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from kneeml.data.cohort import folds
+from kneeml.data.exclusions import left_out
 from kneeml.data.external import write_unmatched
 from kneeml.data.manifest import write_csv
-from kneeml.data.reasons import left_out
-from kneeml.evaluation.decisions import refit_threshold
+from kneeml.evaluation.operating_points import refit_threshold
 from kneeml.evaluation.steadiness import Steadiness
 from kneeml.outputs import Kind, writing_folder
 from kneeml.prediction.packages import load_predictor
 from kneeml.prediction.scoring import two_knee_notes
 from kneeml.prediction.steadiness import measure_steadiness
+from kneeml.registry.held_out_reads import note_test_reads
 from kneeml.registry.lookup import is_registered
-from kneeml.registry.reads import note_test_reads
-from kneeml.reporting.outside import own_test_splits, read_outside
+from kneeml.reporting.external_set import own_test_splits, read_outside
 from kneeml.reporting.page import write_page
 from kneeml.reporting.results import Results, measure
 from kneeml.workspace import Workspace

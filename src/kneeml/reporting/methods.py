@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from kneeml.data.cohort import knee_ids
+from kneeml.data.exclusions import NOT_BLIND
 from kneeml.data.manifest import About
 from kneeml.data.readings import is_blind
-from kneeml.data.reasons import NOT_BLIND
 from kneeml.evaluation.metrics import positive_name
 from kneeml.registry.wording import architecture
 from kneeml.reporting.cases import Part

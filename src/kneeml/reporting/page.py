@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from kneeml.data.manifest import write_csv
-from kneeml.evaluation.decisions import deferrals
+from kneeml.evaluation.operating_points import deferrals
 from kneeml.registry.wording import blind_spot, purpose
 from kneeml.reporting.cases import DESCRIBED, Part, who_is_in
 from kneeml.reporting.insight import look_into

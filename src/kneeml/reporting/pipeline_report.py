@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from kneeml.data.cohort import learnable, part, published_for
+from kneeml.data.exclusions import SEEN, left_out
 from kneeml.data.manifest import About, write_csv
-from kneeml.data.reasons import SEEN, left_out
 from kneeml.migrations.gate_tags import upgrade_decision
 from kneeml.reporting import methods
 from kneeml.reporting.cases import Part

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from kneeml.data.arrays import Arrays
 from kneeml.data.cohort import folds
+from kneeml.data.exclusions import NOT_BLIND, REFUSED, SEEN, leave_out
 from kneeml.data.external import read_external
 from kneeml.data.manifest import used
 from kneeml.data.readers.source import Source
 from kneeml.data.readings import is_blind
-from kneeml.data.reasons import NOT_BLIND, REFUSED, SEEN, leave_out
 from kneeml.errors import KneemlError
 from kneeml.evaluation.intervals import Floats
 from kneeml.evaluation.predictions import Predictions

@@ -7,17 +7,17 @@ import numpy as np
 from scipy.special import softmax
 
 from kneeml.errors import KneemlError
-from kneeml.evaluation.calibration import Calibrated
-from kneeml.evaluation.intervals import Estimate, Floats, Statistic
-from kneeml.evaluation.metrics import first_positive
-from kneeml.evaluation.predictions import Predictions
-from kneeml.evaluation.selection import (
+from kneeml.evaluation.adaptation_choice import (
     choose,
     choose_for_each_fold,
     is_clear_gain,
     ranked_probability_score,
     threshold_for,
 )
+from kneeml.evaluation.calibration import Calibrated
+from kneeml.evaluation.intervals import Estimate, Floats, Statistic
+from kneeml.evaluation.metrics import first_positive
+from kneeml.evaluation.predictions import Predictions
 from kneeml.models.objective import Objective
 from kneeml.pipeline.adaptation.local import FOLDS, Chosen, Local
 from kneeml.pipeline.adaptation.retraining import Retraining

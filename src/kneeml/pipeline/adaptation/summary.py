@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from kneeml.data.exclusions import REFUSED, left_out, left_out_lines
 from kneeml.data.manifest import write_csv
-from kneeml.data.reasons import REFUSED, left_out, left_out_lines
 from kneeml.data.summary import nameless
 from kneeml.data.tasks import task_named
+from kneeml.evaluation.adaptation_choice import ranked_probability_score
 from kneeml.evaluation.intervals import Estimate
-from kneeml.evaluation.selection import ranked_probability_score
 from kneeml.pipeline.adaptation.local import FOLDS, Local
 from kneeml.pipeline.adaptation.near_copies import COPIES
 from kneeml.pipeline.adaptation.outcome import Curve, Outcome

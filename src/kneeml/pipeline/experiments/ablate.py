@@ -17,7 +17,7 @@ from kneeml.outputs import Kind, writing_folder
 from kneeml.pipeline.experiments.runs import nameless_notes, plan_runs
 from kneeml.pipeline.experiments.table_files import Experiment, shown_metrics, write_table
 from kneeml.pipeline.experiments.tables import TABLES, Table, load_table, plan_rows
-from kneeml.registry.reads import note_test_reads
+from kneeml.registry.held_out_reads import note_test_reads
 from kneeml.runtime.preprocessing import preprocessor_for
 from kneeml.training.data import TrainingData
 from kneeml.training.fit import estimate_seconds

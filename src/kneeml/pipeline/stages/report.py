@@ -6,7 +6,7 @@ from kneeml.data.cohort import OUTSIDE, load_cohort, part
 from kneeml.errors import KneemlError
 from kneeml.files import replacing, write_whole
 from kneeml.registry.card import tag_outside_results, tag_test_figures
-from kneeml.registry.reads import note_test_reads
+from kneeml.registry.held_out_reads import note_test_reads
 from kneeml.registry.runs import log_report
 from kneeml.registry.store import open_store
 from kneeml.registry.versions import Version

@@ -18,7 +18,7 @@ def search(workspace: Workspace, name: str) -> None:
     summary: dict[str, Any] = {}
     if params.section_for(name).search.trials:
         # Without trials, this stage need not wait for torch to load.
-        from kneeml.pipeline.study import search_recipe
+        from kneeml.pipeline.search_job import search_recipe
 
         changes, summary = search_recipe(workspace, name)
     for key, value in changes.items():

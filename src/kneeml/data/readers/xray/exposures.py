@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from kneeml.data.exclusions import leave_out_copies
 from kneeml.data.manifest import column_of, used
-from kneeml.data.reasons import leave_out_copies
 from kneeml.errors import Refusal
 from kneeml.progress import progress_bar
 from kneeml.runtime.case import read_input

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from kneeml.data.exclusions import reason_cells
 from kneeml.data.readers.source import SPLIT_OF, Source
 from kneeml.data.readers.xray.images import image_files
-from kneeml.data.reasons import reason_cells
 from kneeml.runtime.errors import Notice
 
 _WORDS = {"normal": 0, "healthy": 0, "doubtful": 1, "mild": 2, "minimal": 2, "moderate": 3}

@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from kneeml.core.identity import Visit, is_placeholder
+from kneeml.data.exclusions import TWO_KNEES, leave_out, left_out_lines
 from kneeml.data.manifest import column_of
 from kneeml.data.people import such_as
 from kneeml.data.readers.dates import read_dates
@@ -20,7 +21,6 @@ from kneeml.data.readers.source import UNMATCHED, Source, is_system_file
 from kneeml.data.readers.tables import Table
 from kneeml.data.readers.xray.images import is_image
 from kneeml.data.readers.xray.label_columns import STUDY_KEYS, label_roles
-from kneeml.data.reasons import TWO_KNEES, leave_out, left_out_lines
 from kneeml.errors import KneemlError, Refusal
 from kneeml.progress import progress_bar
 from kneeml.runtime.case import Case, Prepared, read_input

@@ -3,13 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kneeml.evaluation.decisions import deferrals
-from kneeml.evaluation.selection import (
+from kneeml.evaluation.adaptation_choice import (
     choose,
     choose_for_each_fold,
     ranked_probability_score,
     threshold_for,
 )
+from kneeml.evaluation.operating_points import deferrals
 from tests.evaluation.simulation import predictions
 
 PEOPLE = np.arange(200)

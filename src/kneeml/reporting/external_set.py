@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from kneeml.data.exclusions import NOT_BLIND, SEEN, leave_out, left_out_lines
 from kneeml.data.external import read_external, unpacked
 from kneeml.data.manifest import read_csv, used
 from kneeml.data.readers.source import Source
-from kneeml.data.reasons import NOT_BLIND, SEEN, leave_out, left_out_lines
 from kneeml.errors import KneemlError
 from kneeml.prediction.packages import settings_of
 from kneeml.prediction.provenance import unknown_people, was_trained_on, was_validated_on
