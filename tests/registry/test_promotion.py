@@ -232,6 +232,15 @@ def test_a_jumpy_or_slow_model_fails(package, cases):
     assert failures(package("steady"), cases, **strict) == {"latency"}
 
 
+def test_a_jumpy_model_may_replace_only_a_champion_that_is_as_jumpy(package, cases):
+    strict = GATE.model_copy(update={"max_instability": 0.0})
+    jumpy, same = (package(name, patch=(11, 16), sign=4.0) for name in ("jumpy", "same"))
+    assert run_gate(jumpy, same, cases, strict)["stability"].outcome == "warning"
+    verdict = run_gate(jumpy, package("steady"), cases, strict)["stability"]
+    assert not verdict.passed
+    assert verdict.detail.endswith("raise gate.max_instability")
+
+
 def test_a_package_answers_after_another_with_its_code_is_gone(package, cases):
     first, second = package("first", with_code=True), package("second", with_code=True)
     load_predictor(first)

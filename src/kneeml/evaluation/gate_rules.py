@@ -24,6 +24,8 @@ from kneeml.workspace.params.schema import Gate
 CONFIDENCE = 0.9
 # Steadiness is measured on few cases, and a steady model should fail once in 100 at most.
 STEADINESS_CONFIDENCE = 0.98
+# Other code around the same weights can change a few of those calls.
+SAME_STEADINESS = 0.02
 # Another processor can round a box's edge the other way.
 SAME_PROBABILITY, SAME_SHARE = 0.01, 0.98
 
@@ -198,6 +200,17 @@ def judge_stability(steadiness: Steadiness, params: Gate) -> Verdict:
         f"with a one-sided 99% bound of {mean.low:.1%}; the limit is {limit:.1%}",
         warns=mean.value > limit or any(share.low > limit for share in shares.values()),
     )
+
+
+def judge_unsteady(failed: Verdict, steadiness: Steadiness, champion: Steadiness | None) -> Verdict:
+    """Nothing is gained by keeping a champion that is as unsteady."""
+    if champion:
+        ours, theirs = (one.mean.estimate().value for one in (steadiness, champion))
+        if ours <= theirs + SAME_STEADINESS:
+            detail = f"{failed.detail}. The champion is about as unsteady or more, at {theirs:.1%}"
+            return Verdict(True, detail, warns=True)
+    remedy = "Train it with more augmentation and, for radiographs, with xray.preprocess.align"
+    return Verdict(False, f"{failed.detail}. {remedy}, or raise gate.max_instability")
 
 
 def judge_latency(seconds: float, params: Gate) -> Verdict:

@@ -11,6 +11,7 @@ from kneeml.evaluation import gate_rules as rules
 from kneeml.evaluation.gate_rules import Verdict
 from kneeml.evaluation.metrics import every_class
 from kneeml.evaluation.predictions import Predictions
+from kneeml.evaluation.steadiness import Steadiness
 from kneeml.prediction.packages import is_intact, load_predictor, settings_of
 from kneeml.prediction.provenance import Reference, can_be_judged, input_keys, with_held_out
 from kneeml.prediction.scoring import one_per_case, score, scores_of
@@ -47,13 +48,12 @@ def run_gate(
     verdicts |= rules.judge_target(main, rivals.get(name), params)
     for name, predictions in further:
         verdicts[name] = rules.judge_further_target(predictions, rivals.get(name), params)
-    steadiness = measure_steadiness(load_predictor(package), main.cases, STEADINESS_CASES)
     sided = replace(main, cases=main.cases.assign(side=answers.get("side")))
     from_arrays = input_keys(main.cases).map(Reference.load(package).probabilities)
     return verdicts | {
         "preprocessing": rules.judge_preprocessing(answers["probability"], from_arrays),
         "subgroups": rules.judge_subgroups(sided, params),
-        "stability": rules.judge_stability(steadiness, params),
+        "stability": _stability(package, champion if rivals else None, main.cases, params),
         "latency": rules.judge_latency(seconds_per_case(package, main.cases), params),
     }
 
@@ -61,6 +61,15 @@ def run_gate(
 def works(verdicts: dict[str, Verdict]) -> bool:
     """Whether the model may carry an alias at all: it is whole, and answers for two classes."""
     return "champion" in verdicts
+
+
+def _stability(package: Path, champion: Path | None, cases: pd.DataFrame, params: Gate) -> Verdict:
+    def measure(model: Path) -> Steadiness:
+        return measure_steadiness(load_predictor(model), cases, STEADINESS_CASES)
+
+    if (verdict := rules.judge_stability(steadiness := measure(package), params)).passed:
+        return verdict
+    return rules.judge_unsteady(verdict, steadiness, measure(champion) if champion else None)
 
 
 def _predictions(package: Path, cases: pd.DataFrame, answers: pd.DataFrame) -> ByTarget:
