@@ -158,3 +158,8 @@ def test_equal_work_counts_the_sequences_that_are_passed(candidates, sequences):
     drawn = draw_sequences(torch.zeros(3000, dtype=torch.long), params).distinct()
     passed = len(drawn.target) / 3000
     assert Recipe(exchange=params).passes_per_case() == pytest.approx(passed, rel=0.03)
+
+
+def test_a_trial_that_exchanges_on_a_stem_draws_as_many_knees_as_one_that_does_not():
+    plain = Recipe().changed({"network.stem": "resnet18", "exchange.candidates": 0})
+    assert plain.changed({"exchange.candidates": 4}).with_work_of(plain).train.epoch_share == 1

@@ -142,7 +142,8 @@ class Recipe(BaseRecipe):
         return self.loss.full_weight() if path == "loss.beta" else super().value(path)
 
     def passes_per_case(self) -> float:
-        count, drawn = self.exchange.candidates, self.exchange.sequences
+        # A stem does nearly all the work, and sees each knee once however many sequences follow.
+        count, drawn = 0 if self.network.stem else self.exchange.candidates, self.exchange.sequences
         # The untouched target is one of each candidate's four, and is passed once at most.
         sequences = 0.75 * count * drawn + 1 - (1 - drawn / 4) ** count or 1
         return (1 + self.exchange.share * (sequences - 1)) * (2 if self.loss.consistency else 1)
