@@ -10,6 +10,7 @@ import pytest
 from kneeml.data.cohort import load_cohort, part
 from kneeml.data.phantoms.crops import write_phantoms
 from kneeml.data.readers.source import PHANTOM_MARK
+from kneeml.data.trained_on import TrainedOn
 from kneeml.errors import KneemlError
 from kneeml.pipeline.datasets import add
 from kneeml.pipeline.experiments.ablate import plan_table
@@ -96,6 +97,15 @@ def test_the_student_is_never_judged_on_the_teachers_people_and_follows_its_chan
     assert all(file.read_text() != old for file, old in zip(files, before, strict=True))
 
 
+def test_a_teacher_whose_people_are_unknown_here_is_named(taught, capsys):
+    run_stages(taught, "student", "cohort")
+    assert "another workspace" not in capsys.readouterr().out
+    seen = TrainedOn.load(taught.root / TEACHER)
+    replace(seen, key="another").save(taught.root / TEACHER / BUNDLE)
+    run_stages(taught, "student", "cohort")
+    assert f"{TEACHER} learnt in another workspace" in capsys.readouterr().out
+
+
 def test_the_student_remembers_and_names_its_teacher(taught):
     run_stages(taught, "student", *MODEL_STAGES)
     files, teacher = taught.model("student"), taught.root / TEACHER
@@ -128,6 +138,9 @@ def test_other_preprocessing_is_named_and_alignment_follows_the_parents(taught):
     set_params({"xray.preprocess.align": True}, taught.params_file)
     with pytest.raises(KneemlError, match="needs `align: false` under xray"):
         load_training_data(taught, taught.params(), "student")
+    set_params({"models.student.start_from": None}, taught.params_file)
+    assert load_training_data(taught, taught.params(), "student").teachers
+    set_params({"models.student.start_from": TEACHER}, taught.params_file)
     assert "is now false" in align_as_parents(taught)[0]
     load_training_data(taught, taught.params(), "student")
 

@@ -25,7 +25,10 @@ def load_training_data(workspace: Workspace, params: Params, name: str) -> Train
         fault = f"params.yaml: {name} learns from {parent}, which"
         if (task := settings_of(package).task) != model.task:
             raise KneemlError(f"{fault} is a model of {task}. Name one of {model.task}.")
-        if changes := preprocessing_to_change(package, params.of(task)):
+        changes = preprocessing_to_change(package, params.of(task))
+        if parent != model.start_from and changes.get("align") is False:
+            del changes["align"]  # To a teacher that knows every framing, aligned crops are one.
+        if changes:
             values = " and ".join(f"`{key}: {json.dumps(changes[key])}`" for key in changes)
             raise KneemlError(
                 f"{fault} needs {values} under {task}.preprocess. Set that, or name another model."

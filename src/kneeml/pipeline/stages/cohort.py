@@ -18,14 +18,21 @@ from kneeml.errors import KneemlError
 from kneeml.files import write_whole
 from kneeml.pipeline.starts import find_parent, write_starts
 from kneeml.prediction.packages import stated_id
+from kneeml.prediction.provenance import unknown_people
 from kneeml.workspace import Workspace
 
 
 def cohort(workspace: Workspace, name: str) -> None:
     params, files = workspace.params(), workspace.model(name)
     model = params.models[name]
-    if ids := {one: stated_id(find_parent(workspace, one)) for one in params.parents(model)}:
+    parents = {one: find_parent(workspace, one) for one in params.parents(model)}
+    if ids := {one: stated_id(package) for one, package in parents.items()}:
         write_starts(workspace)
+    for parent in (one for one, package in parents.items() if unknown_people(workspace, package)):
+        print(
+            f"{parent} learnt in another workspace, so its patients' ids are unknown here. If "
+            f"validation or testing has other images of them, {name}'s figures will be too good."
+        )
     cases = load_cohort(workspace, model)
     if model.leave_out and part(cases, OUTSIDE)["truth"].nunique() < 2:
         raise KneemlError(
