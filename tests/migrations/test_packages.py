@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -70,6 +71,18 @@ def test_a_package_of_release_2_is_never_confident_and_still_refuses(tmp_path):
     assert predictor.settings.confidence_note().startswith("No answer is confident")
     (refused,) = predictor.predict(Case(CASE.files, {"side": "both"}))
     assert (refused.status, refused.reason) == ("refused", "the side must be L or R")
+
+
+def test_release_2s_further_labels_reach_a_row_and_its_doubts_of_the_side_have_codes(tmp_path):
+    code = unpack_code(RELEASE_2, ["runtime", "serving"], tmp_path)
+    write_bundle(tmp_path, {"format": 2, "code": hash_code(code)})
+    predictor = load_predictor(tmp_path)
+    old = predictor._packaged.refuse("", "")
+    finding = sys.modules[type(old).__module__].Finding("tear", 0.75, 0.5)
+    changes = {"also": {"acl": finding}, "warnings": ("the side is hard to read from the image",)}
+    answer = predictor._as_today(vars(old) | changes)
+    assert answer.row(["acl_probability"]) == {"acl_probability": 0.75}
+    assert "side_unclear" in answer.codes
 
 
 def test_the_further_labels_of_format_2_are_further_targets(tmp_path):

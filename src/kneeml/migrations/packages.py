@@ -14,13 +14,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kneeml.errors import Refusal
-from kneeml.runtime.answer import Answer
+from kneeml.runtime.answer import Answer, Finding
 from kneeml.runtime.bundle import BUNDLE, ID_FILE, Bundle, has_changed
 from kneeml.runtime.calibration import Floats
 from kneeml.runtime.case import Case, Prepared
 from kneeml.runtime.hashing import hash_code, hash_files
 from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.settings import Settings
+from kneeml.runtime.xray.laterality import IMAGE_DISAGREES, UNCLEAR
+
+_SIDE_DOUBTS = {
+    "the side is hard to read from the image": UNCLEAR,
+    "it looks like the other side than was stated, or is already mirrored": IMAGE_DISAGREES,
+}
+"""Release 2's words, which had no code. A study's table compares no such knee."""
 
 
 def hash_package(package: Path) -> str:
@@ -72,6 +79,8 @@ class _PackagedPredictor(Predictor):
         known = {field.name: values[field.name] for field in fields(Answer) if field.name in values}
         # Whatever that code's rule, nothing is confident unless the bundle records what was shown.
         known["confident"] = values["confident"] and self.settings.confidence is not None
+        known["also"] = {name: Finding(**vars(one)) for name, one in values["also"].items()}
+        known["warnings"] = tuple(_SIDE_DOUBTS.get(text, text) for text in values["warnings"])
         return Answer(**known)
 
 
