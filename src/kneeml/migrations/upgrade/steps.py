@@ -8,6 +8,7 @@ from kneeml.errors import KneemlError
 from kneeml.files import write_whole
 from kneeml.migrations.upgrade.carry_over import carry_detectors, carry_trainings
 from kneeml.migrations.upgrade.encodings import name_encodings
+from kneeml.migrations.upgrade.oarsi_columns import release_oarsi_columns
 from kneeml.migrations.upgrade.people import joined_people, name_adapted_cases
 from kneeml.migrations.upgrade.registry import clean_registry, mark_flattered_tests
 from kneeml.migrations.upgrade.template import hide_patients_from_git, replace_pipeline
@@ -60,6 +61,7 @@ def _upgrade(workspace: Workspace) -> None:
     replace_pipeline(workspace.root)
     hide_patients_from_git(workspace.root)
     name_encodings(workspace)
+    release_oarsi_columns(workspace)
     _replace_toys(workspace)
     for note in align_as_parents(workspace):  # The starter is this release's.
         print(note)
