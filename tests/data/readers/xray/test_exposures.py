@@ -1,8 +1,12 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
+import pytest
 from PIL import Image, ImageOps
 from pydicom import uid
 
+from kneeml.data.readers.xray import exposures
 from kneeml.data.readers.xray.exposures import find_repeats, mark_repeats, without_repeats
 from tests.films import as_dicom, film
 from tests.helpers import encode, save
@@ -73,3 +77,15 @@ def test_repeats_are_found_across_blocks(tmp_path, monkeypatch):
     films = {save(tmp_path / f"{n}.dcm", as_dicom(film(seed=n)[0])): n for n in range(3)}
     pictures = {save(tmp_path / f"{n}.png", film(seed=n)[0]): path for path, n in films.items()}
     assert find_repeats([*pictures, *films]) == pictures
+
+
+@pytest.mark.parametrize("is_dicom", [True, False])
+def test_sketches_find_the_pairs_that_comparing_all_with_all_finds(monkeypatch, is_dicom):
+    details = np.random.default_rng(1).normal(size=(500, 2 * exposures.SIZE**2))
+    details[1::2] = 0.76 * details[::2] + (1 - 0.76**2) ** 0.5 * details[1::2]
+    details /= np.linalg.norm(details, axis=1, keepdims=True)
+    monkeypatch.setattr(exposures, "_detail", lambda form: details[form.size])
+    forms = [exposures.Form(Path(), n, is_dicom, keys=frozenset([(n // 2,)])) for n in range(500)]
+    pairs = np.argwhere(np.tril(details @ details.T > exposures.ALIKE, -1)).tolist()
+    assert 50 < len(pairs) < 200
+    assert [[one.size, other.size] for one, other in exposures._alike(forms)] == pairs

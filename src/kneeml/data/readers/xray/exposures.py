@@ -1,6 +1,6 @@
 """Files that hold one exposure in several forms, such as a DICOM film and its JPEG preview."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -33,7 +33,9 @@ Real films of different knees reach 0.66, and their previews in another window s
 """
 SMALLER = 0.9
 """Below this share of its size, a picture may be a preview of another."""
-SIZE, BLOCK = 64, 500
+SIZE, BLOCK = 64, 200
+SKETCH, LIKELY = 256, 0.6
+"""Sketches of this length miss a correlation of `ALIKE` by about 0.03, so theirs is above this."""
 FULL_SIZE = 1000
 """A DICOM file with this many pixels along a side goes before any picture of it."""
 
@@ -77,10 +79,12 @@ def without_repeats(cases: pd.DataFrame) -> pd.DataFrame:
     if "file_image" not in cases:
         return cases
     cases, rows = cases.copy(), used(cases)
-    files, sides = rows["file_image"].map(Path), column_of(rows, "side")
-    for path, best in find_repeats(files).items():
-        for side in set(sides[files == path]) & set(sides[files == best]):
-            lesser, kept = (rows[(files == file) & (sides == side)] for file in (path, best))
+    places: dict[Path, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for place, knee in enumerate(zip(rows["file_image"], column_of(rows, "side"), strict=True)):
+        places[Path(knee[0])][knee[1]].append(place)
+    for path, best in find_repeats(places).items():
+        for side in places[path].keys() & places[best].keys():
+            lesser, kept = (rows.iloc[places[file][side]] for file in (path, best))
             leave_out_copies(cases, kept, lesser)
     return cases
 
@@ -91,7 +95,7 @@ def find_repeats(paths: Iterable[Path]) -> dict[Path, Path]:
     forms.sort(key=Form.rank, reverse=True)
     repeats: dict[Path, Path] = {}
     for form, better in _alike(forms):
-        if better.path not in repeats and form.may_repeat(better):
+        if better.path not in repeats:
             repeats.setdefault(form.path, better.path)
     return repeats
 
@@ -141,14 +145,41 @@ def _detail(form: Form) -> NDArray[np.float32]:
 
 
 def _alike(forms: Sequence[Form]) -> Iterator[tuple[Form, Form]]:
-    """Each form with each earlier one that looks the same. Two blocks are in memory at a time."""
+    """Each form with each earlier one that it may repeat, and that looks the same."""
+    signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), 2 * SIZE**2)
+    sketches = np.zeros((len(forms), SKETCH), np.float32)
     bar = progress_bar("Comparing", len(forms), "file")
-    with ThreadPoolExecutor(cores()) as pool, bar, TemporaryFile() as blocks:
-        for start in range(0, len(forms), BLOCK):
-            details = np.array(list(pool.map(_detail, forms[start : start + BLOCK])))
-            np.save(blocks, details)
-            blocks.seek(0)
-            alike = [details @ np.load(blocks).T > ALIKE for _ in range(0, start + 1, BLOCK)]
-            for row, column in np.argwhere(np.tril(np.hstack(alike), start - 1)):
-                yield forms[start + row], forms[column]
-            bar.update(len(details))
+    with ThreadPoolExecutor(cores()) as pool, bar, TemporaryFile() as details:
+        for place, detail in enumerate(pool.map(_detail, forms)):
+            details.write(detail.astype(np.float32).tobytes())
+            # A count sketch: a few sums with random signs keep a correlation roughly.
+            sketch = (detail * signs).reshape(-1, SKETCH).sum(axis=0)
+            sketches[place] = sketch / (np.linalg.norm(sketch) or 1)
+            bar.update()
+
+        def stored(place: int) -> NDArray[np.float32]:
+            details.seek(place * signs.nbytes)
+            return np.frombuffer(details.read(signs.nbytes), np.float32)
+
+        for later, earlier in sorted(set(_likely(forms, sketches))):
+            if stored(later) @ stored(earlier) > ALIKE:
+                yield forms[later], forms[earlier]
+
+
+def _likely(forms: Sequence[Form], sketches: NDArray[np.float32]) -> Iterator[tuple[int, int]]:
+    """DICOM files are compared within a study. A picture states none, and could repeat any file."""
+    by_key = defaultdict(list)
+    for place, form in enumerate(forms):
+        for key in form.keys:
+            by_key[key].append(place)
+    has_pictures = not all(form.is_dicom for form in forms)
+    for group in [list(range(len(forms)))] if has_pictures else by_key.values():
+        of_group = sketches[group]
+        for start in range(0, len(group), BLOCK):
+            is_near = of_group[start : start + BLOCK] @ of_group[: start + BLOCK].T > LIKELY
+            for row, column in zip(
+                *np.divmod(np.flatnonzero(is_near), is_near.shape[1]), strict=True
+            ):
+                later, earlier = group[start + row], group[column]
+                if earlier < later and forms[later].may_repeat(forms[earlier]):
+                    yield later, earlier
