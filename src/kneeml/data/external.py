@@ -12,7 +12,7 @@ from kneeml.data.manifest import NAMELESS, prefixed, used, write_csv
 from kneeml.data.people import real_ids
 from kneeml.data.readers.archive import unzip
 from kneeml.data.readers.recognising import as_new, refuse_unfit
-from kneeml.data.readers.source import UNMATCHED, Source
+from kneeml.data.readers.source import UNMATCHED, Source, named_files
 from kneeml.data.readers.tables import table_advice
 from kneeml.data.readings import is_blind
 from kneeml.data.tasks import task_named
@@ -39,6 +39,15 @@ def write_unmatched(source: Source, folder: Path) -> None:
         write_csv(source.unmatched, path)
         listed = (source.table.folder / file for file in source.unmatched["file"] if file)
         restrict(path, access_to([source.table.path, *listed], folder))
+
+
+def finish_matched(source: Source, draft: Path) -> None:
+    """A command's last step. Its files now name patients of films that were no input by name."""
+    write_unmatched(source, draft)
+    if source.unmatched is not None:
+        access = access_to(named_files(source.cases), draft)
+        for path in filter(Path.is_file, draft.rglob("*")):
+            restrict(path, access)
 
 
 def read_external(

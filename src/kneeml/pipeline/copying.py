@@ -50,6 +50,9 @@ def copy(
     if source.sparse:
         wanted = {*named_files(used(source.cases)), *source.tables, place / PHANTOM_MARK}
         wanted.add(scratch / "table.csv")
+        # The pipeline matches again. With only some of its films, a row in doubt would seem sure.
+        while rivals := [s for s in source.studies if s & wanted and not s <= wanted]:
+            wanted.update(*rivals)
         plan = {k: path for k, path in plan.items() if wanted & {path, *path.parents}}
     return carry_out(plan, target, scratch, replace, access)
 
@@ -131,7 +134,7 @@ def _plan_table(table: Table, source: Source, scratch: Path) -> Plan:
     """The files that a table names, wherever they are, and the table with their new paths."""
     rows, folder = table.cells.copy(), table.folder
     # A table that names studies stays as it is, and the pipeline matches it to them again.
-    plan = {film.relative_to(folder): film for film in source.films}
+    plan = {film.relative_to(folder): film for study in source.studies for film in study}
     for column in [] if plan else prefixed(source.cases, "file_"):
         for number, named in zip(row_numbers(source.cases), source.cases[column], strict=True):
             if not named:

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from kneeml.data.cohort import load_cohort, part
-from kneeml.data.external import write_unmatched
+from kneeml.data.external import finish_matched
 from kneeml.data.manifest import write_csv
 from kneeml.errors import KneemlError
 from kneeml.evaluation.intervals import with_limits
@@ -44,7 +44,6 @@ def compare(
             outside = read_outside(workspace, packages, path, Path(scratch), select)
             cases, notes = outside.cases, outside.reading() + outside.cautions
             origin = path.resolve().name
-            write_unmatched(outside.source, draft)
         else:
             cases, origin, notes = _validation_cases(workspace, names, packages)
         a, b = (measure(package, cases) for package in packages)
@@ -53,6 +52,8 @@ def compare(
             note_test_reads(workspace, tested, [results.model_id])
         tables, verdict = _write_differences(draft / "differences.csv", a, b, origin)
         disagreements = _write_disagreements(draft / "disagreements.csv", a, b)
+        if path:
+            finish_matched(outside.source, draft)
     notes += two_knee_notes(a.answers, b.answers)
     if a.settings.phantom or b.settings.phantom:
         notes.append("A model here was trained on PHANTOMS.")

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from kneeml.data.cohort import folds
 from kneeml.data.exclusions import left_out
-from kneeml.data.external import write_unmatched
+from kneeml.data.external import finish_matched
 from kneeml.data.manifest import write_csv
 from kneeml.evaluation.operating_points import refit_threshold
 from kneeml.evaluation.steadiness import Steadiness
@@ -75,7 +75,6 @@ def evaluate(
         )
         manifest = outside.manifest.assign(person=outside.manifest["person_id"])
         write_csv(manifest[["case", "person", "reason"]], draft / "manifest.csv")
-        write_unmatched(outside.source, draft)
         metrics = {
             "model_id": results.model_id,
             "phantom": results.settings.phantom,
@@ -87,6 +86,7 @@ def evaluate(
             "cautions": cautions,
         }
         (draft / "metrics.json").write_text(json.dumps(metrics, indent=2))
+        finish_matched(outside.source, draft)
         if tested:
             note_test_reads(workspace, tested, [results.model_id])
         elif is_registered(workspace, name):

@@ -37,8 +37,8 @@ class Source:
     """The user's own table, if the cases come from one."""
     reading: list[str] = field(default_factory=list)
     """How the tables were read. Unlike the notes, it is no warning, and stays out of reports."""
-    films: list[Path] = field(default_factory=list)
-    """For a table that names studies and no files, all that those studies hold."""
+    studies: list[set[Path]] = field(default_factory=list)
+    """For a table that names studies and no files, all the films that each row could mean."""
     unmatched: pd.DataFrame | None = None
     """For such a table, the rows and files that found no partner. It names patients."""
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from kneeml.core.key import Key
-from kneeml.data.external import unpacked, write_unmatched
+from kneeml.data.external import finish_matched, unpacked
 from kneeml.errors import KneemlError
 from kneeml.files import scratch_beside
 from kneeml.models.sspe.objective import Grading
@@ -107,7 +107,7 @@ def adapt(
         after = {key: row.after for key, row in summary.rows.items()} | {"cases": summary.cases()}
         version = submit(workspace, package, record, blind, after, "kneeml adapt")
         summary.write(draft, version)
-        write_unmatched(local.source, draft)
+        finish_matched(local.source, draft)
         log_report(version.store, record, stated_id(package), draft, summary.figures())
     return [*summary.lines(), standing(version), f"See {folder / 'report.html'}"]
 

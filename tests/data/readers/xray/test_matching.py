@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 
 from kneeml.cli import selection
-from kneeml.data.external import read_external
+from kneeml.data.external import finish_matched, read_external
 from kneeml.data.manifest import read_csv, used
 from kneeml.data.readers.recognising import as_new
 from kneeml.data.readers.xray.sources import read_source
@@ -228,3 +228,23 @@ def test_the_pipeline_reads_what_data_add_matched(tmp_path, workspace, way):
     assert str(tmp_path) not in workspace.params_file.read_text()
     listed = read_csv(workspace.dataset("own").folder / "unmatched.csv")
     assert list(listed["person"]) == ["98765", "98765", "002", "004", "004"]
+
+
+def test_a_row_in_doubt_stays_so_in_a_limited_copy(tmp_path, workspace):
+    knee(tmp_path, "e", "9", person="E")
+    knee(tmp_path, "f", "9", person="F")
+    knee(tmp_path, "unnamed", "5")
+    table = save(tmp_path / "t.csv", "accession,patient,side,KL\n9,E,L,2\n9,,L,4")
+    add(workspace, table, "own", select=selection([], images=tmp_path / "pacs", limit=1))
+    dataset = workspace.params().datasets["own"]
+    outcomes = knees(read_source(workspace.root / dataset.path, dataset.select))
+    assert outcomes == ["e L 2", "the row fits several patients or visits"]
+    assert not (workspace.root / dataset.path / "unnamed").exists()
+
+
+def test_a_report_is_as_private_as_the_films_that_an_open_table_matches(tmp_path):
+    knee(tmp_path, "a", "1")
+    (tmp_path / "pacs").chmod(0o700)
+    report = save(tmp_path / "out/predictions.csv", "")
+    finish_matched(read(tmp_path, "accession,KL left\n1,2"), report.parent)
+    assert [path.stat().st_mode & 0o077 for path in report.parent.iterdir()] == [0, 0]

@@ -156,7 +156,7 @@ def _matched(table: Table, source: Source) -> Source:
         source,
         cases=cases.drop(columns="row"),
         notes=[*source.notes, *notes],
-        films=sorted(film.path for film in named),
+        studies=[{film.path for film in study.films} for study in studies.values()],
         unmatched=listed,
     )
 
