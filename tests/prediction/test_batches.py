@@ -16,7 +16,7 @@ from kneeml.errors import KneemlError
 from kneeml.prediction import batches
 from kneeml.prediction.inputs import cases_of
 from kneeml.prediction.packages import load_predictor
-from kneeml.reporting import table_files
+from kneeml.reporting import gallery, table_files
 from kneeml.reporting.predict import predict_files
 from kneeml.runtime.bundle import BUNDLE, Bundle
 from kneeml.runtime.settings import NETWORK_FILE
@@ -67,6 +67,21 @@ def test_both_kinds_of_file_hold_pythons_table_rounded(package, films, tmp_path,
     assert page.count('<table class="visits">') == page.count("Another is the one to use") == 1
     assert "Patient =&lt;b&gt;, 2020-01-01, accession 03" in page
     assert not list(tmp_path.glob(".*.resume"))
+
+
+def test_a_long_page_is_split_and_a_later_run_leaves_no_stale_part(
+    package, films, tmp_path, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        patch.setattr(gallery, "PER_PAGE", 2)
+        predict(package, films, tmp_path / "a.csv", tmp_path / "a b.html")
+    pages = [(tmp_path / f"a b{part}.html").read_text() for part in ("", ".2", ".3")]
+    assert [page.count("<article>") for page in pages] == [2, 2, 1]
+    assert '<a href="a%20b.2.html">Next' in pages[0]
+    assert '<a href="a%20b.html">Previous' in pages[1]
+    assert "Next" not in pages[2]
+    predict(package, films, tmp_path / "a.csv", tmp_path / "a b.html")
+    assert list(tmp_path.glob("*.html")) == [tmp_path / "a b.html"]
 
 
 def test_a_workbook_holds_text_as_text(tmp_path):

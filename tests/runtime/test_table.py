@@ -153,6 +153,11 @@ def test_an_id_that_may_be_several_peoples_joins_no_studies(headers):
     assert set(table["change_note"]) == {module.SHARED_ID}
 
 
+def test_a_width_that_the_first_visit_lacks_has_a_note():
+    table = finished(on("20200101"), on("20210101", jsw_medial_ratio=0.06))
+    assert table["change_note"] == [None, module.NO_FIRST_WIDTH]
+
+
 def test_a_knee_whose_side_is_in_doubt_is_no_baseline():
     table = finished(
         on("20200101", expected_grade=0.0, warnings=["side_unclear"]),

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,8 @@ from kneeml.runtime.xray.geometry import Box
 from kneeml.runtime.xray.prepare import read_film
 
 FILM_PIXELS = 280
+PER_PAGE = 500
+"""Films, or knees with their visits. That is about 18 MB."""
 Card = dict[str, Any]
 
 
@@ -41,21 +45,39 @@ def card(case: Case, answers: list[Answer]) -> Card:
 def write_gallery(
     path: Path, name: str, predictor: Predictor, batch: Batch, outcome: pd.DataFrame, drift: str
 ) -> None:
-    """It holds the pictures of one case, or of one knee's visits, at a time."""
+    """Further pages lie beside it, as NAME.2.html and so on. Only one is in memory."""
     classes = predictor.settings.target.classes
-    write_html(
-        path,
-        "gallery.html",
+    write_page = partial(
+        write_html,
+        template="gallery.html",
         name=name,
         settings=predictor.settings,
         model_id=predictor.model_id,
         counts={label: (outcome["prediction"] == label).sum() for label in classes},
         refused=(outcome["status"] != "ok").sum(),
         drift=drift,
+        magnified={"detector": " at the detector", "unknown": " (may be magnified)"},
         noise=batch.table.noise,
-        followed=_followed(batch),
-        cards=_cards(batch),
     )
+    articles: Iterator[list[Row] | Card] = chain(_followed(batch), _cards(batch))
+
+    def file_of(number: int) -> Path:
+        return path.with_stem(f"{path.stem}.{number}") if number > 1 else path
+
+    shown = list(islice(articles, 1))
+    for number in count(1):
+        shown += islice(articles, PER_PAGE - 1)
+        following = list(islice(articles, 1))
+        write_page(
+            file_of(number),
+            followed=[one for one in shown if isinstance(one, list)],
+            cards=[one for one in shown if isinstance(one, dict)],
+            number=number,
+            before=file_of(number - 1).name if number > 1 else "",
+            after=file_of(number + 1).name if following else "",
+        )
+        if not (shown := following):
+            break
 
 
 def _cards(batch: Batch) -> Iterator[Card]:

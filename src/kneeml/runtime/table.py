@@ -30,6 +30,7 @@ MEASURES = (*TRENDS.values(), "jsw_medial_mm", "jsw_lateral_mm")
 SHARED_ID = "the patient id may stand for several people, by its birth dates, sexes or many studies"
 DOUBTED_SIDE = "the side is in doubt"
 OTHER_SPACING = "the first visit's millimetres are from another kind of spacing, or it has none"
+NO_FIRST_WIDTH = "a width could not be measured at the first visit"
 _FACTS = ("_birth_date", "_sex", "_time", "_warnings", "_doubts_side")
 _COMPARED = ("source", "status", "side", *IDS, *MEASURES, "jsw_spacing", *_FACTS)
 
@@ -108,7 +109,9 @@ class Table:
                 continue
             if name.endswith("_mm") and later["jsw_spacing"] != first["jsw_spacing"]:
                 cells["change_note"] = OTHER_SPACING
-            elif first[name] is not None:
+            elif first[name] is None:
+                cells["change_note"] = NO_FIRST_WIDTH
+            else:
                 cells[f"{name}_change"] = later[name] - first[name]
         for name, measure in TRENDS.items():
             if (change := cells.get(f"{measure}_change")) is not None:
