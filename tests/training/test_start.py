@@ -1,6 +1,7 @@
 """Training from another model's weights never ends worse than it began."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.metrics import roc_auc_score
@@ -14,11 +15,14 @@ from kneeml.models.sspe.further import FurtherHeads
 from kneeml.models.sspe.objective import create_objective
 from kneeml.prediction.packages import STARTER
 from kneeml.training.batches import Cases
+from kneeml.training.data import TrainingData
 from kneeml.training.fit import fit
 from kneeml.training.record import RunRecord
 from kneeml.training.scores import best_epoch, validation_scores
 from kneeml.training.weights import WEIGHTS_FILE, Trained, load_pretrained, save_weights
 from kneeml.workspace.params.base import Train
+from kneeml.workspace.params.schema import Model
+from kneeml.workspace.params.xray import Xray
 from tests.evaluation.simulation import predictions
 from tests.models.sspe.test_band_and_stem import severity_model
 from tests.training.test_fit import SECTION
@@ -169,12 +173,11 @@ def test_a_start_without_further_heads_keeps_its_score(tmp_path):
         assert not new.begins_trained  # Or it could be kept as it is, with blank heads.
 
 
-def test_a_cnn_gives_a_vit_its_stem_and_nothing_else(tmp_path):
+def test_a_cnn_gives_a_vit_its_stem_and_so_its_first_answers(tmp_path):
     old, start = trained_start(tmp_path, kind="cnn", backbone="test_resnet")
     load_pretrained(new := severity_model(GRADES), start, GRADES)
     images = torch.rand(2, 128, 128)
-    assert torch.equal(*(one.eval().network.encoder.maps(images) for one in (old, new)))
-    assert torch.equal(new.network.head.thresholds, severity_model(GRADES).network.head.thresholds)
+    assert torch.allclose(old.eval()(images)[0], new.eval()(images)[0], atol=1e-5)
     assert not new.begins_trained
 
 
@@ -185,3 +188,20 @@ def test_kappa_is_a_mean_over_the_targets_that_have_two_classes():
     criterion = choose_criterion(3, truth.numpy(), np.zeros(60))
     scores = validation_scores([right[:, :3], blank, blank], labels, criterion, median=True)
     assert scores["val_kappa"] == pytest.approx((1 + 0) / 2)
+
+
+def test_training_from_a_start_keeps_its_batch_norms_statistics(tmp_path):
+    old, start = trained_start(tmp_path)
+    np.save(tmp_path / "arrays.npy", np.random.default_rng(0).integers(0, 255, (5, 128, 128), "u1"))
+    rows = pd.DataFrame({"row": range(5), "truth": range(5), "dataset": "ours", "person": "a"})
+    classes = {str(grade): [grade] for grade in range(5)}
+    model = Model(task="xray", label="grade", classes=classes, datasets=["ours"])
+    section = Xray(preprocess={"size": 128}, recipe=old.recipe.changed({"train.epochs": 2}))
+    data = TrainingData(model, section, Arrays(tmp_path / "arrays.npy"), rows, rows, start=start)
+    data.fit(section.recipe, checkpoint=tmp_path / "last.ckpt")
+    state = torch.load(tmp_path / "last.ckpt")["state_dict"]
+    kept = {
+        key for key, value in old.state_dict().items() if value.equal(state[f"objective.{key}"])
+    }
+    assert {key for key in old.state_dict() if "running_" in key} <= kept
+    assert "network.head.severity.weight" not in kept

@@ -1,7 +1,7 @@
 """Tensor operations that both tasks' networks use."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 
@@ -24,3 +24,13 @@ def full_precision(images: Tensor) -> torch.autocast:
 def uniform(limit: float, *shape: int, device: torch.device) -> Tensor:
     """Random numbers between -limit and limit."""
     return (torch.rand(shape, device=device) * 2 - 1) * limit
+
+
+def freeze_batch_norm(network: nn.Module) -> None:
+    """Keep the statistics of thousands of knees.
+
+    In a small batch a rare severe knee sets them itself, and is then graded too low when served.
+    """
+    for layer in network.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.eval()

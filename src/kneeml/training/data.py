@@ -16,6 +16,7 @@ from kneeml.data.cohort import folds, hash_cases, hash_sites
 from kneeml.data.manifest import truth_of
 from kneeml.evaluation.criterion import Criterion, choose_criterion, sites_of
 from kneeml.models.create import create_objective
+from kneeml.models.layers import freeze_batch_norm
 from kneeml.models.objective import MAX_SITES, Objective
 from kneeml.prediction.packages import stated_id
 from kneeml.prediction.provenance import any_trained_on
@@ -77,6 +78,8 @@ class TrainingData:
         )
         if self.start:
             load_pretrained(objective, self.start, groups)
+            if isinstance(section, Xray):
+                freeze_batch_norm(objective)
         return objective
 
     def cases(self, rows: pd.DataFrame, every_label: bool = False) -> Cases:

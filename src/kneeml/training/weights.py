@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file, save
 from torch import Tensor
+from torch.nn.functional import pad
 
 from kneeml.errors import KneemlError
 from kneeml.files import write_whole
@@ -78,6 +79,10 @@ def load_pretrained(objective: Objective, start: Trained, groups: Groups) -> Non
     state, saved = objective.state_dict(), start.weights()
     # The start's sites are not these.
     saved |= {key: state[key] for key in state if key == "site_thresholds"}
+    # A CNN's classifier goes on reading its features where it becomes a stem, which come last.
+    if not any(".vit." in key for key in saved):
+        for key in {f"{HEAD}weight", f"{HEAD}severity.weight"} & {*saved} & {*state}:
+            saved[key] = pad(saved[key], (state[key].shape[1] - saved[key].shape[1], 0))
     unfit = {key for key in state if key not in saved or saved[key].shape != state[key].shape}
     if any(objective.depth(key) > 0 for key in unfit):
         raise KneemlError(

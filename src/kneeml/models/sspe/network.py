@@ -82,6 +82,7 @@ class SspeVit(nn.Module):
         is_relative = params.positions == "relative"
         self.bias = RelativeBias(grid, first_block.attn.num_heads, prefix) if is_relative else None
         features = vit.embed_dim * (1 if params.head == "class" else 2)
+        features += encoder.features if encoder else 0
         self.head = create_head(params, features, classes)
         self.also = FurtherHeads(also, 2 * vit.embed_dim)
 
@@ -95,6 +96,11 @@ class SspeVit(nn.Module):
         # Some backbones give their patches as a grid, others as a list.
         patches = self.vit.patch_embed(pixels).flatten(1, -2)
         positions = self._positions()
+        if self.encoder:
+            # Each token also carries its place's features past the ViT, to the classifier. Layer
+            # norm would erase their size, which is what tells the worst grades apart.
+            patches = torch.cat([patches, pixels.flatten(2).mT], dim=2)
+            positions = nn.functional.pad(positions, (0, self.encoder.features))
         key = patches[:, self.key] + positions[self.key]
         if not self.training:
             context = patches[:, self.fixed_context] + positions[self.fixed_context]
@@ -110,7 +116,8 @@ class SspeVit(nn.Module):
 
     def classify(self, key: Tensor, context: Tensor, places: Tensor) -> Tensor:
         prefix = self._prefix().expand(key.shape[0], -1, -1)
-        tokens = self.vit.norm_pre(torch.cat([prefix, key, context], dim=1))
+        patches, width = torch.cat([key, context], dim=1), self.vit.embed_dim
+        tokens = self.vit.norm_pre(torch.cat([prefix, patches[..., :width]], dim=1))
         bias = None
         if self.bias:
             bias = self.bias(torch.cat([self.key.expand(key.shape[0], -1), places], dim=1))
@@ -123,6 +130,8 @@ class SspeVit(nn.Module):
         keys = tokens[:, first : first + len(self.key)]
         if reads_keys:
             features = torch.cat([features, keys.mean(dim=1)], dim=1)
+        if self.encoder:
+            features = torch.cat([features, patches[..., width:].mean(dim=1)], dim=1)
         logits: Tensor = self.head(features)
         if not self.also:
             return logits

@@ -14,6 +14,7 @@ from torch import nn
 
 from kneeml.evaluation.intervals import Floats
 from kneeml.files import write_whole
+from kneeml.models.layers import freeze_batch_norm
 from kneeml.models.objective import Objective
 from kneeml.models.sspe.head import THRESHOLD_SCALE, SeverityHead
 from kneeml.models.sspe.loss import ordinal_targets
@@ -109,10 +110,7 @@ class Retraining:
         # loop's need for validation cases.
         few = rows[np.unique(self.local.truth[rows], return_index=True)[1]]
         objective = Grading(copy.deepcopy(self.start.network), recipe, self.start.groups).train()
-        # Statistics of a few small batches would replace those of thousands of knees.
-        for module in objective.modules():
-            if isinstance(module, nn.BatchNorm2d):
-                module.eval()
+        freeze_batch_norm(objective)
         # These cases have no guides, so no teacher is asked, and all have the head's thresholds.
         return fit(
             lambda: objective,
