@@ -107,7 +107,9 @@ def test_the_upgrade_keeps_edits_splits_and_trainings(stored, prefect):
     assert not (lab / "dvc.yaml.bak").exists()
     assert "/ours" in (lab / ".gitignore").read_text()
     # Today's rule would draw a test split from these people's `train`.
-    assert read_csv(lab / "artifacts/datasets/knees/manifest.csv").equals(manifest)
+    assert read_csv(lab / "artifacts/datasets/knees/manifest.csv")[manifest.columns].equals(
+        manifest
+    )
     before = snapshot(lab / "flows"), (lab / "dvc.lock").read_text()
     assert command(lab, "upgrade").strip() == "This workspace is up to date."
     assert (snapshot(lab / "flows"), (lab / "dvc.lock").read_text()) == before

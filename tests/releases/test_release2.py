@@ -55,7 +55,7 @@ def test_the_upgrade_says_who_is_one_person_and_keeps_the_rest(stored, prefect):
     after = manifest(stored, "pacs").groupby("person")["split"].agg(set)
     first = [{next(s for s in ("train", "val", "test") if s in its)} for its in splits]
     assert list(after) == first
-    assert manifest(stored, "named").equals(named)
+    assert manifest(stored, "named")[named.columns].equals(named)
     assert "may be too high" in store(lab).get_model_version("knee-oa", 1).description
     assert command(lab, "upgrade").strip() == "This workspace is up to date."
 

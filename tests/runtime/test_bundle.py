@@ -84,11 +84,8 @@ def test_each_further_target_is_answered_by_its_own_classes_and_calibration(tmp_
     predictor = Predictor(Bundle.load(plain.folder))
     (answer,) = predictor.predict(CASE)
     row, odds = answer.row(predictor.columns), np.exp(0.02 * answer.array.mean())
-    assert (row["prediction"], row["jsn_prediction"], row["jsn_threshold"]) == (
-        "KL-2",
-        "mild",
-        None,
-    )
+    assert (row["prediction"], row["jsn_prediction"]) == ("KL-2", "mild")
+    assert "jsn_threshold" not in row
     assert row["jsn_probability"] == pytest.approx(odds / (odds + 2), abs=1e-5)
 
 
