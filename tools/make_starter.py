@@ -1,4 +1,4 @@
-"""Make the shipped starter from a workspace that has trained it with the `starter` preset.
+"""Make the shipped starter from a workspace that has trained the models of tools/starter.yaml.
 
 python -m tools.make_starter WORKSPACE
 
@@ -26,7 +26,7 @@ from kneeml.training.weights import RECORD_FILE
 from kneeml.workspace import Workspace
 from tools.compact import round_to_half, share_weights
 
-NAME = "knee-oa-grades"
+NAME = "student"
 
 
 def make_starter(workspace, folder):
@@ -49,6 +49,7 @@ def make_starter(workspace, folder):
     }
     seen = {"people": {model.datasets[0]: people["train"]}, "images": sorted(set(train["digest"]))}
     (folder / FILE).write_text(json.dumps(seen | {"validation_people": people["val"]}))
+    # Its int8 form keeps the answers, but is no quicker once the close calls are made again.
     settings = make_bundle(folder, settings, [objective], arrays, train, val)[0].settings
     share_weights(objective, folder / NETWORK_FILE)
     # The other tags describe the workspace that it was trained in.

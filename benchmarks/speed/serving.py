@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 import mlflow.pytorch
 import numpy as np
+import timm
 from mlflow.models import infer_signature
 
 from benchmarks.speed.baselines import StockFusion, stock_vit
@@ -63,22 +64,16 @@ def compare(title, goal, rounds, packages, cases, network, array, scratch, bare=
 def knee():
     with TemporaryDirectory() as scratch:
         run("kneeml", "export", "starter", package := Path(scratch, "starter"))
-        vit = stock_vit(section_of("starter", "xray").recipe.network.backbone)
         files, kind = crops(62, Path(scratch))
         cases = [{"image": Path(path).read_bytes()} for path in files]
         session, array = open_session(STARTER / BUNDLE / NETWORK_FILE), crop()[None]
         bare = partial(session.run, None, {"images": array})
-        compare(
-            "One knee served by `starter`",
-            6,
-            61,
-            {kind: package},
-            cases,
-            vit,
-            array[None],
-            scratch,
-            bare,
-        )
+        vit = section_of("cpu", "xray").recipe.network.backbone
+        stem = section_of("starter", "xray").recipe.network.stem
+        stock_stem = timm.create_model(stem, in_chans=1, num_classes=5)
+        for name, network in {vit: stock_vit(vit), stem: stock_stem}.items():
+            title, place = f"One knee served by `starter`, against {name}", Path(scratch, name)
+            compare(title, 6, 61, {kind: package}, cases, network, array[None], place, bare)
 
 
 def exam():

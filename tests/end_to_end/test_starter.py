@@ -36,7 +36,7 @@ def test_one_command_writes_a_table_and_a_page(tmp_path):
 
 
 def test_it_is_small_and_its_card_is_its_own(starter):
-    assert sum(path.stat().st_size for path in STARTER.rglob("*")) < 50_000_000
+    assert sum(path.stat().st_size for path in STARTER.rglob("*")) < 25_000_000
     assert starter.id in (STARTER / CARD_FILE).read_text()
 
 

@@ -18,7 +18,7 @@ from kneeml.workspace.params.schema import Model, Params
 
 DEMO, FINE_TUNE, STARTER = "demo", "finetune", "starter"
 KNEES_SEEN = {"cpu": 12_000, "cuda": 120_000}
-"""Fine-tuning sees about so many knees, which takes two cores under half an hour."""
+"""Fine-tuning sees about so many knees, which takes two cores about half an hour."""
 EPOCHS = {"cpu": (2, 12), "cuda": (4, 30)}
 EPOCHS_KEY = "xray.recipe.train.epochs"
 

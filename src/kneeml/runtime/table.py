@@ -18,8 +18,11 @@ from .settings import Settings
 from .visits import acquired, header_of, visit_in
 
 Row = dict[str, Any]
-GRADE_NOISE: dict[str, float] = {}
-"""By `noise_key`: 95% of pairs of images of one knee differ by less than this in expected grade."""
+GRADE_NOISE = {"96480c8545954e0d": 0.204}
+"""By `noise_key`: 95% of pairs of images of one knee differ by less than this in expected grade.
+
+The entry is the starter's, from benchmarks/grade_noise.py.
+"""
 WIDTH_NOISE = {"jsw_medial": 0.0011, "jsw_lateral": 0.0007}
 """The same by compartment, as a share of the tibia's width. It holds whichever model grades."""
 IDS = ("person", "visit_date", "accession", "study_uid")

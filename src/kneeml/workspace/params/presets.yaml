@@ -1,7 +1,7 @@
 # Each preset lists where it departs from the defaults in kneeml.workspace.params.
 demo:
   split: {val: 0.2}
-  # A tiny ViT from scratch moves by about 0.12 under a one-pixel shift.
+  # A tiny ViT from scratch changes about a fifth of its calls with the image.
   gate: {max_instability: 0.25}
   xray:
     preprocess: {size: 96}
@@ -20,6 +20,7 @@ demo:
 
 cpu:
   xray:
+    preprocess: {align: true}
     recipe:
       network: {weights: facebook/dinov2-small, context_tokens: 12}
       exchange: {candidates: 1, sequences: 1, share: 0.25}
@@ -33,19 +34,37 @@ cpu:
 
 finetune:
   xray:
-    # In one view, the starter moves by about 0.11 under a small shift, which the gate refuses.
-    test_views: 5
+    int8: false  # It does not make this network quicker.
+    preprocess: {align: true}
     recipe:
       all_grades: true
-      network: {weights: facebook/dinov2-small, context_tokens: 12}
-      exchange: {candidates: 1, sequences: 1, share: 0.15}
-      loss: {spread: 0.45}
-      augment: {rotation: 6.0, shift: 0.035, zoom: 0.07, aspect: 0.15, strips: 0.15, sharpness: 0.5, tone: 0.3}
-      train: {epochs: 4, learning_rate: 1.2e-5, layer_decay: 0.9, head_boost: 10.0, oversample: false}
+      network: &starter-network
+        backbone: vit_tiny_patch16_224
+        stem: tf_efficientnetv2_b0
+        blocks: 2
+        weights: timm/tf_efficientnetv2_b0.in1k
+        band: true
+        row_cuts: [0.375, 0.804]
+        severity: true
+      exchange: {candidates: 0}
+      loss: &starter-loss {spread: 0.3, consistency: 0.5}
+      augment: &other-hospitals
+        rotation: 4.0
+        shift: 0.02
+        zoom: 0.05
+        mirror: 0.3
+        aspect: 0.15
+        strips: 0.6
+        sharpness: 1.0
+        tone: 0.6
+        noise: 0.03
+        compression: 0.3
+      train: {epochs: 4, learning_rate: 1.0e-4, oversample: false}
   mri: *cpu-mri
 
 best:
   xray:
+    preprocess: {align: true}
     test_views: 5
     recipe:
       all_grades: true
@@ -57,34 +76,19 @@ best:
 
 starter:
   xray:
+    int8: false
     preprocess: {align: true}
     recipe:
-      network: &stem
-        backbone: vit_tiny_patch16_224
-        stem: tf_efficientnetv2_b0
-        blocks: 2
-        weights: timm/tf_efficientnetv2_b0.in1k
-        band: true
-        row_cuts: [0.375, 0.804]
-        severity: true
+      network: *starter-network
       exchange: {candidates: 0}
-      loss: {spread: 0.3, consistency: 0.5}
-      augment: &hospitals
-        rotation: 4.0
-        shift: 0.02
-        zoom: 0.05
-        mirror: 0.3
-        aspect: 0.15
-        strips: 0.6
-        sharpness: 1.0
-        tone: 0.6
-        noise: 0.03
-        compression: 0.3
+      loss: *starter-loss
+      augment: *other-hospitals
       train: {epochs: 5, learning_rate: 4.0e-4, oversample: false}
   mri: *cpu-mri
 
 gpu:
   xray:
+    preprocess: {align: true}
     search: {trials: 24, epochs: 6}
     recipe:
       network: {weights: facebook/dinov2-small}
@@ -98,6 +102,8 @@ gpu:
       train: {epochs: 30, batch_size: 4, accumulate: 2, learning_rate: 3.0e-4}
 
 paper:
+  # The published recipe has nothing against a change of aspect.
+  gate: {max_instability: 0.25}
   xray:
     recipe:
       network:
