@@ -41,7 +41,7 @@ def test_the_figure_is_the_worst_sites_and_a_small_site_has_no_say():
 
 
 def test_titles_name_the_figure_and_the_site():
-    assert criterion_title("worst_site_kappa", "abc", True) == (
+    assert criterion_title("worst_site_kappa", "abc") == (
         "quadratic kappa over a to c at the worst site"
     )
     assert criterion_title("auc", "abc") == "mean AUC over a to c"

@@ -42,7 +42,7 @@ def test_only_copied_files_are_replaced_and_removed(workspace, mine, tmp_path):
     save(mine / "0/4.png", edited := b"retouched")
     shutil.rmtree(tmp_path / "mine")
     assert "Kept 2 files" in " ".join(
-        add(workspace, knees(tmp_path / "mine", 2, seed=9), replace=True)
+        add(workspace, knees(tmp_path / "mine", 2, seed=9), replace=True).lines
     )
     assert set(snapshot(mine)) == {"0/0.png", "2/1.png", "0/4.png", "notes.docx"}
     with pytest.raises(KneemlError, match="has changed since kneeml wrote it"):

@@ -220,7 +220,9 @@ def failures(folder, cases, **params):
 def test_broken_preprocessing_fails_even_where_the_auc_survives_it(package, cases, monkeypatch):
     monkeypatch.setattr(gate, "score_alone", trial.score_alone)
     (code,) = (folder := package("broken", with_code=True)).glob("code/*/runtime/xray/prepare.py")
-    code.write_text(code.read_text().replace('"L" else crop,', '"L" else crop // 4 * 3,'))
+    code.write_text(
+        code.read_text() + "_cut = cut\ndef cut(*given): return _cut(*given) // 4 * 3\n"
+    )
     reseal(folder)
     assert failures(folder, cases) == {"preprocessing"}
 

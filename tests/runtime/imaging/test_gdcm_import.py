@@ -4,18 +4,19 @@ import subprocess
 import sys
 from pathlib import Path
 
-import kneeml.runtime
+import kneeml
 from tests.films import as_dicom, as_jpeg
 from tests.helpers import crop, save
 
-PROGRAM = """import dl, copied.imaging, pydicom, gdcm, DLFCN, sys
-from copied.imaging.radiograph import read_radiograph
+PROGRAM = """import dl, copied.runtime.imaging, pydicom, gdcm, DLFCN, sys
+from copied.runtime.imaging.radiograph import read_radiograph
 assert sys.modules["dl"] is dl and gdcm.Reader
 print(read_radiograph(open("coded.dcm", "rb").read()).stored.shape)"""
 
 
 def test_a_copied_runtime_decodes_beside_modules_that_gdcm_mistakes(tmp_path):
-    shutil.copytree(Path(kneeml.runtime.__file__).parent, tmp_path / "copied")
+    for name in ("runtime", "core"):
+        shutil.copytree(Path(kneeml.__file__).with_name(name), tmp_path / "copied" / name)
     (tmp_path / "dl").mkdir()
     save(tmp_path / "DLFCN.py", "")
     as_jpeg(as_dicom(crop()), tmp_path)
