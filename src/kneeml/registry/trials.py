@@ -13,6 +13,12 @@ from kneeml.workspace import Workspace
 from kneeml.workspace.params.recipe import Search
 
 _STATUS = {TrialState.COMPLETE: "FINISHED", TrialState.PRUNED: "KILLED", TrialState.FAIL: "FAILED"}
+_SYMBOLS = {
+    "loss.epsilon": "\N{GREEK SMALL LETTER EPSILON}",
+    "loss.alpha": "\N{GREEK SMALL LETTER ALPHA}",
+    "loss.beta": "\N{GREEK SMALL LETTER BETA}",
+    "exchange.candidates": "N",
+}
 
 
 def search_run(workspace: Workspace, model: str, study: str, search: Search) -> str:
@@ -51,7 +57,7 @@ def log_trial(
 
 def _name(trial: FrozenTrial) -> str:
     values = [
-        f"{key.rpartition('.')[2]}={f'{v:.3g}' if isinstance(v, float) else v}"
+        f"{_SYMBOLS.get(key, key.rpartition('.')[2])}={f'{v:.3g}' if isinstance(v, float) else v}"
         for key, v in trial.params.items()
     ]
     return " ".join([f"trial {trial.number}", *values])[:200]
