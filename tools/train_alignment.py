@@ -16,7 +16,7 @@ from torch import nn
 from torch.nn.functional import grid_sample, smooth_l1_loss
 
 from kneeml.data.phantoms.xray_anatomy import draw_crop
-from kneeml.models.layers import standardise
+from kneeml.models.layers import conv_layers, standardise
 from kneeml.models.sspe.augment import augment_films
 from kneeml.registry.packaging.onnx_export import export_onnx
 from kneeml.runtime.imaging.pixels import resize, window
@@ -43,17 +43,9 @@ LOOKS = FilmAugment(sharpness=0.9, tone=0.8, noise=0.04)
 class Network(nn.Module):
     def __init__(self):
         super().__init__()
-        layers = []
-        for before, after, stride in [
-            (1, 16, 2),
-            (16, 32, 2),
-            (32, 32, 1),
-            (32, 64, 2),
-            (64, 64, 1),
-            (64, 64, 2),
-        ]:
-            convolution = nn.Conv2d(before, after, 3, stride, padding=1, bias=False)
-            layers += [convolution, nn.BatchNorm2d(after), nn.ReLU()]
+        layers = conv_layers(
+            (1, 16, 2), (16, 32, 2), (32, 32, 1), (32, 64, 2), (64, 64, 1), (64, 64, 2)
+        )
         head = [nn.Flatten(), nn.Linear(64 * 4 * 6, 128), nn.ReLU(), nn.Linear(128, 5)]
         self.layers = nn.Sequential(*layers, *head)
 

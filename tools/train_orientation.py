@@ -14,7 +14,7 @@ from torch import nn
 
 from kneeml.data.phantoms.xray_anatomy import draw_crop
 from kneeml.models.augment import augment
-from kneeml.models.layers import standardise
+from kneeml.models.layers import conv_layers, standardise
 from kneeml.registry.packaging.onnx_export import export_onnx
 from kneeml.runtime.imaging.picture import read_picture
 from kneeml.runtime.imaging.pixels import resize, window
@@ -28,16 +28,7 @@ CHANGES = Augment(rotation=12.0, shift=0.1, zoom=0.25, intensity=0.6)
 class Network(nn.Module):
     def __init__(self):
         super().__init__()
-        layers = []
-        for before, after, stride in [
-            (1, 16, 2),
-            (16, 32, 2),
-            (32, 32, 1),
-            (32, 48, 2),
-            (48, 64, 2),
-        ]:
-            convolution = nn.Conv2d(before, after, 3, stride, padding=1, bias=False)
-            layers += [convolution, nn.BatchNorm2d(after), nn.ReLU()]
+        layers = conv_layers((1, 16, 2), (16, 32, 2), (32, 32, 1), (32, 48, 2), (48, 64, 2))
         self.layers = nn.Sequential(*layers, nn.Flatten(), nn.Dropout(0.2), nn.Linear(64 * 16, 2))
 
     def forward(self, images):

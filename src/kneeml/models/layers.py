@@ -34,3 +34,12 @@ def freeze_batch_norm(network: nn.Module) -> None:
     for layer in network.modules():
         if isinstance(layer, nn.BatchNorm2d):
             layer.eval()
+
+
+def conv_layers(*shapes: tuple[int, int, int]) -> list[nn.Module]:
+    """A 3 x 3 convolution, batch norm and ReLU for each of: channels in, channels out, stride."""
+    layers: list[nn.Module] = []
+    for before, after, stride in shapes:
+        convolution = nn.Conv2d(before, after, 3, stride, padding=1, bias=False)
+        layers += [convolution, nn.BatchNorm2d(after), nn.ReLU()]
+    return layers

@@ -16,13 +16,11 @@ from kneeml.runtime.imaging.volume import Volume
 from kneeml.runtime.mri.exams import read_exams
 from kneeml.runtime.settings import Settings
 from kneeml.runtime.views import shifted
-from kneeml.runtime.xray.cropping import grey_part
+from kneeml.runtime.xray.cropping import surroundings
 from kneeml.runtime.xray.geometry import Box
 
 CROP = 224
 """Amounts are in pixels of a crop that is this wide."""
-SURROUNDINGS = 1.4, 1.7
-"""The part of a film that is kept, in crops across and down."""
 Apply = Callable[[Image.Image, float], Image.Image]
 """It takes an image, and how many of its pixels make one of such a crop."""
 
@@ -85,8 +83,7 @@ def _radiographs(
     stored = case.once("film", lambda: read_radiograph(case.files["image"]))
     film, frame = stored.upright(), Box(*knee.box).turned(stored.turn, stored.stored.shape)
     size = max(settings.preprocess["size"], CROP)
-    around = Box.around(*frame.centre, *np.multiply(SURROUNDINGS, [frame.width, frame.height]))
-    grey, part = grey_part(film, around, max(int(min(frame.width, frame.height)) // (2 * size), 1))
+    grey, part = surroundings(film, frame, size)
     scale = size / frame.width
     pixels = resize(grey, round(part.height * scale * film.aspect), round(part.width * scale))
     is_8_bit = np.array_equal(grey, grey.clip(0, 255).round())

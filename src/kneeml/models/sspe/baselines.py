@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from kneeml.models.attribution import enlarge, grad_cam
 from kneeml.models.image_encoder import ImageEncoder
-from kneeml.models.layers import standardise
+from kneeml.models.layers import conv_layers, standardise
 from kneeml.models.sspe.band import heat_over_crop, rows_seen
 from kneeml.models.sspe.further import FurtherHeads
 from kneeml.models.sspe.head import create_head
@@ -47,16 +47,7 @@ class Siamese(nn.Module):
         self.shape = tuple(
             min(r[axis].stop - r[axis].start for r in self.regions) for axis in (0, 1)
         )
-        layers: list[nn.Module] = []
-        for before, after, stride in [
-            (1, 32, 2),
-            (32, 32, 1),
-            (32, 64, 2),
-            (64, 64, 1),
-            (64, 128, 2),
-        ]:
-            convolution = nn.Conv2d(before, after, 3, stride, padding=1, bias=False)
-            layers += [convolution, nn.BatchNorm2d(after), nn.ReLU()]
+        layers = conv_layers((1, 32, 2), (32, 32, 1), (32, 64, 2), (64, 64, 1), (64, 128, 2))
         self.layers, self.head = nn.Sequential(*layers), create_head(params, 2 * 128, outputs)
         self.also = FurtherHeads(also, 2 * 128)
 

@@ -16,7 +16,7 @@ from ..errors import Notice
 from ..imaging.pixels import resize, window
 from ..imaging.radiograph import Radiograph
 from ..sessions import small_session
-from .cropping import grey_part
+from .cropping import surroundings
 from .geometry import JOINT_LINE, Box
 
 NETWORK = Path(__file__).with_name("alignment.onnx")
@@ -27,8 +27,6 @@ SOURCE_SCALE = 112
 STEPS = 4
 LIMITS = np.array([0.15, 0.2, 0.35, 0.35, 0.7])
 """Of a pose: its offset across and down in crops, its angle, and its log width and aspect."""
-SURROUNDINGS = 1.4, 1.7
-"""The part of the film that is looked at, in frames across and down."""
 NEEDED = [(across, JOINT_LINE + down) for across in (0.13, 0.87) for down in (-0.09, 0.08)]
 """The corners of the part that a grade needs, as shares of the crop."""
 JOINT_CUT_OFF = Notice("cut_off", "the image ends within the joint, so its margins may be missing")
@@ -38,8 +36,7 @@ def align(
     film: Radiograph, frame: Box, size: int, is_left: bool, is_negative: bool
 ) -> tuple[NDArray[np.uint8], Geometry]:
     """The crop as a right knee with bone bright, and where it lies in the upright film."""
-    around = Box.around(*frame.centre, *np.multiply(SURROUNDINGS, [frame.width, frame.height]))
-    grey, part = grey_part(film, around, max(int(min(frame.width, frame.height)) // (2 * size), 1))
+    grey, part = surroundings(film, frame, size)
     grey = -grey if is_negative else grey
     # From offsets from the joint of a right knee, in crops.
     to_film = affine(

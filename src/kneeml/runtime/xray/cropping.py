@@ -10,6 +10,9 @@ from ..imaging.pixels import resize, window
 from ..imaging.radiograph import Radiograph
 from .geometry import Box
 
+SURROUNDINGS = 1.4, 1.7
+"""The part of a film that is looked at around a knee, in frames across and down."""
+
 
 def whole(film: Radiograph) -> Box:
     return Box(0, 0, film.stored.shape[1], film.stored.shape[0])
@@ -32,6 +35,12 @@ def cut(film: Radiograph, frame: Box, size: int) -> NDArray[np.uint8]:
     reduced = _block_means(part, max(min(x2 - x1, y2 - y1) // (2 * size), 1))
     inside = window(resize(film.to_grey(reduced), *(end - start)))
     return np.pad(inside, np.c_[start, size - end], "edge")
+
+
+def surroundings(film: Radiograph, frame: Box, size: int) -> tuple[NDArray[np.float32], Box]:
+    """The film around the frame, fine enough for a crop of `size` pixels, and the box of that."""
+    around = Box.around(*frame.centre, *np.multiply(SURROUNDINGS, [frame.width, frame.height]))
+    return grey_part(film, around, max(int(min(frame.width, frame.height)) // (2 * size), 1))
 
 
 def grey_part(film: Radiograph, frame: Box, block: int) -> tuple[NDArray[np.float32], Box]:
