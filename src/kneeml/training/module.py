@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from kneeml.errors import TrainingFailed
 from kneeml.evaluation.criterion import choose_criterion
@@ -40,6 +41,11 @@ class Module(lightning.LightningModule):
     ) -> None:
         super().__init__()
         self.objective, self.params = objective, params
+        self.averaged = None
+        if params.ema_decay:
+            update = get_ema_multi_avg_fn(params.ema_decay)
+            self.averaged = AveragedModel(objective, multi_avg_fn=update, use_buffers=True)
+            self.averaged.requires_grad_(False)
         self._loss = torch.compile(objective.loss, dynamic=False) if compiled else objective.loss
         self.on_epoch, self.checkpoint = on_epoch, checkpoint
         self.train_cases, self.val_cases = parts
@@ -54,6 +60,10 @@ class Module(lightning.LightningModule):
 
     def best_epoch(self) -> int:
         return best_epoch(self.history, self.start, self.chosen_by)
+
+    def _candidate(self) -> torch.nn.Module:
+        """What is validated, and may be kept."""
+        return self.averaged.module if self.averaged else self.objective
 
     def train_dataloader(self) -> Iterable[Sequence[Tensor]]:
         params, ranks = self.params, self.trainer.world_size
@@ -90,9 +100,14 @@ class Module(lightning.LightningModule):
         self._losses.append(loss.detach())
         return loss
 
+    def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+        super().optimizer_step(*args, **kwargs)
+        if self.averaged:
+            self.averaged.update_parameters(self.objective)
+
     def validation_step(self, batch: list[Tensor]) -> None:
         labels = batch[1].reshape(len(batch[1]), -1)
-        each = self.objective(batch[0])[: labels.shape[1]]
+        each = self._candidate()(batch[0])[: labels.shape[1]]
         sites = batch[2] if batch[2:] else torch.zeros_like(labels[:, 0])
         self._validated.append((labels, sites, *(logits.float() for logits in each)))
 
@@ -110,7 +125,7 @@ class Module(lightning.LightningModule):
             self.history.append({"train_loss": train_loss} | scores)
         self._losses, self._validated = [], []
         if self.best_epoch() == len(self.history):
-            state = self.objective.state_dict()
+            state = self._candidate().state_dict()
             self.best_weights = {key: value.to("cpu", copy=True) for key, value in state.items()}
 
     def on_train_epoch_end(self) -> None:

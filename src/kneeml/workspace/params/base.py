@@ -61,6 +61,9 @@ class Train(Section):
     weight_decay: float = Field(0.05, ge=0, description="not applied to biases and norms")
     schedule: Literal["cosine", "constant"] = Field("cosine", description="cosine or constant")
     warmup: float = Field(0.05, ge=0, lt=1, description="share of the steps")
+    ema_decay: float = Field(
+        0.0, ge=0, lt=1, description="of a moving average of the weights, which is kept; 0 for none"
+    )
     clip: float = Field(1.0, ge=0, description="largest gradient norm; 0 for no clipping")
     oversample: bool = Field(True, description="bootstrap smaller classes up to the largest")
     precision: Literal["auto", "32-true", "bf16-mixed", "16-mixed"] = Field(
