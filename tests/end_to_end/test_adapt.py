@@ -5,6 +5,7 @@ import shutil
 
 import pandas as pd
 import pytest
+from filelock import FileLock
 from sklearn.metrics import roc_auc_score
 
 import kneeml
@@ -34,7 +35,9 @@ def adapted(lab, site, tmp_path_factory):
     words = ["adapt", "knee-oa", site / "labelled"]
     with started(here, "kneeml", *words) as process:
         first = until(lambda: next(here.glob("store/**/fold-0.*"), None), process, pause=0.05)
-    written = first.stat().st_mtime_ns
+    # A warm command's fork ends a moment after the process that stands for it.
+    with FileLock(here / "store/adapting/knee-oa-site/lock", timeout=60):
+        written = first.stat().st_mtime_ns
     said = command(here, *words)
     assert first.stat().st_mtime_ns == written
     return here, said
