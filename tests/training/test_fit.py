@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from sklearn.metrics import roc_auc_score
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from kneeml.data.arrays import Arrays
 from kneeml.errors import KneemlError
@@ -48,6 +49,25 @@ def test_the_best_epoch_is_kept(run, tmp_path):
     assert aucs[-1] < max(aucs) == aucs[fitted.best_epoch - 1]
     logits = fitted.objective(torch.tensor(np.load(tmp_path / "arrays.npy")[20:]))[0].detach()
     assert roc_auc_score(np.arange(20) % 2, logits.diff()[:, 0]) == pytest.approx(max(aucs))
+
+
+def test_the_moving_average_is_what_is_validated_and_kept(run, tmp_path):
+    steps = []
+
+    def keep(optimiser, *_):
+        weights = [weight for group in optimiser.param_groups for weight in group["params"]]
+        steps.append(next(w for w in weights if w.shape == (2,)).detach().clone())
+
+    with register_optimizer_step_post_hook(keep):
+        fitted = run(16, epochs=1, ema_decay=0.75, precision="32-true")
+    average = steps[0]
+    for bias in steps[1:]:
+        average = 0.75 * average + 0.25 * bias
+    assert torch.allclose(fitted.objective.network.head.bias, average)
+    assert not torch.allclose(average, steps[-1])
+    logits = fitted.objective(torch.tensor(np.load(tmp_path / "arrays.npy")[20:]))[0].detach()
+    loss = torch.nn.functional.cross_entropy(logits, torch.arange(20) % 2)
+    assert fitted.history[0]["val_loss"] == pytest.approx(loss.item(), abs=1e-6)
 
 
 def test_an_undefined_auc_never_picks_an_epoch(run):

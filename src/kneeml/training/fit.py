@@ -73,8 +73,9 @@ def fit(
     torch.manual_seed(params.seed)
     params = params.model_copy(update={"precision": (precision := precision_for(params.precision))})
 
-    module = Module(create(), (train, val), params, on_epoch, checkpoint, scale.compile, median)
-    module.objective.fixed_shapes = bool(gpus) or scale.compile
+    objective = create()
+    objective.fixed_shapes = bool(gpus) or scale.compile
+    module = Module(objective, (train, val), params, on_epoch, checkpoint, scale.compile, median)
     saved = checkpoint if checkpoint and checkpoint.exists() else None
     trainer = lightning.Trainer(
         accelerator="cuda" if gpus else "cpu",
