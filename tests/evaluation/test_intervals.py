@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 import pytest
 from scipy.special import expit, logit
-from scipy.stats import binom, binomtest
+from scipy.stats import binom, binomtest, t
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss
 
 from kneeml.evaluation import probabilities
 from kneeml.evaluation.calibration import calibration_error
-from kneeml.evaluation.intervals import Estimate, Jackknife, Statistic
+from kneeml.evaluation.intervals import Estimate, Jackknife, Statistic, critical_t
 from kneeml.evaluation.metrics import auc_statistic, figures
 from tests.evaluation.simulation import alike, calibrated, grades, people, two_classes
 
@@ -210,3 +210,10 @@ def test_three_people_show_no_difference_and_one_no_slope():
     assert holds(knife.share(np.ones(3)).minus(knife.share(np.zeros(3))), 0)
     happened, said = too_sure(np.random.default_rng(0), 100, 1)
     assert not probabilities.calibration_line(happened, said, Jackknife(np.zeros(100)))
+
+
+@pytest.mark.parametrize("confidence", [0, 0.5, 0.9, 0.95, 0.999])
+def test_critical_values_are_students(confidence):
+    for freedom in (1, 1.3, 2, 4.5, 29, 1000, 999_999, 1e6, np.inf):
+        wanted = t.ppf((1 + confidence) / 2, freedom)
+        assert critical_t(confidence, freedom) == pytest.approx(wanted, rel=1e-5)

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from kneeml.evaluation.calibration import Calibrated, calibration_error, fit_calibration
 from kneeml.evaluation.intervals import Jackknife
-from kneeml.evaluation.metrics import auc, titles
+from kneeml.evaluation.metrics import auc, roc_curve, titles
 from tests.evaluation.simulation import predictions
 
 
@@ -149,3 +149,9 @@ def test_a_further_targets_grade_that_validation_lacks_stays_rare():
     assert fitted.scores.sum(axis=0)[[1, 3]] == pytest.approx(1, abs=0.01)
     assert (fitted.called == truth).mean() > 0.9
     assert fitted.applied_to(np.array([[0, 9.0, 18, 27]])).called == 3
+
+
+def test_the_roc_curve_matches_scikit_learn_with_ties():
+    truth, scores, _ = sample(0)
+    wanted = metrics.roc_curve(truth, scores, drop_intermediate=False)
+    assert np.array(roc_curve(truth, scores)) == pytest.approx(np.array(wanted))

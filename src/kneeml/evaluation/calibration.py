@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
 
 from kneeml.runtime.calibration import Calibration, Floats
 
@@ -62,6 +60,9 @@ def fit_calibration(logits: Floats, y_true: NDArray[np.int64]) -> tuple[float, l
     His softened targets keep the fit finite when validation data is separated perfectly. The
     scale stays positive, so calibration never turns a model's ranking round.
     """
+    from scipy.optimize import minimize  # The light install measures calibration, and fits none.
+    from scipy.special import log_softmax
+
     classes, (present, ranks) = logits.shape[1], np.unique(y_true, return_inverse=True)
     if 1 < len(present) < classes:
         # A class that these cases happen to lack would never be called. It gets the mean bias.
@@ -112,7 +113,7 @@ def cross_fit(y_prob: Floats, y_true: NDArray[np.int64], fold: NDArray[Any]) -> 
     logits, refitted = np.log(y_prob.clip(1e-12)), np.empty_like(y_prob)
     for held in (fold == number for number in np.unique(fold)):
         scale, biases = fit_calibration(logits[~held], y_true[~held])
-        refitted[held] = softmax(scale * logits[held] + biases, axis=1)
+        refitted[held] = Calibration(scale, biases, None).probabilities(logits[held])
     return refitted
 
 

@@ -5,8 +5,11 @@ says how many independent cases the sample is worth, and Wilson's score interval
 number. So 17 of 17 does not shrink to a point, as it does under the bootstrap.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -19,6 +22,7 @@ PRIOR_ERRORS = 3
 """With so many errors, the jackknife's variance counts as much as the expected one."""
 LEAST_DISAGREEMENT = 0.3
 """The least standard error of a difference, in cases."""
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(64)
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,7 @@ class Statistic:
         if errors > 1e-9:
             seen = variance / span**2 / (share * (1 - share))
             worth = (errors + PRIOR_ERRORS) / (errors * seen + PRIOR_ERRORS / self.worth)
-        low, high = _wilson(share, worth, _quantile(confidence, freedom))
+        low, high = _wilson(share, worth, critical_t(confidence, freedom))
         return Estimate(self.value, self.lowest + span * low, self.lowest + span * high)
 
     def minus(self, other: "Statistic", confidence: float = 0.95) -> Estimate:
@@ -78,7 +82,7 @@ class Statistic:
             variance = lead**2 / self.worth
         # No disagreement among a few cases does not show that there is none.
         variance = max(variance, (LEAST_DISAGREEMENT / (self.worth + 2)) ** 2)
-        reach = _quantile(confidence, min(freedom, max(self.people - 1, 1))) * variance**0.5
+        reach = critical_t(confidence, min(freedom, max(self.people - 1, 1))) * variance**0.5
         return Estimate(lead, max(lead - reach, -widest), min(lead + reach, widest))
 
 
@@ -128,11 +132,19 @@ def _variance(values: Floats) -> tuple[float, float]:
     return total, (runs - 1) * (total / between) ** 2 if between > 1e-18 else np.inf
 
 
-def _quantile(confidence: float, freedom: float) -> float:
-    level = (1 + confidence) / 2
-    from scipy.special import ndtri, stdtrit  # The review page runs in a light install.
-
-    return float(stdtrit(freedom, level) if freedom < 1e6 else ndtri(level))
+@lru_cache
+def critical_t(confidence: float, freedom: float) -> float:
+    """Student's, for a two-sided interval. scipy has it, but is not in the light install."""
+    if freedom >= 1e6:
+        return NormalDist().inv_cdf((1 + confidence) / 2)
+    # As t = sqrt(freedom) tan(angle), its density is a power of the cosine. That falls from 0 on,
+    # so Newton's method comes from below and never overshoots.
+    scale = math.exp(math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2)) / math.pi**0.5
+    angle, step = 0.0, 1.0
+    while step > 1e-10 * angle:
+        covered = scale * angle * (_WEIGHTS @ np.cos(angle * (_NODES + 1) / 2) ** (freedom - 1))
+        angle += (step := (confidence - covered) / (2 * scale * math.cos(angle) ** (freedom - 1)))
+    return math.sqrt(freedom) * math.tan(angle)
 
 
 def _wilson(share: float, cases: float, z: float) -> tuple[float, float]:

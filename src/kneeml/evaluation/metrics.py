@@ -83,6 +83,14 @@ def auc(y_true: ArrayLike, y_score: ArrayLike, weights: NDArray[Any]) -> Floats:
     return ratio(pairs_won, positives.sum(axis=1) * negatives.sum(axis=1))
 
 
+def roc_curve(y_true: ArrayLike, y_score: ArrayLike) -> tuple[Floats, Floats, Floats]:
+    """The false and the true positive rate at each threshold, from infinity down every score."""
+    negated, ranks = np.unique(-np.asarray(y_score, dtype=float), return_inverse=True)
+    is_positive = np.asarray(y_true, dtype=bool)
+    false, true = (np.bincount(ranks + 1, among).cumsum() for among in (~is_positive, is_positive))
+    return false / false[-1], true / true[-1], np.append(np.inf, -negated)
+
+
 def auc_statistic(y_true: ArrayLike, y_score: ArrayLike, jackknife: Jackknife) -> Statistic:
     sizes = np.unique(np.asarray(y_true), return_counts=True)[1]
     # What Hanley and McNeil's variance is worth near an AUC of 1, for each class against the rest.

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import roc_curve
 
 from kneeml.evaluation.intervals import Estimate, Jackknife
+from kneeml.evaluation.metrics import roc_curve
 from kneeml.evaluation.predictions import Predictions
 
 DEFERRED_SHARES = (0.0, 0.1, 0.25, 0.5)
@@ -34,7 +34,7 @@ def refit_threshold(predictions: Predictions, fold: NDArray[Any]) -> Refit | Non
 
 def _youden(predictions: Predictions) -> float:
     """Halfway between the scores that the best cut separates."""
-    false, true, cuts = roc_curve(predictions.y_true, predictions.y_score, drop_intermediate=False)
+    false, true, cuts = roc_curve(predictions.y_true, predictions.y_score)
     best = np.argmax((true - false)[1:]) + 1
     return float(cuts[best : best + 2].mean())
 

@@ -2,10 +2,9 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, logit, stdtrit
 
 from kneeml.evaluation.calibration import reliability
-from kneeml.evaluation.intervals import Estimate, Floats, Jackknife
+from kneeml.evaluation.intervals import Estimate, Floats, Jackknife, critical_t
 
 Flags = NDArray[np.bool_]
 FEWEST_FOR_A_LINE = 15
@@ -21,7 +20,8 @@ def brier_score(y_true: Flags, y_prob: Floats, jackknife: Jackknife) -> Estimate
 
 def calibration_line(y_true: Flags, y_prob: Floats, jackknife: Jackknife) -> dict[str, Estimate]:
     """Cox's slope, and the intercept at a slope of 1. Ideally they are 1 and 0."""
-    odds, ones = logit(y_prob.clip(1e-6, 1 - 1e-6)), np.ones(len(y_prob))
+    y_prob = y_prob.clip(1e-6, 1 - 1e-6)
+    odds, ones = np.log(y_prob / (1 - y_prob)), np.ones(len(y_prob))
     if min(len(set(jackknife.person[side])) for side in (y_true, ~y_true)) < FEWEST_FOR_A_LINE:
         return {}
     coefficients = {
@@ -37,7 +37,7 @@ def _coefficient(
     """The first of a logistic regression, with a sandwich interval by person. None if infinite."""
     point = np.zeros(inputs.shape[1])
     for _ in range(100):
-        chance = expit(inputs @ point + offset)
+        chance = np.exp(-np.logaddexp(0, -(inputs @ point + offset)))
         curvature = (inputs.T * chance * (1 - chance)) @ inputs
         if np.linalg.eigvalsh(curvature)[0] < 1e-6:
             return None
@@ -48,7 +48,7 @@ def _coefficient(
     inverse = np.linalg.inv(curvature)
     pulls = np.bincount(person, (inputs @ inverse[0]) * (y_true - chance))
     variance = (pulls**2).sum() * len(pulls) / max(len(pulls) - len(point), 1)
-    reach = stdtrit(max(len(pulls) - 1, 1), 0.975) * np.sqrt(variance)
+    reach = critical_t(0.95, max(len(pulls) - 1, 1)) * np.sqrt(variance)
     return Estimate(*(float(point[0] + side * reach) for side in (0, -1, 1)))
 
 

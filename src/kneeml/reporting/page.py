@@ -1,6 +1,7 @@
 """A page of results: one HTML file that needs no other and no network, with its plots beside it."""
 
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,6 @@ from kneeml.data.manifest import write_csv
 from kneeml.evaluation.operating_points import deferrals
 from kneeml.registry.wording import blind_spot, purpose
 from kneeml.reporting.cases import DESCRIBED, Part, who_is_in
-from kneeml.reporting.insight import look_into
 from kneeml.reporting.plots import draw_features, draw_target, save_plots, titled
 from kneeml.reporting.results import Results
 from kneeml.reporting.templates import write_html
@@ -31,7 +31,12 @@ def write_page(
         name = f"{figures.target.name}: " if results.targets[1:] else ""
         for key, plot in draw_target(figures.predictions, name, settings.phantom).items():
             plots[figures.prefix + key] = plot
-    if insight := look_into(results):
+    insight = None
+    if has_torch := bool(find_spec("torch")):
+        from kneeml.reporting.insight import look_into
+
+        insight = look_into(results)
+    if insight:
         title = titled("t-SNE of the features", settings.phantom)
         panel = {"": (insight.features, insight.truth)}
         plots["features"] = draw_features(panel, predictions.classes, title)
@@ -52,5 +57,6 @@ def write_page(
         deferrals=deferrals(predictions, is_confident["confident"].to_numpy()),
         plots=save_plots(folder, plots),
         insight=insight,
+        has_torch=has_torch,
         **context,
     )

@@ -11,10 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from numpy.typing import NDArray
-from sklearn.manifold import TSNE
-from sklearn.metrics import roc_curve
 
 from kneeml.evaluation.calibration import claims, reliability
+from kneeml.evaluation.metrics import roc_curve
 from kneeml.evaluation.predictions import Predictions
 from kneeml.evaluation.probabilities import net_benefit
 
@@ -119,6 +118,8 @@ def draw_features(
     panels: Mapping[str, tuple[NDArray[Any], NDArray[Any]]], classes: list[str], title: str
 ) -> Figure:
     """A t-SNE for each named pair of features and true classes."""
+    from sklearn.manifold import TSNE  # Like the features, it needs the full install.
+
     columns, rows = min(len(panels), 4), (len(panels) + 3) // 4
     figure = Figure((0.6 + 3 * columns, 0.7 + 3 * rows), layout="constrained")
     for number, (name, (features, truth)) in enumerate(panels.items(), start=1):
