@@ -1,0 +1,56 @@
+"""Agreement among readers and with a model, as a page and as a table. It needs no plots.
+
+Another page shows it with `{% include "agreement_section.html" %}`, given `agreements`.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from kneeml.evaluation.agreement import Agreement
+from kneeml.reporting.table_files import csv_parts
+from kneeml.reporting.templates import _ENVIRONMENT
+
+AGREEMENT = "agreement.csv"
+_COLUMNS = [
+    *("target", "endpoint", "comparison", "first", "second", "knees", "people", "figure"),
+    *("first_class", "second_class", "value", "low", "high", "note"),
+]
+
+
+def agreement_page(agreements: Sequence[Agreement], model: str, phantom: bool = False) -> str:
+    """It needs no other file, and has no script."""
+    template = _ENVIRONMENT.get_template("agreement.html")
+    return template.render(agreements=agreements, model=model, phantom=phantom)
+
+
+def agreement_csv(agreements: Sequence[Agreement]) -> str:
+    """A row for each figure, and for each cell of each confusion table."""
+    rows = (
+        dict.fromkeys(_COLUMNS) | {"target": each.target, "endpoint": each.endpoint} | row
+        for each in agreements
+        for row in _rows(each)
+    )
+    return "".join(csv_parts(_COLUMNS, rows))
+
+
+def _rows(agreement: Agreement) -> Iterator[dict[str, Any]]:
+    kappa, classes = agreement.kappa_name.replace(" ", "_"), agreement.classes
+    if closeness := agreement.closeness:
+        about = {"knees": closeness.knees, "people": closeness.people, "figure": kappa}
+        yield about | {"comparison": "mean_model", **asdict(closeness.with_model)}
+        yield about | {"comparison": "mean_between", **asdict(closeness.among_readers)}
+        yield about | {"comparison": "difference", **asdict(closeness.difference)}
+    for pair in agreement.pairs:
+        about = {"comparison": pair.comparison, "first": pair.first, "second": pair.second}
+        about |= {"knees": len(pair.table), "people": pair.people}
+        if pair.comparison == "consensus" and agreement.undecided:
+            about["note"] = f"the readers' median on {agreement.undecided} knees with no consensus"
+        estimate = asdict(pair.kappa) if pair.kappa else {"note": pair.why_no_kappa}
+        yield about | {"figure": kappa, **estimate}
+        yield about | {"figure": "same_class", **asdict(pair.same)}
+        for (row, column), count in np.ndenumerate(pair.table.confusion):
+            cell = {"first_class": classes[row], "second_class": classes[column]}
+            yield about | {"figure": "count", **cell, "value": int(count), "note": None}
