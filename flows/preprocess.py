@@ -18,7 +18,7 @@ from kneeml.data.preprocessing import Findings, Preprocessing
 from kneeml.errors import InternalError, KneemlError, log_internal
 from kneeml.files import scratch_beside
 from kneeml.pipeline.exits import as_stage
-from kneeml.progress import progress_bar
+from kneeml.runtime.progress import progress_bar
 from kneeml.runtime.sessions import cores
 from kneeml.workspace import Workspace
 

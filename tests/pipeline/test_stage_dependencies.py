@@ -15,7 +15,7 @@ STAGES = {
     for name, stage in YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"].items()
 }
 # DVC tracks the parameters' values, and the others decide no result.
-NOT_FOLLOWED = ("workspace", "errors", "files", "outputs", "progress", "registry")
+NOT_FOLLOWED = ("workspace", "errors", "files", "outputs", "registry")
 NOT_FOLLOWED += ("migrations", "privacy")
 # Their effect on these stages is in the hash of the data, the run's record, or the package.
 THROUGH_DATA = {

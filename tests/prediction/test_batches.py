@@ -48,8 +48,7 @@ def predict(package, films, output, page=None):
     return predict_files("model", package, [films], None, output, page)
 
 
-def test_both_kinds_of_file_hold_pythons_table_rounded(package, films, tmp_path, monkeypatch):
-    monkeypatch.setattr(table_files, "CHUNK", 3)
+def test_both_kinds_of_file_hold_pythons_table_rounded(package, films, tmp_path):
     predict(package, films, tmp_path / "a.csv", tmp_path / "a.html")
     predict(package, films, tmp_path / "a.XLSX")
     predictor = load_predictor(package)

@@ -30,15 +30,16 @@ from kneeml.data.people import (
     name_people,
 )
 from kneeml.data.placements import Placements
-from kneeml.data.readers.source import Source, is_system_file, unused_files
+from kneeml.data.readers.source import Source, unused_files
 from kneeml.data.readers.xray.exposures import without_repeats
 from kneeml.data.readings import combine_readings, is_blind
 from kneeml.data.splits import Needs, draw_splits
 from kneeml.data.summary import cautions
 from kneeml.errors import Irrelevant, Refusal
-from kneeml.progress import progress_bar
 from kneeml.runtime.case import Case
 from kneeml.runtime.errors import Notice
+from kneeml.runtime.folders import is_system_file
+from kneeml.runtime.progress import progress_bar
 from kneeml.runtime.sessions import cores
 from kneeml.runtime.visits import visit_of
 from kneeml.workspace.params.schema import Split

@@ -15,6 +15,7 @@ from kneeml.errors import KneemlError
 from kneeml.files import write_whole
 from kneeml.migrations.manifest import with_codes
 from kneeml.runtime.case import Case, Content, Contents, read_content
+from kneeml.runtime.csv_table import FORMULA
 
 FORMAT = 1
 SPLITS = ("train", "val", "test")
@@ -55,7 +56,7 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 
 def to_csv(table: pd.DataFrame) -> str:
     """An apostrophe goes before text that a spreadsheet would run as a formula."""
-    return to_plain_csv(table.replace(r"^([=+\-@\t\r\n'])", r"'\1", regex=True))
+    return to_plain_csv(table.replace(FORMULA, r"'\1", regex=True))
 
 
 def to_plain_csv(table: pd.DataFrame) -> str:

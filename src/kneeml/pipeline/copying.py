@@ -11,12 +11,13 @@ from pathlib import Path
 from kneeml.data.manifest import prefixed, to_plain_csv, used
 from kneeml.data.readers.archive import need_room
 from kneeml.data.readers.own_table import file_role, row_numbers, stored_form
-from kneeml.data.readers.source import PHANTOM_MARK, Source, list_files, named_files
+from kneeml.data.readers.source import PHANTOM_MARK, Source, named_files
 from kneeml.data.readers.tables import Table
 from kneeml.errors import KneemlError
 from kneeml.files import scratch_beside, write_whole
 from kneeml.outputs import Output, keep_as_backup
 from kneeml.privacy import EVERYONE
+from kneeml.runtime.folders import list_files
 from kneeml.workspace import DATA, Workspace
 
 Plan = dict[Path, Path]

@@ -13,7 +13,6 @@ from typing import Any
 import pandas as pd
 
 from kneeml.data.manifest import prefixed, read_csv, write_csv
-from kneeml.data.readers.source import visible_files
 from kneeml.data.readers.xray.exposures import mark_repeats
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
@@ -25,6 +24,7 @@ from kneeml.prediction.scoring import answer, require_no_error
 from kneeml.privacy import access_to, restrict
 from kneeml.registry.lookup import is_starter
 from kneeml.registry.versions import find_version
+from kneeml.runtime.folders import visible_files
 from kneeml.runtime.hashing import digest
 from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.preprocessing import preprocessor_for

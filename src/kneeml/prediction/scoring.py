@@ -10,10 +10,10 @@ import pandas as pd
 from kneeml.data.exclusions import TWO_KNEES
 from kneeml.data.manifest import CaseReader, prefixed
 from kneeml.errors import InternalError, Refusal
-from kneeml.progress import progress_bar
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.case import Case
 from kneeml.runtime.predictor import Predictor
+from kneeml.runtime.progress import progress_bar
 from kneeml.runtime.sessions import cores
 
 T = TypeVar("T")

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from kneeml.evaluation.agreement import Agreement
-from kneeml.reporting.table_files import csv_parts
 from kneeml.reporting.templates import _ENVIRONMENT
+from kneeml.runtime.csv_table import csv_parts
 
 AGREEMENT = "agreement.csv"
 _COLUMNS = [

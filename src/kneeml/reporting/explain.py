@@ -10,9 +10,9 @@ from kneeml.data.sheets.page import Tile, write_sheet
 from kneeml.errors import KneemlError, Refusal
 from kneeml.outputs import Kind, output_in, writing_folder
 from kneeml.prediction.inputs import find_cases
-from kneeml.progress import progress_bar
 from kneeml.reporting.explainer import Explainer
 from kneeml.reporting.overlays import side_by_side
+from kneeml.runtime.progress import progress_bar
 from kneeml.workspace.params.schema import AS_IT_IS, Selection
 
 EXPLANATIONS = Kind("explain", files=("1.html",), opening=rb".*<title>Explanations, page 1<")

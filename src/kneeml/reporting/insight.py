@@ -11,9 +11,9 @@ from kneeml.data.sheets.page import Tile
 from kneeml.models.attribution import attribute
 from kneeml.prediction.packages import load_predictor
 from kneeml.prediction.scoring import answer
-from kneeml.progress import progress_bar
 from kneeml.reporting.overlays import call_with_probability, over_input
 from kneeml.reporting.results import Results
+from kneeml.runtime.progress import progress_bar
 from kneeml.training.weights import Trained
 
 ERRORS_SHOWN = 8

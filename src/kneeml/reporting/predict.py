@@ -14,9 +14,10 @@ from kneeml.prediction.drift import warn_if_unlike
 from kneeml.prediction.inputs import cases_of
 from kneeml.prediction.packages import load_predictor
 from kneeml.reporting import gallery
-from kneeml.reporting.table_files import csv_parts, write_table
+from kneeml.reporting.table_files import write_table
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.case import Case
+from kneeml.runtime.csv_table import csv_parts
 from kneeml.runtime.table import Row
 from kneeml.workspace.params.schema import AS_IT_IS, Selection
 

@@ -1,26 +1,14 @@
-"""Writing a study's table as CSV or as a workbook, a few rows at a time."""
+"""Writing a study's table as CSV or as a workbook, a row at a time."""
 
 import re
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-from kneeml.data.manifest import to_csv
+from kneeml.runtime.csv_table import csv_parts, rounded
 from kneeml.runtime.table import Row
 
-DECIMALS, DECIMALS_OF_MM = 4, 2
-CHUNK = 1000
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
-
-
-def csv_parts(columns: list[str], rows: Iterable[Row]) -> Iterator[str]:
-    yield (header := to_csv(pd.DataFrame(columns=columns)))
-    rounded = map(_rounded, rows)
-    while chunk := list(islice(rounded, CHUNK)):
-        yield to_csv(pd.DataFrame(chunk, columns=columns, dtype=object)).removeprefix(header)
 
 
 def write_table(path: Path, columns: list[str], rows: Iterable[Row]) -> None:
@@ -50,15 +38,6 @@ def _write_workbook(path: Path, columns: list[str], rows: Iterable[Row]) -> None
         return text
 
     sheet.append(list(map(cell, columns)))
-    for row in map(_rounded, rows):
+    for row in map(rounded, rows):
         sheet.append(list(map(cell, row.values())))
     book.save(path)
-
-
-def _rounded(row: Row) -> Row:
-    # Adding 0 takes the sign from -0.0.
-    return row | {
-        name: round(value, DECIMALS_OF_MM if "mm" in name.split("_") else DECIMALS) + 0
-        for name, value in row.items()
-        if isinstance(value, float)
-    }

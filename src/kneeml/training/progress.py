@@ -4,7 +4,7 @@ from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 
-from kneeml.progress import progress_bar
+from kneeml.runtime.progress import progress_bar
 
 
 class Progress(Callback):

@@ -13,8 +13,8 @@ from kneeml.errors import KneemlError
 from kneeml.files import replacing
 from kneeml.models.objective import Groups
 from kneeml.prediction.packages import load_predictor, settings_of, stated_id
-from kneeml.progress import progress_bar
 from kneeml.runtime.calibration import Floats
+from kneeml.runtime.progress import progress_bar
 from kneeml.runtime.sessions import cores
 from kneeml.training.batches import Cases
 

@@ -11,10 +11,10 @@ import pytest
 from PIL import Image
 from pydicom import encaps, uid
 
-from kneeml.data.readers.xray.images import image_files
 from kneeml.errors import Refusal
 from kneeml.runtime.case import Case
 from kneeml.runtime.imaging.radiograph import read_radiograph
+from kneeml.runtime.xray.files import image_files
 from kneeml.runtime.xray.prepare import prepare
 from tests.films import HUNG, as_dicom, as_jpeg, film, item, table
 from tests.helpers import encode, save

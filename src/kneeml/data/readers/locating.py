@@ -8,8 +8,8 @@ from pathlib import Path, PureWindowsPath
 
 import pandas as pd
 
-from kneeml.data.readers.source import is_system_file
 from kneeml.errors import KneemlError
+from kneeml.runtime.folders import is_system_file
 
 
 class Locator:

@@ -10,11 +10,10 @@ import pandas as pd
 
 from kneeml.data.manifest import column_of, prefixed
 from kneeml.data.readers.tables import Table
-from kneeml.errors import KneemlError
+from kneeml.runtime.folders import is_system_file, list_files
 
 PHANTOM_MARK = "PHANTOMS.txt"
 UNMATCHED = "unmatched.csv"
-_SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
 _SPLIT_WORDS = {
     "train": ("train", "training"),
     "val": ("val", "valid", "validation", "dev"),
@@ -80,24 +79,3 @@ def _kind(path: Path) -> str:
         return "system"
     # The end of a DICOM file's name is often a part of its UID.
     return path.suffix.lower() if path.suffix[1:2].isalpha() else "with no extension"
-
-
-def list_files(folder: Path) -> list[Path]:
-    """Every file below, sorted. Linked folders are refused, since DVC would not hash them."""
-    files = []
-    for parent, folders, names in os.walk(folder):
-        if links := [name for name in folders if Path(parent, name).is_symlink()]:
-            raise KneemlError(
-                f"{Path(parent, links[0])} is a link to a folder, which DVC would not version. "
-                "Put the folder itself there."
-            )
-        files += [Path(parent, name) for name in names]
-    return sorted(files)
-
-
-def is_system_file(relative: Path) -> bool:
-    return any(p.startswith((".", "~$")) or p.lower() in _SYSTEM_NAMES for p in relative.parts)
-
-
-def visible_files(folder: Path) -> list[Path]:
-    return [path for path in list_files(folder) if not is_system_file(path.relative_to(folder))]

@@ -11,13 +11,14 @@ import pandas as pd
 from kneeml.data.index import list_inputs
 from kneeml.data.manifest import NAMELESS, files_of, located, options_of, read_csv, used
 from kneeml.data.readers.mri import sources as exams
-from kneeml.data.readers.mri.exam_table import SUFFIXES
-from kneeml.data.readers.source import is_system_file, note_unused, unused_files, visible_files
-from kneeml.data.readers.xray.exposures import find_repeats
-from kneeml.data.readers.xray.images import image_files
+from kneeml.data.readers.source import note_unused, unused_files
 from kneeml.errors import KneemlError, Refusal
+from kneeml.runtime.folders import is_system_file, visible_files
 from kneeml.runtime.imaging.dicom import is_dicom_file, open_dicom, text
 from kneeml.runtime.mri.exams import STUDY
+from kneeml.runtime.mri.folders import SUFFIXES
+from kneeml.runtime.xray.files import image_files
+from kneeml.runtime.xray.repeats import find_repeats
 from kneeml.server.private import close_tree
 from kneeml.server.review.records import Item
 from kneeml.workspace import Workspace

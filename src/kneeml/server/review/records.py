@@ -9,10 +9,10 @@ from typing import Literal
 from kneeml.core.geometry import Geometry, Point
 from kneeml.core.joint_space import JointSpace
 from kneeml.data.manifest import CaseReader
-from kneeml.data.readers.source import visible_files
 from kneeml.data.readers.xray.folders import grade_of
 from kneeml.runtime.answer import Answer, Finding
 from kneeml.runtime.case import Case
+from kneeml.runtime.folders import visible_files
 from kneeml.runtime.hashing import digest
 from kneeml.runtime.imaging.dicom import is_dicom_file
 from kneeml.runtime.imaging.turn import Turn

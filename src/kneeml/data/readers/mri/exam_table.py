@@ -18,10 +18,10 @@ from kneeml.errors import KneemlError, Refusal
 from kneeml.runtime.case import SIDE_OF, read_content
 from kneeml.runtime.mri.choice import candidates
 from kneeml.runtime.mri.exams import STUDY
+from kneeml.runtime.mri.folders import SUFFIXES
 from kneeml.runtime.mri.geometry import PLANE_WORDS
 from kneeml.runtime.mri.sorting import sort_study
 
-SUFFIXES = (".npy", ".nii", ".nii.gz", ".zip", ".dcm")
 TABLE = TableForm(
     required=("exam",),
     aliases={

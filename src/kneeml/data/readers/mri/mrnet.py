@@ -8,9 +8,10 @@ import pandas as pd
 
 from kneeml.core.target import MRI_TARGETS
 from kneeml.data.readers.grids import Grid, chosen_grids, read_grids, which_sheet
-from kneeml.data.readers.source import Source, visible_files
+from kneeml.data.readers.source import Source
 from kneeml.data.readers.tables import whole_number
 from kneeml.errors import KneemlError
+from kneeml.runtime.folders import visible_files
 from kneeml.runtime.imaging.volume import DISPLAY
 from kneeml.workspace.params.schema import Selection
 

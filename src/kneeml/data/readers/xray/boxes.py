@@ -10,10 +10,11 @@ from kneeml.data.manifest import column_of
 from kneeml.data.readers.locating import Locator
 from kneeml.data.readers.own_table import case_rows
 from kneeml.data.readers.recognising import Settle, as_stored
-from kneeml.data.readers.source import Source, visible_files
+from kneeml.data.readers.source import Source
 from kneeml.data.readers.tables import TableForm
-from kneeml.data.readers.xray.images import image_files
 from kneeml.errors import KneemlError, Refusal
+from kneeml.runtime.folders import visible_files
+from kneeml.runtime.xray.files import image_files
 from kneeml.runtime.xray.geometry import Box, parse_box
 from kneeml.workspace.params.schema import AS_IT_IS, Selection
 

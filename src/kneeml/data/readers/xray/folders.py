@@ -7,8 +7,8 @@ import pandas as pd
 
 from kneeml.data.exclusions import reason_cells
 from kneeml.data.readers.source import SPLIT_OF, Source
-from kneeml.data.readers.xray.images import image_files
 from kneeml.runtime.errors import Notice
+from kneeml.runtime.xray.files import image_files
 
 _WORDS = {"normal": 0, "healthy": 0, "doubtful": 1, "mild": 2, "minimal": 2, "moderate": 3}
 _WORDS["severe"] = 4

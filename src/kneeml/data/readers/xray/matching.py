@@ -17,20 +17,21 @@ from kneeml.data.people import such_as
 from kneeml.data.readers.dates import read_dates
 from kneeml.data.readers.locating import files_below
 from kneeml.data.readers.own_table import row_numbers
-from kneeml.data.readers.source import UNMATCHED, Source, is_system_file
+from kneeml.data.readers.source import UNMATCHED, Source
 from kneeml.data.readers.tables import Table
-from kneeml.data.readers.xray.images import is_image
 from kneeml.data.readers.xray.label_columns import STUDY_KEYS, label_roles
 from kneeml.errors import KneemlError, Refusal
-from kneeml.progress import progress_bar
 from kneeml.runtime.case import Case, Prepared, read_input
 from kneeml.runtime.errors import Notice
+from kneeml.runtime.folders import is_system_file
 from kneeml.runtime.imaging.archive import is_gzip, unpack
 from kneeml.runtime.imaging.dicom import is_dicom, open_dicom
 from kneeml.runtime.imaging.header import judge
 from kneeml.runtime.imaging.sides import described_side, side_in, tagged_side
+from kneeml.runtime.progress import progress_bar
 from kneeml.runtime.sessions import cores
 from kneeml.runtime.visits import acquired, visit_in
+from kneeml.runtime.xray.files import is_image
 from kneeml.runtime.xray.prepare import prepare
 from kneeml.workspace import DATA
 

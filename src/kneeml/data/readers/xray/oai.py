@@ -7,13 +7,14 @@ import pandas as pd
 
 from kneeml.data.conventions.xray import ALLOWED
 from kneeml.data.exclusions import leave_out
-from kneeml.data.readers.source import Source, visible_files
+from kneeml.data.readers.source import Source
 from kneeml.data.readers.tables import TableForm, whole_number
-from kneeml.data.readers.xray.images import OAI_ARCHIVE
 from kneeml.data.readers.xray.oarsi import OAI_NAMES, oarsi_grades
 from kneeml.errors import KneemlError, Refusal
 from kneeml.runtime.errors import Notice
+from kneeml.runtime.folders import visible_files
 from kneeml.runtime.imaging.dicom import open_dicom, text
+from kneeml.runtime.xray.files import OAI_ARCHIVE
 from kneeml.workspace.params.schema import Selection
 
 KNEE_SERIES = "BILATERAL PA FIXED FLEXION KNEE"

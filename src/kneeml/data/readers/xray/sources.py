@@ -15,12 +15,12 @@ from kneeml.data.readers.source import Source
 from kneeml.data.readers.tables import Table, TableForm, whole_number
 from kneeml.data.readers.xray.boxes import boxes_in_rows, no_numbers
 from kneeml.data.readers.xray.folders import grade_of, read_folders
-from kneeml.data.readers.xray.images import image_files
 from kneeml.data.readers.xray.label_columns import STUDY_KEYS, LabelForm, by_knee, label_roles
 from kneeml.data.readers.xray.matching import with_films
 from kneeml.data.readers.xray.oai import read_oai
 from kneeml.data.readers.xray.oarsi import oarsi_grades
 from kneeml.runtime.case import SIDE_OF, Case
+from kneeml.runtime.xray.files import image_files
 from kneeml.runtime.xray.geometry import Box
 from kneeml.runtime.xray.prepare import read_film
 from kneeml.workspace.params.schema import AS_IT_IS, Selection

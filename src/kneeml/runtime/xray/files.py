@@ -4,10 +4,10 @@ import re
 import zlib
 from pathlib import Path
 
-from kneeml.data.readers.source import visible_files
-from kneeml.runtime.imaging.archive import is_gzip, is_tar
-from kneeml.runtime.imaging.dicom import is_dicom
-from kneeml.runtime.imaging.picture import SUFFIXES, is_picture
+from ..folders import visible_files
+from ..imaging.archive import is_gzip, is_tar
+from ..imaging.dicom import is_dicom
+from ..imaging.picture import SUFFIXES, is_picture
 
 OAI_ARCHIVE = re.compile(r"(\d{8})\.tar\.gz")
 _NO_IMAGE = re.compile(r"dicomdir|\d{8}_\dx\d\.jpg")  # The second is an OAI thumbnail.
