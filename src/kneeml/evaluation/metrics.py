@@ -63,6 +63,12 @@ def titles(classes: Iterable[str]) -> dict[str, str]:
     }
 
 
+def in_sentence(title: str) -> str:
+    """Without its capital, unless that begins an abbreviation or a name."""
+    is_name = title.startswith(("AUC", "PPV", "NPV", "F1", "Brier"))
+    return title if is_name else title[0].lower() + title[1:]
+
+
 def auc(y_true: ArrayLike, y_score: ArrayLike, weights: NDArray[Any]) -> Floats:
     """The area under the ROC curve for each row of weights; NaN where a class has none.
 

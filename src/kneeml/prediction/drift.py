@@ -26,17 +26,19 @@ def judge_drift(package: Path, recent: Sequence[Mapping[Any, Any]]) -> list[str]
     return drift_warnings(reference, new)
 
 
-def warn_if_unlike(package: Path, batch: Sequence[Mapping[str, float]]) -> str:
-    """Logs and gives one warning for a whole batch. Each case has its `image_statistics`."""
+def unlike_in(package: Path, batch: Sequence[Mapping[str, float]]) -> str:
+    """The traits in which a whole batch has drifted. Each case has its `image_statistics`."""
     if len(batch) < MIN_CASES:
         return ""
     new = {key: [case[key] for case in batch] for key in batch[0]}
-    if not (names := drifted(Reference.load(package).traits, new)):
-        return ""
-    warning = (
-        f"Warning: these images differ from the model's training data in {' and '.join(names)}, so "
-        "its answers may be less accurate than its card says. Label 30 or more of them, and run "
-        "`kneeml adapt` to measure that and to mend it."
-    )
-    LOG.warning("%s", warning)
-    return warning
+    return " and ".join(drifted(Reference.load(package).traits, new))
+
+
+def warn_if_unlike(package: Path, batch: Sequence[Mapping[str, float]]) -> None:
+    if traits := unlike_in(package, batch):
+        LOG.warning(
+            "Warning: these images differ from the model's training data in %s, so its answers may "
+            "be less accurate than its card says. Label 30 or more of them, and run `kneeml adapt` "
+            "to measure that and to mend it.",
+            traits,
+        )

@@ -27,6 +27,8 @@ class Reference:
     """Of a sample of the training cases."""
     held_out: dict[str, list[float]] = field(default_factory=dict)
     """Of an adapted model: each class's probability for its own cases, from cross-validation."""
+    measured: dict[str, float] = field(default_factory=dict)
+    """The number of `cases` that it was measured on, and its `kappa` or `auc` with their limits."""
 
     def save(self, folder: Path) -> None:
         (folder / REFERENCE_FILE).write_text(json.dumps(asdict(self)))

@@ -1,6 +1,7 @@
 """What a model reads in a case, from its torch weights: features and heat maps."""
 
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,16 @@ from kneeml.models.attribution import attribute
 from kneeml.prediction.packages import load_predictor
 from kneeml.prediction.scoring import answer_all
 from kneeml.registry.packaging.onnx_export import check_agreement
-from kneeml.reporting.overlays import Heat, call_with_probability, in_box, over_case
+from kneeml.reporting.overlays import (
+    Heat,
+    call_with_probability,
+    in_box,
+    over_case,
+    without_padding,
+)
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.bundle import BUNDLE
+from kneeml.runtime.case import Case
 from kneeml.runtime.sessions import open_session
 from kneeml.runtime.settings import NETWORK_FILE
 from kneeml.training.weights import Trained
@@ -44,7 +52,8 @@ class Explainer:
         return heat[0].numpy(), features[0].numpy()
 
     def features(self, cases: pd.DataFrame) -> NDArray[np.float32]:
-        answers, blank = self._answers(cases), torch.ones(1, *self._shape, dtype=torch.uint8)
+        answers = list(chain(*answer_all(self.predictor, cases, lambda _, answers: answers)))
+        blank = torch.ones(1, *self._shape, dtype=torch.uint8)
         width = attribute(self.objective, blank, torch.tensor([0]))[1].shape[1]
         features = np.full((len(answers), width), np.nan, np.float32)
         for row, answer in enumerate(answers):
@@ -54,18 +63,19 @@ class Explainer:
 
     def heat_maps(self, cases: pd.DataFrame) -> Heat:
         """A radiograph's covers its knee's box."""
-        answers = self._answers(cases)
-        maps = np.full((len(answers), *self._shape), np.nan, np.float32)
-        for row, answer in enumerate(answers):
+        everywhere = np.ones(self._shape, np.float32)
+
+        def with_mask(case: Case, answers: list[Answer]) -> list[tuple[Answer, NDArray[np.bool_]]]:
+            return [(answer, without_padding(case, answer, everywhere) > 0) for answer in answers]
+
+        masked = list(chain(*answer_all(self.predictor, cases, with_mask)))
+        maps = np.full((len(masked), *self._shape), np.nan, np.float32)
+        for row, (answer, is_image) in enumerate(masked):
             if answer.prediction:
-                heat = self.attribute(answer)[0]
+                heat = self.attribute(answer)[0] * is_image
                 heat = in_box(answer, heat) if heat.ndim == 2 else heat
                 maps[row] = heat / (heat.max() or 1)
         return maps
-
-    def _answers(self, cases: pd.DataFrame) -> list[Answer]:
-        each = answer_all(self.predictor, cases, lambda _, answers: answers)
-        return [answer for answers in each for answer in answers]
 
     def panels(self, row: Mapping[Any, str]) -> dict[str, tuple[Image.Image, str]]:
         """A picture and a caption for each knee, by its side, or for the exam."""

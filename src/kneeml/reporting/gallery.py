@@ -1,6 +1,6 @@
 """A page that shows each film beside its knees and their grades, and each knee's visits."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -28,6 +28,7 @@ from kneeml.runtime.xray.prepare import read_film
 FILM_PIXELS = 280
 PER_PAGE = 500
 """Films, or knees with their visits. That is about 18 MB."""
+FEWEST_COMMON = 5
 Card = dict[str, Any]
 
 
@@ -43,10 +44,16 @@ def card(case: Case, answers: list[Answer]) -> Card:
 
 
 def write_gallery(
-    path: Path, name: str, predictor: Predictor, batch: Batch, outcome: pd.DataFrame, drift: str
+    path: Path, name: str, predictor: Predictor, batch: Batch, outcome: pd.DataFrame, shown: str
 ) -> None:
-    """Further pages lie beside it, as NAME.2.html and so on. Only one is in memory."""
+    """Further pages lie beside it, as NAME.2.html and so on. Only one is in memory.
+
+    `shown` is the model's track record.
+    """
     classes = predictor.settings.target.classes
+    knees = (knee for record in batch.records() for knee in record["card"]["knees"])
+    warned = Counter(warning for knee in knees for warning in knee["cautions"])
+    scored = int((outcome["status"] == "ok").sum())
     write_page = partial(
         write_html,
         template="gallery.html",
@@ -54,8 +61,11 @@ def write_gallery(
         settings=predictor.settings,
         model_id=predictor.model_id,
         counts={label: (outcome["prediction"] == label).sum() for label in classes},
-        refused=(outcome["status"] != "ok").sum(),
-        drift=drift,
+        refused=len(outcome) - scored,
+        track_record=shown,
+        # On every card, such a warning would hide the rare ones.
+        common={text: n for text, n in warned.items() if n > max(scored / 2, FEWEST_COMMON)},
+        scored=scored,
         magnified={"detector": " at the detector", "unknown": " (may be magnified)"},
         noise=batch.table.noise,
     )
@@ -64,19 +74,19 @@ def write_gallery(
     def file_of(number: int) -> Path:
         return path.with_stem(f"{path.stem}.{number}") if number > 1 else path
 
-    shown = list(islice(articles, 1))
+    listed = list(islice(articles, 1))
     for number in count(1):
-        shown += islice(articles, PER_PAGE - 1)
+        listed += islice(articles, PER_PAGE - 1)
         following = list(islice(articles, 1))
         write_page(
             file_of(number),
-            followed=[one for one in shown if isinstance(one, list)],
-            cards=[one for one in shown if isinstance(one, dict)],
+            followed=[one for one in listed if isinstance(one, list)],
+            cards=[one for one in listed if isinstance(one, dict)],
             number=number,
             before=file_of(number - 1).name if number > 1 else "",
             after=file_of(number + 1).name if following else "",
         )
-        if not (shown := following):
+        if not (listed := following):
             break
 
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from kneeml.data.sheets.page import Tile
 from kneeml.models.attribution import attribute
 from kneeml.prediction.packages import load_predictor
-from kneeml.prediction.scoring import answer
-from kneeml.reporting.overlays import call_with_probability, over_input
+from kneeml.prediction.scoring import read_and_answer
+from kneeml.reporting.overlays import call_with_probability, over_input, without_padding
 from kneeml.reporting.results import Results
 from kneeml.runtime.progress import progress_bar
 from kneeml.training.weights import Trained
@@ -51,7 +51,7 @@ def look_into(results: Results) -> Insight | None:
     with progress_bar("Drawing heat maps", len(numbers), "case") as bar:
         for number in numbers:
             # It is prepared again, so that no image stays in memory.
-            (knee,) = answer(predictor, cases.iloc[number].to_dict())
+            case, (knee,) = read_and_answer(predictor, cases.iloc[number].to_dict())
             inputs = torch.tensor(knee.array)[None]
             (heat,), (vector,) = attribute(objective, inputs, torch.tensor(y_pred[[number]]))
             if number in sample:
@@ -62,7 +62,8 @@ def look_into(results: Results) -> Insight | None:
                 true, called = (predictions.classes[y[number]] for y in (y_true, y_pred))
                 call = call_with_probability(called, confidence[number])
                 caption = f"Line {lines[number]}: labelled {true}, called {call}"
-                errors[number] = Tile(over_input(knee, heat.numpy(), objective.views), caption)
+                shown = without_padding(case, knee, heat.numpy())
+                errors[number] = Tile(over_input(knee, shown, objective.views), caption)
             bar.update()
     return Insight(
         np.array(features),

@@ -23,6 +23,18 @@ def call_with_probability(called: str, probability: float) -> str:
     return f"{called} (probability of {called}: {probability:.2f})"
 
 
+def without_padding(case: Case, answer: Answer, heat: Heat) -> Heat:
+    """No heat beyond the image, where a crop repeats its edge and an exam is filled with zeros."""
+    if answer.array is not None and answer.array.ndim > 2:
+        in_row, in_column = (answer.array.any(axis, keepdims=True) for axis in (-1, -2))
+        return np.asarray(heat * (in_row & in_column))
+    if not (geometry := getattr(answer, "geometry", None)):  # An older package gives none.
+        return heat
+    down, across = (np.indices(heat.shape) + 0.5) / np.reshape(heat.shape, (2, 1, 1))
+    (x, y), (rows, columns) = geometry.to_film(across, down), read_film(case).stored.shape
+    return np.asarray(heat * ((x >= 0) & (x <= columns) & (y >= 0) & (y <= rows)))
+
+
 def over_input(answer: Answer, heat: Heat, views: Sequence[str] = ()) -> Image.Image:
     """A knee as the network saw it; or each view's hottest slice, clean and under the heat."""
     assert answer.array is not None
@@ -48,6 +60,7 @@ def over_input(answer: Answer, heat: Heat, views: Sequence[str] = ()) -> Image.I
 def over_case(case: Case, answer: Answer, heat: Heat, views: Sequence[str] = ()) -> Image.Image:
     """A left knee is turned back, and stands beside the film that it came from."""
     assert answer.array is not None
+    heat = without_padding(case, answer, heat)
     if views or not answer.box:
         return over_input(answer, heat, views)
     step = -1 if answer.side == "L" else 1

@@ -13,6 +13,7 @@ from kneeml.prediction.batches import Batch, progress_folder
 from kneeml.prediction.drift import warn_if_unlike
 from kneeml.prediction.inputs import cases_of
 from kneeml.prediction.packages import load_predictor
+from kneeml.prediction.track_record import track_record
 from kneeml.reporting import gallery
 from kneeml.reporting.table_files import write_table
 from kneeml.runtime.answer import Answer
@@ -62,7 +63,8 @@ def predict_files(
         table = output and table_draft.enter_context(writing_file(output, ANSWERS_HEADER, inputs))
         folder = progress.enter_context(progress_folder(output or page))
         batch = Batch(predictor, cases, folder, draw if page else None)
-        drift = warn_if_unlike(package, [k for one in batch.records() for k in one["statistics"]])
+        images = [knee for record in batch.records() for knee in record["statistics"]]
+        warn_if_unlike(package, images)
         if table:
             write_table(table, batch.table.columns, rows())
         else:
@@ -74,7 +76,8 @@ def predict_files(
             if faults:
                 raise faults[0]
             if pictures:
-                gallery.write_gallery(pictures, name, predictor, batch, outcome, drift)
+                shown = track_record(package, images)
+                gallery.write_gallery(pictures, name, predictor, batch, outcome, shown)
             page_draft.close()
         except Exception:
             if output:

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 from scipy.ndimage import map_coordinates
 
-from kneeml.reporting.overlays import in_box
+from kneeml.reporting.overlays import in_box, without_padding
 from kneeml.runtime.answer import EDGES, Answer
 from kneeml.runtime.case import Case
 from kneeml.runtime.xray.prepare import prepare
@@ -64,6 +64,17 @@ def test_heat_over_an_aligned_crop_is_redrawn_over_the_box(hung):
         # With the network's own input as the heat, it must cover the same anatomy.
         heat = in_box(answer, knee.array.astype(np.float32))[:, :: -1 if side == "L" else 1]
         assert likeness(heat, unaligned.array) > 0.98 > likeness(knee.array, unaligned.array)
+
+
+def test_no_heat_lies_where_the_crop_repeats_the_images_edge():
+    data = encode(crop()[50:])
+    (knee,) = knees(data)
+    answer = Answer("", "", "", False, None, geometry=knee.geometry, array=knee.array)
+    heat = without_padding(Case({"image": data}), answer, np.ones((224, 224), np.float32))
+    assert not heat[:25].any()
+    assert heat[90:170, 40:-40].all()
+    exam = Answer("", "", "", False, None, array=np.pad(np.ones((1, 1, 2, 2), np.uint8), 1))
+    assert without_padding(Case({}), exam, np.ones((3, 3, 4, 4), np.float32)).sum() == 4
 
 
 def test_only_a_plain_crop_spares_the_detector():

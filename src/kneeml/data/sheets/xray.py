@@ -24,9 +24,9 @@ COLOURS = {"R": "#ffd23f", "L": "#4fd1ff"}
 
 def guide(settings: Mapping[str, Any]) -> str:
     return (
-        "Every film with its knees, the doubtful ones first. Ready-made crops appear only if they "
-        "drew a warning. A box should be square and 1.3 times as wide as the joint, with the joint "
-        "line at 59% of its height."
+        "Every film with its knees, those that need a look first. Ready-made crops appear only if "
+        "they drew a warning. A box should be square and 1.3 times as wide as the joint, with the "
+        "joint line at 59% of its height."
     )
 
 

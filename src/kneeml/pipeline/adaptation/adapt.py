@@ -136,6 +136,7 @@ def write_adapted(local: Local, outcome: Outcome, folder: Path, key: Key) -> Pat
         held_out=dict(
             zip(input_keys(cases), outcome.tried[outcome.way].y_prob.tolist(), strict=True)
         ),
+        measured=outcome.after.subset(local.blind),
     )
     write_package(bundle, folder / "package")
     return folder / "package"

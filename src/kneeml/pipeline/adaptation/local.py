@@ -1,6 +1,6 @@
 """A hospital's labelled cases, as a model sees them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -56,6 +56,8 @@ class Local:
     """What the model gave without knowing these labels."""
     source: Source
     cautions: list[str]
+    warnings: Sequence[tuple[str, ...]] = ()
+    """Of each case's answer."""
 
     @property
     def truth(self) -> NDArray[np.int64]:
@@ -136,7 +138,10 @@ def read_local(
     logits = (np.log(today.clip(1e-300)) - calibration.biases) / calibration.scale
     # A model that was adapted on these cases has held-out answers for them.
     y_prob = np.array(list(map(stored.get, input_keys(cases), today)))
-    return Local(package, settings, manifest, cases, Arrays(file), logits, y_prob, source, cautions)
+    arrays, warned = Arrays(file), [answer.warnings for answer in answers]
+    return Local(
+        package, settings, manifest, cases, arrays, logits, y_prob, source, cautions, warned
+    )
 
 
 def _cautions(cases: pd.DataFrame, classes: list[str]) -> list[str]:

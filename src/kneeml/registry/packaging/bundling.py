@@ -72,12 +72,14 @@ def make_bundle(
     try_int8: bool = False,
     is_unseen: "pd.Series[bool] | None" = None,
     held_out: dict[str, list[float]] | None = None,
+    measured: Predictions | None = None,
 ) -> tuple[Bundle, Predictions]:
     """The bundle, and its answers for `val`. Without objectives, the folder's networks stay.
 
     `val` calibrates it. `is_unseen` marks the user's own cases there that the weights never learnt
     from, which alone earn `confident`. A cross-validated model gives its `held_out` probabilities
-    instead, and keeps the calibration and the confidence in `settings`.
+    instead, and keeps the calibration and the confidence in `settings`. An adapted one gives the
+    answers that its report `measured` too.
     """
     if objectives is not None:
         _export_networks([folder / name for name in settings.networks], objectives, arrays, val)
@@ -119,8 +121,17 @@ def make_bundle(
         dict(zip(input_keys(val), stated.round(4).tolist(), strict=True)),
         {name: traits[name].tolist() for name in traits.columns},
         held_out or {},
+        _main_figure(answers if held_out is None else measured),
     ).save(folder)
     return Bundle.seal(folder, settings), answers
+
+
+def _main_figure(predictions: Predictions | None) -> dict[str, float]:
+    if not (predictions and predictions.has_two_classes):
+        return {}
+    key = "kappa" if predictions.classes[2:] else "auc"
+    limits = predictions.estimates[key].named(key)
+    return {"cases": len(predictions)} | {name: round(value, 3) for name, value in limits.items()}
 
 
 def earned_confidence(held_out: Predictions, arrays: Arrays) -> Confidence | None:

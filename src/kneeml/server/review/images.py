@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kneeml.errors import FULL_INSTALL, KneemlError
-from kneeml.reporting.overlays import in_box
+from kneeml.reporting.overlays import in_box, without_padding
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.case import Case
 from kneeml.runtime.imaging.pixels import refuse_unless_finite, sample
@@ -67,7 +67,7 @@ def heat_over(
     case: Case, grader: Grader, answer: Answer, heat: NDArray[np.float32], box: Edges
 ) -> list[Planes]:
     """Each with the `box` that it covers, and its plane for each of the image's `slices`."""
-    heat = in_box(answer, heat) if grader.task == "xray" else heat
+    heat = in_box(answer, without_padding(case, answer, heat)) if grader.task == "xray" else heat
     levels = (heat * (WHITE / (heat.max() or 1))).astype(np.uint16)
     if grader.task == "xray":
         return [(levels[None], {"view": FILM, "box": box, "slices": [0]})]
