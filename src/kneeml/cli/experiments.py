@@ -17,7 +17,15 @@ def ablate(
         str | None, Argument(help="A table's name or YAML file. Without one, list them.")
     ] = None,
     model: Annotated[str | None, Option(help="Whose data and classes to use.")] = None,
-    seeds: Annotated[int, Option(min=1, help="Trainings per row.")] = 3,
+    seeds: Annotated[int, Option(min=1, help="Trainings per row, at its best rate.")] = 3,
+    rates: Annotated[
+        int | None,
+        Option(min=1, max=5, help="Learning rates that each row tries. Shipped tables try 3."),
+    ] = None,
+    cases: Annotated[
+        int | None,
+        Option(min=2, help="Train on at most this many, for as many steps as on all."),
+    ] = None,
     folds: Annotated[
         int | None, Option(min=2, help="Cross-validate, and leave the test split.")
     ] = None,
@@ -40,10 +48,11 @@ def ablate(
             print(f"{name:<15}{found['title']}: {len(found['rows'])} rows")
         return
     overrides = (QUICK if quick else {}) | dict(map(_parse_change, changes or []))
-    plan = plan_table(HERE, table, model, 1 if quick else seeds, folds or 0, overrides)
+    seeds, rates = (1, 1) if quick else (seeds, rates)
+    plan = plan_table(HERE, table, model, seeds, folds or 0, overrides, rates, cases)
     print(*plan.notes, plan.time_left(), sep="\n", flush=True)
     if not estimate:
-        name = f"{Path(table).stem}-quick" if quick else Path(table).stem
+        name = Path(table).stem + f"-{cases}" * bool(cases) + "-quick" * quick
         print(plan.carry_out(output or Path("ablations", name)))
 
 

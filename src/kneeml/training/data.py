@@ -32,7 +32,9 @@ from kneeml.workspace.params.recipe import BaseRecipe
 from kneeml.workspace.params.schema import Model
 from kneeml.workspace.params.xray import Xray
 
-_CODE = [Path(__file__).parents[1] / name for name in ("training", "models")]
+_CHANGE_NO_WEIGHTS = ("progress", "record", "search", "studies", "timing")
+_CODE = [Path(__file__).parents[1] / "models", *sorted(Path(__file__).parent.glob("*.py"))]
+_CODE = [place for place in _CODE if place.stem not in _CHANGE_NO_WEIGHTS]
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,19 @@
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
+import torch
+from sklearn.metrics import roc_auc_score
 
 from kneeml.data.cohort import knee_ids
 from kneeml.data.phantoms import crops as xray
 from kneeml.data.phantoms import exams as mri
 from kneeml.errors import KneemlError
+from kneeml.models.sspe.exchange import draw_sequences
 from kneeml.pipeline.datasets import add
 from kneeml.pipeline.experiments.ablate import QUICK, plan_table
+from kneeml.pipeline.experiments.experiment import rate_grid
 from kneeml.pipeline.experiments.tables import TABLES, load_table, plan_rows
 from kneeml.pipeline.params_file import write_preset
 from kneeml.training.data import TrainingData
@@ -49,7 +54,7 @@ def workspace(tmp_path_factory):
 @pytest.mark.parametrize("name", read_values(TABLES))
 @pytest.mark.slow
 def test_every_table_runs_on_phantoms(workspace, name, tmp_path):
-    plan = plan_table(workspace, name, None, 1, 0, QUICK)
+    plan = plan_table(workspace, name, None, 1, 0, QUICK, rates=1)
     rows = [each.row for each in plan_table(workspace, name, None, 1, 0, {}).experiments]
     assert len({(row.data.section.model_dump_json(), row.by_knee) for row in rows}) == len(rows)
     if name not in LARGE:
@@ -84,8 +89,60 @@ def test_a_users_table_is_paired_escaped_and_resumed(workspace, tmp_path):
     assert again.carry_out(tmp_path) == first
 
 
+def test_a_rate_is_chosen_on_validation_data_and_only_its_runs_are_scored(workspace, tmp_path):
+    table = "{task: xray, title: T, rates: 2, all: {train.epochs: 1, train.seed: 7}, rows: {a: {}}}"
+    name = str(save(tmp_path / "tuned.yaml", table))
+
+    def plan(seeds):
+        return plan_table(workspace, name, None, seeds, 0, {})
+
+    killed = plan(2).experiments[0]
+    assert killed.trainings_left() == 3
+    next(killed.untrained()).training()
+    (experiment,) = (resumed := plan(2)).experiments
+    assert experiment.trainings_left() == 2
+    printed = resumed.carry_out(tmp_path)
+
+    (grid,), data = experiment.grids, experiment.folds[0].data
+    truth = data.cases(data.val).labels
+    aucs = [roc_auc_score(truth, np.diff(run.training()["val_logits"])) for run in grid]
+    first, second = experiment.runs
+    (loser,) = (run for run in grid if run is not first)
+    assert [run.training()["rank"][0] for run in grid] == pytest.approx(aucs)
+    assert first.training()["rank"][0] == pytest.approx(max(aucs))
+    assert second.recipe == first.recipe.changed({"train.seed": 8})
+    assert [run.scored_file.exists() for run in (first, second, loser)] == [True, True, False]
+    assert f"best of 2 on validation data: a, {first.recipe.train.learning_rate}." in printed
+    assert [plan(seeds).experiments[0].trainings_left() for seeds in (2, 3)] == [0, 1]
+
+
+def test_a_larger_grid_of_rates_holds_each_smaller_one():
+    grid = [1e-4, 3e-4, 3.3e-5, 9e-4, 1.1e-5]
+    assert [rate_grid(1e-4, count) for count in (1, 3, 5)] == [grid[:1], grid[:3], grid]
+
+
+def test_the_methods_rows_have_the_same_knees_steps_and_sequences_on_few_knees_too(workspace):
+    plans = [plan_table(workspace, "method", None, 3, 0, {}, most_cases=n) for n in (None, 12)]
+    for plan in plans:
+        runs = [experiment.folds[0] for experiment in plan.experiments]
+        assert all(run.data.train.equals(runs[0].data.train) for run in runs)
+        assert len({(run.steps, run.drawn) for run in runs}) == 1
+        assert [experiment.trainings_left() for experiment in plan.experiments] == [5] * 5
+        budget = f"same {len(runs[0].learnt)} cases, for {runs[0].steps} steps, with 1 pass "
+        assert budget in plan.caption
+        for run in runs:
+            drawn = draw_sequences(torch.arange(16) % 2, run.recipe.exchange).distinct()
+            assert sorted(drawn.target.tolist()) == list(range(16))
+    every, few = (plan.experiments[0].folds[0] for plan in plans)
+    people = every.data.train["person"].isin(few.data.train["person"])
+    assert few.data.train.equals(every.data.train[people])
+    assert 10 < len(few.learnt) <= 12 < len(every.learnt)
+    assert few.drawn == pytest.approx(every.drawn, abs=1)
+    assert few.data.val.equals(every.data.val)
+
+
 def test_cross_validation_scores_each_person_once_and_never_the_test_split(workspace):
-    plan = plan_table(workspace, "split", None, 1, 3, QUICK)
+    plan = plan_table(workspace, "split", None, 1, 3, QUICK, rates=1)
     by_person, by_knee = (experiment.runs for experiment in plan.experiments)
     scored = pd.concat(run.scored for run in by_person)
     folder = workspace.root / "data/xray/kneeKL224"
@@ -111,7 +168,10 @@ def test_the_rows_are_what_their_names_say_whatever_the_workspace_has():
     network = {"context_tokens": 12, "shuffle": False, "band": True, "severity": True}
     odd = {"network": network | {"stem": "resnet18", "blocks": 2}, "exchange": {"candidates": 0}}
     plain, sspe, exchange, hybrid, _ = rows = recipes(
-        **odd, loss={"hybrid": False, "alpha": 0.9, "consistency": 1.0}
+        **odd,
+        loss={"hybrid": False, "alpha": 0.9, "consistency": 1.0},
+        augment={"mirror": 0.3},
+        train={"clip": 0.1, "optimizer": "adam"},
     )
     assert rows == recipes()
     assert (plain.network.context_tokens, plain.network.head) == (None, "class")

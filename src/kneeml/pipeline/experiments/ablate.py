@@ -1,5 +1,6 @@
 """Running a table, and comparing its rows."""
 
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
@@ -14,13 +15,13 @@ from kneeml.data.summary import nameless
 from kneeml.errors import KneemlError
 from kneeml.evaluation.metrics import titles
 from kneeml.outputs import Kind, writing_folder
+from kneeml.pipeline.experiments.experiment import Experiment, rate_grid
 from kneeml.pipeline.experiments.runs import nameless_notes, plan_runs
-from kneeml.pipeline.experiments.table_files import Experiment, shown_metrics, write_table
+from kneeml.pipeline.experiments.table_files import shown_metrics, write_table
 from kneeml.pipeline.experiments.tables import TABLES, Table, load_table, plan_rows
 from kneeml.registry.held_out_reads import note_test_reads
 from kneeml.runtime.preprocessing import preprocessor_for
 from kneeml.training.data import TrainingData
-from kneeml.training.fit import estimate_seconds
 from kneeml.workspace import Workspace
 from kneeml.workspace.params.load import read_values
 from kneeml.workspace.params.presets import preset_params
@@ -51,20 +52,21 @@ class Plan:
     def time_left(self) -> str:
         seconds, count = 0.0, 0
         for experiment in self.experiments:
-            if pending := [run for run in experiment.runs if not run.file.exists()]:
-                data, recipe = pending[0].data, experiment.row.recipe
-                train = data.cases(data.train, recipe.learns_every_label())
-                objective = data.objective(recipe, pretrained=False)
-                each = estimate_seconds(objective, train, data.cases(data.val), recipe.train)
-                seconds, count = seconds + each * len(pending), count + len(pending)
+            if left := experiment.trainings_left():
+                seconds, count = seconds + left * experiment.seconds_each(), count + left
         return f"{count} trainings to do, in about {timedelta(seconds=round(seconds))}."
 
     def carry_out(self, folder: Path) -> str:
         with writing_folder(folder, TABLE) as draft:
             for experiment in self.experiments:
-                print(experiment.row.name, flush=True)
-                for run in experiment.runs:
-                    run.result()
+                for run in experiment.untrained():
+                    train, began = run.recipe.train, time.monotonic()
+                    title = f"{experiment.row.name}, rate {train.learning_rate:.3g}"
+                    print(f"{title}, seed {train.seed}", flush=True)
+                    best = run.training()["rank"][0]
+                    took = timedelta(seconds=round(time.monotonic() - began))
+                    print(f"  {best:.4f} on validation data, in {took}", flush=True)
+            # Every choice has been made, and only now is anything scored.
             self.note_test_reads([run.file.stem for e in self.experiments for run in e.runs])
             text = write_table(draft, self.table, self.experiments, self.caption)
         return f"{text}\nCSV, LaTeX and SVG are in {folder}."
@@ -77,7 +79,10 @@ def plan_table(
     seeds: int,
     folds: int,
     overrides: Mapping[str, Any],
+    rates: int | None = None,
+    most_cases: int | None = None,
 ) -> Plan:
+    """`rates` takes the place of the table's. `most_cases` limits those that are trained on."""
     params, table = workspace.params(), load_table(name)
     fitting = [key for key, model in params.models.items() if model.task == table.task]
     if not fitting or model_name not in (None, *fitting):
@@ -106,8 +111,9 @@ def plan_table(
     data = TrainingData(model, section, arrays, learnable(cohort, "train"), cohort[:0])
     rows, experiments = plan_rows(table, data, overrides), []
     for row in rows:
-        plan = partial(plan_runs, row.data, cohort, folds, workspace.kept_trainings)
-        experiments.append(Experiment(row, [plan(seed, row.by_knee) for seed in range(seeds)]))
+        runs = plan_runs(row.data, cohort, folds, workspace.kept_trainings, row.by_knee, most_cases)
+        grid = rate_grid(row.recipe.train.learning_rate, rates or table.rates)
+        experiments.append(Experiment(row, runs, seeds, grid))
     if nameless(used) == len(used) and any(row.by_knee for row in rows):
         raise KneemlError(
             f"Table {name} splits by knee instead of by person, and no case of {model_name} names "
@@ -126,7 +132,7 @@ def plan_table(
         f"Figures: {'; '.join(named[key] for key in shown_metrics(table, len(model.classes)))}. "
         f"{spread} Differences are paired, against the first row."
     )
-    notes += nameless_notes(used)
+    notes += [_on_budget(experiments), *nameless_notes(used)]
     caption = " ".join([caption, *notes])
     if lacking:
         caption += f" {lacking} exams that lack a view are left out."
@@ -134,6 +140,21 @@ def plan_table(
         caption += " The published figures come from about 100 epochs."
     read = [] if folds else model.datasets
     return Plan(table, experiments, caption, notes, partial(note_test_reads, workspace, read))
+
+
+def _on_budget(experiments: list[Experiment]) -> str:
+    runs = [experiment.folds[0] for experiment in experiments]
+    budgets = {(run.learnt.rows.tobytes(), run.steps, run.drawn) for run in runs}
+    if len(budgets) > 1:
+        return "The rows differ in their training cases or steps."
+    run, passes = runs[0], [run.recipe.passes_per_case() for run in runs]
+    least, most = f"{min(passes):.3g}", f"{max(passes):.3g}"
+    return (
+        f"Every row trains on the same {len(run.learnt)} cases"
+        f"{' in the first fold' if experiments[0].folds[1:] else ''}, for {run.steps} steps, with "
+        f"{least if least == most else f'{least} to {most}'} "
+        f"{'pass' if most == '1' else 'passes'} of the network for each case drawn."
+    )
 
 
 def _without_parents(params: Params, model: Model, table: Table) -> tuple[Model, list[str]]:

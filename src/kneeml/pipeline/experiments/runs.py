@@ -1,6 +1,8 @@
 """The single trainings that a table is made of. Each is kept, so a table resumes."""
 
-from collections.abc import Iterator
+import hashlib
+import math
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -22,42 +24,77 @@ from kneeml.evaluation.predictions import Predictions
 from kneeml.files import replacing
 from kneeml.models.objective import Objective
 from kneeml.prediction.provenance import any_trained_on
-from kneeml.training.batches import Cases, loader
+from kneeml.training.batches import Cases, EpochSampler, loader
 from kneeml.training.data import TrainingData
 from kneeml.training.hardware import training_device
+from kneeml.training.scores import rank
 from kneeml.training.weights import save_weights
 from kneeml.workspace.params.recipe import BaseRecipe
 
 Arrays = dict[str, NDArray[Any]]
+MOST_ROUNDS = 100.0
+"""Of the training cases in one epoch, which is the limit of `train.epoch_share`."""
 
 
 @dataclass(frozen=True)
 class Run:
+    """Training and scoring are kept apart, so a run that is not chosen never reads `scored`."""
+
     data: TrainingData
     scored: pd.DataFrame
-    recipe: BaseRecipe
     folder: Path
-    """Where its result is kept."""
+    """Where its results are kept."""
+
+    @property
+    def recipe(self) -> BaseRecipe:
+        return self.data.section.recipe
 
     @cached_property
     def file(self) -> Path:
-        scored = hash_cases(self.scored, self.data.arrays, self.data.model)
-        return self.folder / f"{self.data.identify(self.recipe.train.seed, scored)}.npz"
+        return self.folder / f"{self.data.identify()}.npz"
 
     @property
     def weights(self) -> Path:
         return self.file.with_suffix(".safetensors")
 
-    def result(self) -> Arrays:
-        """The scored cases' `logits`, `scores`, `called` and `features`.
+    @cached_property
+    def scored_file(self) -> Path:
+        scored = hash_cases(self.scored, self.data.arrays, self.data.model)
+        return self.file.with_suffix(f".{scored}.npz")
 
-        Also the validation `curve`, and the number of `parameters`.
-        """
-        if not self.file.exists():
-            result = self._train()
-            with replacing(self.file) as draft:
-                np.savez(draft, allow_pickle=False, **result)
-        return dict(np.load(self.file))
+    @cached_property
+    def learnt(self) -> Cases:
+        return self.data.cases(self.data.train, self.recipe.learns_every_label())
+
+    @property
+    def drawn(self) -> int:
+        """Cases in an epoch."""
+        train = self.recipe.train
+        return len(EpochSampler(self.learnt.labels, train.oversample, 0, train.epoch_share))
+
+    @property
+    def steps(self) -> int:
+        train = self.recipe.train
+        return train.epochs * math.ceil(self.drawn / (train.batch_size * train.accumulate))
+
+    def changed(self, changes: Mapping[str, Any]) -> "Run":
+        section = self.data.section.model_copy(update={"recipe": self.recipe.changed(changes)})
+        return replace(self, data=replace(self.data, section=section))
+
+    def training(self) -> Arrays:
+        """The validation `curve`, the kept epoch's `rank` and `val_logits`, and `parameters`."""
+        return _kept(self.file, self._train)
+
+    def result(self) -> Arrays:
+        """The scored cases' `logits`, `scores`, `called` and `features`."""
+        on_val, truth = self.training()["val_logits"], self.data.cases(self.data.val).labels
+        outputs = _kept(
+            self.scored_file, lambda: _outputs(self.restore(), self.data.cases(self.scored))
+        )
+        # Exchange and oversampling shift the share of positives, and this takes the shift out.
+        calibrated = Calibrated.fit(on_val, truth, self.recipe.is_ordinal())
+        calibrated = calibrated.applied_to(outputs["logits"])
+        return outputs | {"scores": calibrated.scores, "called": calibrated.called}
 
     def restore(self) -> Objective:
         objective = self.data.objective(self.recipe, pretrained=False)
@@ -65,19 +102,23 @@ class Run:
         return objective.eval()
 
     def _train(self) -> Arrays:
-        fitted, val = self.data.fit(self.recipe), self.data.cases(self.data.val)
+        fitted = self.data.fit(self.recipe)
         save_weights(fitted.objective, self.weights)
-        logits, features = _outputs(fitted.objective, self.data.cases(self.scored))
-        on_val, median = _outputs(fitted.objective, val)[0], self.recipe.is_ordinal()
-        calibrated = Calibrated.fit(on_val, val.labels, median).applied_to(logits)
+        best = [fitted.start, *fitted.history][fitted.best_epoch]
         return {
-            "logits": logits,
-            "scores": calibrated.scores,
-            "called": calibrated.called,
-            "features": features,
             "curve": np.array([epoch["val_auc"] for epoch in fitted.history]),
+            "rank": np.array([*rank(best, fitted.chosen_by), -best["val_loss"]]),
+            "val_logits": _outputs(fitted.objective, self.data.cases(self.data.val))["logits"],
             "parameters": np.array(sum(p.numel() for p in fitted.objective.parameters())),
         }
+
+
+def _kept(file: Path, compute: Callable[[], Arrays]) -> Arrays:
+    if not file.exists():
+        arrays = compute()
+        with replacing(file) as draft:
+            np.savez(draft, allow_pickle=False, **arrays)
+    return dict(np.load(file))
 
 
 def pooled(runs: list[Run]) -> tuple[pd.DataFrame, Arrays]:
@@ -98,11 +139,10 @@ def plan_runs(
     cohort: pd.DataFrame,
     fold_count: int,
     folder: Path,
-    seed: int = 0,
     by_knee: bool = False,
+    most_cases: int | None = None,
 ) -> list[Run]:
     """One run that is scored on the test split, or one for each fold of the other people."""
-    recipe = data.section.recipe.changed({"train.seed": data.section.recipe.train.seed + seed})
     runs = []
     for train, val, scored in _train_val_scored(cohort, by_knee, fold_count):
         val, scored = (cases[_can_judge(data, cases)] for cases in (val, scored))
@@ -112,8 +152,22 @@ def plan_runs(
                 "There are too few people or cases for so many folds. Lower --folds. Only blind "
                 "labels count, of people whom no start or teacher has learnt from."
             )
-        runs.append(Run(replace(data, train=train, val=val), scored, recipe, folder))
+        run = Run(replace(data, train=train, val=val), scored, folder)
+        runs.append(_on_fewer(run, most_cases) if most_cases else run)
     return runs
+
+
+def _on_fewer(run: Run, most_cases: int) -> Run:
+    """Whole people, in an order that no seed changes, and about as many steps as on all."""
+    sizes = (run.data.train["truth"] >= 0).groupby(run.data.train["person"]).sum()
+    order = sorted(sizes.index, key=lambda code: hashlib.sha256(f"few:{code}".encode()).digest())
+    people = sizes.loc[order].cumsum().loc[lambda total: total <= most_cases].index
+    train = run.data.train[run.data.train["person"].isin(people)]
+    if len(set(train["truth"]) - {-1}) < 2:
+        raise KneemlError(f"{most_cases} training cases lack a second class. Raise --cases.")
+    few = replace(run, data=replace(run.data, train=train))
+    share = run.recipe.train.epoch_share * run.drawn / few.drawn
+    return few.changed({"train.epoch_share": min(share, MOST_ROUNDS)})
 
 
 def unit_of(cases: pd.DataFrame) -> str:
@@ -154,12 +208,15 @@ def _train_val_scored(
 
 
 @torch.no_grad()
-def _outputs(objective: Objective, cases: Cases) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Logits, and the features that the classifier read."""
+def _outputs(objective: Objective, cases: Cases) -> Arrays:
+    """The `logits`, and the `features` that the classifier read."""
     device, features = training_device(), []
     classifier = objective.to(device).taps()[1]
     with classifier.register_forward_pre_hook(
         lambda _, given: features.append(given[0].flatten(1))
     ):
         logits = [objective(inputs.to(device))[0] for inputs, _ in loader(cases, 8)]
-    return torch.cat(logits).cpu().double().numpy(), torch.cat(features).cpu().numpy()
+    return {
+        "logits": torch.cat(logits).cpu().double().numpy(),
+        "features": torch.cat(features).cpu().numpy(),
+    }

@@ -2,8 +2,6 @@
 
 import json
 import re
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,44 +11,17 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from kneeml.data.manifest import write_csv
-from kneeml.evaluation.intervals import Estimate, Statistic, with_limits
+from kneeml.evaluation.intervals import Estimate, with_limits
 from kneeml.evaluation.metrics import titles
-from kneeml.pipeline.experiments.runs import Run, out_of_fold, unit_of
-from kneeml.pipeline.experiments.tables import Published, Row, Table
+from kneeml.pipeline.experiments.experiment import Experiment
+from kneeml.pipeline.experiments.runs import unit_of
+from kneeml.pipeline.experiments.tables import Published, Table
 from kneeml.reporting.plots import draw_features, new_figure, save_plots
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _HEADS = {"auc": "AUC", "accuracy": "Accuracy", "f1": "F1", "kappa": "Kappa"}
 _HEADS_OF_MEANS = _HEADS | {"auc": "Mean AUC", "f1": "Mean F1"}
 """Over more than two classes. The caption names each figure in full."""
-
-
-@dataclass(frozen=True)
-class Experiment:
-    """A row of the table, with its trainings."""
-
-    row: Row
-    by_seed: list[list[Run]]
-    """Each seed has a run for each fold."""
-
-    @property
-    def runs(self) -> list[Run]:
-        return [run for runs in self.by_seed for run in runs]
-
-    @property
-    def scored(self) -> set[int]:
-        return {case for run in self.by_seed[0] for case in run.scored.index}
-
-    @cached_property
-    def statistics(self) -> dict[str, Statistic]:
-        """Means over the seeds."""
-        seeds = [out_of_fold(runs).statistics for runs in self.by_seed]
-        return {key: Statistic.over([seed[key] for seed in seeds]) for key in seeds[0]}
-
-    def lead_over(self, other: "Experiment", metric: str) -> Estimate | None:
-        if other is self or other.scored != self.scored:
-            return None
-        return self.statistics[metric].minus(other.statistics[metric])
 
 
 def shown_metrics(table: Table, classes: int) -> list[str]:
@@ -61,6 +32,7 @@ def shown_metrics(table: Table, classes: int) -> list[str]:
 
 def write_table(folder: Path, table: Table, experiments: list[Experiment], caption: str) -> str:
     """Write the files, and give the table as text."""
+    caption = " ".join([caption, *_on_rates(experiments)])
     rows = [_numbers(experiment, experiments[0]) for experiment in experiments]
     rows += [{"row": name, **_stated(figures)} for name, figures in table.published_rows.items()]
     numbers, classes = pd.DataFrame(rows), list(experiments[0].row.data.model.classes)
@@ -87,8 +59,27 @@ def write_table(folder: Path, table: Table, experiments: list[Experiment], capti
     return f"{cells.to_string(index=False)}\n\n{caption}"
 
 
+def _rates_of(experiment: Experiment) -> str:
+    return " or ".join(f"{rate:.3g}" for rate in sorted(set(experiment.chosen_rates)))
+
+
+def _on_rates(experiments: list[Experiment]) -> list[str]:
+    listed = "; ".join(f"{each.row.name}, {_rates_of(each)}" for each in experiments)
+    if (count := len(experiments[0].rates)) == 1:
+        return [f"Learning rates were not tuned: {listed}."]
+    sentences = [f"Each row's learning rate is the best of {count} on validation data: {listed}."]
+    if ends := [
+        each.row.name
+        for each in experiments
+        if {min(each.rates), max(each.rates)} & set(each.chosen_rates)
+    ]:
+        sentences.append(f"A better rate may lie outside those tried for: {'; '.join(ends)}.")
+    return sentences
+
+
 def _numbers(experiment: Experiment, first: Experiment) -> dict[str, Any]:
-    row, train = experiment.row, experiment.row.recipe.train
+    row, run = experiment.row, experiment.runs[0]
+    train = run.recipe.train
     numbers = {"row": row.name, **_stated(row.published)}
     for metric, statistic in experiment.statistics.items():
         lead = experiment.lead_over(first, metric) or Estimate(np.nan, np.nan, np.nan)
@@ -96,7 +87,10 @@ def _numbers(experiment: Experiment, first: Experiment) -> dict[str, Any]:
         numbers[f"{metric}_seed_sd"] = pd.Series(statistic.values[:, 0]).std()
     return numbers | {
         "epochs": train.epochs * train.epoch_share,  # Whole passes over the training cases.
-        "parameters": int(experiment.runs[0].result()["parameters"]),
+        "steps": run.steps,
+        "learning_rate": _rates_of(experiment),
+        "training_cases": len(run.learnt),
+        "parameters": int(run.training()["parameters"]),
         "cases": len(experiment.scored),
     }
 
@@ -109,8 +103,12 @@ def _stated(published: Published | None) -> dict[str, Any]:
 def _definition(experiment: Experiment) -> dict[str, Any]:
     row, run = experiment.row, experiment.runs[0]
     used = pd.concat([run.data.train, run.data.val, run.scored])
-    return row.data.section.model_dump(include={"preprocess", "recipe"}) | {
+    return run.data.section.model_dump(include={"preprocess", "recipe"}) | {
         "split": "knee" if row.by_knee else unit_of(used),
+        "validation_by_rate": [
+            {one.recipe.train.learning_rate: one.training()["rank"][0] for one in grid}
+            for grid in experiment.grids
+        ],
         "weights": [str(run.weights) for run in experiment.runs],
     }
 
@@ -134,7 +132,10 @@ def _cells(
         "Difference": pd.Series([str(lead or "") for lead in leads]),
         "Seeds' range": pd.Series([f"{each.min():.3f} to {each.max():.3f}" for each in seeds]),
         **{heads[key]: written(numbers[key], "{:.3f}") for key in others},
+        "Cases": written(numbers["training_cases"], "{:.0f}"),
         "Epochs": written(numbers["epochs"], "{:.3g}"),
+        "Steps": written(numbers["steps"], "{:.0f}"),
+        "Rate": numbers["learning_rate"],
         "Published": written(numbers["published"], "{:.4f}"),
         "Published F1": written(numbers["published_f1"], "{:.4f}"),
         "Parameters": written(parameters / 1e6, "{:.2f} M"),
@@ -167,10 +168,11 @@ def _draw_intervals(numbers: pd.DataFrame, metric: str, label: str, title: str) 
 def _draw_curves(experiments: list[Experiment], label: str, title: str) -> Figure:
     figure, (axes,) = new_figure(7.5, 4)
     for number, experiment in enumerate(experiments):
-        curve = np.mean([run.result()["curve"] for run in experiment.runs], axis=0)
+        curve = np.mean([run.training()["curve"] for run in experiment.runs], axis=0)
         style = ".-" if number < 10 else ".--"
-        axes.plot(range(1, len(curve) + 1), curve, style, label=experiment.row.name)
-    axes.set(xlabel="Epoch", ylabel=f"{label}, on validation data", title=title)
+        steps = np.linspace(0, experiment.runs[0].steps, len(curve) + 1)[1:]
+        axes.plot(steps, curve, style, label=experiment.row.name)
+    axes.set(xlabel="Step", ylabel=f"{label}, on validation data", title=title)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     figure.legend(loc="outside right center", frameon=False)
     return figure

@@ -31,7 +31,9 @@ class Table(Section):
     title: str
     metric: Literal["accuracy", "auc"] = "accuracy"
     equal_work: bool = False
-    """Whether each row's epochs hold as many passes as the first row's."""
+    """Whether each row's epochs hold as many passes as the first row's, by drawing fewer cases."""
+    rates: int = Field(1, ge=1, le=5)
+    """How many learning rates each row tries, around its own."""
     features: bool = False
     """Whether to draw each row's t-SNE."""
     all: dict[str, Any] = Field({})

@@ -1,11 +1,12 @@
 # Each row changes the workspace's recipe, after the changes under `all`. docs/how-to/experiments.md
 # explains the keys. A table sets every key that its rows' names speak of, so the workspace gives
 # only the backbone, the augmentation and the optimiser. Published figures are the papers'.
+# Each row tries `rates` learning rates around its own, and keeps the best on validation data.
 
 method:
   task: xray
   title: The method, step by step, at equal work
-  equal_work: true
+  rates: 3
   # The paper's SSPE alone, with its settings for whichever other part a row turns on.
   all: &sspe
     network.kind: vit
@@ -19,7 +20,7 @@ method:
     network.context_tokens: null
     network.head: class
     exchange.candidates: 0
-    exchange.sequences: 4
+    exchange.sequences: 1  # Sampled, so that N = 1 costs what no exchange does.
     exchange.share: 1.0
     exchange.different_grades: false
     loss.hybrid: false
@@ -28,6 +29,11 @@ method:
     loss.beta: null
     loss.spread: 0.0
     loss.consistency: 0.0
+    # With exchange, a batch is mirrored as a whole, and without it knee by knee.
+    augment.mirror: 0.0
+    # The hybrid loss is smaller than cross-entropy. Only clipping and Adam's decay would notice.
+    train.clip: 0.0
+    train.optimizer: adamw
   rows: &steps
     Plain ViT: {published: 0.8844, network.shuffle: false}
     + SSPE: {published: 0.8886}
@@ -39,14 +45,16 @@ method:
 
 method-epochs:
   task: xray
-  title: The method, step by step, at equal epochs
-  all: *sspe
+  title: The method, step by step, with all four sequences
+  rates: 3
+  all: {<<: *sspe, exchange.sequences: 4}
   rows: *steps
   published_rows: *rival
 
 positions:
   task: xray
   title: Position embeddings
+  rates: 3
   all: *sspe
   rows:
     1-D: {published: 0.8844, network.positions: sinusoidal, network.shuffle: false}
@@ -67,6 +75,7 @@ positions:
 regions:
   task: xray
   title: Key regions
+  rates: 3
   all: *sspe
   rows:
     No SSPE: {published: 0.8844, network.shuffle: false}
@@ -78,6 +87,7 @@ regions:
 dropping:
   task: xray
   title: Dropping positions against shuffling them
+  rates: 3
   all: *sspe
   rows:
     Neither: {published: 0.8844, network.shuffle: false}
@@ -89,7 +99,8 @@ dropping:
 exchange:
   task: xray
   title: Exchange at equal epochs
-  all: *sspe
+  rates: 3
+  all: {<<: *sspe, exchange.sequences: 4}
   rows:
     N = 0: {published: 0.8886, exchange.candidates: 0}
     N = 1: {published: 0.8932, exchange.candidates: 1}
@@ -100,6 +111,7 @@ exchange:
 exchange-work:
   task: xray
   title: Exchange at equal numbers of sequences
+  rates: 3
   equal_work: true
   all: *sspe
   rows:
@@ -112,6 +124,7 @@ exchange-work:
 loss:
   task: xray
   title: The loss
+  rates: 3
   features: true
   all: {<<: *sspe, exchange.candidates: 1, loss.hybrid: true}
   rows:
@@ -126,6 +139,7 @@ loss:
 split:
   task: xray
   title: Splitting by knee against by person
+  rates: 3
   rows:
     By person: {}
     By knee: {split: knee}
@@ -133,6 +147,7 @@ split:
 backbones:
   task: xray
   title: Backbones, with ImageNet-21k or 1k weights
+  rates: 3
   all: {<<: *sspe, exchange.candidates: 1, loss.hybrid: true}
   rows:
     B/16, plain: {published: 0.8844, network.backbone: vit_base_patch16_224, network.weights: google/vit-base-patch16-224-in21k, network.shuffle: false, exchange.candidates: 0, loss.hybrid: false}
@@ -156,6 +171,7 @@ backbones:
 cnns:
   task: xray
   title: CNN baselines
+  rates: 3
   all: {<<: *sspe, network.kind: cnn, train.learning_rate: 5.0e-4, train.layer_decay: 1.0, train.head_boost: 1.0}
   rows:
     ResNet-18: {published: 0.8359, published_f1: 0.8030, network.backbone: resnet18, network.weights: timm/resnet18.a1_in1k}
@@ -179,6 +195,7 @@ cnns:
 mri-views:
   task: mri
   title: Views
+  rates: 3
   metric: auc
   all: {network.fusion: weighted_concat}
   rows:
@@ -193,6 +210,7 @@ mri-views:
 mri-fusions:
   task: mri
   title: Fusions
+  rates: 3
   metric: auc
   rows:
     Weighted concatenation: {published: 0.9286, network.fusion: weighted_concat}
@@ -203,6 +221,7 @@ mri-fusions:
 mri-baselines:
   task: mri
   title: Baselines (published single views are each network's best)
+  rates: 3
   metric: auc
   all: {network.encoder: resnet10_3d, network.weights: null, network.fusion: weighted_concat}
   rows:
