@@ -43,7 +43,7 @@ xray:                               # SSPE-ViT on radiographs
       seed: 0                       # one seed gives one result on a CPU
   search:
     trials: 4                       # 0 turns the search off
-    epochs: 3                       # of each trial, at the recipe's own work per epoch
+    epochs: 3                       # of each trial; none is pruned before half of them
   test_views: 1                     # 1, 3, 5, 7 or 9 shifted copies that an answer averages
   int8: true                        # serve int8 if it keeps the validation answers
   detector:                         # how each of `detectors` is trained

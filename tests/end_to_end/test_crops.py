@@ -63,6 +63,8 @@ def test_trials_are_child_runs(lab):
     trials = client.search_runs(experiment, f"tags.mlflow.parentRunId = '{parent.info.run_id}'")
     assert len({trial.data.params["loss.alpha"] for trial in trials}) == 4
     assert all("trial_auc" in trial.data.metrics for trial in trials)
+    plots = lab / "store/optuna" / f"{parent.data.tags['study']}.svg"
+    assert "Search, on phantoms" in plots.read_text(encoding="utf-8")
 
 
 @pytest.mark.slow

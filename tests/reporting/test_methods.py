@@ -6,7 +6,8 @@ import pytest
 from kneeml.data.exclusions import NOT_BLIND
 from kneeml.reporting import methods
 from kneeml.reporting.cases import Part
-from kneeml.reporting.curves import draw_curves, draw_search
+from kneeml.reporting.curves import draw_curves, title_of
+from kneeml.reporting.search import draw_search
 from kneeml.training.record import RunRecord
 from kneeml.workspace.params.schema import Model, Split
 from kneeml.workspace.params.xray import Xray
@@ -77,8 +78,9 @@ def test_kept_starting_weights_are_no_epoch():
 
 def test_a_run_and_a_search_of_release_2_were_chosen_by_the_auc():
     old = RunRecord(**{k: v for k, v in vars(record(1, {})).items() if k != "chosen_by"})
-    search = {"trials": [{"number": 0, "state": "complete", "auc": 0.6}], "importances": {}}
-    for axes, first in [(draw_curves(old).axes[1], 0.8), (draw_search(search, old).axes[0], 0.6)]:
+    trial = {"number": 0, "state": "complete", "auc": 0.6, "params": {"loss.alpha": 0.3}}
+    searched = draw_search({"trials": [trial], "importances": {}}, title_of(old, "auc"), False)
+    for axes, first in [(draw_curves(old).axes[1], 0.8), (searched.axes[0], 0.6)]:
         assert axes.get_ylabel() == "Mean AUC over KL-0 to KL-4"
         assert axes.lines[0].get_ydata()[0] == first
     assert draw_curves(record(1, {})).axes[1].get_ylabel() == "Quadratic kappa over KL-0 to KL-4"

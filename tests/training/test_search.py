@@ -8,7 +8,7 @@ import pytest
 from optuna.trial import TrialState
 
 from kneeml.errors import TrainingFailed
-from kneeml.training.search import Job, confirm, run_trials
+from kneeml.training.search import Job, confirm, fresh_scores, run_trials
 from kneeml.training.studies import counted
 from kneeml.workspace.params.xray import Recipe, XraySearch
 from tests.helpers import in_another_process
@@ -47,14 +47,13 @@ def killed_in_trial_four(folder):
     run_trials(job(folder, evaluate))
 
 
-def test_it_starts_from_the_paper_and_gives_trials_equal_work(tmp_path):
+def test_it_starts_from_the_paper_and_gives_trials_the_same_knees_and_steps(tmp_path):
     seen = []
     study = run_trials(job(tmp_path, lambda recipe, _: seen.append(recipe) or 0.5))
     assert study.trials[0].params == PAPER
     assert len({recipe.exchange.candidates for recipe in seen}) > 1
     for recipe in seen:
-        sequences = 3 * recipe.exchange.candidates + 1
-        assert recipe.train.epoch_share * sequences == pytest.approx(7)
+        assert recipe.train == Recipe().changed({"train.epochs": 2}).train
         assert recipe.loss.full_weight() == 1 - recipe.loss.alpha
 
 
@@ -109,6 +108,18 @@ def test_a_failed_trial_fails_alone_and_weak_ones_are_pruned(tmp_path):
     assert states == ["COMPLETE", "FAIL", "COMPLETE", "COMPLETE", "PRUNED", "COMPLETE"]
 
 
+def test_a_slow_start_is_not_pruned(tmp_path):
+    curves = iter([[0.8, 0.9, 0.9, 0.9]] * 3 + [[0.5, 0.91, 0.92, 0.93], [0.5, 0.6, 0.99, 0.99]])
+
+    def evaluate(recipe, on_epoch):
+        for epoch, value in enumerate(next(curves), start=1):
+            on_epoch(epoch, {"val_auc": value})
+        return value
+
+    slow, weak = run_trials(job(tmp_path, evaluate, trials=5, epochs=4)).trials[3:]
+    assert (slow.value, weak.state, weak.last_step) == (0.93, TrialState.PRUNED, 2)
+
+
 @pytest.mark.slow
 def test_two_workers_share_the_budget(tmp_path):
     study = run_trials(job(tmp_path, workers=2))
@@ -123,6 +134,10 @@ def test_a_winner_must_win_again_on_fresh_seeds(tmp_path):
     real = job(tmp_path)
     study = run_trials(real)
     assert confirm(real, study)[0] == study.best_params != PAPER
+    best = 0.5 + study.best_params["loss.alpha"] / 2
+    # They are kept, so nothing trains again.
+    kept = fresh_scores(replace(real, evaluate=None), real.study())
+    assert kept == {"winner": [best, best], "recipe": [0.65, 0.65]}
 
     def lucky(recipe, on_epoch):
         return likes_alpha(recipe, on_epoch) * (1 if recipe.train.seed == 0 else -1)
@@ -150,7 +165,7 @@ def test_a_tie_in_kappa_goes_to_the_higher_auc_and_a_winner_needs_twice_the_lead
     best = max(study.trials, key=lambda trial: trial.params["loss.alpha"])
     assert confirm(graded, study)[1] == (
         f"Trial {best.number} is not adopted: on fresh seeds its kappa is 0.5070 against 0.5000, "
-        "and it has to lead by 0.01 on each."
+        "and it has to lead by 0.01 on each. It did on 0 of 2."
     )
 
 

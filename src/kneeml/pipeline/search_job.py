@@ -2,13 +2,19 @@
 
 import os
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+from kneeml.data.cohort import is_phantom
 from kneeml.errors import KneemlError
 from kneeml.evaluation.criterion import criterion_title
 from kneeml.pipeline.training_data import load_training_data
 from kneeml.registry.trials import end_search_run, log_trial, search_run
-from kneeml.training.search import Job, confirm, importances, run_trials
+from kneeml.reporting.plots import save_plots
+from kneeml.reporting.search import draw_search
+from kneeml.runtime.hashing import hash_files
+from kneeml.training import search as searching
+from kneeml.training.search import Job, confirm, fresh_scores, importances, run_trials
 from kneeml.training.studies import counted
 from kneeml.workspace import Workspace
 
@@ -25,7 +31,20 @@ def search_recipe(workspace: Workspace, name: str) -> tuple[dict[str, Any], dict
         for t in counted(study)
     ]
     summary = {"format": 1, "study": job.name, "chosen_by": figure, "verdict": verdict}
-    return changes, summary | scored | {"trials": trials, "importances": importances(study)}
+    summary |= scored | {
+        "trials": trials,
+        "importances": importances(study),
+        "recipe": {key: job.recipe.value(key) for key in job.params.space},
+        "beta_follows_alpha": "loss.alpha" in job.params.space
+        and "loss.beta" not in job.params.space
+        and job.recipe.model_dump()["loss"]["beta"] is None,
+        "fresh": fresh_scores(job, study),
+    }
+    phantom = is_phantom(workspace, workspace.params().models[name])
+    (folder := workspace.store / "optuna").mkdir(parents=True, exist_ok=True)
+    save_plots(folder, {job.name: draw_search(summary, job.title, phantom)})
+    print(f"The search's plots are in {folder / job.name}.svg.")
+    return changes, summary
 
 
 def join_search(workspace: Workspace, name: str) -> str:
@@ -47,7 +66,8 @@ def _plan(workspace: Workspace, name: str) -> tuple[Job, str, dict[str, Any]]:
     elif data.parents:
         scored_on = "a part of the training split that no start or teacher had learnt from"
     search = data.section.search
-    study = f"{name}-{data.identify(search.model_dump(include={'space', 'epochs'}))}"
+    code = hash_files(Path(searching.__file__))
+    study = f"{name}-{data.identify(search.model_dump(include={'space', 'epochs'}), code)}"
     storage = os.environ.get("KNEEML_OPTUNA_URL") or workspace.store / "optuna" / f"{study}.log"
     run_id = search_run(workspace, name, study, search)
     chosen_by = data.criterion().name

@@ -10,15 +10,9 @@ from kneeml.registry.lineage import flatten, git_tags
 from kneeml.registry.runs import log_scores
 from kneeml.registry.store import experiment_id, open_store
 from kneeml.workspace import Workspace
-from kneeml.workspace.params.recipe import Search
+from kneeml.workspace.params.recipe import SYMBOLS, Search
 
 _STATUS = {TrialState.COMPLETE: "FINISHED", TrialState.PRUNED: "KILLED", TrialState.FAIL: "FAILED"}
-_SYMBOLS = {
-    "loss.epsilon": "\N{GREEK SMALL LETTER EPSILON}",
-    "loss.alpha": "\N{GREEK SMALL LETTER ALPHA}",
-    "loss.beta": "\N{GREEK SMALL LETTER BETA}",
-    "exchange.candidates": "N",
-}
 
 
 def search_run(workspace: Workspace, model: str, study: str, search: Search) -> str:
@@ -57,7 +51,7 @@ def log_trial(
 
 def _name(trial: FrozenTrial) -> str:
     values = [
-        f"{_SYMBOLS.get(key, key.rpartition('.')[2])}={f'{v:.3g}' if isinstance(v, float) else v}"
+        f"{SYMBOLS.get(key, key.rpartition('.')[2])}={f'{v:.3g}' if isinstance(v, float) else v}"
         for key, v in trial.params.items()
     ]
     return " ".join([f"trial {trial.number}", *values])[:200]

@@ -1,15 +1,13 @@
-"""Plots of how a model came about: its learning curves, and its search."""
+"""A model's learning curves."""
 
 import json
-from collections.abc import Mapping
 from textwrap import fill
-from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from kneeml.evaluation.criterion import criterion_title
-from kneeml.reporting.plots import new_figure, titled
+from kneeml.reporting.plots import new_figure
 from kneeml.training.record import RunRecord
 
 
@@ -19,7 +17,7 @@ def title_of(record: RunRecord, criterion: str = "") -> str:
     return criterion_title(criterion or record.chosen_by, classes, "model.also" in record.params)
 
 
-def _axis_label(title: str) -> str:
+def axis_label(title: str) -> str:
     return fill(title[0].upper() + title[1:], 36)
 
 
@@ -34,7 +32,7 @@ def draw_curves(record: RunRecord) -> Figure:
     ]:
         values = {epoch: scores[key] for epoch, scores in epochs.items() if key in scores}
         axes.plot(list(values), list(values.values()), ".-", label=label)
-    chosen.set_ylabel(_axis_label(title_of(record)))
+    chosen.set_ylabel(axis_label(title_of(record)))
     kept = "epoch kept" if record.best_epoch else "starting weights, kept"
     for axes in (losses, chosen):
         axes.axvline(record.best_epoch, color="grey", linestyle=":", label=kept)
@@ -43,20 +41,4 @@ def draw_curves(record: RunRecord) -> Figure:
         axes.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=2)
     if record.tags["phantom"] == "true":
         figure.suptitle("Learning curves, on phantoms")
-    return figure
-
-
-def draw_search(search: Mapping[str, Any], record: RunRecord) -> Figure:
-    figure, (history, importances) = new_figure(8, 3, columns=2)
-    criterion = search.get("chosen_by", "auc")  # Releases 1 and 2 knew no other.
-    for state, marker in {"complete": "o", "pruned": "x"}.items():
-        if scores := {t["number"]: t[criterion] for t in search["trials"] if t["state"] == state}:
-            history.plot(list(scores), list(scores.values()), marker, label=state)
-            history.legend()  # Its frame tells its markers from the trials.
-    title = titled("Search", record.tags["phantom"] == "true")
-    history.set(xlabel="Trial", ylabel=_axis_label(title_of(record, criterion)), title=title)
-    history.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    importances.barh(list(search["importances"]), list(search["importances"].values()))
-    importances.set(title="Importance (fANOVA)", xlim=(0, 1), visible=bool(search["importances"]))
-    importances.invert_yaxis()
     return figure

@@ -11,9 +11,10 @@ from kneeml.data.manifest import About, write_csv
 from kneeml.migrations.gate_tags import upgrade_decision
 from kneeml.reporting import methods
 from kneeml.reporting.cases import Part
-from kneeml.reporting.curves import draw_curves, draw_search
+from kneeml.reporting.curves import draw_curves, title_of
 from kneeml.reporting.page import write_page
 from kneeml.reporting.results import Results
+from kneeml.reporting.search import draw_search
 from kneeml.training.record import RunRecord
 from kneeml.training.weights import Trained
 from kneeml.workspace import Workspace
@@ -57,7 +58,8 @@ def write_report(
         "Statistics": methods.statistics(results, list(model.classes)),
         "Software": methods.software(record),
     }
-    searched = {"search": draw_search(search, record)} if search else {}
+    title, phantom = title_of(record, search.get("chosen_by", "auc")), record.tags["phantom"]
+    searched = {"search": draw_search(search, title, phantom == "true")} if search else {}
     write_page(
         folder,
         "report.html",

@@ -55,11 +55,11 @@ class Job:
         return open_study(self.name, self.storage)
 
     def short_recipe(self, changes: Mapping[str, Any]) -> BaseRecipe:
+        """Every trial draws the same cases, as training will with whichever values are adopted."""
         try:
-            changed = self.recipe.changed({**changes, "train.epochs": self.params.epochs})
+            return self.recipe.changed({**changes, "train.epochs": self.params.epochs})
         except ValueError as error:
             raise TrainingFailed(f"These values do not go together: {error}") from None
-        return changed.with_work_of(self.recipe)
 
 
 def run_trials(job: Job) -> optuna.Study:
@@ -85,11 +85,35 @@ def run_trials(job: Job) -> optuna.Study:
 
 def confirm(job: Job, study: optuna.Study) -> tuple[dict[str, Any], str]:
     """The changes to adopt, and why."""
-    if not (trials := study.get_trials(states=[TrialState.COMPLETE])):
+    if not (best := winner(study)):
         return {}, "No trial finished, so the recipe stays as it is."
-    best = max(trials, key=lambda t: (round(t.values[0], 9), t.user_attrs.get("tie_break", 0)))
-    if all(job.recipe.value(key) == value for key, value in best.params.items()):
+    if not (scores := fresh_scores(job, study)):
         return {}, f"The recipe's own values won, by {job.title}."
+    new, old = scores["winner"], scores["recipe"]
+    least = on_scale_of(job.chosen_by, LEAST_GAIN)
+    leads = sum(ours - theirs >= least for ours, theirs in zip(new, old, strict=True))
+    wins = leads == len(new)
+    verdict = (
+        f"Trial {best.number} {'replaces the values of the recipe' if wins else 'is not adopted'}: "
+        f"on fresh seeds its {job.title} is {mean(new):.4f} against {mean(old):.4f}, and it has "
+        f"to lead by {least} on each. It did on {leads} of {len(new)}."
+    )
+    return (best.params if wins else {}), verdict
+
+
+def winner(study: optuna.Study) -> FrozenTrial | None:
+    return max(
+        study.get_trials(states=[TrialState.COMPLETE]),
+        key=lambda trial: (round(trial.values[0], 9), trial.user_attrs.get("tie_break", 0)),
+        default=None,
+    )
+
+
+def fresh_scores(job: Job, study: optuna.Study) -> dict[str, list[float]]:
+    """The winner's and the recipe's, if their values differ. The study keeps each score."""
+    best = winner(study)
+    if not best or all(job.recipe.value(key) == value for key, value in best.params.items()):
+        return {}
 
     def fresh(name: str, changes: Mapping[str, Any], offset: int) -> float:
         if (key := f"{name}, seed +{offset}") not in study.user_attrs:
@@ -101,16 +125,10 @@ def confirm(job: Job, study: optuna.Study) -> tuple[dict[str, Any], str]:
         return float(study.user_attrs[key])
 
     offsets = range(1, job.params.fresh_seeds + 1)
-    new = [fresh(f"trial {best.number}", best.params, offset) for offset in offsets]
-    old = [fresh("recipe", {}, offset) for offset in offsets]
-    least = on_scale_of(job.chosen_by, LEAST_GAIN)
-    wins = all(ours - theirs >= least for ours, theirs in zip(new, old, strict=True))
-    verdict = (
-        f"Trial {best.number} {'replaces the values of the recipe' if wins else 'is not adopted'}: "
-        f"on fresh seeds its {job.title} is {mean(new):.4f} against {mean(old):.4f}, and it has "
-        f"to lead by {least} on each."
-    )
-    return (best.params if wins else {}), verdict
+    return {
+        "winner": [fresh(f"trial {best.number}", best.params, offset) for offset in offsets],
+        "recipe": [fresh("recipe", {}, offset) for offset in offsets],
+    }
 
 
 def importances(study: optuna.Study) -> dict[str, float]:
@@ -151,7 +169,8 @@ def _work(job: Job) -> None:
             ranks.append(rank(scores, job.chosen_by))
             trial.set_user_attr("tie_break", max(ranks)[1])
             trial.report(scores[f"val_{job.chosen_by}"], epoch)
-            if epoch < job.params.epochs and trial.should_prune():
+            # Exchange slows the start, so the first epochs would count against it.
+            if job.params.epochs // 2 <= epoch < job.params.epochs and trial.should_prune():
                 raise optuna.TrialPruned
 
         changes = {key: _suggest(trial, key, options) for key, options in job.params.space.items()}

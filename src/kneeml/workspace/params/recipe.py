@@ -8,6 +8,13 @@ from pydantic import Field, ValidationError, model_validator
 from kneeml.workspace.params.base import Section, Train
 
 FIXED_IN_SEARCH = ("train.epochs", "train.epoch_share", "train.seed", "all_grades")
+SYMBOLS = {
+    "loss.epsilon": "\N{GREEK SMALL LETTER EPSILON}",
+    "loss.alpha": "\N{GREEK SMALL LETTER ALPHA}",
+    "loss.beta": "\N{GREEK SMALL LETTER BETA}",
+    "exchange.candidates": "N",
+}
+"""The paper's names."""
 
 
 def put(values: dict[str, Any], path: str, value: Any) -> None:
@@ -90,7 +97,7 @@ Space = dict[str, Range | list[bool | int | float | str | None]]
 class Search(Section):
     trials: int = Field(0, ge=0, description="0 turns the search off")
     minutes: float = Field(240.0, gt=0, description="no trial starts after this much trial time")
-    epochs: int = Field(2, ge=1, description="of each trial, at the recipe's own work per epoch")
+    epochs: int = Field(2, ge=1, description="of each trial; none is pruned before half of them")
     fresh_seeds: int = Field(2, ge=1, description="on which a winner must beat the recipe again")
     workers: int | None = Field(None, ge=1, description="trials at once; null is one per GPU")
     space: Space
