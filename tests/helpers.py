@@ -2,10 +2,13 @@ import io
 import subprocess
 import sys
 from dataclasses import replace
+from importlib.metadata import packages_distributions, requires
 from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from PIL import Image
 from ruamel.yaml import YAML
 
@@ -88,3 +91,18 @@ def snapshot(folder):
         elif not path.is_dir():
             found[name] = path.read_bytes() if path.is_file() else "pipe"
     return found
+
+
+def modules_outside(requirements):
+    """The installed ones that an environment with just these requirements would lack."""
+    waiting, present = list(map(Requirement, requirements)), set()
+    while waiting:
+        present.add(name := canonicalize_name(waiting.pop().name))
+        needs = map(Requirement, requires(name) or [])
+        waiting += [need for need in needs if not need.marker or need.marker.evaluate()]
+    others = {
+        module
+        for module, distributions in packages_distributions().items()
+        if present.isdisjoint(map(canonicalize_name, distributions))
+    }
+    return sorted(others - sys.stdlib_module_names - {"kneeml"})

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kneeml.errors import KneemlError
-from kneeml.files import replacing
+from kneeml.files import is_plain_name, replacing
 from kneeml.outputs import Kind, writing_file, writing_folder
 from tests.helpers import in_another_process, save, snapshot
 
@@ -116,3 +116,14 @@ def test_the_draft_of_a_killed_writer_is_cleared_but_no_lookalike(tmp_path):
     with replacing(tmp_path / "a") as draft:
         draft.write_text("whole")
     assert snapshot(tmp_path) == {"a": b"whole", ".a.mine.draft/notes": b"theirs"}
+
+
+def test_a_plain_name_is_no_path_and_on_windows_no_device():
+    def plain(names, platform):
+        return [name for name in names if is_plain_name(name, platform)]
+
+    everywhere = ["ü 1.dcm", ".a", "console.png", "com10"]
+    not_on_windows = ["C:a", "a?", "a.", "a ", "NUL", "con.png", "com1 .a", "a\n"]
+    names = [*everywhere, *not_on_windows, "", ".", "..", "..\\a", "a/b", "a\0"]
+    assert plain(names, "win32") == everywhere
+    assert plain(names, "linux") == everywhere + not_on_windows

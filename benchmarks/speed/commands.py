@@ -78,15 +78,7 @@ def install():
     with TemporaryDirectory() as scratch:
         run(sys.executable, "-m", "venv", "--without-pip", scratch)
         pip = [sys.executable, "-m", "pip", "--python", f"{scratch}/bin/python", "install"]
-        run(
-            *pip,
-            "--no-compile",
-            "-c",
-            root / "constraints.txt",
-            "-r",
-            root / "requirements-light.txt",
-        )
-        run(*pip, "--no-deps", root)
+        run(*pip, "--no-compile", "-c", root / "constraints.txt", root / "light")
         run(f"{scratch}/bin/kneeml", "predict", "starter", save(Path(scratch, "a.png"), crop()))
         size = sum(path.stat().st_size for path in Path(scratch, "lib").rglob("*")) / 1e6
     row("The light install, with the starter", [size], [400], most=1, unit="MB")

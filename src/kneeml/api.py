@@ -112,7 +112,7 @@ class Model:
 
         select = _selection(**table).model_copy(update={"own_ids": own_ids})
         evaluate(self._workspace, self._name, self._package, Path(path), Path(output), select)
-        return dict(json.loads(Path(output, "metrics.json").read_text()))
+        return dict(json.loads(Path(output, "metrics.json").read_text("utf-8")))
 
 
 def load_model(model: Place, workspace: Place = ".") -> Model:

@@ -71,6 +71,14 @@ class Output:
         if path.is_symlink() or not path.is_file():
             what = "a folder" if path.is_dir() else "no plain file"
             raise KneemlError(f"{path} is {what}, and a file would take its place. Name another.")
+        if sys.platform == "win32":
+            try:
+                path.replace(path)
+            except PermissionError:
+                raise KneemlError(
+                    f"{path} is open in another program, or you may not change it. Close it, or "
+                    "name another place."
+                ) from None
         if not even_unrecorded and not self.is_own(name):
             why = "has changed since kneeml wrote it"
             if name not in self._written:
@@ -132,7 +140,7 @@ class Output:
             if hashed not in self._written.get(name, ())
         ]
         self.record.parent.mkdir(parents=True, exist_ok=True)
-        with self.record.open("a") as file:
+        with self.record.open("a", encoding="utf-8") as file:
             file.write("".join(f"\n{line}" for line in lines))
 
 
@@ -170,7 +178,7 @@ def writing_file(
     # An empty file, as mktemp leaves it, holds nothing to lose.
     kind = Kind(path.name, (path.name,), opening + rb"|\Z" if opening else rb"\Z")
     with writing_folder(path.parent, kind, inputs) as draft:
-        (draft.parent / ".gitignore").write_text("*")  # A kill leaves the draft behind.
+        (draft.parent / ".gitignore").write_bytes(b"*")  # A kill leaves the draft behind.
         yield draft / path.name
 
 

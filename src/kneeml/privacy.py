@@ -4,21 +4,28 @@ import os
 import re
 import stat
 import subprocess
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 EVERYONE, GROUP, OWNER = 0o777, 0o770, 0o700
 """Who may read something, as the bits of a mode that it may keep."""
+# Windows has access lists in place of modes. kneeml neither reads nor changes them, but from Python
+# 3.12.4 on, a folder that is made with the mode `OWNER` is closed, with all that is written in it.
+HAS_MODES = sys.platform != "win32"
+CLOSES_NEW_FOLDERS = HAS_MODES or sys.version_info >= (3, 12, 4)
 
 
 def access_to(sources: Iterable[Path], target: Path) -> int:
     """Who can read all of these files and folders. Folders above `target` too hide nothing more."""
+    if sys.platform == "win32":
+        return OWNER
     target = target.resolve()
     above = {target, *target.parents}
     there = next(path for path in (target, *target.parents) if path.exists()).stat()
     # New files get the folder's group only where it says so.
-    group = there.st_gid if there.st_mode & stat.S_ISGID or os.name != "posix" else os.getegid()
+    group = there.st_gid if there.st_mode & stat.S_ISGID else os.getegid()
     access = EVERYONE
     for path, needed in _on_the_way(sources, above):
         with suppress(OSError):  # What is not there is read by nobody.
@@ -44,7 +51,7 @@ def _on_the_way(sources: Iterable[Path], seen: set[Path]) -> Iterator[tuple[Path
 def restrict(path: Path, access: int) -> bool:
     """Take from its mode what `access` does not allow, and say whether there was any."""
     mode = stat.S_IMODE(path.stat().st_mode)
-    if excess := mode & 0o777 & ~access:
+    if excess := HAS_MODES and mode & 0o777 & ~access:
         path.chmod(mode & ~excess)
     return bool(excess)
 

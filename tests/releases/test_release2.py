@@ -70,6 +70,8 @@ def test_models_answer_as_before_claim_nothing_and_are_exported_without_ids(stor
     lab, before = stored / "lab", pd.read_json(stored / "answers.json")
     command(lab, "export", "models:/knee-oa-01-234/1", stored / "again")
     assert not leaks(files_in(stored / "again"), NAMED)
+    readme = (stored / "again/README.md").read_text()
+    assert all(text in readme for text in ("kneeml predict . FOLDER", "Ignore that column"))
     assert len(kneeml.load_model(stored / "again").predict(stored / "site")) == 2 * len(SITE)
     for model in ("knee-oa", stored / "export"):
         answers = kneeml.load_model(model, lab).predict(stored / "site")

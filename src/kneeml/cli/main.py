@@ -140,5 +140,6 @@ def main() -> None:
     # So that a command which is told to end still clears its drafts.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # People add --verbose to the end of the command that failed.
+    sys.argv[1:] = sorted(sys.argv[1:], key=lambda word: word != "--verbose")
     with without_traceback():
-        app(sorted(sys.argv[1:], key=lambda word: word != "--verbose"))
+        app()  # With no arguments given, it expands *.dcm, which Windows's shells do not.

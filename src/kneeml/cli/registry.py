@@ -76,10 +76,8 @@ def export(
     model: Annotated[str, Argument(help=MODEL_HELP)],
     folder: Annotated[Path, Argument(metavar="DIR")],
 ) -> None:
-    """Write a folder that serves on another machine, without torch or kneeml."""
+    """Write a folder that grades and serves on another machine, without torch or kneeml."""
     from kneeml.registry.export import export_model
 
     export_model(HERE, model, folder)
-    print(f"Copy {folder} to the other machine. In it, run:")
-    print("  pip install -r requirements.txt")
-    print("  MLFLOW_DISABLE_TELEMETRY=true mlflow models serve -m . --env-manager local -p 5001")
+    print(f"Copy {folder} to the other machine. Its README.md says how to use it there.")

@@ -81,7 +81,7 @@ def known_cases(workspace: Workspace, only_shared_ids: bool = False) -> pd.DataF
 
 def seen_by_parents(workspace: Workspace, model: Model) -> dict[str, TrainedOn]:
     """Whom its start and each teacher have seen, as the check stage wrote it down."""
-    starts = json.loads(workspace.starts.read_text()) if workspace.starts.exists() else {}
+    starts = json.loads(workspace.starts.read_text("utf-8")) if workspace.starts.exists() else {}
     known = [
         name for name in workspace.params().parents(model) if isinstance(starts.get(name), dict)
     ]

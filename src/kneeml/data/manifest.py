@@ -44,7 +44,7 @@ class About:
 
     @staticmethod
     def load(path: Path) -> "About":
-        values = json.loads(path.read_text())
+        values = json.loads(path.read_text("utf-8"))
         if values["format"] > FORMAT:
             raise KneemlError(f"{path} was written by a newer kneeml. Upgrade kneeml.")
         return About(**values)

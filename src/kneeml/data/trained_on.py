@@ -52,7 +52,7 @@ class TrainedOn:
 
     @staticmethod
     def load(package: Path) -> "TrainedOn":
-        return TrainedOn.parse(json.loads((package / BUNDLE / FILE).read_text()))
+        return TrainedOn.parse(json.loads((package / BUNDLE / FILE).read_text("utf-8")))
 
     @staticmethod
     def parse(stored: dict[str, Any]) -> "TrainedOn":
@@ -63,7 +63,9 @@ class TrainedOn:
 
     def save(self, bundle: Path) -> None:
         assert self.key != PLAIN
-        (bundle / FILE).write_text(json.dumps({"format": FORMAT, **vars(self)}, default=sorted))
+        (bundle / FILE).write_text(
+            json.dumps({"format": FORMAT, **vars(self)}, default=sorted), "utf-8"
+        )
 
     def knows_its_people(self, key: Key | None) -> bool:
         """Whether the holder of this key can tell them, and not just their images."""

@@ -14,6 +14,7 @@ from pydicom.pixels import get_decoder
 
 from kneeml.doctor import Finding
 from kneeml.errors import KneemlError
+from kneeml.privacy import CLOSES_NEW_FOLDERS
 from kneeml.runtime.imaging.dicom import DECODERS
 from kneeml.runtime.sessions import cores
 from kneeml.workspace import Workspace
@@ -28,6 +29,9 @@ def describe(workspace: Workspace) -> Iterator[Finding]:
     yield from _gpus()
     yield _decoders()
     yield Finding("Disk", f"{shutil.disk_usage(workspace.root).free / 1e9:.0f} GB free here")
+    if not CLOSES_NEW_FOLDERS:
+        text = "this Python cannot close a folder to other accounts. Install 3.12.4 or newer"
+        yield Finding("Privacy", text, True)
     yield from _stores(workspace)
 
 

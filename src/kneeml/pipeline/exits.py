@@ -43,6 +43,8 @@ def without_traceback() -> Iterator[None]:
     if isinstance(sys.stdout, TextIOWrapper):
         # A file's name can hold what the terminal cannot show.
         sys.stdout.reconfigure(errors="backslashreplace")
+        if not sys.stdout.isatty():  # A piped table has the bytes of its file, on Windows too.
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     LOG.addHandler(log := _ErrorLog())
     LOG.propagate = False
     try:

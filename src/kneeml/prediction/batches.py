@@ -56,7 +56,9 @@ class Batch:
         run = predictor.model_id, hash_code(), bool(draw)
         stamps = [_key(run, row, _file_states(row)) for row in cases.to_dict("records")]
         if (refusals := _load(repeats := folder / _key(stamps))) is None:
-            repeats.write_text(json.dumps(refusals := list(mark_repeats(cases)["refusal"])))
+            repeats.write_text(
+                json.dumps(refusals := list(mark_repeats(cases)["refusal"])), "utf-8"
+            )
         self._files = [folder / _key(*parts) for parts in zip(stamps, refusals, strict=True)]
 
         def score(row: Mapping[Any, str]) -> None:
@@ -66,7 +68,7 @@ class Batch:
             is_whole = answers[0].status != "error" and record["card"] is not None
             # What could not be read, scored or drawn is tried again by the next run.
             record["is_final"] = is_whole and bool(case.files)
-            Path(row["record"]).write_text(json.dumps(record))
+            Path(row["record"]).write_text(json.dumps(record), "utf-8")
 
         cases = cases.assign(refusal=refusals, record=list(map(str, self._files)))
         cases = cases.drop_duplicates("record")

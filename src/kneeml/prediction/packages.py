@@ -19,7 +19,7 @@ def settings_of(package: Path) -> Settings:
 
 
 def stated_id(package: Path) -> str:
-    return (package / BUNDLE / ID_FILE).read_text()
+    return (package / BUNDLE / ID_FILE).read_text("utf-8")
 
 
 def open_bundle(package: Path) -> Bundle:

@@ -31,11 +31,11 @@ class Reference:
     """The number of `cases` that it was measured on, and its `kappa` or `auc` with their limits."""
 
     def save(self, folder: Path) -> None:
-        (folder / REFERENCE_FILE).write_text(json.dumps(asdict(self)))
+        (folder / REFERENCE_FILE).write_text(json.dumps(asdict(self)), "utf-8")
 
     @staticmethod
     def load(package: Path) -> "Reference":
-        return Reference(**json.loads((package / BUNDLE / REFERENCE_FILE).read_text()))
+        return Reference(**json.loads((package / BUNDLE / REFERENCE_FILE).read_text("utf-8")))
 
 
 def input_keys(cases: pd.DataFrame) -> "pd.Series[str]":

@@ -3,9 +3,11 @@
 import shutil
 from pathlib import Path
 
+from jinja2 import StrictUndefined, Template
+
 from kneeml.core.key import Key
 from kneeml.data.trained_on import TrainedOn
-from kneeml.migrations.packages import hash_package
+from kneeml.migrations.packages import code_folder, hash_package
 from kneeml.migrations.trained_on import PLAIN
 from kneeml.outputs import Kind, writing_folder
 from kneeml.prediction.packages import CARD_FILE, STARTER, open_bundle
@@ -18,6 +20,19 @@ from kneeml.workspace import Workspace
 from kneeml.workspace.key import find_key
 
 EXPORT = Kind("export", files=(CARD_FILE, "MLmodel"), needs_own_folder=True)
+SERVER_ONLY = ("mlflow", "pandas")
+_GRADE = '''"""Grade a folder with this model. See README.md."""
+
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).parent
+sys.path.insert(0, str(HERE / "code"))
+
+from {code}.serving.grade import main
+
+main(HERE)
+'''
 
 
 def export_model(workspace: Workspace, model: str, folder: Path) -> None:
@@ -26,6 +41,7 @@ def export_model(workspace: Workspace, model: str, folder: Path) -> None:
             write_package(open_bundle(STARTER), draft)
             _without_plain_hashes(draft, None)
             shutil.copy(STARTER / CARD_FILE, draft)
+            add_instructions(draft)
         return
     version = find_version(workspace, model)
     open_bundle(package := version.package())  # It refuses one that has changed.
@@ -40,6 +56,23 @@ def export_model(workspace: Workspace, model: str, folder: Path) -> None:
         if new_id := _without_plain_hashes(draft, find_key(workspace)):
             card += f"\nThis copy names no patient, and so has the id {new_id}. It answers alike.\n"
         (draft / CARD_FILE).write_text(card, encoding="utf-8")
+        add_instructions(draft)
+
+
+def add_instructions(package: Path) -> None:
+    """A README, and `grade.py` if the package's own code has that command."""
+    bundle, code = open_bundle(package), code_folder(package)
+    files = {".gitattributes": "# Other line endings would change the model's id.\n* -text\n"}
+    if can_grade := (code / "serving/grade.py").exists():
+        libraries = (package / "requirements.txt").read_text("utf-8").splitlines()
+        needed = [f"{line}\n" for line in libraries if not line.startswith(SERVER_ONLY)]
+        files["requirements-grade.txt"] = "".join(needed)
+        files["grade.py"] = _GRADE.format(code=code.name)
+    text = Path(__file__).with_name("export.md").read_text("utf-8")
+    readme = Template(text, trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined)
+    files["README.md"] = readme.render(id=bundle.id, settings=bundle.settings, can_grade=can_grade)
+    for name, content in files.items():
+        (package / name).write_bytes(content.encode())
 
 
 def _without_plain_hashes(package: Path, key: Key | None) -> str | None:

@@ -85,7 +85,7 @@ def evaluate(
             **steadiness.metrics(),
             "cautions": cautions,
         }
-        (draft / "metrics.json").write_text(json.dumps(metrics, indent=2))
+        (draft / "metrics.json").write_text(json.dumps(metrics, indent=2), "utf-8")
         finish_matched(outside.source, draft)
         if tested:
             note_test_reads(workspace, tested, [results.model_id])

@@ -28,7 +28,7 @@ class Bundle:
         """Make a bundle of a folder that holds the networks."""
         settings.save(folder)
         model_id = hash_files(folder, without=ID_FILE)
-        (folder / ID_FILE).write_text(model_id)
+        (folder / ID_FILE).write_text(model_id, "utf-8")
         return Bundle(folder, settings, model_id)
 
 

@@ -18,7 +18,8 @@ def digest(path: Path) -> bytes:
 def hash_files(*places: Path, without: str = "") -> str:
     hashed = hashlib.sha256()
     for place in places:
-        for path in sorted(place.rglob("*")) if place.is_dir() else [place]:
+        paths = place.rglob("*") if place.is_dir() else [place]
+        for path in sorted(paths, key=lambda path: path.parts):  # Windows would ignore letter case.
             name = path.relative_to(place)
             is_added = any(part.startswith(_ADDED_LATER) for part in name.parts)
             if path.is_file() and path.name != without and not is_added:

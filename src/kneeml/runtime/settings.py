@@ -76,7 +76,7 @@ class Settings:
         )
 
     def save(self, folder: Path) -> None:
-        (folder / SETTINGS_FILE).write_text(json.dumps(asdict(self), indent=2))
+        (folder / SETTINGS_FILE).write_text(json.dumps(asdict(self), indent=2), "utf-8")
 
     @staticmethod
     def load(folder: Path) -> "Settings":

@@ -8,7 +8,7 @@ from threading import RLock
 from typing import Any
 
 from kneeml.errors import KneemlError
-from kneeml.server.private import close_to_others, write_gitignore
+from kneeml.server.private import close_to_others, make_private_folder, write_gitignore
 
 _OURS, SYNCHRONOUS = int.from_bytes(b"knee"), "EXTRA"
 Migrations = Mapping[int, Callable[[sqlite3.Connection], None]]
@@ -19,7 +19,7 @@ class Database:
     """Threads take turns on one connection. Other processes may open the same file."""
 
     def __init__(self, path: Path, version: int, schema: str, migrations: Migrations) -> None:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_private_folder(path.parent)
         if not path.exists():
             path.touch(0o600)  # SQLite gives its journal the same mode.
         self._lock = RLock()
@@ -34,6 +34,7 @@ class Database:
 
     def _open(self, path: Path, version: int, schema: str, migrations: Migrations) -> None:
         self.run(f"PRAGMA synchronous = {SYNCHRONOUS}")
+        self.run("PRAGMA fullfsync = ON")  # Else macOS leaves it in the drive's cache.
         self.run("PRAGMA secure_delete = ON")
         with self.transaction():  # A migration that fails or is killed changes nothing.
             if not self.run("SELECT 1 FROM sqlite_master"):

@@ -1,9 +1,24 @@
 """Keeping patients' files from other accounts, and from Git."""
 
+from contextlib import suppress
 from pathlib import Path
 
-from kneeml.errors import KneemlError
-from kneeml.privacy import OWNER, restrict
+from kneeml.errors import LOG, KneemlError
+from kneeml.privacy import CLOSES_NEW_FOLDERS, HAS_MODES, OWNER, restrict
+
+
+def make_private_folder(folder: Path) -> None:
+    """On Windows, only a new one can be closed, so the user hears of any other at its first use."""
+    is_open = not CLOSES_NEW_FOLDERS or (not HAS_MODES and folder.exists())
+    if is_open and not (folder / ".gitignore").exists():
+        LOG.warning(
+            "%s will hold patients' files, and kneeml cannot close it to other accounts. Check "
+            "who may read it, under Properties and Security.",
+            folder,
+        )
+    with suppress(FileExistsError):
+        folder.mkdir(OWNER, parents=True)
+        write_gitignore(folder)
 
 
 def close_to_others(*paths: Path) -> None:

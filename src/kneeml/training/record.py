@@ -39,4 +39,4 @@ class RunRecord:
 
     @staticmethod
     def load(path: Path) -> "RunRecord":
-        return RunRecord(**json.loads(path.read_text()))
+        return RunRecord(**json.loads(path.read_text("utf-8")))

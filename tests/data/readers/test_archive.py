@@ -45,3 +45,8 @@ def test_a_damaged_archive_unpacks_or_is_refused(tmp_path):
 def test_an_archive_that_python_cannot_open_names_a_tool_that_may(tmp_path):
     with pytest.raises(KneemlError, match="7z x"):
         unzip(save(tmp_path / "MRNet-v1.0.zip", b"PK\x03\x04"), tmp_path / "out")
+
+
+def test_two_names_for_one_file_are_refused(tmp_path):
+    with pytest.raises(KneemlError, match="cannot tell apart"):
+        unzip(archive(tmp_path, "set/a.png", "set/./a.png"), tmp_path / "out")

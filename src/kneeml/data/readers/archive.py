@@ -7,6 +7,7 @@ from pathlib import Path
 
 from kneeml.errors import NO_ROOM, KneemlError
 from kneeml.runtime.case import BOUNDED_ZIP
+from kneeml.runtime.folders import list_files
 
 MAX_MEMBERS, MAX_BYTES = 1_000_000, 2**37
 
@@ -34,6 +35,12 @@ def unzip(archive: Path, folder: Path) -> Path:
                 "that Python does not read. Unpack it with `7z x`, and give the folder. If that "
                 "fails too, download it again."
             ) from None
+    # Windows and macOS take a.png and A.png for one file, which would get both their labels.
+    if len(list_files(folder)) < sum(not member.is_dir() for member in members):
+        raise KneemlError(
+            f"{archive} holds files whose names this system cannot tell apart, such as by letter "
+            "case alone. Unpack it with `7z x`, which asks for new names, and give the folder."
+        )
     inside = [path for path in folder.iterdir() if path.name != "__MACOSX"]
     return inside[0] if len(inside) == 1 and inside[0].is_dir() else folder
 

@@ -21,7 +21,7 @@ from kneeml.runtime.preprocessing import preprocessor_for
 from kneeml.runtime.settings import FORMAT
 from kneeml.runtime.table import Table
 
-REQUIREMENTS = ("mlflow", "numpy", "onnxruntime", "pandas")
+REQUIREMENTS = ("mlflow", "numpy", "onnxruntime", "pandas", "tqdm")
 _ENTRY = """from mlflow.models import set_model
 
 from {code}.serving.model import KneeModel

@@ -14,4 +14,4 @@ if __name__ == "__main__":
     model, answers = mlflow.pyfunc.load_model(sys.argv[1]), []
     for request in map(json.loads, sys.stdin):
         answers += model.predict(pd.DataFrame([request], dtype=object)).to_dict("records")
-    Path(sys.argv[2]).write_text(json.dumps(answers, allow_nan=False))
+    Path(sys.argv[2]).write_text(json.dumps(answers, allow_nan=False), "utf-8")

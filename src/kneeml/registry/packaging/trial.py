@@ -28,7 +28,7 @@ def score_alone(package: Path, cases: pd.DataFrame) -> pd.DataFrame:
         output, log = Path(scratch, "answers.json"), Path(scratch, "log")
         command = [sys.executable, "-P", "-B", *map(str, [PROBE, package.absolute(), output])]
         with (
-            log.open("w") as file,
+            log.open("w", encoding="utf-8") as file,
             suppress(BrokenPipeError),
             subprocess.Popen(command, stdin=subprocess.PIPE, stderr=file, cwd=scratch) as probe,
         ):
@@ -41,11 +41,11 @@ def score_alone(package: Path, cases: pd.DataFrame) -> pd.DataFrame:
                     request |= case.options
                 probe.stdin.write(json.dumps(request).encode() + b"\n")
         if not output.exists():
-            cause = (log.read_text().strip().splitlines() or ["it was killed"])[-1]
+            cause = (log.read_text("utf-8").strip().splitlines() or ["it was killed"])[-1]
             raise KneemlError(f"it does not answer in a fresh process: {cause[:300]}")
-        answers = pd.DataFrame(json.loads(output.read_text()))
+        answers = pd.DataFrame(json.loads(output.read_text("utf-8")))
         if (answers["status"] == "error").any():
-            LOG.error("%s", log.read_text())
+            LOG.error("%s", log.read_text("utf-8"))
     return one_per_case(answers.set_index(cases.index[answers["source"].to_numpy(int)]))
 
 

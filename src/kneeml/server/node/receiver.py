@@ -55,6 +55,13 @@ class Receiver(ThreadedAssociationServer):
         self.bind(evt.EVT_C_STORE, self._on_store)
         Thread(target=self.serve_forever, args=[0.1], daemon=True).start()
 
+    def server_bind(self) -> None:
+        """pynetdicom's would let a second node share the port on Windows, and take its callers."""
+        self.server_close()
+        self.socket = socket.create_server(self.server_address, family=self.address_family)
+        self.socket.settimeout(self.ae.network_timeout)
+        self.server_address = self.socket.getsockname()
+
     def finish_request(self, request: Any, client_address: Any) -> None:
         """In the caller's thread. pynetdicom shakes hands in the one that accepts, for ever."""
         if tls := self._network.tls_server:

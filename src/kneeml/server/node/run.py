@@ -19,6 +19,7 @@ from kneeml.server.node.receiver import Receiver
 from kneeml.server.node.sender import Sender
 from kneeml.server.node.spool import LONGEST_PAUSE, SPOOL, Spool
 from kneeml.server.node.worker import Worker
+from kneeml.server.private import make_private_folder
 from kneeml.server.review.graders import load_graders
 from kneeml.server.review.store import Store
 from kneeml.workspace import Workspace
@@ -40,6 +41,7 @@ def run_node(
         warnings.filterwarnings("ignore", module=library)
     graders = load_graders(workspace, models)
     store, stop = Store(folder), Event()
+    make_private_folder(folder / SPOOL)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         try:

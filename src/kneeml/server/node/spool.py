@@ -8,6 +8,7 @@ them.
 import hashlib
 import os
 import shutil
+import sys
 import time
 import uuid
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock
 
+from kneeml.errors import LOG
 from kneeml.migrations.spool import MIGRATIONS
 from kneeml.server.database import Database
 from kneeml.server.private import close_tree
@@ -79,7 +81,7 @@ class Spool:
         kept = {row[0] for row in self._db.run("SELECT key FROM jobs WHERE state != 'deleted'")}
         for place in self.folder.glob("job-*"):
             if place.name.removeprefix("job-") not in kept:  # It was never acknowledged.
-                shutil.rmtree(place)
+                _delete(place)
 
     def place(self, job: Job) -> Path:
         return self.folder / f"job-{job.key}"
@@ -185,7 +187,7 @@ class Spool:
             for job in [Job(**row) for row in self._db.run(query, [time.time() - seconds])]:
                 yield job
                 self._db.run("UPDATE jobs SET state = 'deleted' WHERE id = ?", [job.id])
-                shutil.rmtree(self.place(job), ignore_errors=True)
+                _delete(self.place(job))
 
 
 def pause(tries: int) -> float:
@@ -197,6 +199,13 @@ def _key(*parts: str) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
 
+def _delete(place: Path) -> None:
+    """Windows deletes no file that a program has open."""
+    shutil.rmtree(place, ignore_errors=True)
+    if place.exists():
+        LOG.warning("%s could not be deleted. The node tries again when it next starts.", place)
+
+
 def _write_durably(path: Path, data: bytes) -> None:
     path.parent.mkdir(0o700, exist_ok=True)
     (draft := path.with_name(".arriving")).touch(0o600)
@@ -205,6 +214,8 @@ def _write_durably(path: Path, data: bytes) -> None:
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
+    if sys.platform == "win32":
+        return  # A folder cannot be opened there. NTFS keeps a journal of names.
     for folder in path.parents[:2]:
         descriptor = os.open(folder, os.O_RDONLY)
         try:
