@@ -1,7 +1,7 @@
 import pandas as pd
 
 from kneeml.evaluation.subgroups import group_of, in_order
-from kneeml.reporting.cases import Part, who_is_in
+from kneeml.reporting.cases import AGE, Part, who_is_in
 
 
 def part(**columns):
@@ -33,3 +33,13 @@ def test_each_split_says_who_is_in_it():
         "sex M": ["1 (25%)", "1 (100%)"],
         "sex not given": ["1 (25%)", "0 (0%)"],
     }
+
+
+def test_a_patient_counts_once_and_the_table_comes_before_the_headers():
+    columns = {"extra_gender": ["f", "f", "M", ""], "header_sex": "O", "extra_age": ""}
+    tested = part(person=list("aabc"), header_age=["52", "50", "70", "999"], **columns)
+    assert tested.demographics() == {
+        AGE: "60.0 ± 14.1 (50 to 70), not given for 1",
+        "Sex": "1 female (33%), 1 male (33%), 1 not given (33%)",
+    }
+    assert part(person=["a"]).demographics() == {}

@@ -6,13 +6,14 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
 from kneeml.data.exclusions import leave_out
 from kneeml.data.manifest import read_csv
+from kneeml.registry.runs import without_patients
 from kneeml.reporting import evaluate, insight
 from kneeml.reporting.external_set import TRAINED_ON, _why_no_figures
-from tests.films import film
+from tests.films import as_dicom, film
 from tests.helpers import crop, save
 from tests.stages import command
 
@@ -51,10 +52,16 @@ def test_each_figure_names_its_endpoint_and_a_table_keeps_to_one(here, screen, p
     area = roc_auc_score(rows["truth"] >= "KL-2", rows["kl2_or_worse"])
     assert re.search(rf"AUC for KL-2 or worse +{area:.3f}", screen)
     assert not re.search(r"(AUC|Accuracy|Sensitivity|PPV)( +\d|</th>|<small>)", screen + page)
-    for block in [*screen.split("\n\n"), *re.findall("<table>.*?</table>", page, re.DOTALL)]:
+    for block in [*screen.split("\n\n"), *re.findall("<table.*?</table>", page, re.DOTALL)]:
         assert not ("for KL-2 or worse" in block and "over KL-0 to KL-4" in block)
-    subgroup = re.search(r"scanner MARKER</th><td>10</td><td>([\d.]+)", page)
-    assert subgroup[1] == f"{area:.3f}"
+    grades = [rows[name].str[-1].astype(int) for name in ("truth", "prediction")]
+    kappa = cohen_kappa_score(*grades, labels=range(5), weights="quadratic")
+    subgroups = re.findall(r"scanner MARKER</th><td>10</td><td>([-\d.]+)", page)
+    assert subgroups == [f"{kappa:.3f}", f"{area:.3f}"]
+    brief = re.search('class="brief">(.*?)</p>', page)[1]
+    assert brief.count(". ") == 2
+    assert f"kappa of {kappa:.3f}" in brief
+    assert f"in grades, was {(grades[1] - grades[0]).mean():.3f}" in brief
     assert "Probability of KL-2 or worse" in (here / "evaluation/calibration.svg").read_text()
     assert re.search(r"called (KL-\d) \(probability of \1: 0", page)
     assert rows["class_of_probability"].equals(rows["prediction"])
@@ -66,6 +73,25 @@ def test_cases_that_name_nobody_are_not_called_people(here, page):
         assert set(read_csv(here / f"evaluation/{name}.csv")["person"]) == {""}
     assert "people" not in page
     assert "10 of these cases name no person" in page
+
+
+def test_headers_give_the_patients_age_and_sex_and_each_warning_is_counted(tmp_path, monkeypatch):
+    monkeypatch.setattr(insight, "FEWEST", 3)
+    monkeypatch.setattr(evaluate, "FEWEST", 1)
+    monkeypatch.setattr(insight, "ERRORS_SHOWN", 0)
+    ages = [{"PatientAge": "050Y"}, {"PatientBirthDate": "19500601", "StudyDate": "20200531"}]
+    for number, age in enumerate([*ages, {"PatientAge": "000Y"}]):
+        pixels = crop(number, 2 * number)
+        data = as_dicom(
+            pixels if number else 255 - pixels, PatientID=f"p{number}", PatientSex="F", **age
+        )
+        save(tmp_path / f"set/{2 * number}/{number}.dcm", data)
+    screen = command(tmp_path, "evaluate", "starter", "set")
+    page = (tmp_path / "evaluation/report.html").read_text()
+    assert "1 of the 3 knees got this warning: a photographic negative" in screen
+    facts = ["3 patients", "59.5 ± 13.4 (50 to 69), not given for 1", "3 female (100%)"]
+    assert [fact for fact in facts if fact not in page] == []
+    assert [fact for fact in facts[1:] if fact in without_patients(page)] == []
 
 
 def test_all_that_can_tell_of_a_patient_is_marked(here, page):

@@ -1,15 +1,19 @@
 import json
+import shutil
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 
+from kneeml.core.target import Target
 from kneeml.data.exclusions import NOT_BLIND
+from kneeml.prediction.packages import STARTER, settings_of, stated_id
 from kneeml.reporting import methods
 from kneeml.reporting.cases import Part
 from kneeml.reporting.curves import draw_curves, title_of
 from kneeml.reporting.search import draw_search
 from kneeml.training.record import RunRecord
-from kneeml.workspace.params.schema import Model, Split
+from kneeml.workspace.params.schema import Split
 from kneeml.workspace.params.xray import Xray
 
 GRADES = {f"KL-{grade}": [grade] for grade in range(5)}
@@ -22,8 +26,12 @@ def part(ids, **columns):
     return Part(cases)
 
 
-def data(left_out=None, **parts):
-    return methods.data({}, parts, left_out or {}, "knees", Split())
+def data(**parts):
+    return methods.splits({}, parts, "knees", Split())
+
+
+def reference(tested, left_out=None):
+    return methods.reference_standard(Target("grade", GRADES), {"": tested}, left_out or {})
 
 
 def record(best_epoch, start):
@@ -52,25 +60,56 @@ def test_it_says_which_data_sets_share_their_ids():
     assert "The same id in a and b was taken as one patient. The ids in c were not matched" in text
 
 
-def test_labels_that_were_not_blind_are_counted():
-    assert "in view" not in data(Training=part(["1"]))
-    text = data({NOT_BLIND: 5}, Training=part(["1", "2"], extra_blind=["no", "yes"]))
-    assert "1 were learnt from, and 5 were left out" in text
+def test_blinding_is_claimed_only_for_labels_that_are_marked_so():
+    assert "blind to" not in reference(part(["1"]))
+    assert "[Confirm" not in reference(part(["1"], extra_blind=["yes"]))
+    text = reference(part(list("1234"), extra_blind=["no", "yes", "yes", ""]), {NOT_BLIND: 5})
+    facts = ["2 labels were marked as given blind", "For 1 labels the data did not say"]
+    facts += ["1 labels that were given with a model's answer in view", "5 labels that were not"]
+    assert [fact for fact in facts if fact not in text] == []
+
+
+def test_every_case_is_accounted_for_with_its_reason():
+    tested = part(list("1123"), refusal=["", "", "", "no knee"], extra_age=["50", "52", "70", "9"])
+    text = methods.patients({"": tested}, {"duplicate": 2}, "knees")
+    assert "Of the 6 files and cases that were listed, we left out 2 (duplicate: 2)." in text
+    assert "refused 1 (no knee: 1). That left 3 images of knees of 2 patients." in text
+    assert "60.0 ± 14.1 (50 to 70)" in text
+    assert "[Give the patients' sex.]" in text
 
 
 def test_a_network_that_began_from_a_model_claims_no_other_start():
-    text = methods.network(Xray(), record(1, SCORES), 10**6, 7)
+    text = methods.network(Xray(), record(1, SCORES))
     assert "those of kneeml model abc123" in text
-    assert "there were 7" in text
     assert "random weights" not in text
 
 
+def test_a_finished_model_is_described_by_its_own_record_and_not_its_parents(tmp_path):
+    model, training = methods.finished_model("starter", STARTER).values()
+    assert stated_id(STARTER) in model
+    assert all(fact in training for fact in ("Osteoarthritis Initiative", "It was trained with"))
+    ignored = shutil.ignore_patterns("*.onnx", "*.safetensors")
+    package = shutil.copytree(STARTER, tmp_path / "model", ignore=ignored)
+    adapted = RunRecord("site", {"adapt.way": "a new head"}, {"adapted_from": "starter (abc)"})
+    adapted.save(tmp_path / "run.json")
+    training = methods.finished_model("site", package)["Its training"]
+    assert "adapted from starter (abc)" in training
+    assert "It was trained with" not in training
+
+
+def test_an_operating_point_is_stated():
+    settings = settings_of(STARTER)
+    point = replace(settings.target.calibration, cut=2, cut_threshold=0.25)
+    assert "KL-2 or worse" not in methods.answers(settings)
+    text = methods.answers(settings.recalibrated(point))
+    assert "KL-2 or worse if the probability of that was 0.250 or more" in text
+
+
 def test_kept_starting_weights_are_no_epoch():
-    model = Model(task="xray", datasets=["a"], label="grade", classes=GRADES)
-    text = methods.training(Xray(), model, record(0, SCORES), {}, 0)
+    text = methods.training(Xray(), record(0, SCORES))
     assert "No epoch gave a higher validation quadratic kappa over KL-0 to KL-4" in text
     assert "Epoch 0" not in text
-    assert "Epoch 2 was kept" in methods.training(Xray(), model, record(2, SCORES), {}, 0)
+    assert "Epoch 2 was kept" in methods.training(Xray(), record(2, SCORES))
     losses, aucs = draw_curves(record(0, SCORES)).axes
     assert [list(axes.lines[0].get_xdata()) for axes in (losses, aucs)] == [[1, 2], [0, 1, 2]]
     assert list(draw_curves(record(1, {})).axes[1].lines[0].get_xdata()) == [1, 2]

@@ -1,6 +1,6 @@
 """All the figures that a report states of one of a model's targets."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,12 +9,21 @@ import numpy as np
 from kneeml.evaluation import probabilities
 from kneeml.evaluation.calibration import claims, error_by_chance
 from kneeml.evaluation.intervals import Estimate
-from kneeml.evaluation.metrics import OF_ALL_CLASSES, OF_THE_POSITIVE, positive_name
+from kneeml.evaluation.metrics import (
+    OF_ALL_CLASSES,
+    OF_THE_POSITIVE,
+    linear_kappa,
+    mean_difference,
+    positive_name,
+)
 from kneeml.evaluation.predictions import Predictions
 from kneeml.evaluation.subgroups import subgroups
 from kneeml.runtime.settings import CalibratedTarget
 
 PREVALENCES = (0.05, 0.2, 0.5)
+OF_AGREEMENT = ("kappa", "linear_kappa", "accuracy", "within_one", "bias")
+FEWEST_IN_A_GROUP = 10
+"""Below so many cases, a subgroup gets no figure over all classes."""
 Estimates = dict[str, Estimate]
 Breakdown = dict[str, tuple[int, Estimates]]
 """By group, its number of cases and its figures."""
@@ -53,6 +62,7 @@ class Figures:
         claimed = claims(predictions.y_true, predictions.y_prob)
         return {
             **self.headline,
+            **(closeness(predictions) if predictions.classes[2:] else {}),
             **predictions.binary_estimates,
             **probabilities.predictive_values(y_true, binary.y_pred == 1, jackknife),
             "brier": probabilities.brier_score(y_true, binary.y_score, jackknife),
@@ -64,11 +74,11 @@ class Figures:
         return error_by_chance(claims(self.predictions.y_true, self.predictions.y_prob)[1], 0.5)
 
     def by_endpoint(self) -> dict[str, Estimates]:
-        """The estimates, in groups that each keep to one endpoint. The yes-or-no one is first."""
+        """The estimates, in groups that each keep to one endpoint. All classes come first."""
         classes, estimates = self.predictions.classes, self.estimates
         endpoints = {
+            f"{classes[0]} to {classes[-1]}": [*OF_AGREEMENT, *OF_ALL_CLASSES, "calibration_error"],
             self.positive: list(OF_THE_POSITIVE),
-            f"{classes[0]} to {classes[-1]}": [*OF_ALL_CLASSES, "calibration_error"],
             "KL-2 against KL-0": ["auc_kl0_kl2"],
         }
         if len(classes) == 2:
@@ -109,22 +119,27 @@ class Figures:
         return rows
 
     def by_subgroup(self, columns: Sequence[str]) -> Breakdown:
-        return {
-            group.name: (
-                len(group.predictions),
-                group.predictions.binary_estimates | ({"auc": group.auc} if group.auc else {}),
-            )
-            for group in subgroups(self.predictions, columns)
-        }
+        groups = subgroups(self.predictions, columns)
+        return break_down({group.name: group.predictions for group in groups})
 
-    def by_site(self, others: dict[str, Predictions]) -> Breakdown:
-        """Where there are several. A site that has one class alone gives no figures."""
-        names, sites = self.predictions.cases.get("extra_site"), {}
-        if names is not None and names.nunique() > 1:
-            named = sorted(set(names.dropna()) - {""})
-            sites = {name: self.predictions.subset(names == name) for name in named}
-        return {
-            name: (len(site), site.estimates | site.binary_estimates)
-            for name, site in (sites | others).items()
-            if site.has_two_classes
-        }
+
+def closeness(predictions: Predictions) -> Estimates:
+    """How near the calls are to the labels, and to which side they lie."""
+    y_true, y_pred, jackknife = predictions.y_true, predictions.y_pred, predictions.jackknife
+    estimates = {
+        "within_one": jackknife.share(abs(y_pred - y_true) <= 1).estimate(),
+        "bias": mean_difference(y_pred, y_true, len(predictions.classes), jackknife),
+    }
+    if predictions.has_two_classes:
+        estimates["linear_kappa"] = linear_kappa(y_true, y_pred, jackknife).estimate()
+    return estimates
+
+
+def break_down(groups: Mapping[str, Predictions]) -> Breakdown:
+    rows = {}
+    for name, group in groups.items():
+        estimates = group.binary_estimates
+        if group.classes[2:] and len(group) >= FEWEST_IN_A_GROUP:
+            estimates |= closeness(group) | (group.estimates if group.has_two_classes else {})
+        rows[name] = len(group), estimates
+    return rows

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from kneeml.evaluation.intervals import Floats, Jackknife, Statistic, ratio
+from kneeml.evaluation.intervals import Estimate, Floats, Jackknife, Statistic, ratio
 
 OF_THE_POSITIVE = {
     "auc_positive": "AUC",
@@ -25,6 +25,9 @@ OF_ALL_CLASSES = {
     "accuracy": "Accuracy",
     "f1": "Mean F1",
     "kappa": "Quadratic kappa",
+    "linear_kappa": "Linear kappa",
+    "within_one": "Share within one class",
+    "bias": "Signed bias",
 }
 
 
@@ -127,9 +130,29 @@ def _by_chance(confusion: NDArray[Any]) -> Floats:
     return np.asarray(rows * columns / rows.sum(axis=-2, keepdims=True).clip(1))
 
 
-def _disagreement(confusion: NDArray[Any]) -> Floats:
+def _disagreement(confusion: NDArray[Any], power: int = 2) -> Floats:
     classes = np.arange(confusion.shape[-1])
-    return np.asarray((confusion * np.subtract.outer(classes, classes) ** 2).sum(axis=(-2, -1)))
+    weights = np.abs(np.subtract.outer(classes, classes)) ** power
+    return np.asarray((confusion * weights).sum(axis=(-2, -1)))
+
+
+def linear_kappa(
+    y_true: NDArray[np.int64], y_pred: NDArray[np.int64], jackknife: Jackknife
+) -> Statistic:
+    confusion = _confusions(y_true, y_pred, max(*y_true, *y_pred) + 1, jackknife.weights)
+    seen, by_chance = (_disagreement(table, 1) for table in (confusion, _by_chance(confusion)))
+    agreement = jackknife.statistic(1 - ratio(seen, by_chance), True, float(by_chance[0]))
+    return replace(agreement, lowest=-1)
+
+
+def mean_difference(
+    first: NDArray[np.int64], second: NDArray[np.int64], count: int, jackknife: Jackknife
+) -> Estimate:
+    """In classes, of which there are `count`. Of calls and labels, it is the signed bias."""
+    means = (jackknife.weights @ y / jackknife.weights.sum(axis=1).clip(1) for y in (first, second))
+    # `minus` keeps its interval within the span of the figure, which ends at 1.
+    a, b = (replace(jackknife.statistic(mean, True), lowest=2 - count) for mean in means)
+    return a.minus(b)
 
 
 def figures(

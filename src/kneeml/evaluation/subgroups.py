@@ -13,6 +13,10 @@ from kneeml.evaluation.predictions import Predictions
 ENOUGH = 30
 """Cases of each class, below which an AUC decides nothing."""
 BANDS = {"age": (40, 50, 60, 70, 80), "bmi": (25, 30, 35)}
+SYNONYMS = {
+    "age": ("age_years", "age_y", "age_yrs", "age_in_years", "patient_age", "patientage"),
+    "sex": ("gender", "patient_sex", "patientsex"),
+}
 
 
 @dataclass(frozen=True)
@@ -36,16 +40,29 @@ def subgroups(predictions: Predictions, columns: Sequence[str]) -> list[Subgroup
     return groups
 
 
+def values_of(cases: pd.DataFrame, name: str) -> "pd.Series[str]":
+    """Each case's, in capitals or blank: from the user's table, or else from DICOM headers."""
+    names = [name.lower(), *SYNONYMS.get(name.lower(), ())]
+    for column in [*(f"extra_{one}" for one in names), name, f"header_{names[0]}"]:
+        if column in cases and any(values := cases[column].fillna("").str.upper()):
+            return values
+    return pd.Series("", cases.index)
+
+
+def numbers_in(values: "pd.Series[str]") -> "pd.Series[float]":
+    """Such as 59,5 or 059Y. NaN for anything else."""
+    digits = values.str.extract(r"^(\d+(?:[.,]\d+)?) ?(?:Y|YEARS)?$")[0].str.replace(",", ".")
+    return digits.astype(float)
+
+
 def group_of(cases: pd.DataFrame, name: str) -> "pd.Series[str]":
-    """Each case's group in the column of that name, or of `extra_` and that name. Or blank."""
-    column = next((c for c in (f"extra_{name.lower()}", name) if c in cases), None)
-    values = cases[column].fillna("").str.upper() if column else pd.Series("", cases.index)
+    """Its values, with ages and BMIs in bands."""
+    values = values_of(cases, name)
     if not (edges := BANDS.get(name.lower().partition("_")[0])):
         return values
-    digits = values.str.extract(r"^(\d+(?:[.,]\d+)?) ?(?:Y|YEARS)?$")[0].str.replace(",", ".")
     names = [f"{low} to under {high}" for low, high in pairwise(edges)]
     names = [f"under {edges[0]}", *names, f"{edges[-1]} or over"]
-    bands = pd.cut(digits.astype(float), [0, *edges, np.inf], right=False, labels=names)
+    bands = pd.cut(numbers_in(values), [0, *edges, np.inf], right=False, labels=names)
     return values.mask(bands.notna(), bands.astype(str))
 
 

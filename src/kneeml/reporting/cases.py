@@ -6,11 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from kneeml.data.manifest import prefixed
 from kneeml.data.summary import nameless
-from kneeml.evaluation.subgroups import group_of, in_order
+from kneeml.evaluation.subgroups import group_of, in_order, numbers_in, values_of
 
+AGE = "Age in years, as mean ± SD (range)"
 DESCRIBED = ("age", "sex", "site", "scanner")
 MOST_GROUPS = 12
+OLDEST = 120
+"""A greater age is a code for a missing one, such as 999."""
+SEXES = {"F": "female", "M": "male"}
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,23 @@ class Part:
         """None unless every case names its person."""
         return None if self.nameless else self.used["person"].nunique()
 
+    def demographics(self) -> dict[str, str]:
+        """Age and sex, where they are given. Each patient counts once, at their youngest."""
+        cases = self.used
+        ages, sexes = numbers_in(values_of(cases, "age")), values_of(cases, "sex")
+        ages = ages.where(ages.between(1, OLDEST)).groupby(cases["person"]).min()
+        sexes = sexes.replace(SEXES).str.lower().where(sexes != "").groupby(cases["person"]).first()
+        rows = {}
+        if len(known := ages.dropna()):
+            spread = f" ± {known.std():.1f}" if len(known) > 1 else ""
+            rows[AGE] = f"{known.mean():.1f}{spread} ({known.min():g} to {known.max():g})"
+            if len(known) < len(ages):
+                rows[AGE] += f", not given for {len(ages) - len(known)}"
+        if sexes.notna().any():
+            counts = sexes.fillna("not given").value_counts().head(MOST_GROUPS).items()
+            rows["Sex"] = ", ".join(f"{n} {sex:.40} ({n / len(sexes):.0%})" for sex, n in counts)
+        return rows
+
     def by_class(self, classes: Sequence[str], refused: bool = False) -> dict[str, int]:
         truth = (self.refused if refused else self.used)["truth"]
         return dict(zip(classes, np.bincount(truth, minlength=len(classes)).tolist(), strict=True))
@@ -59,3 +81,9 @@ def who_is_in(parts: Mapping[str, Part]) -> dict[str, list[str]]:
             members = [group == value for group in groups]
             rows[f"{name} {value:.40}"] = [f"{m.sum()} ({m.mean():.0%})" for m in members]
     return rows
+
+
+def own_columns(cases: pd.DataFrame) -> pd.DataFrame:
+    """The other columns of the user's table, and what the DICOM headers say of the patients."""
+    stated = [column for column in prefixed(cases, "header_") if any(cases[column])]
+    return cases[prefixed(cases, "extra_") + stated]

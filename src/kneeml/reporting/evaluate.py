@@ -17,13 +17,14 @@ from kneeml.prediction.scoring import two_knee_notes
 from kneeml.prediction.steadiness import measure_steadiness
 from kneeml.registry.held_out_reads import note_test_reads
 from kneeml.registry.lookup import is_registered
-from kneeml.reporting.external_set import own_test_splits, read_outside
+from kneeml.reporting import methods
+from kneeml.reporting.external_set import Outside, own_test_splits, read_outside
 from kneeml.reporting.page import write_page
 from kneeml.reporting.results import Results, measure
 from kneeml.workspace import Workspace
 from kneeml.workspace.params.schema import AS_IT_IS, Gate, Selection
 
-PRINTED = ("auc", "accuracy", "f1", "kappa", "sensitivity", "specificity")
+PRINTED = ("auc", "accuracy", "f1", "kappa", "linear_kappa", "bias", "sensitivity", "specificity")
 """How the keys of the figures on the screen begin."""
 FEWEST, MOST, SAMPLE_SHARE = 40, 500, 1 / 8
 """Of the cases that steadiness is measured on. Each is answered up to eight times more."""
@@ -64,6 +65,9 @@ def evaluate(
             {"This set": results},
             (workspace.params().gate if workspace.params_file.exists() else Gate()).subgroups,
             more_plots={},
+            methods=_methods(
+                name, results, outside, sum(tested.values()), bool(refit), len(steadiness)
+            ),
             name=name,
             left_out=left_out(outside.manifest),
             heading="Results on its own test split" if tested else "Results on this set",
@@ -71,8 +75,10 @@ def evaluate(
             cautions=cautions,
             refit=refit,
             steadiness=steadiness,
+            is_outside=not tested,
             layout=outside.source.layout,
         )
+        write_csv(results.table(), draft / "predictions.csv")
         manifest = outside.manifest.assign(person=outside.manifest["person_id"])
         write_csv(manifest[["case", "person", "reason"]], draft / "manifest.csv")
         metrics = {
@@ -93,13 +99,52 @@ def evaluate(
             _add_to_card(workspace, name, results, origin)
     return [
         *outside.reading(),
+        *results.in_brief(),
         f"{results.counted()} scored and {len(results.refused)} refused, with 95% intervals:",
         _figures_as_text(results),
         *_steadiness_as_text(steadiness, results),
         *(["The model was trained on PHANTOMS."] if results.settings.phantom else []),
+        *results.common_warnings(),
         *cautions,
         f"See {folder / 'report.html'}",
     ]
+
+
+def _methods(
+    name: str, results: Results, outside: Outside, in_test_split: int, has_refit: bool, changed: int
+) -> dict[str, str]:
+    settings, parts, excluded = results.settings, {"": results}, left_out(outside.manifest)
+    design = (
+        "We tested a finished model. Nothing in it was trained, calibrated or chosen on these "
+        "cases, and it was given neither their labels nor clinical information. Cases whose image "
+        "or patient it was known to have been trained or validated on were left out; there were "
+        f"{outside.overlap}. "
+    )
+    if in_test_split:
+        design += (
+            f"{in_test_split} were in the test split of its own data: this is an internal test."
+        )
+    else:
+        design += "[Say whether the site and patients are apart from those of its training data.]"
+    further = (
+        f" To measure steadiness, {changed} of the cases, drawn at random, were scored again after "
+        "changes to the image that leave the knee the same."
+    )
+    if has_refit:
+        further += (
+            " As a secondary analysis, the threshold that maximised Youden's index was judged by "
+            "five-fold cross-validation."
+        )
+    return {
+        "Design": design,
+        "Patients": methods.patients(parts, excluded, results.unit),
+        "Reference standard": methods.reference_standard(settings.target, parts, excluded),
+        "Preprocessing": methods.preprocessing(settings),
+        **methods.finished_model(name, results.package),
+        "Answers": methods.answers(settings),
+        "Statistics": methods.statistics(results, settings.target.class_names) + further,
+        "Software": methods.software(settings),
+    }
 
 
 def _add_to_card(workspace: Workspace, name: str, results: Results, origin: str) -> None:

@@ -1,24 +1,31 @@
-"""A draft of a paper's Methods, from the records of what ran."""
+"""A draft of a paper's Methods, from the records of what ran. [Brackets] are for the author."""
 
+import json
+import platform
 from collections.abc import Mapping
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from kneeml.core.target import Target
 from kneeml.data.cohort import knee_ids
 from kneeml.data.exclusions import NOT_BLIND
-from kneeml.data.manifest import About
-from kneeml.data.readings import is_blind
+from kneeml.data.manifest import About, column_of, prefixed
+from kneeml.data.trained_on import TrainedOn
 from kneeml.evaluation.metrics import positive_name
+from kneeml.prediction.packages import STARTER, settings_of, stated_id
+from kneeml.prediction.provenance import Reference
 from kneeml.registry.wording import architecture
-from kneeml.reporting.cases import Part
+from kneeml.reporting.cases import AGE, Part
 from kneeml.reporting.curves import title_of
+from kneeml.runtime.bundle import BUNDLE
 from kneeml.runtime.mri.field import DEEPEST, NOMINAL_FIELD
 from kneeml.runtime.settings import Settings
 from kneeml.training.record import RunRecord
 from kneeml.workspace.params.mri import Mri
-from kneeml.workspace.params.schema import Model, Split
+from kneeml.workspace.params.schema import Split
 from kneeml.workspace.params.xray import Xray
 
 AUGMENTATIONS = {
@@ -37,17 +44,77 @@ AUGMENTATIONS = {
 }
 
 
-def data(
-    abouts: Mapping[str, About],
-    parts: Mapping[str, Part],
-    left_out: Mapping[str, int],
-    unit: str,
-    split: Split,
+def patients(parts: Mapping[str, Part], left_out: Mapping[str, int], unit: str) -> str:
+    """It can quote the user's table, so it stays out of MLflow."""
+    every = Part(pd.concat([part.cases for part in parts.values()], ignore_index=True))
+    refusals, rows = every.reasons().to_dict(), every.demographics()
+
+    def counted(reasons: Mapping[Any, int]) -> str:
+        listed = "; ".join(f"{reason}: {count}" for reason, count in reasons.items())
+        return f"{sum(reasons.values())} ({listed})" if reasons else "none"
+
+    kept = f"{len(every.used)} {'exams' if unit == 'exams' else 'images of knees'}"
+    whose = f" of {every.people} patients" if every.people else ""
+    age = f"The mean age in years, with its SD and range, was {rows.get(AGE)}."
+    sentences = [
+        "[Give the design, the setting and dates, who was eligible and how they were found, the "
+        "ethics approval, and why the sample has this size.]",
+        f"Of the {len(every.cases) + sum(left_out.values())} files and cases that were listed, "
+        f"we left out {counted(left_out)}. The software's checks of each image refused "
+        f"{counted(refusals)}. That left {kept}{whose}.",
+        age if AGE in rows else "[Give the patients' ages.]",
+        f"By sex, there were {rows['Sex']}." if "Sex" in rows else "[Give the patients' sex.]",
+    ]
+    if rows and not every.people:
+        sentences.append("Each case that named no patient counts as one in these figures.")
+    return " ".join([*sentences, "Nothing was imputed. [Give the scanners and the protocol.]"])
+
+
+def reference_standard(
+    target: Target, parts: Mapping[str, Part], left_out: Mapping[str, int]
 ) -> str:
+    """Only what the data state. A label that is not marked may or may not be blind."""
+    cases = pd.concat([part.used for part in parts.values()], ignore_index=True)
+    label = "Kellgren-Lawrence (KL) grade" if target.name == "grade" else f"{target.name} label"
+    sentences = [f"The reference standard was each case's {label}, as the data gave it."]
+    if target.name == "grade" and not target.is_kl_scale:
+        groups = (
+            f"{name} (grade {' or '.join(map(str, grades))})"
+            for name, grades in target.classes.items()
+        )
+        sentences.append(f"The classes were {', '.join(groups)}.")
+    rule = "The data gave one reading of each case."
+    if "another reading" in left_out or prefixed(cases, "extra_grade_reader"):
+        rule = (
+            "Where several readers graded a case, its label was their consensus reading, or else "
+            "the median of the blind readings."
+        )
+    sentences += [
+        rule,
+        "[Say who the readers were, their experience, and the criteria that they used.]",
+    ]
+    marks = column_of(cases, "extra_blind").fillna("")
+    if marked := int((marks == "yes").sum()):
+        sentences.append(f"{marked} labels were marked as given blind to the model's answer.")
+    if unmarked := int((marks == "").sum()):
+        sentences.append(
+            f"For {unmarked} labels the data did not say whether the reader had seen the model's "
+            "answer, and they were taken as blind. [Confirm that they were.]"
+        )
+    if learnt := int((marks == "no").sum()):
+        sentences.append(
+            f"{learnt} labels that were given with a model's answer in view served only for "
+            "training."
+        )
+    if NOT_BLIND in left_out:
+        sentences.append(f"{left_out[NOT_BLIND]} labels that were not blind were left out.")
+    return " ".join([*sentences, "[Say whether the readers had clinical information.]"])
+
+
+def splits(abouts: Mapping[str, About], parts: Mapping[str, Part], unit: str, split: Split) -> str:
     sources = " and ".join(f"{name} ({about.layout})" for name, about in abouts.items())
     drawn = " They are phantoms, which are drawn images." * any(a.phantom for a in abouts.values())
     cases = pd.concat([part.used for part in parts.values()])
-    refused = sum(len(part.cases) for part in parts.values()) - len(cases)
     is_named = all(part.people for part in parts.values())
     sizes = [
         f"{len(part.used)} for {name.lower()} ({len(part.used) / len(cases):.0%}"
@@ -55,14 +122,10 @@ def data(
         for name, part in parts.items()
     ]
     sentences = [
-        f"The {unit} came from {sources}.{drawn} Of the files and cases that were listed, "
-        f"{sum(left_out.values())} were left out, and preprocessing refused {refused}. That left "
-        f"{', '.join(sizes)}.",
+        f"The {unit} came from {sources}.{drawn} There were {', '.join(sizes)}.",
         *_people(cases, sum(part.nameless for part in parts.values())),
         f"Any split that the data gave was kept. One that they lacked was drawn at random (seed "
         f"{split.seed}), and amended only if a split then lacked a class or had too few cases.",
-        *_labels(parts, left_out),
-        "Nothing was imputed.",
     ]
     return " ".join(sentences)
 
@@ -98,50 +161,34 @@ def _people(cases: pd.DataFrame, nameless: int) -> list[str]:
     return sentences
 
 
-def _labels(parts: Mapping[str, Part], left_out: Mapping[str, int]) -> list[str]:
-    """Only what the data state. A label that is not marked may or may not be blind."""
-    sentences = []
-    if "another reading" in left_out:
-        sentences.append(
-            "Where several readers graded a case, its label was their consensus reading, or else "
-            "the median of the blind readings."
-        )
-    learnt = sum(int((~is_blind(part.used)).sum()) for part in parts.values())
-    if learnt or NOT_BLIND in left_out:
-        sentences.append(
-            f"Labels marked as given with a model's answer in view served only for training: "
-            f"{learnt} were learnt from, and {left_out.get(NOT_BLIND, 0)} were left out."
-        )
-    return sentences
-
-
-def preprocessing(section: Xray | Mri) -> str:
-    if isinstance(section, Mri):
-        mri = section.preprocess
-        field = f"the central {mri.field:.0%} of its field"
-        if mri.field_mm:
+def preprocessing(settings: Settings) -> str:
+    stated, size = settings.preprocess, settings.preprocess.get("size")
+    if settings.task == "mri":
+        field = f"the central {stated.get('field', 1):.0%} of its field"
+        if stated.get("field_mm"):
             field = (
-                f"{mri.field_mm:g} mm around the knee (taking a slice of unknown spacing as "
+                f"{stated['field_mm']:g} mm around the knee (taking a slice of unknown spacing as "
                 f"{NOMINAL_FIELD:g} mm across) and at most {DEEPEST:g} mm of depth"
             )
         return (
             "Views whose files state their geometry were turned to the usual display orientation, "
             f"and NPY arrays were taken as they were. Each view was cut to {field}, resampled to "
-            f"{mri.slices} slices of {mri.size} x {mri.size} pixels, and stretched from its 1st to "
+            f"{stated['slices']} slices of {size} x {size} pixels, and stretched from its 1st to "
             "its 99th percentile."
         )
-    size, whose = section.preprocess.size, "our own" if section.preprocess.detector else "kneeml's"
-    aligned = "centred, levelled and scaled by its anatomy, " * section.preprocess.align
+    whose = "a locally trained" if stated.get("detector") else "kneeml's"
+    aligned = "centred, levelled and scaled by its anatomy, " * bool(stated.get("align"))
+    screened = " In scoring, a further network refused other joints and replaced knees."
     return (
-        f"Crops of one knee were used as they were, and on any whole film {whose} YOLO detector "
-        f"found the knees. Each knee was {aligned}resized to {size} x {size} pixels and stretched "
-        "from its 1st to its 99th percentile. Negatives were inverted, and left knees were "
-        "mirrored."
+        f"Unless an image was a crop of one knee or came with a box, {whose} YOLO detector found "
+        f"its knees. Each knee was {aligned}resized to {size} x {size} pixels and stretched from "
+        "its 1st to its 99th percentile. Negatives were inverted, and left knees were mirrored."
+        + screened
+        * bool(stated.get("screens"))
     )
 
 
-def network(section: Xray | Mri, record: RunRecord, parameters: int, seen: int) -> str:
-    """`seen` counts the cases that were left out since a start or a teacher knew them."""
+def network(section: Xray | Mri, record: RunRecord) -> str:
     recipe, parents = section.recipe, []
     if start := record.tags.get("start_from"):
         # The recipe's own weights were never loaded.
@@ -149,26 +196,69 @@ def network(section: Xray | Mri, record: RunRecord, parameters: int, seen: int) 
         section = section.model_copy(
             update={"recipe": recipe.model_copy(update={"network": begun})}
         )
+    if (named := record.params.get("model.start_from", "null")) != "null" or start:
+        # The starter's record keeps no ids of its parents, whose names mean nothing to a user.
+        model = f"the model {named}" if start and named != "null" else "an earlier model"
+        parents.append(f"Training began from {model}, which had learnt from labelled cases before.")
+    if isinstance(section, Xray) and section.recipe.distill.teachers:
+        teachers = record.tags.get("teachers", "earlier models")
         parents.append(
-            f"Training began from the model {record.params.get('model.start_from', start)}, which "
-            "had learnt from labelled cases before."
-        )
-    if isinstance(section, Xray) and "teachers" in record.tags:
-        parents.append(
-            f"It was distilled from {record.tags['teachers']}, whose mean probabilities had "
+            f"It was distilled from {teachers}, whose mean probabilities had "
             f"{section.recipe.distill.weight:.0%} of the loss, and the labels the rest."
         )
-    if parents:
-        parents.append(
-            "Cases whose image or patient any such model was known to have learnt from were left "
-            f"out of validation and testing; there were {seen}."
+    return " ".join([architecture(section), *parents])
+
+
+def finished_model(name: str, package: Path) -> dict[str, str]:
+    """Paragraphs on a model that was made before this study, from what its package records."""
+    settings, record = settings_of(package), _record_of(package)
+    section = record.checked_section(settings.task) if record and record.section else None
+    sentences = [f"The model was {name} (id {stated_id(package)})."]
+    if len(settings.networks) > 1:
+        sentences.append(f"It averaged the logits of {len(settings.networks)} networks.")
+    sentences.append(network(section, record) if record and section else "[Describe its network.]")
+    learnt = [_training_data(package)]
+    if record and "adapted_from" in record.tags:
+        learnt.append(
+            f"It had been adapted from {record.tags['adapted_from']} on "
+            f"{len(Reference.load(package).held_out)} local cases, and what was chosen was "
+            f"{record.params['adapt.way']}. [Cite that model's training.]"
         )
-    size = f"It had {parameters / 1e6:.3g} million parameters."
-    return " ".join([architecture(section), size, *parents])
+    elif record and section and "model.classes" in record.params:
+        learnt.append(training(section, record))
+    else:
+        learnt.append("[Describe its training.]")
+    return {"Model": " ".join(sentences), "Its training": " ".join(learnt)}
+
+
+def _record_of(package: Path) -> RunRecord | None:
+    """From the outside in, since an adapted starter's bundle still holds the starter's."""
+    beside = [package.parent] if package.name in ("package", "model") else []
+    files = (folder / "run.json" for folder in (*beside, package, package / BUNDLE))
+    return next((RunRecord.load(file) for file in files if file.exists()), None)
+
+
+def _training_data(package: Path) -> str:
+    settings, images = settings_of(package), TrainedOn.load(package).images
+    unit = "images" if settings.task == "xray" else "exams"
+    sentences = [
+        f"With any earlier models that it came from, it had learnt from {len(images)} {unit}."
+    ]
+    if settings.phantom:
+        sentences.append("They included phantoms, which are drawn images.")
+    if images >= (public := TrainedOn.load(STARTER).images):
+        sentences.append(
+            "They included knee radiographs of the Osteoarthritis Initiative with that study's KL "
+            "grades, as cropped by Chen (2018, doi:10.17632/56rmx5bjcr.1). [Cite any further "
+            "sources on the starter's model card.]"
+        )
+    if images != public:
+        sentences.append("[Describe the patients and labels of its own training data.]")
+    return " ".join(sentences)
 
 
 def training(
-    section: Xray | Mri, model: Model, record: RunRecord, search: Mapping[str, Any], others: int
+    section: Xray | Mri, record: RunRecord, search: Mapping[str, Any] | None = None, others: int = 0
 ) -> str:
     """`others` counts the training cases whose label is in no class."""
     recipe, train = section.recipe, section.recipe.train
@@ -194,8 +284,8 @@ def training(
         )
     if train.epoch_share != 1:
         sentences.append(f"An epoch drew {train.epoch_share:.0%} of the cases.")
-    if model.shares:
-        shares = " and ".join(f"{name} {share:g}" for name, share in model.shares.items())
+    if drawn := {k: v for k, v in record.params.items() if k.startswith("model.shares.")}:
+        shares = " and ".join(f"{k.split('.', 2)[2]} {float(v):g}" for k, v in drawn.items())
         balanced = ", with equal classes within each" * train.oversample
         sentences.append(f"Cases were drawn with replacement, in the shares {shares}{balanced}.")
     elif train.oversample:
@@ -220,10 +310,12 @@ def training(
             f"Optuna ran {len(search['trials'])} short trials, which were scored on {scored_on}. "
             f"{search['verdict']}"
         )
-    if model.also:
-        share = "their mean loss was added" if model.task == "xray" else "all had equal weight"
+    elif "searched" in record.tags:
+        sentences.append(f"A search with Optuna set {record.tags['searched']}.")
+    if also := json.loads(record.params.get("model.also", "[]")):
+        share = "their mean loss was added" if isinstance(section, Xray) else "all had equal weight"
         sentences.append(
-            f"It learnt {', '.join(model.also)} too, each with its own head and from the cases "
+            f"It learnt {', '.join(also)} too, each with its own head and from the cases "
             f"that had that label, and {share}."
         )
     return " ".join([*sentences, _kept(record)])
@@ -245,19 +337,22 @@ def _kept(record: RunRecord) -> str:
 
 
 def answers(settings: Settings) -> str:
+    """From probabilities to a call."""
     classes, calibration = settings.target.class_names, settings.target.calibration
-    call = f"The {'median' if calibration.median else 'likeliest'} class was called."
+    pick = "the median of its probabilities" if calibration.median else "the likeliest class"
+    call = f"The model's answer was {pick}."
     if calibration.threshold is not None:
         call = (
-            f"The threshold on the probability of {classes[1]}, {calibration.threshold:.3f}, "
-            "was that class's share of the validation data."
+            f"A case was called {classes[1]} if the probability of that was "
+            f"{calibration.threshold:.3f} or more."
+        )
+    elif calibration.cut:
+        call = (
+            f"A case was called {classes[calibration.cut]} or worse if the probability of that was "
+            f"{calibration.cut_threshold:.3f} or more. On that side, the answer was {pick}."
         )
     views = f" Each answer was the mean of {settings.test_views} shifted copies of the image."
-    return (
-        f"Probabilities were calibrated on the validation data by Platt's method. {call}"
-        f"{views * (settings.test_views > 1)} The test split was scored from the original files by "
-        f"the packaged model, in {settings.precision}."
-    )
+    return call + views * (settings.test_views > 1)
 
 
 def statistics(tested: Part, classes: list[str]) -> str:
@@ -277,22 +372,32 @@ def statistics(tested: Part, classes: list[str]) -> str:
         )
     if len(classes) > 2:
         sentences.append(
-            "Sensitivity, specificity, predictive values, the Brier score and the calibration "
-            f"slope and intercept are for {positive_name(classes)}. The mean AUC is that of each "
-            "class against the rest, and calibration error is that of the likeliest class."
+            f"There were two endpoints. Over all {len(classes)} classes, agreement was measured by "
+            "Cohen's kappa with quadratic and with linear weights, and signed bias was the mean of "
+            "the model's class less the label's, with a jackknife t interval. The mean AUC is that "
+            "of each class against the rest, and calibration error is that of the likeliest class. "
+            f"For {positive_name(classes)}, the score was the sum of those classes' probabilities, "
+            "and a case was positive if it was called one of them."
         )
     sentences.append(
-        "Predictive values at other prevalences follow from Bayes' rule, with MOVER intervals for "
-        "the likelihood ratios. The calibration slope and intercept come from logistic regression, "
-        "with sandwich errors that group the cases alike. Calibration error uses ten bins of equal "
-        "size, and its interval inverts a simulated test."
+        "Predictive values at other prevalences follow from Bayes' rule, with intervals by the "
+        "method of variance estimates recovery. Any calibration slope and intercept come from "
+        "logistic regression, with robust standard errors. Calibration error uses ten bins of "
+        "equal size, and its interval was found by simulation. Refused cases count in no figure. "
+        "Subgroups are descriptive, with no correction for their number."
     )
     return " ".join(sentences)
 
 
-def software(record: RunRecord) -> str:
-    used = record.tags.get("software", f"kneeml {record.tags.get('kneeml', '')}")
-    return (
-        f"Training used {used} (device and precision: {record.tags['hardware']}). Scoring used "
-        f"ONNX Runtime {version('onnxruntime')} and kneeml {version('kneeml')}."
+def software(settings: Settings, record: RunRecord | None = None) -> str:
+    """`record` is of a training that was a part of this study."""
+    precision = "8-bit integers, with close calls made again in " * (settings.precision == "int8")
+    scoring = (
+        f"Cases were scored from their original files, in {precision}32-bit floating point, with "
+        f"kneeml {version('kneeml')}, ONNX Runtime {version('onnxruntime')} and Python "
+        f"{platform.python_version()}. kneeml computed the statistics."
     )
+    if not record:
+        return scoring
+    used = record.tags.get("software", f"kneeml {record.tags.get('kneeml', '')}")
+    return f"Training used {used} (device and precision: {record.tags['hardware']}). {scoring}"

@@ -49,15 +49,31 @@ def write_report(
     published, published_note = published_for(workspace, model)
     parameters = sum(p.numel() for p in Trained.require(files.package).restore().parameters())
     seen = int((cohort["reason_code"] == SEEN).sum())
+    settings, target = results.settings, results.settings.target
+    network = (
+        f"{methods.network(section, record)} It had {parameters / 1e6:.3g} million parameters."
+    )
+    if params.parents(model):
+        network += (
+            " Cases whose image or patient any earlier model was known to have learnt from were "
+            f"left out of validation and testing; there were {seen}."
+        )
+    calibration = "Probabilities were calibrated on the validation data by Platt's method."
+    if target.kind == "binary":
+        calibration += f" The threshold was the share of {target.class_names[1]} there."
     paragraphs = {
-        "Data": methods.data(abouts, parts, excluded, results.unit, params.split),
-        "Preprocessing": methods.preprocessing(section),
-        "Network": methods.network(section, record, parameters, seen),
-        "Training": methods.training(section, model, record, search, len(others)),
-        "Answers": methods.answers(results.settings),
-        "Statistics": methods.statistics(results, list(model.classes)),
-        "Software": methods.software(record),
+        "Patients": methods.patients(parts, excluded, results.unit),
+        "Splits": methods.splits(abouts, parts, results.unit, params.split),
+        "Reference standard": methods.reference_standard(target, parts, excluded),
+        "Preprocessing": methods.preprocessing(settings),
+        "Model": f"{network} Its id was {results.model_id}.",
+        "Its training": methods.training(section, record, search, len(others)),
+        "Answers": f"{calibration} {methods.answers(settings)}",
+        "Statistics": methods.statistics(results, target.class_names),
+        "Software": methods.software(settings, record),
     }
+    write_csv(results.table(), folder / "predictions.csv")
+    decision = upgrade_decision(json.loads(files.decision.read_text(encoding="utf-8")))
     title, phantom = title_of(record, search.get("chosen_by", "auc")), record.tags["phantom"]
     searched = {"search": draw_search(search, title, phantom == "true")} if search else {}
     write_page(
@@ -67,6 +83,7 @@ def write_report(
         parts,
         params.gate.subgroups,
         {"curves": draw_curves(record), **searched},
+        paragraphs,
         name=name,
         left_out=excluded,
         other_sites=other_sites,
@@ -74,10 +91,10 @@ def write_report(
         origin=f"the test split of {' and '.join(model.datasets)}",
         abouts=abouts,
         record=record,
-        decision=upgrade_decision(json.loads(files.decision.read_text())),
+        decision=decision,
+        gate=decision,
         search=search,
         published=published,
         published_note=published_note,
-        methods=paragraphs,
         reads=reads,
     )

@@ -102,7 +102,7 @@ def _draw_decision_curve(binary: Predictions, title: str) -> Figure:
 
 
 def draw_confusion(predictions: Predictions, title: str) -> Figure:
-    figure, axes = _square(title, "Predicted", "True")
+    figure, axes = _square(title, "The model's call", "Label")
     numbers, counts = range(len(classes := predictions.classes)), predictions.confusion
     axes.pcolormesh(numbers, numbers, counts, cmap="Blues", vmin=0)  # No raster, unlike imshow.
     axes.set(aspect="equal", ylim=(len(classes) - 0.5, -0.5))

@@ -1,29 +1,51 @@
 """A model's answers on labelled cases, with those that it refused, and each target's figures."""
 
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 
 import pandas as pd
 
 from kneeml.data.cohort import knee_ids
-from kneeml.data.manifest import labelled, prefixed
+from kneeml.data.manifest import labelled
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
+from kneeml.evaluation.drift import image_statistics
 from kneeml.evaluation.figures import Figures
 from kneeml.evaluation.intervals import with_limits
 from kneeml.evaluation.metrics import every_class
 from kneeml.evaluation.predictions import Predictions
 from kneeml.prediction.packages import load_predictor, settings_of
-from kneeml.prediction.scoring import one_per_case, score, two_knee_notes
-from kneeml.reporting.cases import Part
+from kneeml.prediction.scoring import answer_all, as_table, one_per_case, two_knee_notes
+from kneeml.reporting.cases import Part, own_columns
+from kneeml.runtime.answer import Answer
+from kneeml.runtime.case import Case
 from kneeml.runtime.settings import CalibratedTarget, Settings
+
+COMMON = 0.25
+"""A warning that this share of the cases get is told with the answer."""
 
 
 def measure(package: Path, cases: pd.DataFrame) -> "Results":
-    answers = one_per_case(score(load_predictor(package), cases))
-    cases = cases.assign(refusal=answers["reason"].where(answers["status"] != "ok", ""))
-    results = Results(cases, answers, package, settings_of(package))
+    def keep(_: Case, knees: list[Answer]) -> tuple[list[Answer], dict[str, float]]:
+        traits = {} if knees[0].array is None else image_statistics(knees[0].array)
+        return [replace(knee, array=None) for knee in knees], traits
+
+    predictor = load_predictor(package)
+    each, images = zip(*answer_all(predictor, cases, keep), strict=True)
+    answers = one_per_case(as_table(predictor, cases, list(each)))
+    is_scored = answers["status"] == "ok"
+    results = Results(
+        cases.assign(refusal=answers["reason"].where(~is_scored, "")),
+        answers,
+        package,
+        settings_of(package),
+        [knees[0].warnings for knees in compress(each, is_scored)],
+        list(compress(images, is_scored)),
+    )
     if results.used["truth"].nunique() < 2:
         causes = "; ".join(results.reasons().index)
         fault = f"No figures: the model refused every case of a class ({causes})."
@@ -42,6 +64,10 @@ class Results(Part):
     """A row for each case."""
     package: Path
     settings: Settings
+    warnings: Sequence[Sequence[str]] = ()
+    """Of each case that was scored."""
+    images: Sequence[Mapping[str, float]] = ()
+    """The `image_statistics` of each."""
 
     @cached_property
     def targets(self) -> list[Figures]:
@@ -92,6 +118,58 @@ class Results(Part):
         figures = _brief(self.main, ("auc", "kappa", "accuracy"))
         return f"{origin:.60}, {self.counted()} and {len(self.refused)} refused: {figures}"
 
+    def by_warning(self) -> dict[str, Predictions]:
+        """The cases that got each kind of warning, under its commonest words. Common ones first."""
+        kinds = defaultdict[str, dict[int, str]](dict)
+        for number, warnings in enumerate(self.warnings):
+            for warning in warnings:
+                kinds[getattr(warning, "code", warning)][number] = str(warning)
+        predictions, groups = self.main.predictions, {}
+        for warned in sorted(kinds.values(), key=len, reverse=True):
+            (words, _), *others = Counter(warned.values()).most_common()
+            is_warned = [number in warned for number in range(len(predictions))]
+            groups[words + ", or the like" * bool(others)] = predictions.subset(is_warned)
+        return groups
+
+    def common_warnings(self) -> list[str]:
+        return [
+            f"{len(warned)} of the {len(self.used)} {self.unit} got this warning: {words}."
+            for words, warned in self.by_warning().items()
+            if len(warned) >= COMMON * len(self.used)
+        ]
+
+    def in_brief(self) -> list[str]:
+        """The answer, in three sentences."""
+        main, estimates, titles = self.main, self.main.estimates, self.main.predictions.titles
+        cases = self.counted() + (f" of {self.people} patients" if self.people else "")
+        counts, accuracy = main.in_counts(self.unit), estimates["accuracy"]
+        if main.predictions.binary.has_two_classes:
+            sensitivity, specificity = (estimates[k].value for k in ("sensitivity", "specificity"))
+            counts = (
+                f"{counts[:-1]}: a sensitivity of {sensitivity:.0%} and a specificity of "
+                f"{specificity:.0%}."
+            )
+        if not main.predictions.classes[2:]:
+            return [
+                f"On {cases}, the model agreed with the label in {accuracy.value:.0%} (95% "
+                f"interval, {accuracy.low:.0%} to {accuracy.high:.0%}).",
+                counts,
+                f"Its {titles['auc']} was {estimates['auc']}, where guessing gives 0.5 and a "
+                "perfect model 1.",
+            ]
+        step, steps = ("grade", "grades") if main.target.is_kl_scale else ("class", "classes")
+        bias = estimates["bias"]
+        leaning = "It showed no clear leaning to higher or lower answers than the labels"
+        if bias.low > 0 or bias.high < 0:
+            leaning = f"Its answers were {'higher' if bias.low > 0 else 'lower'} than the labels"
+        return [
+            f"On {cases}, the model gave the label's {step} in {accuracy.value:.0%} and came "
+            f"within one {step} in {estimates['within_one'].value:.0%}, for a quadratic kappa of "
+            f"{estimates['kappa']}, where chance gives 0 and full agreement 1.",
+            f"{leaning}: the mean difference, in {steps}, was {bias}.",
+            counts,
+        ]
+
     def lost_classes(self) -> list[str]:
         """Those of which the model refused every case."""
         lost = set(self.cases["truth"]) - set(self.used["truth"])
@@ -118,5 +196,4 @@ class Results(Part):
         for figures in self.targets[1:]:
             truth, names = figures.predictions.cases["truth"], figures.predictions.classes
             table[f"{figures.prefix}truth"] = truth.map(names.__getitem__)
-        extras = self.cases[prefixed(self.cases, "extra_")]
-        return table.assign(person=self.cases["person_id"]).join(extras)
+        return table.assign(person=self.cases["person_id"]).join(own_columns(self.cases))

@@ -1,6 +1,7 @@
 """What `adapt` chooses and reports, for a model that grades one too high."""
 
 import json
+import re
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -21,6 +22,7 @@ from kneeml.pipeline.adaptation.outcome import (
     try_ways,
 )
 from kneeml.pipeline.adaptation.summary import Summary
+from kneeml.prediction.packages import STARTER
 from kneeml.registry.gate_tags import GateRecord
 from kneeml.registry.runs import without_patients
 from kneeml.runtime.calibration import Calibration
@@ -51,7 +53,7 @@ def local_cases(folder, noise=0.15, **columns):
     cautions = ["A note about MRN7.png"]
     arrays, logits = Arrays(folder / "arrays.npy"), np.log(probabilities)
     source = Source("table", cases.copy())
-    return Local(folder, SETTINGS, cases, cases, arrays, logits, probabilities, source, cautions)
+    return Local(STARTER, SETTINGS, cases, cases, arrays, logits, probabilities, source, cautions)
 
 
 def summary_of(local, settings=SETTINGS):
@@ -63,7 +65,12 @@ def summary_of(local, settings=SETTINGS):
 def written(summary, folder):
     tags, gate = {"model_id": "0123"}, GateRecord.from_tags({})
     version = SimpleNamespace(
-        name="site", number="1", tags=tags, gate=gate, is_champion=lambda: True
+        name="site",
+        number="1",
+        tags=tags,
+        gate=gate,
+        is_champion=lambda: True,
+        package=lambda: STARTER,
     )
     summary.write(folder, version)
     return " ".join((folder / "report.html").read_text().split())
@@ -97,8 +104,12 @@ def test_confident_is_earned_anew_or_lost_by_each_version(tmp_path):
 
 
 def test_each_figure_names_its_endpoint_and_no_case_gets_anothers_id(tmp_path):
-    local = local_cases(tmp_path, noise=0.6)
+    ward = {"extra_ward": [f"MRN ward {row}" for row in range(COUNT)], "extra_sex": "MRN sex"}
+    local = local_cases(tmp_path, noise=0.6, **ward)
     local.cases.loc[[0, 5], "person"] = f"{COPIES}1"
+    refused = local.manifest[:1].assign(reason="refused: MRN9.png is odd", reason_code="refused")
+    manifest = pd.concat([local.manifest, refused], ignore_index=True)
+    local = replace(local, manifest=manifest, warnings=[("MRN warning",)] * 150 + [()] * 50)
     page = written(summary_of(local), tmp_path)
     rows = pd.read_csv(tmp_path / "predictions.csv")
     assert list(rows["person"] + ".png") == list(rows["case"])
@@ -109,15 +120,26 @@ def test_each_figure_names_its_endpoint_and_no_case_gets_anothers_id(tmp_path):
     assert stated == pytest.approx(roc_auc_score(rows["truth"] >= "KL-2", definite), abs=1e-4)
     assert "AUC for KL-2 or worse went from" in page
     assert "Mean AUC over KL-0 to KL-4 went from" in page
-    assert "grouped by person id" in page
-    assert "MRN" in page
-    assert "MRN" not in without_patients(page)
+    assert list(rows["extra_ward"]) == ward["extra_ward"]
+    grade = {name: rows[name].str[-1].astype(int) for name in ("truth", "before", "after")}
+    before, after = ((grade[name] - grade["truth"]).mean() for name in ("before", "after"))
+    assert re.search(
+        rf"Signed bias over KL-0 to KL-4 went from {before:.3f} .*? to {after:.3f}", page
+    )
+    facts = ["with each patient&#39;s cases in one fold", "refused 1 (MRN9.png is odd: 1)"]
+    facts += ["150 of the 200 knees got this warning", "Osteoarthritis Initiative", "YOLO"]
+    assert [fact for fact in facts if fact not in page] == []
+    plots = "".join(path.read_text() for path in tmp_path.glob("*.svg"))
+    kept = re.sub(r'base64,[^"]*', "", without_patients(page))
+    assert "mrn" not in (kept + plots).lower()
 
 
 def test_nothing_is_claimed_by_person_where_nobody_is_named(tmp_path):
-    page = written(summary_of(local_cases(tmp_path, person_id="")), tmp_path)
-    assert "No case named its patient" in page
-    assert "person" not in page
+    blind = np.where(np.arange(COUNT) < 125, "yes", "no")
+    page = written(summary_of(local_cases(tmp_path, person_id="", extra_blind=blind)), tmp_path)
+    assert "Adapting only, since not blind: 75" in page
+    assert "no case named its patient" in page
+    assert "cases together" not in page
     assert "people" not in page
 
 

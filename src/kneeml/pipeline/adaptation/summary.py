@@ -2,29 +2,51 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import metadata
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from kneeml.data.exclusions import REFUSED, left_out, left_out_lines
-from kneeml.data.manifest import write_csv
+from kneeml.data.manifest import column_of, write_csv
 from kneeml.data.summary import nameless
 from kneeml.data.tasks import task_named
 from kneeml.evaluation.adaptation_choice import ranked_probability_score
 from kneeml.evaluation.intervals import Estimate
+from kneeml.evaluation.metrics import in_sentence, linear_kappa, mean_difference
 from kneeml.pipeline.adaptation.local import FOLDS, Local
 from kneeml.pipeline.adaptation.near_copies import COPIES
-from kneeml.pipeline.adaptation.outcome import Curve, Outcome
+from kneeml.pipeline.adaptation.outcome import (
+    CALIBRATION,
+    FINE_TUNING,
+    HEAD,
+    NOTHING,
+    Curve,
+    Outcome,
+)
+from kneeml.registry.lineage import software
 from kneeml.registry.versions import Version
-from kneeml.reporting.plots import draw_confusion, new_figure, save_plots, titled
-from kneeml.reporting.templates import write_html
+from kneeml.reporting import methods
+from kneeml.reporting.cases import Part, own_columns
+from kneeml.reporting.page import write_page
+from kneeml.reporting.plots import draw_confusion, new_figure, titled
+from kneeml.reporting.results import Results
 from kneeml.runtime.confidence import ACCURACY
 
-SHOWN = ("kappa", "accuracy", "auc", "auc_positive", "sensitivity", "specificity")
+OVER_ALL = ("kappa", "linear_kappa", "accuracy", "bias", "auc")
+SHOWN = (*OVER_ALL, "auc_positive", "sensitivity", "specificity")
+WAYS = {
+    NOTHING: "leaving it unchanged",
+    CALIBRATION: "a new calibration (one scale, and a bias for each class, fitted to its logits)",
+    HEAD: "a new head (its last layer refitted, with a penalty on moving from the old one)",
+    FINE_TUNING: "fine-tuning (all its weights trained further, at half its learning rate)",
+}
 
 
 @dataclass(frozen=True)
@@ -43,13 +65,30 @@ class Summary:
 
     @cached_property
     def rows(self) -> dict[str, Row]:
-        outcome, blind = self.outcome, self.local.blind
+        before, after = (
+            p.subset(self.local.blind) for p in (self.local.before, self.outcome.after)
+        )
         rows = {
-            key: Row(before, after, change)
-            for endpoint in outcome.after.subset(blind).compare(self.local.before.subset(blind))
-            for key, (after, before, change) in endpoint.items()
+            key: Row(old, new, change)
+            for endpoint in after.compare(before)
+            for key, (new, old, change) in endpoint.items()
         }
+        if (count := len(after.classes)) > 2:
+            y_true, people, calls = after.y_true, after.jackknife, (before.y_pred, after.y_pred)
+            a, b = (linear_kappa(y_true, y_pred, people) for y_pred in calls)
+            rows["linear_kappa"] = Row(a.estimate(), b.estimate(), b.minus(a))
+            pairs = [(y_pred, y_true) for y_pred in calls] + [(after.y_pred, before.y_pred)]
+            rows["bias"] = Row(*(mean_difference(*pair, count, people) for pair in pairs))
         return {key: rows[key] for key in SHOWN if key in rows}
+
+    def endpoints(self) -> list[dict[str, Row]]:
+        """The rows, in a table for each endpoint."""
+        if "kappa" not in self.rows:
+            return [self.rows]
+        tables = [
+            {k: r for k, r in self.rows.items() if (k in OVER_ALL) == s} for s in (True, False)
+        ]
+        return list(filter(None, tables))
 
     @property
     def count(self) -> int:
@@ -114,25 +153,146 @@ class Summary:
             self.advice(),
         ]
 
-    def write(self, folder: Path, version: Version) -> None:
+    def in_brief(self) -> list[str]:
+        """The answer, in three sentences."""
+        local, way, rows = self.local, self.outcome.way, self.rows
+        unit = task_named(local.settings.task).conventions.UNIT
+        cases = f"{len(local.cases)} labelled {unit}"
+        done = f"The model {self.start} was adapted on {cases}, by {way}."
+        if way == NOTHING:
+            done = f"On {cases}, no way of adapting clearly beat {self.start}, so it is unchanged."
+        elif way not in WAYS:
+            done = f"The threshold of {self.start} was set on {cases}, for {way}."
+        key = "kappa" if "kappa" in rows else "auc" if way in WAYS else "accuracy"
+        row, verdict = rows[key], "which could be chance"
+        if row.change.low > 0 or row.change.high < 0:
+            verdict = f"which is a clear {'gain' if row.change.low > 0 else 'loss'}"
+        rates = " and ".join(
+            f"{rate} went from {rows[rate].before.value:.0%} to {rows[rate].after.value:.0%}"
+            for rate in ("sensitivity", "specificity")
+            if rate in rows
+        )
+        return [
+            done,
+            f"In cross-validation, its {in_sentence(self.titles[key])} went from "
+            f"{row.before.value:.3f} to {row.after.value:.3f}, a change of {row.change}, "
+            f"{verdict}.",
+            f"For {local.before.binary.classes[1]}, {rates}.",
+        ]
+
+    def _results(self, version: Version) -> Results:
+        """The answers after adapting, for the blind labels. Only the main target was adapted."""
+        local, outcome = self.local, self.outcome
+        after, settings = outcome.after.subset(local.blind), local.settings
+        target = settings.recalibrated(outcome.calibration).target
+        refused = local.manifest[local.manifest["reason_code"] == REFUSED.code]
+        refused = refused.assign(refusal=refused["reason"].str.removeprefix(f"{REFUSED}: "))
+        cases = pd.concat([after.cases.assign(refusal=""), refused], ignore_index=True)
+        answers = pd.DataFrame(after.y_prob, columns=[f"probability_{c}" for c in after.classes])
+        answers = answers.assign(
+            probability=after.y_prob[:, 1],
+            prediction=np.array(after.classes)[after.y_pred],
+            side=column_of(cases, "side"),
+            model_id=version.tags["model_id"],
+        )
+        if shown := outcome.confidence:
+            arrays = (local.arrays[row] for row in after.cases["row"])
+            answers["confident"] = list(map(shown.covers, after.confidence, arrays))
+        warnings = list(compress(local.warnings, local.blind))
+        settings = replace(settings, targets=[target], confidence=outcome.confidence)
+        return Results(cases, answers, version.package(), settings, warnings)
+
+    def _adaptation(self, model_id: str) -> str:
+        """The paragraph of the Methods."""
+        local, outcome = self.local, self.outcome
+        count, unnamed = len(local.cases), nameless(local.cases)
+        grouping = "with each patient's cases in one fold"
+        if unnamed == count:
+            grouping = "but no case named its patient, so one patient may be in several folds"
+        elif unnamed:
+            grouping += f", but for {unnamed} cases that named no patient"
+        sentences = [
+            f"The {count} cases were dealt into {FOLDS} folds, balanced by label, {grouping}."
+        ]
+        if outcome.way not in WAYS:
+            return (
+                f"{sentences[0]} No weights or probabilities were changed. The final model (id "
+                f"{model_id}) had its threshold set for {outcome.way} on all cases, and each fold "
+                "was scored with the threshold that the other folds gave."
+            )
+        options = "; ".join(WAYS[way] for way in outcome.tried)
+        sentences += [
+            "Cases whose image or patient the model was known to have learnt from had been left "
+            f"out. By cross-validation we compared {options}. Any "
+            "changed network was calibrated on its answers for cases that it had not learnt from. "
+            "We chose the option with the lowest ranked probability score, provided that it beat "
+            "the unchanged model by one standard error.",
+        ]
+        if outcome.way == NOTHING:
+            sentences.append(f"None did, so the final model (id {model_id}) answers as before.")
+        else:
+            sentences.append(
+                "So that this choice would not flatter the results, each fold was scored with the "
+                f"option that the other folds chose. The final model (id {model_id}) was then made "
+                f"from all the cases, by {outcome.way}."
+            )
+        return " ".join([*sentences, "The results are thus an internal test."])
+
+    def _methods(
+        self, results: Results, parts: dict[str, Part], excluded: dict[str, int]
+    ) -> dict[str, str]:
+        settings = results.settings
+        changes = (
+            f"{self.titles[key]} went from {row.before} to {row.after}."
+            for key, row in self.rows.items()
+        )
+        return {
+            "Patients": methods.patients(parts, excluded, results.unit),
+            "Reference standard": methods.reference_standard(settings.target, parts, excluded),
+            "Preprocessing": methods.preprocessing(settings),
+            **methods.finished_model(self.start, self.local.package),
+            "Adaptation": self._adaptation(results.model_id),
+            "Answers": methods.answers(settings),
+            "Statistics": methods.statistics(results, settings.target.class_names)
+            + " Changes are paired differences, with jackknife t intervals.",
+            "Software": f"We used {software()} and ONNX Runtime {metadata.version('onnxruntime')}.",
+            "Results": " ".join(changes),
+        }
+
+    def write(self, folder: Path, version: Version, subgroups: Sequence[str] = ()) -> None:
         local, outcome, is_champion = self.local, self.outcome, version.is_champion()
-        write_html(
-            folder / "report.html",
+        results = self._results(version)
+        parts: dict[str, Part] = {"Adapting and measuring": results}
+        if not local.blind.all():
+            parts["Adapting only, since not blind"] = Part(
+                local.cases[~local.blind].assign(refusal="")
+            )
+        excluded = left_out(local.manifest[local.manifest["reason_code"] != REFUSED.code])
+        write_page(
+            folder,
             "adaptation.html",
+            results,
+            parts,
+            subgroups,
+            self._plots(),
+            self._methods(results, parts, excluded),
+            explains=False,
             name=version.name,
+            heading="Cross-validated results",
+            origin=self.origin,
+            in_brief=self.in_brief(),
+            cautions=local.cautions,
+            confidence_note=self.confidence_note(),
+            left_out=excluded,
             version=version,
+            gate=version.gate,
             is_champion=is_champion,
             summary=self,
-            positive=local.before.binary.classes[1],
             errors={
                 way: ranked_probability_score(local.truth, tried.y_prob)[local.blind].mean()
                 for way, tried in outcome.tried.items()
             },
-            nameless=nameless(local.cases),
-            left_out=left_out(local.manifest),
             folds=FOLDS,
-            release=metadata.version("kneeml"),
-            plots=save_plots(folder, self._plots()),
         )
         self._write_tables(folder)
         stated = {"model_id": version.tags["model_id"], "phantom": self.local.settings.phantom}
@@ -152,7 +312,9 @@ class Summary:
             blind=np.where(self.local.blind, "yes", "no"),
             near_copies=cases["person"].str.extract(rf"^{re.escape(COPIES)}(\d+)$")[0].fillna(""),
         )
-        write_csv(answers, folder / "predictions.csv")
+        if "side" in cases:
+            answers["side"] = cases["side"]
+        write_csv(answers.join(own_columns(cases)), folder / "predictions.csv")
         listed = manifest.assign(person=manifest["person_id"])
         write_csv(listed[["case", "person", "reason"]], folder / "manifest.csv")
 
@@ -169,7 +331,7 @@ class Summary:
 
 
 def _draw_curve(curve: Curve, title: str, phantom: bool) -> Figure:
-    figure, (axes,) = new_figure(5, 3.2)
+    figure, (axes,) = new_figure(3.4, 3.4)
     labels, points = list(curve.points), curve.points.values()
     axes.fill_between(labels, [e.low for e in points], [e.high for e in points], alpha=0.2)
     axes.plot(labels, [e.value for e in points], "o-")
