@@ -97,7 +97,7 @@ def test_several_readers_rows_are_readings_of_one_knee(tmp_path, readings, label
     save(tmp_path / "grades.csv", "\n".join(["path,reader,label,blind", *rows]))
     manifest, notes = manifest_of(tmp_path)
     assert list(used(manifest)["label_grade"]) == [label]
-    assert "1 cases have readings by several readers, who differ on 1" in " ".join(notes)
+    assert "1 cases have readings by several readers" in " ".join(notes)
 
 
 def test_a_label_that_was_not_blind_is_learnt_from_and_never_scored(tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from kneeml.data.cohort import known_cases, with_truth
-from kneeml.data.exclusions import NOT_BLIND, UNREADABLE, leave_out
+from kneeml.data.exclusions import ANOTHER_READING, NOT_BLIND, UNREADABLE, leave_out
 from kneeml.data.index import describe_cases, with_other_files, without_copies
 from kneeml.data.manifest import NAMELESS, prefixed, used, write_csv
 from kneeml.data.people import real_ids
@@ -81,6 +81,8 @@ def read_external(
     source = replace(source, cases=source.cases.assign(split="test"))
     cases, notes = describe_cases(source, lambda case: sources.fingerprint(case) | _details(case))
     cases = with_other_files(without_copies(cases), place, source)
+    # Another reader's row is no further case, and a report would count it as an exclusion.
+    cases = cases[cases["reason_code"] != ANOTHER_READING.code].reset_index(drop=True)
     if only_blind:
         leave_out(cases, (cases["reason"] == "") & ~is_blind(cases), NOT_BLIND)
     labels = prefixed(cases, "label_")

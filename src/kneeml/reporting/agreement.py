@@ -5,11 +5,17 @@ Another page shows it with `{% include "agreement_section.html" %}`, given `agre
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from kneeml.evaluation.agreement import Agreement
+from kneeml.core.target import Target
+from kneeml.data.readings import readings_in
+from kneeml.evaluation.agreement import CALLS, READINGS, Agreement, measure_agreement
+from kneeml.evaluation.predictions import Predictions
+from kneeml.files import write_whole
 from kneeml.reporting.templates import _ENVIRONMENT
 from kneeml.runtime.csv_table import csv_parts
 
@@ -18,6 +24,25 @@ _COLUMNS = [
     *("target", "endpoint", "comparison", "first", "second", "knees", "people", "figure"),
     *("first_class", "second_class", "value", "low", "high", "note"),
 ]
+
+
+def write_agreement(folder: Path, answers: Sequence[tuple[Target, Predictions]]) -> list[Agreement]:
+    """For a report, if its cases have several readers. The main target comes first."""
+    readings, calls = [], []
+    for number, (target, predictions) in enumerate(answers):
+        names = {target.name} if number else {target.name, "label"}
+        cases = zip(predictions.people, readings_in(predictions.cases), strict=True)
+        for knee, (person, given) in enumerate(cases):
+            calls.append((knee, target.name, predictions.classes[predictions.y_pred[knee]]))
+            readings += [
+                (knee, person, target.name, one.reader, one.kind, one.blind, one.grade)
+                for one in given
+                if one.target in names
+            ]
+    tables = pd.DataFrame(readings, columns=READINGS), pd.DataFrame(calls, columns=CALLS)
+    if agreements := measure_agreement(*tables, [target for target, _ in answers]):
+        write_whole(folder / AGREEMENT, agreement_csv(agreements))
+    return agreements
 
 
 def agreement_page(agreements: Sequence[Agreement], model: str, phantom: bool = False) -> str:

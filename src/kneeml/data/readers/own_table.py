@@ -32,16 +32,18 @@ def table_source(
     files: pd.DataFrame,
     taken: Sequence[str],
     notes: Sequence[str],
+    of_readers: Sequence[str] = (),
 ) -> Source:
     """`columns` are the manifest's, which the task made from the table's `taken` ones.
 
-    `files` has a row for each case, with the cell that names each of its inputs.
+    `files` has a row for each case, with the cell that names each of its inputs. The columns
+    `of_readers` are read later, and carried along too.
     """
     cells, locate = table.cells.loc[files.index], Locator(table.path, table.folder)
     cases = _shared_columns(table, cells.drop(columns=list(taken), errors="ignore"))
     cases["case"] = [f"row {n}: {name}" for n, name in cells[table.form.required[0]].items()]
     cases = cases.assign(**columns, **{f"file_{n}": locate.column(files[n]) for n in files.columns})
-    reading = table.describe(len(cases), [*taken, *SHARED_ROLES])
+    reading = table.describe(len(cases), [*taken, *SHARED_ROLES, *of_readers])
     notes = [*notes, *locate.notes()]
     return Source("table", cases, notes, [table.path], table=table, reading=reading)
 

@@ -67,9 +67,16 @@ def refuse_unfit(source: Source, place: Path, select: Selection) -> None:
     if not (files := named_files(source.cases)):
         raise KneemlError(f"{table.path}: no row names a file. Fill in the paths.")
     if not any(map(os.path.lexists, files)):
+        headers = ", ".join(f'"{header:.40}"' for header in table.headers.values())
+        remedy = "Make its paths absolute, or relative to its folder, or give --images FOLDER."
+        if "path" in table.form.required:
+            header = table.headers["path"]
+            remedy += (
+                f' They were read from "{header}". If that holds accession numbers, give --column '
+                f'"accession={header}" in place of any path=.'
+            )
         raise KneemlError(
-            f"{table.path}: none of its files exist. Make its paths absolute, or relative to its "
-            "folder, or give --images FOLDER."
+            f"{table.path}: none of its files exist. {remedy} Its columns are {headers}."
         )
 
 

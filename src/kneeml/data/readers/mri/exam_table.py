@@ -7,11 +7,12 @@ from pathlib import Path
 import pandas as pd
 
 from kneeml.core.target import MRI_TARGETS
-from kneeml.data.manifest import column_of
+from kneeml.data.manifest import column_of, used
 from kneeml.data.readers.header import DISPLACED
 from kneeml.data.readers.locating import Locator
 from kneeml.data.readers.mri.mrnet import label_value
 from kneeml.data.readers.own_table import SHARED_ALIASES, SHARED_ROLES, case_rows, table_source
+from kneeml.data.readers.several_readers import reading_columns, with_readings, with_rows_combined
 from kneeml.data.readers.source import Source
 from kneeml.data.readers.tables import Table, TableForm
 from kneeml.errors import KneemlError, Refusal
@@ -22,6 +23,7 @@ from kneeml.runtime.mri.folders import SUFFIXES
 from kneeml.runtime.mri.geometry import PLANE_WORDS
 from kneeml.runtime.mri.sorting import sort_study
 
+_TARGETS = {name: name for name in ("label", *MRI_TARGETS)}
 TABLE = TableForm(
     required=("exam",),
     aliases={
@@ -60,9 +62,14 @@ def read_table(table: Table) -> Source | None:
     if STUDY in files and "side" in cells and cells["side"].str.lower().isin(SIDE_OF).all():
         columns, taken = {"side": cells["side"].str.lower().map(SIDE_OF)}, [*taken, "side"]
     columns |= {f"label_{label}": values[label] for label in labels}
-    source = table_source(table, columns, files, taken, notes)
-    source.notes[:0] = _choices(column_of(source.cases, f"file_{STUDY}"))
+    source = table_source(table, columns, files, taken, notes, reading_columns(table, _TARGETS))
+    source = with_rows_combined(table, with_readings(table, source, _TARGETS, _clean))
+    source.notes[:0] = _choices(column_of(used(source.cases), f"file_{STUDY}"))
     return source
+
+
+def _clean(target: str, cells: "pd.Series[str]") -> "pd.Series[str]":
+    return cells.map(label_value)
 
 
 def _names_volumes(cells: "pd.Series[str]", table: Table) -> bool:

@@ -7,7 +7,6 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import pandas as pd
 
@@ -16,14 +15,13 @@ from kneeml.data.manifest import column_of
 from kneeml.data.readers.dates import ORDERS
 from kneeml.data.readers.header import name_columns, plain, which_column
 from kneeml.data.readers.recognising import HEADERS
+from kneeml.data.readers.several_readers import LABEL_ROLE, read_heading
 from kneeml.data.readers.source import Source
 from kneeml.data.readers.tables import Table, TableForm
 from kneeml.data.readers.xray.oarsi import oarsi_grades
-from kneeml.data.readings import note_rule, reading_of, reference_label
 from kneeml.errors import KneemlError
 from kneeml.runtime.answer import EDGES
 from kneeml.runtime.case import SIDE_OF
-from kneeml.runtime.imaging.sides import side_in
 from kneeml.workspace.params.schema import Selection
 
 _STUDY = "study|exam|examination|visit|x_?ray|xr|film|image|imaging|radiograph|scan|acquisition"
@@ -36,14 +34,6 @@ _KEY_HEADERS = {
 STUDY_KEYS = tuple(_KEY_HEADERS)
 _KEYS = ("path", *STUDY_KEYS)
 """The first that a table has names its knees."""
-_ROLE = re.compile(r"label(?:_(left|right))?(?:_(consensus|reader_\w+))?")
-_KL = re.compile(r"(?<![a-z])(k_(and_)?l|klg|kellgren(_and)?(_lawrence)?)(?![a-z])")
-# `R1` is no reader, since it may be a right knee.
-_READER = re.compile(
-    r"(?<![a-z])(consensus|adjudicated|final"
-    r"|(?:reader|rater|radiologist|rad|observer|grader)_?(?P<id>\d+|[a-km-qs-z]))(?![a-z\d])"
-)
-_GRADE_WORDS = {"kl", "grade", "label"}
 _EXAM, _KL_GRADE = {"exam", "exam_id", "examid", "examination"}, re.compile(r"(?i)k\W?l|kell|grade")
 
 
@@ -58,7 +48,8 @@ class LabelForm(TableForm):
         if not is_wide and (reading := super().fit(row, select)):
             return reading
         headers = self._headers(row, chosen)
-        keys, labels = [k for k in _KEYS if k in headers], list(filter(_ROLE.fullmatch, headers))
+        keys = [key for key in _KEYS if key in headers]
+        labels = list(filter(LABEL_ROLE.fullmatch, headers))
         if not (keys and labels) or not (self.recognises or is_wide):
             return None
         columns = {role: rivals[0] for role, rivals in headers.items()} | chosen
@@ -72,7 +63,7 @@ class LabelForm(TableForm):
         columns |= {role: "" for role in ("path", "label") if role in names and role not in columns}
         has_boxes = keys[0] == "path" and not is_sided
         optional = [role for role in self.optional if has_boxes or role not in EDGES]
-        optional += [*_KEYS, *filter(_ROLE.fullmatch, chosen)]
+        optional += [*_KEYS, *filter(LABEL_ROLE.fullmatch, chosen)]
         form = TableForm((keys[0], *labels), self.aliases, optional)
         reading = form.fit(row, select.model_copy(update={"columns": columns}))
         for role, rivals in headers.items() if reading else ():
@@ -88,7 +79,7 @@ class LabelForm(TableForm):
                 "None is known to name the film: give --column path=HEADER, or accession=HEADER, "
                 "or both person=HEADER and visit_date=HEADER."
             )
-        if not any(map(_ROLE.fullmatch, headers)):
+        if not any(map(LABEL_ROLE.fullmatch, headers)):
             faults.append(
                 "None is known as the KL grade: give --column label=HEADER or, for several "
                 "columns, roles such as label_left, label_reader_1 and label_right_consensus."
@@ -97,7 +88,7 @@ class LabelForm(TableForm):
 
     def _headers(self, row: list[str], chosen: Mapping[str, str]) -> dict[str, list[str]]:
         """Those that could be each key and label. Labels keep the table's order."""
-        given = {r: [h] for r, h in chosen.items() if h and (r in _KEYS or _ROLE.fullmatch(r))}
+        given = {r: [h] for r, h in chosen.items() if h and (r in _KEYS or LABEL_ROLE.fullmatch(r))}
         if not self.recognises:
             return given
         taken = set(map(plain, chosen.values()))
@@ -123,12 +114,12 @@ class LabelForm(TableForm):
 
 
 def label_roles(form: TableForm) -> list[str]:
-    return list(filter(_ROLE.fullmatch, form.required))
+    return list(filter(LABEL_ROLE.fullmatch, form.required))
 
 
 def _parts(role: str) -> tuple[str, str]:
     """A label's side and reader."""
-    match = _ROLE.fullmatch(role)
+    match = LABEL_ROLE.fullmatch(role)
     return (SIDE_OF[match[1] or ""], match[2] or "") if match else ("", "")
 
 
@@ -146,30 +137,24 @@ def _labels(headers: list[str], chosen: Mapping[str, str]) -> dict[str, list[str
         side, reader = _parts(role)
         return bool(side), not reader
 
-    given = [role for role, header in chosen.items() if header and _ROLE.fullmatch(role)]
+    given = [role for role, header in chosen.items() if header and LABEL_ROLE.fullmatch(role)]
     best = max(map(shape, given or roles), default=None)
     return {role: rivals for role, rivals in roles.items() if shape(role) == best}
 
 
 def _read_header(header: str) -> tuple[str, bool] | None:
     """Its role, and whether it speaks of a grade. With another word, as `KL 24m`, it has none."""
-    name = _KL.sub("kl", plain(re.sub("(?<=[a-z])(?=[A-Z])|(?<=KL)(?=[A-Za-z])", " ", header)))
-    reader = _READER.search(name := name.removesuffix("_0_4"))
-    words = set(_READER.sub("", name, count=1).split("_")) - {"", "knee", "score", "g"}
-    sides = [side_in(word.upper()) for word in words - _GRADE_WORDS]
-    if sides not in ([], ["L"], ["R"]) or not (reader or words & _GRADE_WORDS):
+    heading = read_heading(header)
+    if not heading or heading.is_repeat or heading.target not in ("grade", "label", ""):
         return None
-    role = "label" + "".join({"L": "_left", "R": "_right"}[side] for side in sides)
-    if reader:
-        role += f"_reader_{reader['id']}" if reader["id"] else "_consensus"
-    return role, bool(words & _GRADE_WORDS)
+    return (heading.role, bool(heading.target)) if heading.target or heading.reader else None
 
 
 def by_knee(table: Table, source: Source, grade_of: Callable[[str], str]) -> Source:
-    """From a case for each row to one for each knee, with one grade for all of its readers."""
+    """From a case for each row to one for each knee. `with_readings` weighs its readers."""
     if (roles := label_roles(table.form)) == ["label"]:
         return source
-    rows, notes, knees, tally = source.cases, list(source.notes), [], []
+    rows, notes, knees = source.cases, list(source.notes), []
     sides = dict.fromkeys(_parts(role)[0] for role in roles)
     if len(sides) > 1 and (name := next((n for n in OARSI_TARGETS if n in table.cells), None)):
         raise KneemlError(
@@ -179,19 +164,12 @@ def by_knee(table: Table, source: Source, grade_of: Callable[[str], str]) -> Sou
     for side in sides:
         readers = {role: _parts(role)[1] for role in roles if _parts(role)[0] == side}
         grades = table.cells.loc[rows.index, list(readers)].map(grade_of).rename(columns=readers)
-        _refuse_flags(table.path, grades)
-        readings = [
-            [reading_of(cell, str(reader)) for reader, cell in row.items() if cell]
-            for row in grades.to_dict("records")
-        ]
-        labels = list(map(reference_label, grades.to_numpy(), readings))
-        knee = rows.assign(label_grade=labels, side=side or column_of(rows, "side"))
+        knee = rows.assign(label_grade=column_of(grades, ""), side=side or column_of(rows, "side"))
         features, rounded = oarsi_grades(_of_side(table.cells, side))
         knee, notes = knee.assign(**features.add_prefix("label_")), notes + rounded
         knees.append(knee.join(grades.drop(columns="", errors="ignore").add_prefix("extra_grade_")))
-        tally += readings
     cases = pd.concat(knees).sort_index(kind="stable").fillna("").reset_index(drop=True)
-    return replace(source, cases=cases, notes=notes + note_rule(tally))
+    return replace(source, cases=cases, notes=notes)
 
 
 def _of_side(cells: pd.DataFrame, side: str) -> pd.DataFrame:
@@ -199,16 +177,3 @@ def _of_side(cells: pd.DataFrame, side: str) -> pd.DataFrame:
     split = {name: name.rpartition("_") for name in cells.columns}
     names = {name: stem for name, (stem, _, end) in split.items() if SIDE_OF.get(end) == side}
     return cells[list(names)].rename(columns=names)
-
-
-def _refuse_flags(path: Path, grades: pd.DataFrame) -> None:
-    """A column called Consensus may only say whether the readers agreed."""
-    consensus, readers = column_of(grades, "consensus"), grades.filter(like="reader_")
-    if readers.shape[1] > 1:
-        agreed = (readers.nunique(axis="columns") == 1) & (readers.iloc[:, 0] != "")
-        overruled = (consensus != readers.iloc[:, 0])[agreed & (consensus != "")]
-        if set(consensus) <= {"", "0", "1"} and overruled.sum() > len(overruled) / 2:
-            raise KneemlError(
-                f"{path}: the consensus is only ever 0 or 1, and differs from what the readers "
-                "agree on, so it seems to be no grade. Give that column another header."
-            )

@@ -11,6 +11,7 @@ from kneeml.data.conventions.xray import ALLOWED
 from kneeml.data.manifest import column_of
 from kneeml.data.readers.own_table import SHARED_ALIASES, SHARED_ROLES, case_rows, table_source
 from kneeml.data.readers.recognising import Settle, as_stored, cases_to_score
+from kneeml.data.readers.several_readers import reading_columns, with_readings, with_rows_combined
 from kneeml.data.readers.source import Source
 from kneeml.data.readers.tables import Table, TableForm, whole_number
 from kneeml.data.readers.xray.boxes import boxes_in_rows, no_numbers
@@ -37,6 +38,7 @@ _LABELLED = LabelForm(
     optional=(*SHARED_ROLES, "side", *Box._fields, *OARSI_TARGETS),
 )
 TABLE: TableForm = _LABELLED
+_TARGETS = {"grade": "grade", "label": "grade"} | {name: name for name in OARSI_TARGETS}
 _UNLABELLED = TableForm(
     required=("path",),
     aliases={role: TABLE.aliases[role] for role in ("path", "side", "person")},
@@ -53,7 +55,8 @@ def read_source(place: Path, select: Selection, settle: Settle = as_stored) -> S
         table = replace(_LABELLED, recognises=True).find(place, select)
     if table:
         table = settle(table)
-        return with_films(table, by_knee(table, _read_table(table), _grade))
+        knees = with_readings(table, by_knee(table, _read_table(table), _grade), _TARGETS, _clean)
+        return with_rows_combined(table, with_films(table, knees))
     return read_folders(place) if is_download and not select.sheet else None
 
 
@@ -95,7 +98,14 @@ def _read_table(table: Table) -> Source:
         columns["box"] = boxes_in_rows(cells, table.path)
     taken = ["path", *labels, "side", *oarsi.columns, *(Box._fields if has_boxes else ())]
     taken += [] if has_paths else STUDY_KEYS
-    return table_source(table, columns, column_of(cells, "path").to_frame("image"), taken, notes)
+    files = column_of(cells, "path").to_frame("image")
+    return table_source(table, columns, files, taken, notes, reading_columns(table, _TARGETS))
+
+
+def _clean(target: str, cells: "pd.Series[str]") -> "pd.Series[str]":
+    return (
+        cells.map(_grade) if target == "grade" else oarsi_grades(cells.to_frame(target))[0][target]
+    )
 
 
 def _grade(cell: str) -> str:
