@@ -1,6 +1,7 @@
 """kneeml with only the packages of light/pyproject.toml to import."""
 
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -58,6 +59,15 @@ def test_a_checkout_on_windows_keeps_the_bytes_that_a_models_id_covers(tmp_path)
     assert {(tmp_path / "new" / name).read_bytes() for name in names} == {b"a\nb\n"}
 
 
+def test_it_calls_nothing_that_windows_lacks(tmp_path):
+    """Only the standard library's types are read, which is quick, so other errors mean nothing."""
+    options = "--config-file= --platform win32 --no-site-packages --check-untyped-defs"
+    said = run(ROOT, "mypy", *options.split(), "--cache-dir", tmp_path, "src", succeeds=False)
+    lacking = set(re.findall(r'src/kneeml/(\S+?):\d+: error: Module (?:"\w+" )?has no attr', said))
+    assert "pipeline/ui.py" in lacking
+    assert not [name for name in lacking if not name.startswith(("pipeline/ui", "training/"))]
+
+
 def test_it_grades_a_batch_and_says_what_training_lacks(kneeml, tmp_path):
     save(tmp_path / "in/both.dcm", as_dicom(film()[0]))
     for seed in range(20):
@@ -72,6 +82,7 @@ def test_it_grades_a_batch_and_says_what_training_lacks(kneeml, tmp_path):
     assert "in/膝0.png" in set(rows["source"])
     assert b"differ from the model's training data" in done.stderr
     assert "trains nothing" in run(tmp_path, *kneeml, "doctor")
+    assert "no exported model" in run(tmp_path, *kneeml, "predict", "strater", "in", succeeds=False)
     assert "pip install" in run(tmp_path, *kneeml, "adapt", "starter", "in", succeeds=False)
 
 

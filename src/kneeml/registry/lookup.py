@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from kneeml.prediction.packages import STARTER
-from kneeml.registry.mlflow_internals import local_version
+from kneeml.registry.mlflow_internals import local_version, require_registry
 from kneeml.runtime.bundle import BUNDLE
 from kneeml.workspace import MLFLOW_FILES, Workspace
 
@@ -22,7 +22,8 @@ def find_package(workspace: Workspace, model: str) -> Path:
             return package
     if is_starter(workspace, model):
         return STARTER
-    # MLflow takes seconds to load.
+    require_registry(workspace, f"{model} is no exported model's folder. ")
+    # MLflow takes seconds to load, and is not in the light install.
     from kneeml.registry.versions import find_version
 
     return find_version(workspace, model).package()

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from kneeml.errors import KneemlError
 from kneeml.workspace import MLFLOW_FILES, Workspace
 
 FILES_SUFFIX = f"/{MLFLOW_FILES.as_posix()}"
@@ -42,6 +43,18 @@ def parse_model(model: str) -> tuple[str, str, str | None]:
         name, number = name.split("/", 1)
         return name, "", number
     return name, alias if at else "champion", None
+
+
+def has_no_registry(workspace: Workspace) -> bool:
+    return not os.environ.get("MLFLOW_TRACKING_URI") and not workspace.home.database.exists()
+
+
+def require_registry(workspace: Workspace, cause: str = "") -> None:
+    if has_no_registry(workspace):
+        raise KneemlError(
+            f"{cause}No registry is here. Run this in a workspace, after `dvc repro`, or set "
+            "MLFLOW_TRACKING_URI. The model called `starter` needs neither."
+        )
 
 
 def local_version(workspace: Workspace, model: str) -> LocalVersion | None:

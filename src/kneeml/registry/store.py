@@ -16,7 +16,13 @@ from mlflow.exceptions import MlflowException
 
 from kneeml.errors import KneemlError
 from kneeml.files import replacing
-from kneeml.registry.mlflow_internals import FILES_SUFFIX, mend_paths, sqlite_file
+from kneeml.registry.mlflow_internals import (
+    FILES_SUFFIX,
+    has_no_registry,
+    mend_paths,
+    require_registry,
+    sqlite_file,
+)
 from kneeml.workspace import MLFLOW_FILES, Workspace
 
 NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
@@ -48,11 +54,7 @@ def unless(*codes: str) -> Iterator[None]:
 
 def existing_store(workspace: Workspace) -> Store:
     """Opening a store creates it, which commands that only read should not do."""
-    if _is_absent(workspace):
-        raise KneemlError(
-            "No registry is here. Run this in a workspace, after `dvc repro`, or set "
-            "MLFLOW_TRACKING_URI. The model called `starter` needs neither."
-        )
+    require_registry(workspace)
     return open_store(workspace)
 
 
@@ -67,10 +69,10 @@ def store_uri(workspace: Workspace) -> str:
 def open_store(workspace: Workspace) -> Store:
     logging.getLogger("mlflow").setLevel(logging.ERROR)
     logging.getLogger("alembic").setLevel(logging.WARNING)
-    if _is_absent(workspace):
+    if has_no_registry(workspace):
         # MLflow builds it in many steps, and never opens one whose building was interrupted.
         with FileLock(workspace.home.store / "mlflow.db.lock"):
-            if _is_absent(workspace):
+            if has_no_registry(workspace):
                 with replacing(workspace.home.database) as draft:
                     upgrade([f"sqlite:///{os.path.relpath(draft)}"], standalone_mode=False)
     try:
@@ -93,10 +95,6 @@ def open_store(workspace: Workspace) -> Store:
             "that one was newer, install it here. If it was older, back the registry up and run "
             f"`mlflow db upgrade {shown}`."
         ) from None
-
-
-def _is_absent(workspace: Workspace) -> bool:
-    return not os.environ.get("MLFLOW_TRACKING_URI") and not workspace.home.database.exists()
 
 
 def experiment_id(store: Store, name: str) -> str:
