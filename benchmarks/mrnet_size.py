@@ -44,7 +44,7 @@ def take_steps(workspace):
 if __name__ == "__main__":
     workspace = Workspace(Path(sys.argv[1]).absolute())
     create_workspace(workspace.root, "paper")
-    write_phantoms(drawn := workspace.root / "data/drawn", seed=0, count=EXAMS)
+    write_phantoms(drawn := workspace.root / "data/drawn", seed=0, count=EXAMS, size=256)
     (drawn / PHANTOM_MARK).touch()
     add(workspace, drawn)
 

@@ -1,11 +1,13 @@
 """Seeded phantoms in the layout of the OAI crops."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from kneeml.data.phantoms.xray_anatomy import draw_crop
+from kneeml.runtime.sessions import cores
 
 PEOPLE = 400
 GRADE_SHARES = (0.42, 0.06, 0.42, 0.06, 0.04)
@@ -15,7 +17,8 @@ NEGATIVE_SHARE = 0.02
 
 def write_phantoms(folder: Path, seed: int, count: int = PEOPLE) -> None:
     """Two knees for each of `count` people. Half of them have one grade in both."""
-    for person in range(count):
+
+    def write(person: int) -> None:
         random = np.random.default_rng([seed, person])
         build = random.normal(1, 0.04)
         grades = random.choice(len(GRADE_SHARES), 2, p=GRADE_SHARES)
@@ -29,3 +32,6 @@ def write_phantoms(folder: Path, seed: int, count: int = PEOPLE) -> None:
             path = folder / "kneeKL224" / split / str(grade) / f"{1_000_000 + person}{side}.png"
             path.parent.mkdir(parents=True, exist_ok=True)
             Image.fromarray(crop).save(path, compress_level=1)
+
+    with ThreadPoolExecutor(cores()) as pool:
+        list(pool.map(write, range(count)))

@@ -1,4 +1,4 @@
-"""Seeded phantom exams, in the layout and at the shapes of MRNet.
+"""Seeded phantom exams, in the layout of MRNet and with its numbers of slices.
 
 No view is enough alone: a tear shows in one or two of the three, and motion spoils views whatever
 the label.
@@ -16,7 +16,8 @@ from kneeml.data.phantoms.mri_anatomy import GRID, TORN, Tissue, draw_knee
 from kneeml.runtime.imaging.pixels import resize
 from kneeml.runtime.imaging.volume import DISPLAY, Volume
 
-EXAMS, SIZE = 300, 256
+EXAMS, SIZE = 300, GRID
+"""At MRNet's 256 pixels, they would show no more and fill 1.8 GB."""
 TEAR_SHARE, SPOILED_SHARE = 0.35, 0.15
 # Each plane is another sequence. In the order of `Tissue`.
 BRIGHTNESS = {
@@ -45,7 +46,7 @@ def draw_exam(seed: int, number: int, size: int = SIZE) -> Exam:
     for plane in DISPLAY:
         tissues = np.resize(BRIGHTNESS[plane], TORN) * random.uniform(0.85, 1.15, TORN)
         torn = np.full(TORN, tissues[Tissue.FLUID]) if plane in shows_tear else tissues
-        signal = np.append(tissues, torn).astype(np.float32)[knee.displayed(plane).voxels]
+        signal = np.append(tissues, torn).astype(np.float32).take(knee.displayed(plane).voxels)
         views[plane] = _scan(signal, plane in spoiled, size, random)
     labels = {"acl": acl, "meniscus": meniscus, "abnormal": acl or meniscus or effusion}
     return Exam(views, labels, shows_tear, spoiled)
@@ -95,5 +96,5 @@ def degrade(
     ramp = np.linspace(-1, 1, GRID)
     shading = 1 + random.uniform(-0.15, 0.15) * ramp + random.uniform(-0.15, 0.15) * ramp[:, None]
     noise = random.standard_normal((2, *slices.shape), np.float32) * random.uniform(0.03, 0.07)
-    scanned = np.hypot(slices * shading.astype(np.float32) + noise[0], noise[1])
+    scanned = np.sqrt((slices * shading.astype(np.float32) + noise[0]) ** 2 + noise[1] ** 2)
     return np.asarray((scanned * random.uniform(170, 230)).clip(0, 255))

@@ -63,7 +63,7 @@ def draw_intact(
         paint(Tissue.FLUID, ball((21 * side, 4, 0), (15, 22, random.uniform(4, 7))))
         paint(Tissue.CARTILAGE, ball((22 * side, 5, 23), (15, 29, 23)))
         paint(Tissue.BONE, ball((22 * side, 5, 23), (13, 26, 20)))
-        paint(Tissue.FIBRE, np.hypot(np.hypot(X - 22 * side, Y - 4) - 14, Z + 2) < 3.5)
+        paint(Tissue.FIBRE, (np.hypot(X - 22 * side, Y - 4) - 14) ** 2 < 3.5**2 - (Z + 2) ** 2)
     paint(Tissue.BONE, (Z > 30) & (np.hypot(X, 1.3 * Y) < 18 + 16 * expit((52 - Z) / 8)))
     paint(Tissue.BONE, (Z < -7) & (np.hypot(X, 1.4 * (Y - 3)) < 16 + 24 * expit((Z + 32) / 9)))
     paint(Tissue.BONE, (Z < -24) & (np.hypot(X + 36, Y - 20) < 8))

@@ -39,13 +39,13 @@ def draw_graded_knee(
     medial_space = max(random.normal(JOINT_SPACE[grade], 0.006), 0.002)
     space = lateral_space + (medial_space - lateral_space) * expit(u / 0.05)
     plateau = 0.02 - 0.055 * np.exp(-(((wide - 0.035) / 0.035) ** 2))
-    condyles = 0.02 - space - 0.08 * np.exp(-((u / 0.1) ** 2)) - 0.06 * (wide / 0.39) ** 8
+    condyles = 0.02 - space - 0.08 * np.exp(-((u / 0.1) ** 2)) - 0.06 * (((wide / 0.39) ** 2) ** 2) ** 2
 
     femur = _inside(v - condyles) * _inside(wide - 0.17 - 0.22 * expit((v + 0.5) / 0.09))
     tibia = _inside(plateau - v) * _inside(wide - 0.14 - 0.25 * expit((0.3 - v) / 0.08))
-    head = np.hypot((u + 0.36) / 0.1, (v - 0.3) / 0.14) - 1
+    head = _length((u + 0.36) / 0.1, (v - 0.3) / 0.14) - 1
     fibula = np.maximum(_inside(0.1 * head), _inside(np.abs(u + 0.35) - 0.05) * _inside(0.3 - v))
-    patella = _inside(0.05 * (np.hypot(u / 0.2, (v + 0.36) / 0.19) - 1))
+    patella = _inside(0.05 * (_length(u / 0.2, (v + 0.36) / 0.19) - 1))
     bone = np.maximum(femur, tibia)
 
     oarsi = dict.fromkeys(OARSI_TARGETS, 0)
@@ -57,7 +57,7 @@ def draw_graded_knee(
         side = "medial" if direction > 0 else "lateral"
         for part, height, reach in (("tibia", 0.04, 0.395), ("femur", -0.09, 0.39)):
             oarsi[f"osteophyte_{part}_{side}"] = sum(radius > limit for limit in OSTEOPHYTE_ABOVE)
-            spur = np.hypot((u - direction * reach) / 1.4, v - height) - radius
+            spur = _length((u - direction * reach) / 1.4, v - height) - radius
             bone = np.maximum(bone, 1.2 * _inside(spur))
 
     sclerosis = tibia * np.exp(-np.abs(v - plateau) / 0.02) * (0.1 + 0.04 * grade)
@@ -85,5 +85,13 @@ def draw_crop(
 
 def _inside(distance: Field) -> Field:
     """1 where a signed distance is negative and 0 where it is positive, with a soft edge."""
-    inside: Field = expit(-distance / 0.004)
+    # Further from the edge, the curve is within 1e-13 of 0 or 1.
+    inside, is_near = (distance < 0).astype(distance.dtype), np.abs(distance) < 0.12
+    inside[is_near] = expit(-distance[is_near] / 0.004)
     return inside
+
+
+def _length(x: Field, y: Field) -> Field:
+    """Several times as quick as `np.hypot`."""
+    length: Field = np.sqrt(x**2 + y**2)
+    return length
