@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from kneeml.pipeline.exits import collect_garbage_seldom
+from kneeml.pipeline.exits import free_memory_seldom
 from kneeml.pipeline.params_file import write_preset
 from kneeml.workspace import Workspace
 from tests.warm import start_warm_servers
@@ -16,7 +16,7 @@ MALLOC = [f"mmap_threshold={2**25}", f"trim_threshold={2**28}", "hugetlb=1"]
 os.environ.setdefault("GLIBC_TUNABLES", ":".join(f"glibc.malloc.{rule}" for rule in MALLOC))
 # No test may write to the registry of whoever runs it.
 os.environ.pop("MLFLOW_TRACKING_URI", None)
-collect_garbage_seldom()
+free_memory_seldom()
 start_warm_servers()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

@@ -12,7 +12,7 @@ from typer.core import TyperGroup
 
 import kneeml
 from kneeml.cli import HERE, data, experiments, models, reading, registry
-from kneeml.pipeline.exits import VERBOSE, collect_garbage_seldom, without_traceback
+from kneeml.pipeline.exits import VERBOSE, free_memory_seldom, without_traceback
 
 PANELS = {
     "Try these first": ("predict", "review", "evaluate"),
@@ -136,7 +136,7 @@ def doctor(
 
 
 def main() -> None:
-    collect_garbage_seldom()
+    free_memory_seldom()
     # So that a command which is told to end still clears its drafts.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # People add --verbose to the end of the command that failed.

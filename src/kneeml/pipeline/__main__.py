@@ -5,12 +5,12 @@ from importlib import import_module
 from importlib.util import find_spec
 
 from kneeml.errors import KneemlError
-from kneeml.pipeline.exits import as_stage, collect_garbage_seldom
+from kneeml.pipeline.exits import as_stage, free_memory_seldom
 from kneeml.workspace import Workspace
 
 
 def main(stage: str = "", *names: str) -> None:
-    collect_garbage_seldom()
+    free_memory_seldom()
     with as_stage():
         if not stage.isalpha() or not find_spec(f"kneeml.pipeline.stages.{stage}"):
             raise KneemlError("Name a stage of dvc.yaml, or run `dvc repro`.")

@@ -1,9 +1,11 @@
 """How a command ends when something fails, by whose fault it is."""
 
 import atexit
+import ctypes
 import gc
 import logging
 import os
+import platform
 import sys
 import tempfile
 import time
@@ -19,6 +21,7 @@ INTERNAL_ERROR = 70
 VERBOSE = "KNEEML_VERBOSE"
 STAGE_MARK = "KNEEML_STAGE_MARK"
 """If this is set, a stage prints its value before and after its own output."""
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 _STORES = ("mlflow.exceptions", "sqlalchemy.exc", "sqlite3", "botocore.exceptions", "boto3.exc")
 
 
@@ -97,7 +100,11 @@ def _log_file() -> Path:
         return Path(file.name)
 
 
-def collect_garbage_seldom() -> None:
-    """Else a quarter of a command's start and exit goes to seeking garbage among its libraries."""
+def free_memory_seldom() -> None:
+    # Else a quarter of a command's start and exit goes to seeking garbage among its libraries.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # Else up to half of NumPy's time goes to giving pages to the kernel, and asking for them again.
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_MMAP_THRESHOLD, 2**25)
+        ctypes.CDLL(None).mallopt(_TRIM_THRESHOLD, 2**28)

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from kneeml.pipeline.datasets import add
-from kneeml.pipeline.exits import without_traceback
+from kneeml.pipeline.exits import free_memory_seldom, without_traceback
 from kneeml.pipeline.lock import changing
 from kneeml.pipeline.params_entries import holds_phantoms, phantom_data, remove
 from kneeml.pipeline.phantoms import add_phantoms
@@ -41,5 +41,6 @@ def quickstart(workspace: Workspace, data: str) -> None:
 
 
 if __name__ == "__main__":
+    free_memory_seldom()
     with without_traceback():
         quickstart(Workspace(), sys.argv[1])

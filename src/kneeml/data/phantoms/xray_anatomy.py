@@ -39,7 +39,7 @@ def draw_graded_knee(
     medial_space = max(random.normal(JOINT_SPACE[grade], 0.006), 0.002)
     space = lateral_space + (medial_space - lateral_space) * expit(u / 0.05)
     plateau = 0.02 - 0.055 * np.exp(-(((wide - 0.035) / 0.035) ** 2))
-    condyles = 0.02 - space - 0.08 * np.exp(-((u / 0.1) ** 2)) - 0.06 * (((wide / 0.39) ** 2) ** 2) ** 2
+    condyles = 0.02 - space - 0.08 * np.exp(-((u / 0.1) ** 2)) - 0.06 * (wide / 0.39) ** 8
 
     femur = _inside(v - condyles) * _inside(wide - 0.17 - 0.22 * expit((v + 0.5) / 0.09))
     tibia = _inside(plateau - v) * _inside(wide - 0.14 - 0.25 * expit((0.3 - v) / 0.08))
