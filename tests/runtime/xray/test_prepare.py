@@ -68,7 +68,9 @@ def test_unusable_images_are_refused(data, reason):
 def test_real_negatives_and_sides(real_data):
     root = real_data / "kneeKL224"
     negatives, wrong_sides = set(), []
-    paths, refused = list(root.glob("*/*/*.png")), 0
+    listed = set((real_data / "kneeKL224-negatives.txt").read_text().split())
+    # `python -m benchmarks.real_crops` goes through them all.
+    paths, refused = {*sorted(root.glob("*/*/*.png"))[::20], *map(root.joinpath, listed)}, 0
     for path in paths:
         try:
             prepared = one(path.read_bytes())
@@ -79,7 +81,7 @@ def test_real_negatives_and_sides(real_data):
             negatives.add(path.relative_to(root).as_posix())
         if prepared.fields["side"] != path.stem[-1]:
             wrong_sides.append(path.name)
-    assert negatives == set((real_data / "kneeKL224-negatives.txt").read_text().split())
+    assert negatives == listed
     assert not wrong_sides
     assert refused <= 0.005 * len(paths)
 
