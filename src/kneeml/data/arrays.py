@@ -11,11 +11,15 @@ class Arrays:
 
     def __init__(self, *paths: Path) -> None:
         self.paths = paths
-        shapes = [np.load(path, mmap_mode="r").shape for path in paths]
-        self.shapes = {shape[1:] for shape in shapes}
-        self._starts = np.cumsum([0, *(shape[0] for shape in shapes)])
+        maps = [np.load(path, mmap_mode="r") for path in paths]
+        self.shapes = {array.shape[1:] for array in maps}
+        self._starts = np.cumsum([0, *map(len, maps)])
+        self._layouts = [(array.offset, np.dtype((array.dtype, array.shape[1:]))) for array in maps]
 
     def __getitem__(self, row: int) -> NDArray[np.uint8]:
         file = int(np.searchsorted(self._starts, row, side="right")) - 1
-        # Mapping the file anew lets go of the pages that earlier cases touched.
-        return np.array(np.load(self.paths[file], mmap_mode="r")[row - self._starts[file]])
+        header, case = self._layouts[file]
+        offset = header + int(row - self._starts[file]) * case.itemsize
+        # Read, and not mapped: a map would keep every page that earlier cases touched.
+        array: NDArray[np.uint8] = np.fromfile(self.paths[file], case, 1, offset=offset)[0]
+        return array
