@@ -60,6 +60,7 @@ def prefect_server(folder):
     command = "uvicorn --factory prefect.server.api.server:create_app --host 127.0.0.1 --port"
     settings = {"PREFECT_HOME": str(folder), "PREFECT_UI_ENABLED": "0"}
     settings |= {"PREFECT__SERVER_EPHEMERAL": "1", "PREFECT__SERVER_FINAL": "1"}
+    settings["PREFECT_SERVER_REGISTER_BLOCKS_ON_START"] = "false"
     with started(folder, *command.split(), port, output=subprocess.DEVNULL, **settings) as server:
         until(lambda: listens(port), server)
         yield f"http://127.0.0.1:{port}/api"

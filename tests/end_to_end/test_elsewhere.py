@@ -41,6 +41,7 @@ def test_a_renamed_workspace_serves_and_an_export_needs_no_torch(scratch_lab, tm
         assert post(row) == [answer]
 
 
+@pytest.mark.slow
 def test_an_outside_set_is_reported_without_what_the_model_has_seen(scratch_lab, tmp_path):
     lab = scratch_lab
     set_params({"gate.subgroups": ["reader"]}, lab / "params.yaml")

@@ -7,7 +7,7 @@ import filecmp
 import shutil
 import sys
 from importlib import import_module
-from importlib.util import source_from_cache
+from importlib.util import cache_from_source
 from pathlib import Path
 
 import kneeml  # noqa: F401 (turns telemetry off)
@@ -17,12 +17,10 @@ COLD_LIBRARIES = "dvc.cli.parser dvc.repo.reproduce prefect.server.api.server"
 
 
 def share_bytecode(ours, theirs):
-    for compiled in ours.glob("lib/**/__pycache__/*.pyc"):
-        if "pytest-" in compiled.name:
-            continue
-        source, copy = Path(source_from_cache(compiled)), theirs / compiled.relative_to(ours)
-        twin = theirs / source.relative_to(ours)
-        if twin.exists() and not copy.exists() and filecmp.cmp(source, twin):
+    for twin in list(theirs.glob("lib/**/*.py")):
+        source = ours / twin.relative_to(theirs)
+        compiled, copy = (Path(cache_from_source(path)) for path in (source, twin))
+        if compiled.exists() and not copy.exists() and filecmp.cmp(source, twin):
             shutil.copystat(source, twin)  # Bytecode holds for a source of one date.
             copy.parent.mkdir(exist_ok=True)
             shutil.copy(compiled, copy)

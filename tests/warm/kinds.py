@@ -21,7 +21,8 @@ KINDS = {
     # Without torch, which a package must not need.
     "serving": (
         r"/mlflow models serve |/uvicorn .*mlflow\.pyfunc|/probe\.py "
-        r"|(/kneeml |-m kneeml\.pipeline |-m kneeml\.stages\.)promote",
+        r"|(/kneeml |-m kneeml\.pipeline |-m kneeml\.stages\.)promote"
+        r"|-m kneeml\.(pipeline |stages\.)(index|cohort) ",
         f"{_MLFLOW} mlflow.pyfunc.scoring_server fastapi uvicorn",
     ),
 }

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import onnx
 import torch
+import torch.fx.config
 from onnxruntime import InferenceSession
 from torch import Tensor, nn
 
@@ -18,6 +19,7 @@ TOLERANCE = 1e-3
 def export_onnx(module: nn.Module, example: Tensor, outputs: Sequence[str], path: Path) -> None:
     """Export with input `images` of any batch size. The example needs two cases or more."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    torch.fx.config.do_not_emit_stack_traces = True  # They take a tenth of the time.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)
         program = torch.onnx.export(
@@ -30,7 +32,7 @@ def export_onnx(module: nn.Module, example: Tensor, outputs: Sequence[str], path
         )
     assert program is not None
     model = program.model_proto
-    # The exporter notes stack traces, with this machine's paths, on every node.
+    # The exporter notes each node's origin, which can hold this machine's paths.
     graph = model.graph
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info):
         del part.metadata_props[:]
