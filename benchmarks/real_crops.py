@@ -1,4 +1,4 @@
-"""Polarity, side and screening on every real image. The tests try a sample of them.
+"""Polarity and side on every real crop. The tests try a sample of them.
 
 python -m benchmarks.real_crops FOLDER, where FOLDER is as for KNEEML_TEST_DATA
 """
@@ -10,12 +10,10 @@ from kneeml.errors import Refusal
 from kneeml.runtime.case import Case, Prepared
 from kneeml.runtime.xray.prepare import prepare
 
-SCREENED = ("kneeKL224/test/*/*", "other-hospital/*/*", "films/images/*")
 
-
-def knees_in(path, screens=False):
+def knees_in(path):
     try:
-        rows = prepare(Case({"image": path.read_bytes()}), {"size": 224, "screens": screens})
+        rows = prepare(Case({"image": path.read_bytes()}), {"size": 224})
     except Refusal:
         return []
     return [row for row in rows if isinstance(row, Prepared)]
@@ -32,10 +30,6 @@ def main(folder):
     print(f"Of {len(paths)} crops, {refused} are refused and {wrong_sides} get the wrong side.")
     print(f"Of {len(listed)} negatives, {len(listed - negatives)} are missed.")
     print(f"{len(negatives - listed)} other crops are taken for negatives.")
-
-    paths = [path for pattern in SCREENED for path in folder.glob(pattern)]
-    every, kept = (sum(len(knees_in(p, screens)) for p in paths) for screens in (False, True))
-    print(f"Screening keeps {kept} of {every} knees.")
 
 
 if __name__ == "__main__":

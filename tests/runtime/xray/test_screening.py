@@ -94,7 +94,6 @@ def test_a_real_knee_full_of_staples_is_graded_with_a_warning(real_data):
 @pytest.mark.slow
 def test_under_one_real_knee_in_200_is_lost_to_screening(real_data):
     patterns = "kneeKL224/test/*/*", "other-hospital/*/*", "films/images/*"
-    # `python -m benchmarks.real_crops` goes through them all.
-    files = [path.read_bytes() for one in patterns for path in sorted(real_data.glob(one))[::4]]
+    files = [path.read_bytes() for pattern in patterns for path in real_data.glob(pattern)]
     found = sum(graded(data, {"size": 224}) for data in files)
     assert sum(map(graded, files)) > 0.995 * found
