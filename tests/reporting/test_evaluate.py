@@ -136,12 +136,12 @@ def test_two_knees_with_one_label_count_in_no_figure_until_the_side_is_given(tmp
     monkeypatch.setattr(insight, "FEWEST", 3)
     monkeypatch.setattr(evaluate, "FEWEST", 1)
     monkeypatch.setattr(insight, "ERRORS_SHOWN", 0)
-    rows = ["path,label,side", "both.png,4,", "sided.png,0,R"]
+    rows = ["path,Reader 1 KL,Reader 2 KL,side", "both.png,4,4,", "sided.png,0,1,R"]
     for number, name in enumerate(["both.png", "sided.png"]):
         save(tmp_path / "set" / name, film(seed=number)[0])
     for grade in (0, 4):
         save(tmp_path / f"set/{grade}.png", crop(grade, grade))
-        rows.append(f"{grade}.png,{grade},")
+        rows.append(f"{grade}.png,{grade},{grade},")
     labels = save(tmp_path / "set/labels.csv", "\n".join(rows))
     for words in (["evaluate", "starter"], ["compare", "starter", "starter"]):
         screen = command(tmp_path, *words, labels)
@@ -150,6 +150,12 @@ def test_two_knees_with_one_label_count_in_no_figure_until_the_side_is_given(tmp
     answers = read_csv(tmp_path / "evaluation/predictions.csv")
     refused = answers.loc[answers["status"] == "refused", ["prediction", "expected_grade", "side"]]
     assert refused.to_numpy().tolist() == [["", "", ""]]
+    agreement = read_csv(tmp_path / "evaluation/agreement.csv").set_index(["comparison", "figure"])
+    same = agreement.loc["between"].loc["same_class", ["knees", "value"]]
+    assert same.to_numpy().tolist() == [["3", "0.6667"], ["3", "1.0"]]
+    page = (tmp_path / "evaluation/report.html").read_text(encoding="utf-8")
+    assert "reader 1 and reader 2" in page
+    assert "3 cases have readings by several readers, who differ on 1. For 1 with no" in page
 
 
 def test_labels_that_are_not_blind_are_named_as_the_cause(here):

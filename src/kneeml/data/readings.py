@@ -106,9 +106,14 @@ def one_case_per_knee(
     return cases
 
 
-def reference_rule(cases: pd.DataFrame) -> str:
-    """How the readings of the cases in use gave their labels. It is blank for a single reader."""
-    each, readers = readings_in(used(cases) if "reason" in cases else cases), set()
+def reference_rule(cases: pd.DataFrame, target: str = "") -> str:
+    """How the readings of the cases in use gave their labels. It is blank for a single reader.
+
+    With no `target`, a case counts if any of its targets does.
+    """
+    each, readers = readings_in(cases[column_of(cases, "reason") == ""]), set()
+    if target:
+        each = [[r for r in readings if r.target in (target, "label")] for readings in each]
     several = differing = decided = undecided = repeats = overruled = 0
     for readings in each:
         given = [reading for reading in readings if reading.kind != "repeat"]

@@ -12,7 +12,8 @@ import pandas as pd
 from kneeml.core.target import Target
 from kneeml.data.cohort import knee_ids
 from kneeml.data.exclusions import NOT_BLIND
-from kneeml.data.manifest import About, column_of, prefixed
+from kneeml.data.manifest import About, column_of
+from kneeml.data.readings import reference_rule
 from kneeml.data.trained_on import TrainedOn
 from kneeml.evaluation.metrics import positive_name
 from kneeml.prediction.packages import STARTER, settings_of, stated_id
@@ -83,14 +84,8 @@ def reference_standard(
             for name, grades in target.classes.items()
         )
         sentences.append(f"The classes were {', '.join(groups)}.")
-    rule = "The data gave one reading of each case."
-    if "another reading" in left_out or prefixed(cases, "extra_grade_reader"):
-        rule = (
-            "Where several readers graded a case, its label was their consensus reading, or else "
-            "the median of the blind readings."
-        )
     sentences += [
-        rule,
+        reference_rule(cases, target.name) or "The data gave one reading of each case.",
         "[Say who the readers were, their experience, and the criteria that they used.]",
     ]
     marks = column_of(cases, "extra_blind").fillna("")

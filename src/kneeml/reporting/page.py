@@ -11,6 +11,7 @@ from kneeml.evaluation.figures import break_down
 from kneeml.evaluation.operating_points import deferrals
 from kneeml.prediction.track_record import track_record
 from kneeml.registry.wording import blind_spot, purpose
+from kneeml.reporting.agreement import write_agreement
 from kneeml.reporting.cases import DESCRIBED, Part, who_is_in
 from kneeml.reporting.plots import draw_features, draw_target, save_plots, titled
 from kneeml.reporting.results import Results
@@ -77,6 +78,6 @@ def write_page(
         insight=insight,
         has_torch=has_torch,
         methods=methods,
-        agreements=[],
+        agreements=write_agreement(folder, [(f.target, f.predictions) for f in results.targets]),
         **defaults | context,
     )
