@@ -54,6 +54,13 @@ def test_the_new_version_is_right_on_knees_that_it_never_saw(adapted, site):
     assert areas[1] > 0.8
     version = store(here).get_model_version("knee-oa-site", 1)
     assert kneeml.load_model("knee-oa", here).id in version.tags["adapted_from"]
+    assert version.tags["gate.parent"].startswith("passed: its Brier score")
+    run = store(here).get_run(version.run_id).data
+    assert (run.params["adapt.parent"], run.params["adapt.blind_cases"]) == ("knee-oa", "60")
+    assert version.tags["cv.auc"].startswith(f"{run.metrics['cv_auc']:.3f}")
+    assert all(key.startswith("cv_") for key in run.metrics)
+    assert not [key for key in version.tags if key.startswith("test.")]
+    assert "Cross-validation, 60 knees" in command(here, "models")
 
 
 def test_the_page_states_what_the_held_out_answers_show(adapted):
@@ -68,7 +75,10 @@ def test_the_page_states_what_the_held_out_answers_show(adapted):
 
 def test_an_operating_point_is_a_new_version_with_the_same_probabilities(adapted, site):
     here, later = adapted[0], site / "later"
-    command(here, "adapt", "knee-oa-site", later, "--sensitivity", "0.9")
+    first = (here / "adaptations/knee-oa-site/predictions.csv").read_bytes()
+    said = command(here, "adapt", "knee-oa-site", later, "--sensitivity", "0.9")
+    assert "knee-oa-site version 2 is champion" in said
+    assert (here / "adaptations/knee-oa-site/version-1/predictions.csv").read_bytes() == first
     old, new = (kneeml.load_model(f"models:/knee-oa-site/{n}", here).predict(later) for n in (1, 2))
     assert list(new["probability"]) == pytest.approx(list(old["probability"]))
     positives = new[new["source"].str.contains("/2/")]

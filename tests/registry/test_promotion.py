@@ -12,6 +12,8 @@ from sqlalchemy import Engine, event
 
 from kneeml.core.key import Key
 from kneeml.errors import KneemlError
+from kneeml.evaluation.adapted_gate import AgainstParent
+from kneeml.evaluation.gate_rules import Verdict
 from kneeml.prediction.packages import load_predictor
 from kneeml.prediction.provenance import Reference, input_keys, save_trained_on
 from kneeml.prediction.scoring import one_per_case, score
@@ -21,7 +23,7 @@ from kneeml.registry.overview import overview
 from kneeml.registry.packaging import gate, trial
 from kneeml.registry.packaging.gate import run_gate
 from kneeml.registry.packaging.package import write_package
-from kneeml.registry.promotion import challenge, promote, roll_back
+from kneeml.registry.promotion import AGAINST_PARENT, challenge, promote, roll_back
 from kneeml.registry.store import open_store
 from kneeml.registry.versions import Version, register
 from kneeml.runtime.bundle import BUNDLE, Bundle
@@ -191,6 +193,26 @@ def test_a_rollback_stands_whether_a_version_is_in_the_gate_or_it_is_interrupted
     changes = [(change.replaced, change.version) for change in peek_state(store, "knee-oa").history]
     assert changes == [("", "1"), ("1", "2"), ("2", "1"), ("1", "3"), ("3", "1")]
     assert not challenge(three, cases, GATE)
+
+
+def test_an_adapted_version_answers_to_its_parent_and_to_a_better_champion(store, package, cases):
+    def adapted(sign, parent="elsewhere", better=True, **traits):
+        version = register(store, "knee-oa", package(f"v{sign}", sign), RECORD)
+        verdicts = {"parent": Verdict(better, "measured by adapt")}
+        version.tag({AGAINST_PARENT: AgainstParent(parent, verdicts, **traits).to_json()})
+        challenge(version, cases, GATE)
+        return version
+
+    worse = adapted(0.1, better=False)
+    assert list(worse.gate.having("failed")) == ["parent"]
+    with pytest.raises(KneemlError, match="parent failed: measured by adapt"):
+        promote(worse, cases, GATE, "", False)
+    champion = adapted(2.0)
+    assert list(adapted(0.2).gate.having("failed")) == ["champion"]
+    idle = adapted(2.1, champion.tags["model_id"], adds_nothing=True)
+    assert "adds nothing" in idle.gate.having("failed")["champion"]
+    assert champion.is_champion()
+    assert adapted(0.3, champion.tags["model_id"], sets_point=True).is_champion()
 
 
 def test_knees_that_either_model_trained_on_are_not_compared(package, cases):

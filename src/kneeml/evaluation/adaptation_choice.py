@@ -20,11 +20,17 @@ def ranked_probability_score(y_true: NDArray[np.int64], y_prob: Floats) -> Float
     )
 
 
-def is_clear_gain(gains: Floats, people: NDArray[Any]) -> bool:
-    """Whether the cases' mean gain is over one standard error, with a person's cases together."""
+def mean_gain(gains: Floats, people: NDArray[Any]) -> tuple[float, float]:
+    """The cases' mean gain and its standard error, with a person's cases together."""
     _, person = np.unique(people.astype(str), return_inverse=True)
     spread = np.bincount(person, gains - gains.mean())
-    return bool(gains.sum() > np.sqrt((spread**2).sum()))
+    variance = (spread**2).sum() * len(spread) / max(len(spread) - 1, 1)
+    return float(gains.mean()), float(np.sqrt(variance) / len(gains))
+
+
+def is_clear_gain(gains: Floats, people: NDArray[Any]) -> bool:
+    gain, standard_error = mean_gain(gains, people)
+    return gain > standard_error
 
 
 def choose(errors: Mapping[str, Floats], people: NDArray[Any]) -> str:

@@ -8,7 +8,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from kneeml.evaluation.metrics import titles
 from kneeml.prediction.packages import settings_of
 from kneeml.prediction.provenance import images_trained_on
-from kneeml.registry.versions import ORIGINS, Version
+from kneeml.registry.lineage import ORIGINS, figure_prefix
+from kneeml.registry.versions import Version
 from kneeml.registry.wording import architecture, blind_spot, purpose
 from kneeml.training.record import RunRecord
 
@@ -38,12 +39,19 @@ def model_card(version: Version) -> str:
         outside=[text for key, text in sorted(version.tags.items()) if key.startswith("outside.")],
         titles=(named := titles(settings.target.classes)),
         figures=tested_figures(version, named),
+        tested=figure_tags(version),
     )
 
 
 def tested_figures(version: Version, titled: Mapping[str, str]) -> dict[str, str]:
-    tags = version.tags
-    return {titled[key]: tags[f"test.{key}"] for key in FIGURES if f"test.{key}" in tags}
+    tagged = figure_tags(version)
+    return {titled[key]: tagged[key] for key in FIGURES if key in tagged}
+
+
+def figure_tags(version: Version) -> dict[str, str]:
+    """Without their prefix. Release 2 gave cross-validated figures that of a test too."""
+    parts = ((*key.partition("."), text) for key, text in version.tags.items())
+    return {key: text for prefix, _, key, text in parts if prefix in ("test", "cv")}
 
 
 def refresh_card(version: Version) -> None:
@@ -51,8 +59,9 @@ def refresh_card(version: Version) -> None:
     version.store.update_model_version(version.name, version.number, card[:MAX_DESCRIPTION])
 
 
-def tag_test_figures(version: Version, figures: Mapping[str, object]) -> None:
-    version.tag({f"test.{key}": figure for key, figure in figures.items()})
+def tag_figures(version: Version, figures: Mapping[str, object]) -> None:
+    prefix = figure_prefix(version.tags)
+    version.tag({f"{prefix}.{key}": figure for key, figure in figures.items()})
     refresh_card(version)
 
 

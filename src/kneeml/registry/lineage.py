@@ -13,6 +13,13 @@ from kneeml.privacy import git
 
 SEVERAL = " + "
 """Stands between the values of a model's data sets."""
+ORIGINS = {"adapted_from", "ensemble_of"}
+"""Tags of versions from outside the pipeline, whose figures are cross-validated."""
+
+
+def figure_prefix(tags: Mapping[str, str]) -> str:
+    """What the names of a run's or a version's figures begin with."""
+    return "cv" if ORIGINS & tags.keys() else "test"
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:

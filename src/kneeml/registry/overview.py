@@ -8,11 +8,12 @@ from urllib.parse import unquote, urlparse
 from kneeml.errors import KneemlError
 from kneeml.evaluation.metrics import titles
 from kneeml.prediction.packages import settings_of
-from kneeml.registry.card import tested_figures
+from kneeml.registry.card import figure_tags, tested_figures
 from kneeml.registry.champion import peek_state
+from kneeml.registry.lineage import ORIGINS
 from kneeml.registry.lookup import SET_ASIDE
 from kneeml.registry.store import Store
-from kneeml.registry.versions import ORIGINS, Version, versions_of
+from kneeml.registry.versions import Version, versions_of
 from kneeml.workspace.params.base import NAME_PATTERN
 
 CHANGES_SHOWN = 5
@@ -77,9 +78,9 @@ def _champion(version: Version) -> Iterator[str]:
     if auc := version.gate.validation_auc:
         title, figure = version.gate.chosen_by or (named["auc"], auc)
         yield f"  {title[0].upper()}{title[1:]}, on validation data, to choose on: {figure}"
-    if "test.cases" in tags:
+    if cases := figure_tags(version).get("cases"):
         held_out = "Cross-validation" if ORIGINS & tags.keys() else "Test split"
-        yield f"  {held_out}, {tags['test.cases']}, with 95% intervals:"
+        yield f"  {held_out}, {cases}, with 95% intervals:"
         figures = tested_figures(version, named)
         width = max(map(len, figures), default=0) + 2
         yield from (f"    {title:<{width}}{figure}" for title, figure in figures.items())

@@ -11,9 +11,10 @@ import pandas as pd
 
 from kneeml.data.manifest import write_csv
 from kneeml.errors import KneemlError
+from kneeml.evaluation.adapted_gate import AgainstParent
 from kneeml.evaluation.gate_rules import Verdict
 from kneeml.prediction.packages import load_predictor
-from kneeml.registry.card import refresh_card, tag_test_figures
+from kneeml.registry.card import refresh_card, tag_figures
 from kneeml.registry.champion import ROLLED_BACK, State, make_champion, read_state
 from kneeml.registry.gate_tags import PREFIX, RECORD, gate_tags
 from kneeml.registry.lookup import SET_ASIDE
@@ -25,6 +26,7 @@ from kneeml.workspace import Workspace
 from kneeml.workspace.params.schema import Gate
 
 MAX_REASON = 1000
+AGAINST_PARENT = "against_parent"
 
 
 def challenge(version: Version, cases: pd.DataFrame, params: Gate, by: str = "dvc repro") -> bool:
@@ -66,13 +68,16 @@ def submit(
     cases: pd.DataFrame,
     figures: Mapping[str, object],
     by: str,
+    adapted: AgainstParent | None = None,
 ) -> Version:
     """Register and gate a package from outside the pipeline, with its cross-validated figures."""
     # `kneeml promote` runs the gate on these again.
     write_csv(cases, workspace.model(record.model).gated_on)
     version = register(open_store(workspace), record.model, package, record)
+    if adapted:
+        version.tag({AGAINST_PARENT: adapted.to_json()})
     challenge(version, cases, workspace.params().gate, by)
-    tag_test_figures(version, figures)
+    tag_figures(version, figures)
     return version
 
 
@@ -81,6 +86,8 @@ def standing(version: Version) -> str:
     if version.is_champion():
         return f"{name} version {number} is champion. Try `kneeml predict {name} PATH`."
     remedy = f"To use it, name models:/{name}/{number}."
+    if champion := version.store.aliases(name).get("champion"):
+        remedy = f"Version {champion} stays so. To use this one, name models:/{name}/{number}."
     return f"{name} version {number} is not champion. {remedy}{_failures(version)}"
 
 
@@ -137,7 +144,9 @@ def _examine(
 ) -> dict[str, Verdict]:
     store, name = version.store, version.name
     champion = Version.get(store, name, seen.champion).package() if seen.champion else None
-    verdicts = run_gate(version.package(), champion, cases, params)
+    stored = version.tags.get(AGAINST_PARENT)
+    adapted = AgainstParent.from_json(stored) if stored else None
+    verdicts = run_gate(version.package(), champion, cases, params, adapted)
     # The record goes first and comes last, so that it never stands beside other sentences.
     for key in [RECORD, "lost_on", *(PREFIX + check for check in version.gate.checks)]:
         version.untag(key)

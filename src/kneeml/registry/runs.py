@@ -7,7 +7,7 @@ from pathlib import Path
 from bs4 import BeautifulSoup
 from mlflow.entities import Dataset, DatasetInput, Metric, Param
 
-from kneeml.registry.lineage import SEVERAL
+from kneeml.registry.lineage import SEVERAL, figure_prefix
 from kneeml.registry.store import Store, experiment_id
 from kneeml.training.record import RunRecord
 
@@ -39,8 +39,9 @@ def log_scores(store: Store, run_id: str, epoch: int, scores: dict[str, float]) 
 
 
 def finish_run(store: Store, run_id: str, record: RunRecord) -> None:
-    best = {f"best_{key}": value for key, value in record.best_scores().items()}
-    log_scores(store, run_id, 0, best | {"best_epoch": record.best_epoch})
+    if record.history:
+        best = {f"best_{key}": value for key, value in record.best_scores().items()}
+        log_scores(store, run_id, 0, best | {"best_epoch": record.best_epoch})
     store.set_tag(run_id, "hardware", record.tags["hardware"])
     store.set_tag(run_id, "trained_as", record.run_id)
     store.set_terminated(run_id)
@@ -54,7 +55,8 @@ def log_report(
     store.log_text(run_id, html, f"{model_id}/report/report.html")
     for file in report.glob("*.svg"):
         store.log_artifact(run_id, file, f"{model_id}/report")
-    log_scores(store, run_id, 0, {f"test_{key}": value for key, value in figures.items()})
+    prefix = figure_prefix(record.tags)
+    log_scores(store, run_id, 0, {f"{prefix}_{key}": value for key, value in figures.items()})
 
 
 def without_patients(html: str) -> str:

@@ -17,6 +17,7 @@ from kneeml.errors import KneemlError
 from kneeml.files import replacing
 from kneeml.prediction.packages import is_intact, settings_of, stated_id
 from kneeml.registry.gate_tags import GateRecord
+from kneeml.registry.lineage import ORIGINS
 from kneeml.registry.mlflow_internals import parse_model
 from kneeml.registry.runs import find_run
 from kneeml.registry.store import NOT_FOUND, Store, existing_store, unless
@@ -26,8 +27,6 @@ from kneeml.workspace.key import require_key
 from kneeml.workspace.params.base import NAME_PATTERN
 
 TO_REBUILD = ("params.yaml", "dvc.lock", "data.dvc", "corrections.dvc")
-ORIGINS = {"adapted_from", "ensemble_of"}
-"""Tags of versions from outside the pipeline, whose figures are cross-validated."""
 
 
 class Version:

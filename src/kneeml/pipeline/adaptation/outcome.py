@@ -52,26 +52,20 @@ class Outcome:
     """None if the weights stay as they are."""
     curve: Curve | None = None
 
+    @property
+    def sets_point(self) -> bool:
+        return NOTHING not in self.tried
+
 
 def try_ways(
     local: Local, retraining: Retraining | None = None, fine_tune: bool = False
 ) -> Outcome:
     blind, logits = local.blind, {CALIBRATION: local.logits}
-    truth, people, fold = local.truth[blind], local.people[blind], local.fold[blind]
     if retraining:
         logits[HEAD] = local.held_out(lambda held, _: retraining.head_logits(~held)[held])
         if fine_tune:
             logits[FINE_TUNING] = local.held_out(retraining.fine_tuned_logits)
-    tried = {NOTHING: local.before} | {way: _calibrated(local, logits[way]) for way in logits}
-
-    errors = {way: ranked_probability_score(truth, tried[way].y_prob[blind]) for way in tried}
-    way = choose(errors, people)
-    by_fold = dict(zip(fold, choose_for_each_fold(errors, people, fold), strict=True))
-    after = replace(
-        local.before,
-        y_prob=local.held_out(lambda held, number: tried[by_fold[number]].y_prob[held]),
-        y_pred=local.held_out(lambda held, number: tried[by_fold[number]].y_pred[held]),
-    )
+    way, tried, after = cross_validate(local, logits)
     objective, calibration = None, local.settings.target.calibration
     if retraining and way == HEAD:
         objective = retraining.with_head()
@@ -89,6 +83,27 @@ def try_ways(
 
     curve = label_curve(local, learn)
     return Outcome(way, calibration, after, tried, _confidence(local, after), objective, curve)
+
+
+def cross_validate(
+    local: Local, logits: dict[str, Floats]
+) -> tuple[str, dict[str, Predictions], Predictions]:
+    """From each way's held-out logits: the way to take, and an outcome's `tried` and `after`."""
+    blind = local.blind
+    truth, people, fold = local.truth[blind], local.people[blind], local.fold[blind]
+    tried = {NOTHING: local.before} | {way: _calibrated(local, logits[way]) for way in logits}
+
+    errors = {way: ranked_probability_score(truth, tried[way].y_prob[blind]) for way in tried}
+    way = choose(errors, people)
+    # A model that stays as it is has its parent's figures, whatever single folds would choose.
+    ways = [way] * len(fold) if way == NOTHING else choose_for_each_fold(errors, people, fold)
+    by_fold = dict(zip(fold, ways, strict=True))
+    after = replace(
+        local.before,
+        y_prob=local.held_out(lambda held, number: tried[by_fold[number]].y_prob[held]),
+        y_pred=local.held_out(lambda held, number: tried[by_fold[number]].y_pred[held]),
+    )
+    return way, tried, after
 
 
 def set_operating_point(local: Local, goal: str, at_least: float) -> Outcome:

@@ -5,7 +5,7 @@ import json
 from kneeml.data.cohort import OUTSIDE, load_cohort, part
 from kneeml.errors import KneemlError
 from kneeml.files import replacing, write_whole
-from kneeml.registry.card import tag_outside_results, tag_test_figures
+from kneeml.registry.card import tag_figures, tag_outside_results
 from kneeml.registry.held_out_reads import note_test_reads
 from kneeml.registry.runs import log_report
 from kneeml.registry.store import open_store
@@ -55,7 +55,7 @@ def report(workspace: Workspace, name: str) -> None:
     words |= {f"also.{target}": line for target, line in results.further_summaries().items()}
     if outside:
         tag_outside_results(version, "left out", outside.summary(f"{model.leave_out}"))
-    tag_test_figures(version, main.headline | words)
+    tag_figures(version, main.headline | words)
     where, page = ", on phantoms" * results.settings.phantom, files.report / "report.html"
     auc = f"{main.predictions.titles['auc']} {main.headline['auc']}"
     print(f"Test split{where}: {auc}. See {page}")

@@ -7,12 +7,14 @@ import pandas as pd
 
 from kneeml.data.manifest import labelled
 from kneeml.errors import KneemlError
+from kneeml.evaluation import adapted_gate
 from kneeml.evaluation import gate_rules as rules
+from kneeml.evaluation.adapted_gate import AgainstParent
 from kneeml.evaluation.gate_rules import Verdict
 from kneeml.evaluation.metrics import every_class
 from kneeml.evaluation.predictions import Predictions
 from kneeml.evaluation.steadiness import Steadiness
-from kneeml.prediction.packages import is_intact, load_predictor, settings_of
+from kneeml.prediction.packages import is_intact, load_predictor, settings_of, stated_id
 from kneeml.prediction.provenance import Reference, can_be_judged, input_keys, with_held_out
 from kneeml.prediction.scoring import one_per_case, score, scores_of
 from kneeml.prediction.steadiness import measure_steadiness
@@ -24,7 +26,11 @@ STEADINESS_CASES = 40
 
 
 def run_gate(
-    package: Path, champion: Path | None, cases: pd.DataFrame, params: Gate
+    package: Path,
+    champion: Path | None,
+    cases: pd.DataFrame,
+    params: Gate,
+    adapted: AgainstParent | None = None,
 ) -> dict[str, Verdict]:
     """Verdicts by check. Those that a failure makes meaningless are not run."""
     if not is_intact(package):
@@ -38,22 +44,36 @@ def run_gate(
         return verdicts | {"loads": Verdict(False, str(error), final=False)}
     verdicts["loads"] = Verdict(True, "in a process that can import neither kneeml nor torch")
     verdicts["answers"] = rules.judge_refusals(cases, scores_of(answers).isna(), params)
-    (name, main), *further = _predictions(package, cases, answers).items()
+    (name, main), *others = _predictions(package, cases, answers).items()
     if not main.has_two_classes:
         return verdicts | rules.judge_target(main, None, params)
 
-    rivals = _champions_predictions(package, champion, main.cases)
+    rivals: ByTarget | Verdict
+    if adapted and champion and is_intact(champion) and stated_id(champion) == adapted.parent:
+        rivals = adapted.tie("the champion is its parent")
+    else:
+        rivals = _champions_predictions(package, champion, main.cases)
     if isinstance(rivals, Verdict):
         verdicts["champion"], rivals = rivals, {}
-    verdicts |= rules.judge_target(main, rivals.get(name), params)
-    for name, predictions in further:
-        verdicts[name] = rules.judge_further_target(predictions, rivals.get(name), params)
-    sided = replace(main, cases=main.cases.assign(side=answers.get("side")))
+    further = {
+        other: rules.judge_further_target(predictions, rivals.get(other), params)
+        for other, predictions in others
+    }
+    if adapted:
+        verdicts |= adapted_gate.judge_main_target(main, rivals.get(name), adapted, params)
+        verdicts |= adapted.verdicts
+        # Adapting leaves these answers as they were.
+        verdicts |= {other: adapted_gate.as_warning(further[other]) for other in further}
+    else:
+        sided = replace(main, cases=main.cases.assign(side=answers.get("side")))
+        verdicts |= rules.judge_target(main, rivals.get(name), params) | further
+        verdicts["subgroups"] = rules.judge_subgroups(sided, params)
+        verdicts["stability"] = _stability(
+            package, champion if rivals else None, main.cases, params
+        )
     from_arrays = input_keys(main.cases).map(Reference.load(package).probabilities)
     return verdicts | {
         "preprocessing": rules.judge_preprocessing(answers["probability"], from_arrays),
-        "subgroups": rules.judge_subgroups(sided, params),
-        "stability": _stability(package, champion if rivals else None, main.cases, params),
         "latency": rules.judge_latency(seconds_per_case(package, main.cases), params),
     }
 
@@ -63,13 +83,24 @@ def works(verdicts: dict[str, Verdict]) -> bool:
     return "champion" in verdicts
 
 
-def _stability(package: Path, champion: Path | None, cases: pd.DataFrame, params: Gate) -> Verdict:
-    def measure(model: Path) -> Steadiness:
-        return measure_steadiness(load_predictor(model), cases, STEADINESS_CASES)
+def stability_against(
+    package: Path, parent: Path | None, cases: pd.DataFrame, params: Gate
+) -> Verdict:
+    """Of an adapted model. Without a parent to compare with, it only warns."""
+    verdict = rules.judge_stability(ours := _steadiness(package, cases), params)
+    if verdict.passed or parent is None:
+        return adapted_gate.as_warning(verdict)
+    return adapted_gate.judge_unsteady(verdict, ours, _steadiness(parent, cases))
 
-    if (verdict := rules.judge_stability(steadiness := measure(package), params)).passed:
+
+def _stability(package: Path, champion: Path | None, cases: pd.DataFrame, params: Gate) -> Verdict:
+    if (verdict := rules.judge_stability(ours := _steadiness(package, cases), params)).passed:
         return verdict
-    return rules.judge_unsteady(verdict, steadiness, measure(champion) if champion else None)
+    return rules.judge_unsteady(verdict, ours, _steadiness(champion, cases) if champion else None)
+
+
+def _steadiness(package: Path, cases: pd.DataFrame) -> Steadiness:
+    return measure_steadiness(load_predictor(package), cases, STEADINESS_CASES)
 
 
 def _predictions(package: Path, cases: pd.DataFrame, answers: pd.DataFrame) -> ByTarget:
