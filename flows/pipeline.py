@@ -38,7 +38,7 @@ def run_pipeline(title: str, *targets: str) -> State[None]:
         summarise(f"{title} failed", [f"Ran: {', '.join(ran) or 'nothing'}", str(error)])
         return Failed(message=str(error))
     models = overview(open_store(workspace)) if not targets and workspace.params().models else []
-    summarise(f"{title} finished", [f"Ran: {', '.join(ran)}", *models])
+    summarise(f"{title} finished", [f"Ran: {', '.join(ran)}"], aligned=models)
     return Completed()
 
 

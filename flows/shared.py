@@ -1,5 +1,6 @@
 """What every deployed flow does: take its turn, and leave a summary."""
 
+import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from prefect.artifacts import create_markdown_artifact
 
 from kneeml.data.manifest import escape_bytes
 from kneeml.pipeline.lock import other_pipelines
+from kneeml.pipeline.ui import mlflow_link
 from kneeml.workspace import Workspace
 from kneeml.workspace.services import running
 
@@ -25,10 +27,20 @@ def alone() -> Iterator[None]:
         yield
 
 
-def summarise(title: str, lines: Sequence[str]) -> None:
-    # Indented, the lines stay text, whatever users named their files.
-    text = "".join(f"    {part}\n" for line in lines for part in line.splitlines() or [""])
-    link = (
-        f"[Open MLflow]({address}/#/models)" if (address := running(Workspace(), "mlflow")) else ""
+def summarise(
+    title: str, paragraphs: Sequence[str], items: Sequence[str] = (), aligned: Sequence[str] = ()
+) -> None:
+    """`items` form a list, and `aligned` lines keep their columns."""
+    blocks = [f"## {title}", *(_as_text(line) for text in paragraphs for line in text.splitlines())]
+    blocks.append(
+        "\n".join(f"    {line}" for text in aligned for line in text.splitlines() or [""])
     )
-    create_markdown_artifact(f"## {title}\n\n{escape_bytes(text)}\n{link}", description=title)
+    blocks.append("\n".join(f"- {_as_text(item)}" for item in items))
+    if address := running(Workspace(), "mlflow"):
+        blocks.append(f"[Open MLflow]({mlflow_link(address, 'models')})")
+    create_markdown_artifact(escape_bytes("\n\n".join(filter(None, blocks))), description=title)
+
+
+def _as_text(line: str) -> str:
+    """It stays text in Markdown, whatever users named their folders and classes."""
+    return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", line.strip())

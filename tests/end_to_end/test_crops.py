@@ -65,6 +65,8 @@ def test_trials_are_child_runs(lab):
     assert all("trial_auc" in trial.data.metrics for trial in trials)
     plots = lab / "store/optuna" / f"{parent.data.tags['study']}.svg"
     assert "Search, on phantoms" in plots.read_text(encoding="utf-8")
+    (best,) = [trial.info.run_name for trial in trials if "(best, " in trial.info.run_name]
+    assert best.startswith(f"trial {parent.data.metrics['best_trial']:.0f} ")
 
 
 @pytest.mark.slow

@@ -128,7 +128,9 @@ def look_at_prefect(page, address, name):
 def look_at_mlflow(page, address, client):
     experiments = [client.get_experiment_by_name("knee-oa").experiment_id]
     trials = client.search_runs(experiments, "run_name LIKE 'trial %'", max_results=2)
-    assert re.fullmatch(r"trial \d \u03b5=\S+ \u03b1=\S+ N=\d", trials[0].info.run_name)
+    assert re.fullmatch(
+        r"trial \d \u03b5=\S+ \u03b1=\S+ N=\d( \(best, .*\))?", trials[0].info.run_name
+    )
     runs, within = (quote(json.dumps(x)) for x in ([t.info.run_id for t in trials], experiments))
     page.goto(f"{address}/#/compare-runs?runs={runs}&experiments={within}")
     expect(page.get_by_text("Comparing 2 Runs").first).to_be_visible()

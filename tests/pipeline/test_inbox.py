@@ -61,7 +61,31 @@ def test_drift_is_a_warning_when_nothing_is_new(run_on, workspace):
     write_csv(pd.concat([read_csv(record)] * 20).assign(probability=0.01), record)
     retry = run_on({})
     assert "Nothing new" in retry.lines[0]
-    assert "Drift in the probability of the predicted class: " in " ".join(retry.warnings)
+    assert "Drift in the probability of the predicted class: " in " ".join(retry.drift)
+    assert not retry.faults
+
+
+def test_a_copy_points_to_its_answer(run_on, workspace):
+    run_on({"a.png": crop(1), "b.png": crop(2)})
+    scored = run_on({"Doe.png": crop(2)})
+    assert run_on({}) == scored
+    (pointers,) = workspace.root.glob("scores/starter/copies/*.csv")
+    assert f"{pointers} says where" in " ".join(scored.lines)
+    (copy,) = read_csv(pointers).to_dict("records")
+    answer = read_csv(pointers.parents[1] / copy["answers"]).iloc[int(copy["row"]) - 2]
+    assert (copy["source"][-7:], answer["source"][-5:]) == ("Doe.png", "b.png")
+    assert "Doe" not in str(scored)
+
+
+def test_the_answers_that_most_need_a_look_come_first():
+    answers = pd.DataFrame(
+        {"prediction": ["a", "a", "a", None], "probability": [0.9, 0.4, 0.95, 0]}
+    )
+    answers = answers.astype(object).where(answers.notna(), None)
+    answers = answers.assign(codes=["", "", "metal", "bad_input"], confident=[True, *[False] * 3])
+    rows = _listed(answers, list("abc"))
+    assert [row[:5] for row in rows] == ["Row 5", "Row 4", "Row 3", "Row 2"]
+    assert rows[-1].endswith("Confident.")
 
 
 @pytest.mark.parametrize(
@@ -70,6 +94,8 @@ def test_drift_is_a_warning_when_nothing_is_new(run_on, workspace):
 )
 def test_a_probability_names_its_class(classes, prediction, shown):
     row = {"source": "k", "prediction": prediction, "probability": 0.3}
-    answers = pd.DataFrame([row | {"codes": ""}])
-    expected = f"Row 2: {prediction} (probability of {prediction}: {shown})."
+    answers = pd.DataFrame([row | {"codes": "phantom", "confident": False}])
+    expected = (
+        f"Row 2: {prediction} (probability of {prediction}: {shown}). A reader must check it."
+    )
     assert _listed(answers, list(classes)) == [expected]

@@ -12,7 +12,7 @@ from typing import Any
 
 import pandas as pd
 
-from kneeml.data.manifest import prefixed, read_csv, write_csv
+from kneeml.data.manifest import prefixed, read_csv, to_csv, write_csv
 from kneeml.data.readers.xray.exposures import mark_repeats
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
@@ -26,7 +26,7 @@ from kneeml.registry.lookup import is_starter
 from kneeml.registry.versions import find_version
 from kneeml.runtime.folders import visible_files
 from kneeml.runtime.hashing import digest
-from kneeml.runtime.predictor import Predictor
+from kneeml.runtime.predictor import PHANTOM, Predictor
 from kneeml.runtime.preprocessing import preprocessor_for
 from kneeml.runtime.settings import Settings
 from kneeml.server.review import REVIEW_FOLDER
@@ -49,10 +49,16 @@ class Scored:
     """It names no file, and quotes no reason, since it goes to Prefect."""
 
     lines: list[str]
-    warnings: list[str]
-    """Each is a reason for someone to look."""
+    faults: list[str]
+    """Why answers are missing."""
+    drift: list[str]
+    """Why the answers may be worse than the model's card says."""
     rows: Sequence[str] = ()
     """The answers, by their row in the run's file."""
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self.faults, *self.drift]
 
 
 def score_new(
@@ -65,40 +71,60 @@ def score_new(
     past, notes = _read_ledger(ledger := workspace.root / "scores" / name)
     cases = _cases(settings := settings_of(package), folder, select)
     notes += (unused := passed_over(folder, cases))
-    new, skipped, present = _unseen(cases, past)
-    notes += [f"{count} cases {why}." for why, count in skipped.items()]
-    warnings, rows = [], []
+    new, copies, waiting, present = _unseen(cases, past)
+    notes += [f"{waiting} cases are still arriving, and wait for the next run."] * bool(waiting)
+    faults, rows = [], []
     if new.empty:
         lines = [f"Nothing new among the {len(cases)} cases in {folder}."]
         if cases.empty and unused:
-            warnings = [
-                f"{folder} holds nothing that {title} reads. Check the folder and the model."
-            ]
+            faults = [f"{folder} holds nothing that {title} reads. Check the folder and the model."]
     else:
         ledger.mkdir(parents=True, exist_ok=True)
         restrict(ledger, access_to([folder], ledger))
         answers = _score(package, new, file := ledger / f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.csv")
-        past = pd.concat([past, answers.assign(run=file.stem)], ignore_index=True)
+        past = pd.concat([past, _placed(answers, file)], ignore_index=True)
         refused, counts = (answers["status"] != "ok").sum(), Counter(answers["prediction"].dropna())
         lines = [
             f"{len(new)} new of {len(cases)} cases: {len(answers) - refused} answers and {refused} "
             f"refusals by {title}, in {file}.",
             ", ".join(f"{prediction}: {count}" for prediction, count in sorted(counts.items())),
         ]
+        lines += [f"Warning: {PHANTOM}."] * settings.phantom
         rows = _listed(answers, settings.target.class_names)
+    if len(copies):
+        restrict(ledger, access_to([folder], ledger))
+        notes.append(
+            f"{len(copies)} cases are copies of others, and are not scored again. "
+            f"{_point_to_answers(copies, past, ledger)} says where their answers are."
+        )
 
     # Warnings follow from the record, and not from this run, so that a retry repeats them.
-    warnings += _many_refused(past, present)
+    faults += _many_refused(past, present)
     model_id = stated_id(package)
     recent = _latest(past[(past["model_id"] == model_id) & (past["status"] == "ok")])
-    warnings += (drift := judge_drift(package, recent.to_dict("records")))
+    drift = judge_drift(package, recent.to_dict("records"))
     if len(recent) < MIN_CASES:
         notes.append(f"Drift is judged once {MIN_CASES} cases are scored.")
     elif not drift:
         notes.append(f"No drift in the latest {len(recent)} cases.")
     received = judge_drift(package, _received(workspace, model_id))
-    warnings += [f"Among received images: {text}" for text in received]
-    return Scored([*filter(None, lines), *notes], warnings, rows)
+    drift += [f"Among received images: {text}" for text in received]
+    return Scored([*filter(None, lines), *notes], faults, drift, rows)
+
+
+def _placed(answers: pd.DataFrame, file: Path) -> pd.DataFrame:
+    """With each one's run, and its row as a spreadsheet counts it."""
+    return answers.assign(run=file.stem, row=answers.index + 2)
+
+
+def _point_to_answers(copies: pd.DataFrame, past: pd.DataFrame, ledger: Path) -> Path:
+    """The table is named by its content, so runs that find the same copies share one."""
+    places = past[["content", "row"]].assign(answers=past["run"] + ".csv")
+    table = copies.merge(places, on="content")[["source", "answers", "row"]]
+    file = ledger / "copies" / f"{hashlib.sha256(to_csv(table).encode()).hexdigest()[:12]}.csv"
+    if not file.exists():
+        write_csv(table, file)
+    return file
 
 
 def _score(package: Path, cases: pd.DataFrame, file: Path) -> pd.DataFrame:
@@ -150,29 +176,31 @@ def _received(workspace: Workspace, model_id: str) -> list[dict[str, Any]]:
 
 
 def _listed(answers: pd.DataFrame, classes: Sequence[str]) -> list[str]:
-    """Those with a refusal or a warning come first."""
-    lines = []
-    for index in (answers["codes"] == "").sort_values(kind="stable").index[:SHOWN]:
-        row, outcome = answers.loc[index].to_dict(), "refused"
+    """Refusals come first, then answers with a warning, and the least sure before the others."""
+    ranked = []
+    for number, row in enumerate(answers.to_dict("records"), start=2):
+        codes = ", ".join(code for code in row["codes"].split() if code != PHANTOM.code)
+        outcome, probability = "refused", -1.0
         if prediction := row["prediction"]:
             # Of two classes, the column holds the positive one's probability.
             is_negative = len(classes) == 2 and prediction == classes[0]
             probability = 1 - row["probability"] if is_negative else row["probability"]
-            outcome = f"{prediction} (probability of {prediction}: {probability:.2f})"
-        lines.append(f"Row {index + 2}: {outcome}. {row['codes']}".strip())
+            status = "Confident" if row["confident"] else "A reader must check it"
+            outcome = f"{prediction} (probability of {prediction}: {probability:.2f}). {status}"
+        ranked.append((not codes, probability, number, f"Row {number}: {outcome}. {codes}".strip()))
     more = [f"The other {len(answers) - SHOWN} are in the file."] if len(answers) > SHOWN else []
-    return lines + more
+    return [line for *_, line in sorted(ranked)[:SHOWN]] + more
 
 
 def _read_ledger(folder: Path) -> tuple[pd.DataFrame, list[str]]:
     """What earlier runs wrote, and a note on each of the user's own tables beside it."""
-    tables, notes = [pd.DataFrame(columns=[*LEDGER_COLUMNS, "codes", "run"])], []
+    tables, notes = [pd.DataFrame(columns=[*LEDGER_COLUMNS, "codes", "run", "row"])], []
     for path in sorted(folder.glob("*.csv")):
         if not re.fullmatch(r"\d{8}-\d{6}-\d{6}", path.stem):
             notes.append(f"{path} is no run's record, and was not read.")
             continue
         try:
-            tables.append(read_csv(path).assign(run=path.stem))
+            tables.append(_placed(read_csv(path), path))
             tables[-1][LEDGER_COLUMNS]
         except (ValueError, KeyError):
             raise KneemlError(
@@ -191,12 +219,14 @@ def _cases(settings: Settings, folder: Path, select: Selection) -> pd.DataFrame:
     return pd.concat([pd.DataFrame(columns=["case"]), *tables], ignore_index=True).fillna("")
 
 
-def _unseen(cases: pd.DataFrame, past: pd.DataFrame) -> tuple[pd.DataFrame, Counter[str], set[str]]:
-    """The new cases, counts of why others are passed over, and the stamps and contents of all.
+def _unseen(
+    cases: pd.DataFrame, past: pd.DataFrame
+) -> tuple[pd.DataFrame, pd.DataFrame, int, set[str]]:
+    """The new cases, the copies, how many are still arriving, and the stamps and contents of all.
 
     A file is known by its content. Its name, size and time only save reading it again.
     """
-    skipped, present = Counter[str](), set[str]()
+    copies, waiting, present = [], 0, set[str]()
     stamps, contents, rows = set(past["stamp"]), set(past["content"]), []
     for row in cases.to_dict("records"):
         named = [Path(row[column]) for column in prefixed(cases, "file_") if row[column]]
@@ -208,7 +238,7 @@ def _unseen(cases: pd.DataFrame, past: pd.DataFrame) -> tuple[pd.DataFrame, Coun
             if stamp in stamps:
                 continue
             if any(0 <= time.time() - state[2] < SETTLED_SECONDS for state in states):
-                skipped["are still arriving, and wait for the next run"] += 1
+                waiting += 1
                 continue
             content = hashlib.sha256(b"".join(map(digest, files))).hexdigest()[:24]
         except OSError:
@@ -216,11 +246,11 @@ def _unseen(cases: pd.DataFrame, past: pd.DataFrame) -> tuple[pd.DataFrame, Coun
             stamp, content = "", hashlib.sha256(ascii(named).encode()).hexdigest()[:24]
         present.add(content)
         if content in contents:
-            skipped["are copies of others, and are not scored again"] += 1
+            copies.append({"source": row["case"], "content": content})
         else:
             contents.add(content)
             rows.append(row | {"stamp": stamp, "content": content})
-    return pd.DataFrame(rows), skipped, present
+    return pd.DataFrame(rows), pd.DataFrame(copies), waiting, present
 
 
 def _answers(predictor: Predictor, cases: pd.DataFrame) -> Iterator[dict[str, Any]]:

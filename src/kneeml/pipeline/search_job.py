@@ -24,7 +24,7 @@ def search_recipe(workspace: Workspace, name: str) -> tuple[dict[str, Any], dict
     job, run_id, scored = _plan(workspace, name)
     study = run_trials(job)
     changes, verdict = confirm(job, study)
-    end_search_run(workspace, run_id, verdict)
+    end_search_run(workspace, run_id, job, study, changes, verdict)
     figure = job.chosen_by
     trials = [
         {"number": t.number, "state": t.state.name.lower(), figure: t.value, "params": t.params}

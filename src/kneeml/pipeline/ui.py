@@ -82,15 +82,25 @@ def run_ui(workspace: Workspace, mlflow_port: int, prefect_port: int) -> None:
     print("Stopped.")
 
 
+def mlflow_link(address: str, page: str) -> str:
+    """MLflow otherwise opens in its GenAI mode, whose menu has no runs and no registry."""
+    return f"{address}/#/{page}?workflowType=machine_learning"
+
+
 def _links(workspace: Workspace, mlflow: str, prefect: str) -> list[str]:
     """MLflow's own first page is about tracing, and shows no run."""
     experiments = open_store(workspace).search_experiments(order_by=["name"])
     links = {
-        f"Runs of {experiment.name}": f"{mlflow}/#/experiments/{experiment.experiment_id}/runs"
+        f"Runs of {experiment.name}": mlflow_link(
+            mlflow, f"experiments/{experiment.experiment_id}/runs"
+        )
         for experiment in experiments
         if experiment.name != "Default"
     }
-    links |= {"MLflow's registry": f"{mlflow}/#/models", "Prefect": f"{prefect}/deployments"}
+    links |= {
+        "MLflow's registry": mlflow_link(mlflow, "models"),
+        "Prefect": f"{prefect}/deployments",
+    }
     width = max(map(len, links)) + 2
     return [f"{f'{name}:':{width}}{link}" for name, link in links.items()]
 

@@ -50,6 +50,15 @@ def test_each_probability_names_its_class():
     assert "Probability of acl intact: 1%, acl tear: 99%, meniscus tear: 2%" in picture
 
 
+def test_a_standard_code_stands_beside_our_own():
+    group, _ = written(replace(TEAR, also={"meniscus": Finding("intact", 0.02, 0.5)}))
+    acl, meniscus, _ = group.get_qualitative_evaluations()
+    assert (acl.value.value, acl.value.scheme_designator) == ("TEAR", "99KNEEML")
+    assert acl.value.EquivalentCodeSequence[0].CodeValue == "239725005"
+    assert meniscus.name.EquivalentCodeSequence[0].CodeValue == "74135004"
+    assert "EquivalentCodeSequence" not in meniscus.value
+
+
 def test_an_oarsi_grade_names_its_feature():
     group, picture = written(replace(TEAR, also={"jsn_medial": Finding("OARSI-2", 0.7, None)}))
     assert "OARSI-2" in calls(group)
@@ -68,6 +77,11 @@ def test_a_width_keeps_its_unit_and_its_spacing_in_every_form():
     answer = replace(TEAR, joint_space=JointSpace(lines, (), (0.2, 0.4), "detector", "a cause"))
     group, picture = written(answer)
     assert [number.value for number in group.get_measurements()[2:]] == [0.04, 3.2]
+    width = group.get_measurements()[3]
+    assert (width.derivation.meaning, width.finding_sites[0].topographical_modifier.meaning) == (
+        "Minimum",
+        "Medial",
+    )
     assert "Medial space: 3.2 mm (at the detector, so magnified), 4.0% of the tibia's" in picture
     as_text = " ".join(item.get("TextValue", "") for item in _as_text(group[0])[0].ContentSequence)
     assert "3.20 mm. Pixel spacing: at the detector" in as_text

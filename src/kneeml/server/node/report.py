@@ -26,6 +26,18 @@ _QUESTIONS = {
     "meniscus": "Meniscus",
     "abnormal": "Any abnormality",
 } | {name: f"OARSI grade of {title}" for name, title in OARSI_TITLES.items()}
+_EQUIVALENTS = {
+    _QUESTIONS["acl"]: Code("RID2781", "RADLEX", "anterior cruciate ligament"),
+    _QUESTIONS["meniscus"]: codes.SCT.Meniscus,
+    "Finding": codes.DCM.Finding,
+    "acl tear": Code("239725005", "SCT", "Rupture of anterior cruciate ligament"),
+    "meniscus tear": Code("239720000", "SCT", "Tear of meniscus of knee"),
+    "abnormal normal": codes.SCT.Normal,
+    "abnormal abnormal": codes.SCT.Abnormal,
+}
+"""Standard codes for questions, and for a target's calls. They stand beside kneeml's own codes,
+which programs already read."""
+_COMPARTMENTS = {"medial": codes.SCT.Medial, "lateral": codes.SCT.Lateral}
 
 
 def write_report(
@@ -83,13 +95,17 @@ def _widths(space: JointSpace) -> list[sr.Measurement]:
     widths = []
     for name in COMPARTMENTS:
         meaning = f"Minimum {name} joint space width"
+        site = sr.FindingSite(codes.SCT.KneeJoint, topographical_modifier=_COMPARTMENTS[name])
+        coded: dict[str, Any] = {"derivation": codes.SCT.Minimum, "finding_sites": [site]}
         if (ratio := space.ratio(name)) is not None:
             concept = _code(f"{meaning} over tibial width", f"JSW {name} ratio")
-            widths.append(sr.Measurement(concept, round(ratio, 4), _NO_UNITS))
+            widths.append(sr.Measurement(concept, round(ratio, 4), _NO_UNITS, **coded))
         if (length := space.millimetres(name)) is not None:
             concept = _code(meaning, f"JSW {name} mm")
             method = _code(f"Pixel spacing: {SPACINGS[space.spacing]}", f"spacing {space.spacing}")
-            widths.append(sr.Measurement(concept, round(length, 2), _MILLIMETRES, method=method))
+            widths.append(
+                sr.Measurement(concept, round(length, 2), _MILLIMETRES, method=method, **coded)
+            )
     return widths
 
 
@@ -97,11 +113,21 @@ def _evaluations(answer: Answer, label: str) -> list[sr.QualitativeEvaluation]:
     calls = {label: answer.prediction} if answer.prediction else {}
     calls |= {other: finding.prediction for other, finding in answer.also.items()}
     status = _code("Confident") if answer.confident else _code(results.CHECK, "needs a reader")
-    pairs = [(_QUESTIONS.get(of, "Finding"), _code(call)) for of, call in calls.items()]
+    pairs: list[tuple[str, Code | sr.CodedConcept]] = [
+        (_QUESTIONS.get(of, "Finding"), _with_equivalent(call, f"{of} {call}"))
+        for of, call in calls.items()
+    ]
     pairs.append(("Status", status if answer.prediction else _code("Refused")))
     if (origin := answer.details.get("side_source", "")) in SIDE_SOURCES:
         pairs.append(("Source of the side", _code(SIDE_SOURCES[origin], f"side {origin}")))
-    return [sr.QualitativeEvaluation(_code(question), code) for question, code in pairs]
+    return [sr.QualitativeEvaluation(_with_equivalent(asked, asked), code) for asked, code in pairs]
+
+
+def _with_equivalent(meaning: str, key: str) -> sr.CodedConcept:
+    concept = sr.CodedConcept.from_code(_code(meaning))
+    if standard := _EQUIVALENTS.get(key):
+        concept.EquivalentCodeSequence = [sr.CodedConcept.from_code(standard)]
+    return concept
 
 
 def _code(meaning: str, name: str = "") -> Code:
