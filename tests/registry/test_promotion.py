@@ -1,6 +1,7 @@
 """The gate on real models in a real registry. Their networks read one patch of pixels."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from kneeml.core.key import Key
 from kneeml.errors import KneemlError
 from kneeml.evaluation.adapted_gate import AgainstParent
 from kneeml.evaluation.gate_rules import Verdict
-from kneeml.prediction.packages import load_predictor
+from kneeml.prediction.packages import load_predictor, settings_of
 from kneeml.prediction.provenance import Reference, input_keys, save_trained_on
 from kneeml.prediction.scoring import one_per_case, score
 from kneeml.registry import promotion
@@ -213,6 +214,27 @@ def test_an_adapted_version_answers_to_its_parent_and_to_a_better_champion(store
     assert "adds nothing" in idle.gate.having("failed")["champion"]
     assert champion.is_champion()
     assert adapted(0.3, champion.tags["model_id"], sets_point=True).is_champion()
+
+
+def test_small_losses_do_not_add_up_past_the_margin(store, package, cases, monkeypatch):
+    monkeypatch.setattr(gate, "STEADINESS_CASES", 2)
+
+    def challenged(misread):
+        """Its held-out answers rank one healthy knee above so many of the six others."""
+        folder = package(f"v{misread}")
+        stated = np.where(cases["truth"], 0.6 + cases.index / 100, 0.1)
+        stated[0] = 0.6 + misread / 50
+        held_out = dict(zip(input_keys(cases), np.c_[1 - stated, stated].tolist(), strict=True))
+        replace(Reference.load(folder), held_out=held_out).save(folder / BUNDLE)
+        Bundle.seal(folder / BUNDLE, settings_of(folder))
+        version = register(store, "knee-oa", folder, RECORD)
+        challenge(version, cases, Gate(min_cases=6, margin=0.11, max_calibration_error=1.0))
+        return version
+
+    versions = [challenged(misread) for misread in range(5)]
+    assert [version.tags.get("trails") for version in versions] == [None, "1", "1", "1", None]
+    assert list(versions[4].gate.having("failed")) == ["erosion"]
+    assert versions[3].is_champion()
 
 
 def test_knees_that_either_model_trained_on_are_not_compared(package, cases):

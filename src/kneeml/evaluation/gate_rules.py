@@ -41,6 +41,8 @@ class Verdict:
     """The validation AUC, in the floor's verdict."""
     chosen_by: tuple[str, str] | None = None
     """There too: the criterion's title, and its value with an interval."""
+    lead: float | None = None
+    """Over another model, in a comparison's verdict."""
 
     @property
     def outcome(self) -> str:
@@ -132,15 +134,32 @@ def judge_pairs(challenger: Predictions, champion: Predictions, params: Gate) ->
         return NO_FAIR_COMPARISON
     if not (sample := judge_sample(champion, params)).passed:
         return Verdict(False, f"too few cases that neither model trained on: {sample.detail}")
-    paired = challenger.subset(challenger.cases.index.isin(champion.cases.index))
-    criterion, title = _criterion(paired)
-    difference = criterion.statistic(paired).minus(criterion.statistic(champion), CONFIDENCE)
-    margin = on_scale_of(criterion.name, params.margin)
+    title, difference, margin = _difference(challenger, champion, params)
     return Verdict(
         difference.low > -margin,
-        f"{title}: {difference.value:+.4f} against the champion on {len(paired)} cases, with a "
+        f"{title}: {difference.value:+.4f} against the champion on {len(champion)} cases, with a "
         f"one-sided 95% bound of {difference.low:+.4f} (it needs over {-margin})",
+        lead=difference.value,
     )
+
+
+def judge_erosion(challenger: Predictions, leader: Predictions, params: Gate) -> Verdict:
+    """Each promotion may lose a little. Together they may lose no more than the margin."""
+    title, difference, margin = _difference(challenger, leader, params)
+    return Verdict(
+        difference.value > -margin,
+        f"{title}: {difference.value:+.4f} against the best earlier champion on {len(leader)} "
+        f"cases (it needs over {-margin})",
+        lead=difference.value,
+    )
+
+
+def _difference(new: Predictions, old: Predictions, params: Gate) -> tuple[str, Estimate, float]:
+    """The criterion's title, the paired difference in it, and the margin on its scale."""
+    paired = new.subset(new.cases.index.isin(old.cases.index))
+    criterion, title = _criterion(paired)
+    difference = criterion.statistic(paired).minus(criterion.statistic(old), CONFIDENCE)
+    return title, difference, on_scale_of(criterion.name, params.margin)
 
 
 def judge_preprocessing(from_files: "pd.Series[float]", from_arrays: "pd.Series[float]") -> Verdict:

@@ -27,6 +27,8 @@ from kneeml.workspace.params.schema import Gate
 
 MAX_REASON = 1000
 AGAINST_PARENT = "against_parent"
+TRAILS = "trails"
+"""A version's tag: the number of the best earlier champion, if that did better in the gate."""
 
 
 def challenge(version: Version, cases: pd.DataFrame, params: Gate, by: str = "dvc repro") -> bool:
@@ -143,17 +145,33 @@ def _examine(
     version: Version, seen: State, cases: pd.DataFrame, params: Gate
 ) -> dict[str, Verdict]:
     store, name = version.store, version.name
-    champion = Version.get(store, name, seen.champion).package() if seen.champion else None
+    champion = Version.get(store, name, seen.champion) if seen.champion else None
+    leader = _leader(champion) if champion else None
     stored = version.tags.get(AGAINST_PARENT)
     adapted = AgainstParent.from_json(stored) if stored else None
-    verdicts = run_gate(version.package(), champion, cases, params, adapted)
+    rival, earlier = (other.package() if other else None for other in (champion, leader))
+    verdicts = run_gate(version.package(), rival, cases, params, adapted, earlier)
     # The record goes first and comes last, so that it never stands beside other sentences.
-    for key in [RECORD, "lost_on", *(PREFIX + check for check in version.gate.checks)]:
+    for key in [RECORD, "lost_on", TRAILS, *(PREFIX + check for check in version.gate.checks)]:
         version.untag(key)
     version.tag(gate_tags(verdicts))
+    # Whoever forces a version past the gate accepts its loss.
+    if all(verdict.passed for verdict in verdicts.values()):
+        for check, other in [("champion", champion), ("erosion", leader)]:
+            if other and check in verdicts and (verdicts[check].lead or 0) < 0:
+                version.tag({TRAILS: other.number})
     if verdicts["intact"].passed:
         refresh_card(version)
     return verdicts
+
+
+def _leader(champion: Version) -> Version | None:
+    """None if it is gone, or if a person has set it aside."""
+    if TRAILS not in champion.tags:
+        return None
+    versions = versions_of(champion.store, champion.name)
+    leader = next((v for v in versions if v.number == champion.tags[TRAILS]), None)
+    return leader if leader and SET_ASIDE not in leader.tags and leader.is_intact() else None
 
 
 def _failures(version: Version) -> str:

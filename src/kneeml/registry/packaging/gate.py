@@ -31,8 +31,12 @@ def run_gate(
     cases: pd.DataFrame,
     params: Gate,
     adapted: AgainstParent | None = None,
+    leader: Path | None = None,
 ) -> dict[str, Verdict]:
-    """Verdicts by check. Those that a failure makes meaningless are not run."""
+    """Verdicts by check. Those that a failure makes meaningless are not run.
+
+    `leader` is an earlier champion that did better than the present one.
+    """
     if not is_intact(package):
         return {"intact": Verdict(False, "its files have changed since it was packaged", False)}
     verdicts = {"intact": Verdict(True, "its files match its id")}
@@ -67,6 +71,9 @@ def run_gate(
     else:
         sided = replace(main, cases=main.cases.assign(side=answers.get("side")))
         verdicts |= rules.judge_target(main, rivals.get(name), params) | further
+        earlier = _champions_predictions(package, leader, main.cases)
+        if isinstance(earlier, dict) and rules.judge_sample(earlier[name], params).passed:
+            verdicts["erosion"] = rules.judge_erosion(main, earlier[name], params)
         verdicts["subgroups"] = rules.judge_subgroups(sided, params)
         verdicts["stability"] = _stability(
             package, champion if rivals else None, main.cases, params
