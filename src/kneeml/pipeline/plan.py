@@ -169,7 +169,8 @@ def _describe(workspace: Workspace, name: str, plan: Plan) -> list[str]:
         f"test{by_person}",
         f"  Gate     a validation AUC of {params.gate.min_auc:g} or more, and its other checks",
         f"  Time     roughly {in_words(seconds)} on this machine's {device}",
-        "Run `dvc repro` to carry it out.",
+        # Without --force, DVC's dry run fails on hashing files that no stage has made yet.
+        "Run `dvc repro` to carry it out. `dvc repro --dry --force` only lists its stages.",
     ]
 
 

@@ -75,7 +75,9 @@ def _champion(version: Version) -> Iterator[str]:
     except (KneemlError, FileNotFoundError) as error:
         yield f"  {error}"
         return
-    if auc := version.gate.validation_auc:
+    if against := version.gate.checks.get("parent"):
+        yield f"  Against its parent, {against}"
+    elif auc := version.gate.validation_auc:
         title, figure = version.gate.chosen_by or (named["auc"], auc)
         yield f"  {title[0].upper()}{title[1:]}, on validation data, to choose on: {figure}"
     if cases := figure_tags(version).get("cases"):
