@@ -183,7 +183,8 @@ def judge_calibration(predictions: Predictions, params: Gate) -> Verdict:
     limit = max(params.max_calibration_error, error_by_chance(claims(y_true, refitted)[1]))
     of = " in the likeliest class's probability" if predictions.classes[2:] else ""
     detail = (
-        f"error {crossed:.3f} cross-fitted and {served:.3f} as served{of}; the limit is {limit:.3f}"
+        f"error {served:.3f}{of}, and {crossed:.3f} where each case is left out of the fit that "
+        f"calibrates it; the limit is {limit:.3f}"
     )
     return Verdict(max(served, crossed) <= limit, detail)
 

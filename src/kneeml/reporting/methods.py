@@ -220,6 +220,8 @@ def finished_model(name: str, package: Path) -> dict[str, str]:
             f"{record.params['adapt.way']}. [Cite that model's training.]"
         )
     elif record and section and "model.classes" in record.params:
+        if record.params.get("model.start_from", "null") != "null":
+            learnt.append("What follows is about its last training alone.")
         learnt.append(training(section, record))
     else:
         learnt.append("[Describe its training.]")
@@ -367,7 +369,7 @@ def statistics(tested: Part, classes: list[str]) -> str:
         )
     if len(classes) > 2:
         sentences.append(
-            f"There were two endpoints. Over all {len(classes)} classes, agreement was measured by "
+            "There were two main endpoints. Over all classes, agreement was measured by "
             "Cohen's kappa with quadratic and with linear weights, and signed bias was the mean of "
             "the model's class less the label's, with a jackknife t interval. The mean AUC is that "
             "of each class against the rest, and calibration error is that of the likeliest class. "
@@ -378,8 +380,8 @@ def statistics(tested: Part, classes: list[str]) -> str:
         "Predictive values at other prevalences follow from Bayes' rule, with intervals by the "
         "method of variance estimates recovery. Any calibration slope and intercept come from "
         "logistic regression, with robust standard errors. Calibration error uses ten bins of "
-        "equal size, and its interval was found by simulation. Refused cases count in no figure. "
-        "Subgroups are descriptive, with no correction for their number."
+        "equal size, and its interval was found by simulation. Refused cases were left out, "
+        "except where stated. Subgroups are descriptive, with no correction for their number."
     )
     return " ".join(sentences)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from kneeml.data.cohort import learnable, part, published_for
-from kneeml.data.exclusions import SEEN, left_out
+from kneeml.data.exclusions import ANOTHER_READING, SEEN, left_out
 from kneeml.data.manifest import About, write_csv
 from kneeml.migrations.gate_tags import upgrade_decision
 from kneeml.reporting import methods
@@ -45,7 +45,9 @@ def write_report(
     section, train = record.checked_section(model.task), learnable(cohort, "train")
     others = train.index[train["in_no_class"] & section.recipe.learns_every_label()]
     why = "in no class, so learnt from but never scored"
-    excluded = left_out(cohort.assign(reason=cohort["reason"].mask(cohort.index.isin(others), why)))
+    listed = cohort.assign(reason=cohort["reason"].mask(cohort.index.isin(others), why))
+    # Another reader's row is no further case.
+    excluded = left_out(listed[listed["reason_code"] != ANOTHER_READING.code])
     published, published_note = published_for(workspace, model)
     parameters = sum(p.numel() for p in Trained.require(files.package).restore().parameters())
     seen = int((cohort["reason_code"] == SEEN).sum())

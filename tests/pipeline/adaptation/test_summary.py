@@ -25,6 +25,7 @@ from kneeml.pipeline.adaptation.summary import Summary
 from kneeml.prediction.packages import STARTER
 from kneeml.registry.gate_tags import GateRecord
 from kneeml.registry.runs import without_patients
+from kneeml.runtime.answer import Answer
 from kneeml.runtime.calibration import Calibration
 from kneeml.runtime.settings import CalibratedTarget, Settings
 
@@ -109,7 +110,9 @@ def test_each_figure_names_its_endpoint_and_no_case_gets_anothers_id(tmp_path):
     local.cases.loc[[0, 5], "person"] = f"{COPIES}1"
     refused = local.manifest[:1].assign(reason="refused: MRN9.png is odd", reason_code="refused")
     manifest = pd.concat([local.manifest, refused], ignore_index=True)
-    local = replace(local, manifest=manifest, warnings=[("MRN warning",)] * 150 + [()] * 50)
+    plain = Answer("", "", "", False, None, side="L")
+    answers = [replace(plain, warnings=("MRN warning",))] * 150 + [plain] * 50
+    local = replace(local, manifest=manifest, answers=answers)
     page = written(summary_of(local), tmp_path)
     rows = pd.read_csv(tmp_path / "predictions.csv")
     assert list(rows["person"] + ".png") == list(rows["case"])
@@ -121,6 +124,7 @@ def test_each_figure_names_its_endpoint_and_no_case_gets_anothers_id(tmp_path):
     assert "AUC for KL-2 or worse went from" in page
     assert "Mean AUC over KL-0 to KL-4 went from" in page
     assert list(rows["extra_ward"]) == ward["extra_ward"]
+    assert set(rows["side"]) == {"L"}
     grade = {name: rows[name].str[-1].astype(int) for name in ("truth", "before", "after")}
     before, after = ((grade[name] - grade["truth"]).mean() for name in ("before", "after"))
     assert re.search(
@@ -152,3 +156,16 @@ def test_an_operating_point_states_its_threshold_and_endpoint(tmp_path):
     )
     assert stated in summary.lines()[-1]
     assert stated in written(summary, tmp_path)
+
+
+def test_a_model_of_two_classes_that_stays_as_it_is_claims_no_change(tmp_path):
+    local, calibration = local_cases(tmp_path), Calibration(1.0, [0, 0], 0.5)
+    target = CalibratedTarget("grade", {"KL-0": [0], "KL-2": [2]}, calibration=calibration)
+    cases = local.cases.assign(truth=(local.truth > 1).astype(int))
+    y_prob = np.eye(2)[cases["truth"]] * 0.9998 + 0.0001
+    local = replace(local, cases=cases, y_prob=y_prob, logits=np.log(y_prob))
+    page = written(summary_of(local, replace(SETTINGS, targets=[target])), tmp_path)
+    assert "no way of adapting clearly beat starter, so it is unchanged. On 200 knees" in page
+    assert "AUC for KL-2 against KL-0 was 1.000" in page
+    assert "went from" not in page
+    assert "the other folds chose" not in page

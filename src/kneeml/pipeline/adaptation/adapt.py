@@ -123,7 +123,7 @@ def adapt(
         version = submit(workspace, package, record, blind, after, "kneeml adapt", adapted)
         notes = _follow_point(version, outcome, adapted.parent)
         notes += keep_earlier(folder, version) if folder == usual else []
-        summary.write(draft, version)
+        summary.write(draft, version, params.subgroups)
         finish_matched(local.source, draft)
         log_report(version.store, record, stated_id(package), draft, summary.figures())
     return [

@@ -31,6 +31,7 @@ from kneeml.prediction.provenance import (
     was_trained_on,
 )
 from kneeml.prediction.scoring import answer_all, as_table, one_per_case, two_knee_notes
+from kneeml.runtime.answer import Answer
 from kneeml.runtime.errors import Notice
 from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.settings import FORMAT, Settings
@@ -56,8 +57,8 @@ class Local:
     """What the model gave without knowing these labels."""
     source: Source
     cautions: list[str]
-    warnings: Sequence[tuple[str, ...]] = ()
-    """Of each case's answer."""
+    answers: Sequence[Answer] = ()
+    """The model's for each case, for their sides and warnings."""
 
     @property
     def truth(self) -> NDArray[np.int64]:
@@ -138,10 +139,8 @@ def read_local(
     logits = (np.log(today.clip(1e-300)) - calibration.biases) / calibration.scale
     # A model that was adapted on these cases has held-out answers for them.
     y_prob = np.array(list(map(stored.get, input_keys(cases), today)))
-    arrays, warned = Arrays(file), [answer.warnings for answer in answers]
-    return Local(
-        package, settings, manifest, cases, arrays, logits, y_prob, source, cautions, warned
-    )
+    arrays, kept = Arrays(file), [replace(answer, array=None) for answer in answers]
+    return Local(package, settings, manifest, cases, arrays, logits, y_prob, source, cautions, kept)
 
 
 def _cautions(cases: pd.DataFrame, classes: list[str]) -> list[str]:

@@ -14,7 +14,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from kneeml.data.exclusions import REFUSED, left_out, left_out_lines
-from kneeml.data.manifest import column_of, write_csv
+from kneeml.data.manifest import write_csv
 from kneeml.data.summary import nameless
 from kneeml.data.tasks import task_named
 from kneeml.evaluation.adaptation_choice import ranked_probability_score
@@ -143,9 +143,9 @@ class Summary:
             *(f"{count} {reason}" for reason, count in refusals.items()),
             *self.local.cautions,
             f"Chose {self.outcome.way}. On {self.cases()}, cross-validated, with 95% intervals:",
-            f"  {'':<{width}}{'Before':<26}{'After':<26}Change",
+            f"  {'':<{width}}{'Before':<27}{'After':<27}Change",
             *(
-                f"  {self.titles[k]:<{width}}{r.before!s:<26}{r.after!s:<26}{r.change}"
+                f"  {self.titles[k]:<{width}}{r.before!s:<27}{r.after!s:<27}{r.change}"
                 for k, r in self.rows.items()
             ),
             *(["The model was trained on PHANTOMS."] if self.local.settings.phantom else []),
@@ -153,17 +153,22 @@ class Summary:
             self.advice(),
         ]
 
-    def in_brief(self) -> list[str]:
+    @property
+    def is_unchanged(self) -> bool:
+        return self.outcome.way == NOTHING
+
+    def in_brief(self, results: Results) -> list[str]:
         """The answer, in three sentences."""
         local, way, rows = self.local, self.outcome.way, self.rows
-        unit = task_named(local.settings.task).conventions.UNIT
-        cases = f"{len(local.cases)} labelled {unit}"
+        cases = f"{len(local.cases)} labelled {results.unit}"
         done = f"The model {self.start} was adapted on {cases}, by {way}."
-        if way == NOTHING:
+        if self.is_unchanged:
+            agreement, *others = results.in_brief()
             done = f"On {cases}, no way of adapting clearly beat {self.start}, so it is unchanged."
-        elif way not in WAYS:
+            return [done, agreement, others[-1] if "kappa" in rows else others[0]]
+        if self.outcome.sets_point:
             done = f"The threshold of {self.start} was set on {cases}, for {way}."
-        key = "kappa" if "kappa" in rows else "auc" if way in WAYS else "accuracy"
+        key = "kappa" if "kappa" in rows else "accuracy" if self.outcome.sets_point else "auc"
         row, verdict = rows[key], "which could be chance"
         if row.change.low > 0 or row.change.high < 0:
             verdict = f"which is a clear {'gain' if row.change.low > 0 else 'loss'}"
@@ -188,17 +193,18 @@ class Summary:
         refused = local.manifest[local.manifest["reason_code"] == REFUSED.code]
         refused = refused.assign(refusal=refused["reason"].str.removeprefix(f"{REFUSED}: "))
         cases = pd.concat([after.cases.assign(refusal=""), refused], ignore_index=True)
+        knees = list(compress(local.answers, local.blind))
         answers = pd.DataFrame(after.y_prob, columns=[f"probability_{c}" for c in after.classes])
         answers = answers.assign(
             probability=after.y_prob[:, 1],
             prediction=np.array(after.classes)[after.y_pred],
-            side=column_of(cases, "side"),
+            side=pd.Series([answer.side for answer in knees], dtype=object),
             model_id=version.tags["model_id"],
         )
         if shown := outcome.confidence:
             arrays = (local.arrays[row] for row in after.cases["row"])
             answers["confident"] = list(map(shown.covers, after.confidence, arrays))
-        warnings = list(compress(local.warnings, local.blind))
+        warnings = [answer.warnings for answer in knees]
         settings = replace(settings, targets=[target], confidence=outcome.confidence)
         return Results(cases, answers, version.package(), settings, warnings)
 
@@ -214,7 +220,7 @@ class Summary:
         sentences = [
             f"The {count} cases were dealt into {FOLDS} folds, balanced by label, {grouping}."
         ]
-        if outcome.way not in WAYS:
+        if outcome.sets_point:
             return (
                 f"{sentences[0]} No weights or probabilities were changed. The final model (id "
                 f"{model_id}) had its threshold set for {outcome.way} on all cases, and each fold "
@@ -228,22 +234,25 @@ class Summary:
             "We chose the option with the lowest ranked probability score, provided that it beat "
             "the unchanged model by one standard error.",
         ]
-        if outcome.way == NOTHING:
-            sentences.append(f"None did, so the final model (id {model_id}) answers as before.")
-        else:
-            sentences.append(
-                "So that this choice would not flatter the results, each fold was scored with the "
-                f"option that the other folds chose. The final model (id {model_id}) was then made "
-                f"from all the cases, by {outcome.way}."
-            )
-        return " ".join([*sentences, "The results are thus an internal test."])
+        ending = (
+            "So that this choice would not flatter the results, each fold was scored with the "
+            f"option that the other folds chose. The final model (id {model_id}) was then made "
+            f"from all the cases, by {outcome.way}. The results are thus an internal test. "
+            "Acceptance required them to beat the original model's ranked probability score by "
+            "over one standard error, with no clear harm to agreement or discrimination."
+        )
+        if self.is_unchanged:
+            ending = f"None did, so the final model (id {model_id}) answers as before."
+        return " ".join([*sentences, ending])
 
     def _methods(
         self, results: Results, parts: dict[str, Part], excluded: dict[str, int]
     ) -> dict[str, str]:
         settings = results.settings
         changes = (
-            f"{self.titles[key]} went from {row.before} to {row.after}."
+            f"{self.titles[key]} was {row.after}."
+            if self.is_unchanged
+            else f"{self.titles[key]} went from {row.before} to {row.after}."
             for key, row in self.rows.items()
         )
         return {
@@ -280,7 +289,7 @@ class Summary:
             name=version.name,
             heading="Cross-validated results",
             origin=self.origin,
-            in_brief=self.in_brief(),
+            in_brief=self.in_brief(results),
             cautions=local.cautions,
             confidence_note=self.confidence_note(),
             left_out=excluded,
@@ -310,10 +319,9 @@ class Summary:
             after=classes[outcome.after.y_pred],
             **{f"probability_{c}": outcome.after.y_prob[:, n] for n, c in enumerate(classes)},
             blind=np.where(self.local.blind, "yes", "no"),
+            side=pd.Series([answer.side for answer in self.local.answers], dtype=object),
             near_copies=cases["person"].str.extract(rf"^{re.escape(COPIES)}(\d+)$")[0].fillna(""),
         )
-        if "side" in cases:
-            answers["side"] = cases["side"]
         write_csv(answers.join(own_columns(cases)), folder / "predictions.csv")
         listed = manifest.assign(person=manifest["person_id"])
         write_csv(listed[["case", "person", "reason"]], folder / "manifest.csv")
