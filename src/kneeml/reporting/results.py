@@ -124,6 +124,7 @@ class Results(Part):
         for number, warnings in enumerate(self.warnings):
             for warning in warnings:
                 kinds[getattr(warning, "code", warning)][number] = str(warning)
+        kinds.pop("phantom", None)  # It is about the model, and every page says so already.
         predictions, groups = self.main.predictions, {}
         for warned in sorted(kinds.values(), key=len, reverse=True):
             (words, _), *others = Counter(warned.values()).most_common()
