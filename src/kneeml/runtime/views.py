@@ -19,6 +19,8 @@ def shifted(array: NDArray[np.uint8], down: int, across: int) -> NDArray[np.uint
 
 def views_of(array: NDArray[np.uint8], count: int) -> NDArray[np.uint8]:
     """The array and shifted copies: an odd number, each in its own row and column of the span."""
+    if count == 1:
+        return array[None]
     steps, half = np.arange(count) - count // 2, count // 2
     down, across = steps, (2 * steps + half) % count - half
     pixels = np.rint(np.c_[down, across] * SPAN * array.shape[-1] / count).astype(int)

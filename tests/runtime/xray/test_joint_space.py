@@ -110,4 +110,8 @@ def test_a_trace_is_the_mean_over_every_path():
     weights = np.exp(evidence[range(3), paths].sum(axis=1) - 0.5 * bends.sum(axis=1))
     mean = np.average(paths, 0, weights)
     spread = np.sqrt(np.average((paths - mean) ** 2, 0, weights))
-    np.testing.assert_allclose(_follow(evidence, places, usual / SCALE), [mean, spread], atol=1e-5)
+    # Beside its mirror image, so that chains which are traced together must stay apart.
+    traced = _follow(
+        np.array([evidence, evidence[:, ::-1]]), places, np.array([usual, -usual]) / SCALE
+    )
+    np.testing.assert_allclose(traced, [[mean, 16 - mean], [spread, spread]], atol=1e-5)

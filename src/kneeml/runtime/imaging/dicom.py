@@ -120,6 +120,8 @@ def value(dataset: Dataset, keyword: str) -> Any:
 
     An enhanced object keeps some tags in functional groups. Those of a single frame count too.
     """
+    if not dataset:  # A picture's header, which is asked as much as any other.
+        return None
     if keyword in dataset:
         return _parsed(dataset, keyword)
     frames = items(dataset, "PerFrameFunctionalGroupsSequence")

@@ -59,7 +59,7 @@ def open_picture(data: bytes) -> ImageFile.ImageFile:
 def read_picture(data: bytes) -> NDArray[np.float32]:
     """As Pillow reads it unaided: grey at full depth, and colour at 8 bits."""
     image = open_picture(data)
-    if _has_second_image(open_picture(data)):
+    if getattr(image, "is_animated", False) and _has_second_image(open_picture(data)):
         raise Refusal(f"the {image.format} file holds several images; export one to a file")
     if isinstance(image, GreyAlphaTiff):
         return image.channels()[..., 0].astype(np.float32)
@@ -71,7 +71,7 @@ def read_picture(data: bytes) -> NDArray[np.float32]:
 
 def _has_second_image(image: Image.Image) -> bool:
     """A smaller second image is a thumbnail, and a JPEG file's is a camera's preview."""
-    if image.format == "MPO" or not getattr(image, "is_animated", False):
+    if image.format == "MPO":
         return False
     width = image.width
     if image.format == "TIFF":

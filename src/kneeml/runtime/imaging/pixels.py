@@ -20,6 +20,17 @@ def resize(pixels: NDArray[Any], height: int, width: int) -> NDArray[np.float32]
     return np.asarray(Image.fromarray(floats).resize((width, height), Image.Resampling.BILINEAR))
 
 
+def pad_edges(pixels: NDArray[Any], top: int, bottom: int, left: int, right: int) -> NDArray[Any]:
+    """As `np.pad` in its edge mode, which takes longer to start than this does to finish."""
+    end_row, end_column = top + pixels.shape[0], left + pixels.shape[1]
+    padded = np.empty((end_row + bottom, end_column + right), pixels.dtype)
+    rows = padded[top:end_row]
+    rows[:, left:end_column] = pixels
+    rows[:, :left], rows[:, end_column:] = pixels[:, :1], pixels[:, -1:]
+    padded[:top], padded[end_row:] = rows[0], rows[-1]
+    return padded
+
+
 def luminance(colours: NDArray[Any]) -> NDArray[np.float32]:
     """From red, green and blue along the last axis."""
     return np.asarray(colours[..., :3] @ np.array([0.299, 0.587, 0.114], np.float32))
@@ -44,8 +55,9 @@ def window(pixels: NDArray[Any]) -> NDArray[np.uint8]:
     low, high = _quantile(values, 0.01), _quantile(values, 0.99)
     if high <= low:
         raise Refusal("the image is blank")
-    scaled = (pixels - low) * (255 / (high - low))
-    return np.asarray(np.rint(scaled.clip(0, 255)), dtype=np.uint8)
+    scaled = pixels - low
+    scaled *= 255 / (high - low)
+    return np.asarray(np.rint(scaled.clip(0, 255, out=scaled), out=scaled), dtype=np.uint8)
 
 
 def _quantile(values: NDArray[Any], share: float) -> np.float32:

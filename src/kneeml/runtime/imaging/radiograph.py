@@ -88,7 +88,8 @@ def read_radiograph(data: bytes) -> Radiograph:
         return _read_dicom(open_dicom(data))
     plain = read_picture(data)
     grey = in_full(data, plain)
-    is_coarse = len(np.unique(sample(grey))) < MIN_GREY_LEVELS
+    # A few of the pixels nearly always show enough levels.
+    is_coarse = all(len(np.unique(sample(grey)[::step])) < MIN_GREY_LEVELS for step in (97, 1))
     warnings = (COARSE,) if is_coarse else ()
     return Radiograph(grey, warnings=warnings, plain=lambda: plain, is_mended=grey is not plain)
 

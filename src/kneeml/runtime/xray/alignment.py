@@ -4,6 +4,7 @@ A small network looks through a frame, and says how to move it. The frame comes 
 anatomy puts it, whatever the detector's box or the image's aspect was.
 """
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from PIL import Image
 from ...core.geometry import Geometry
 from ..calibration import Floats
 from ..errors import Notice
-from ..imaging.pixels import resize, window
+from ..imaging.pixels import pad_edges, resize, window
 from ..imaging.radiograph import Radiograph
 from ..sessions import small_session
 from .cropping import surroundings
@@ -105,12 +106,11 @@ def warp(
 ) -> NDArray[np.float32]:
     """Beyond the pixels, their edge is repeated."""
     rows, columns = shape
-    corners = (to_pixels @ [[0, columns, 0, columns], [0, 0, rows, rows], [1, 1, 1, 1]])[1::-1]
-    beyond = np.array([-corners.min(axis=1), corners.max(axis=1) - pixels.shape]).T
-    padding = np.ceil(beyond.clip(0)).astype(int) + 1
-    shifted = affine(1, 1, padding[1, 0], padding[0, 0]) @ to_pixels
-    image = Image.fromarray(np.pad(pixels, padding, "edge"))
-    coefficients = shifted[:2].ravel().tolist()
+    xs, ys, _ = (to_pixels @ [[0, columns, 0, columns], [0, 0, rows, rows], [1, 1, 1, 1]]).tolist()
+    beyond = -min(ys), max(ys) - pixels.shape[0], -min(xs), max(xs) - pixels.shape[1]
+    top, bottom, left, right = (math.ceil(max(extent, 0)) + 1 for extent in beyond)
+    image = Image.fromarray(pad_edges(pixels, top, bottom, left, right))
+    coefficients = (affine(1, 1, left, top) @ to_pixels)[:2].ravel().tolist()
     return np.asarray(
         image.transform((columns, rows), Image.Transform.AFFINE, coefficients, resample)
     )

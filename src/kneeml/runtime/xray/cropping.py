@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import Refusal
-from ..imaging.pixels import resize, window
+from ..imaging.pixels import pad_edges, resize, window
 from ..imaging.radiograph import Radiograph
 from .geometry import Box
 
@@ -34,7 +34,7 @@ def cut(film: Radiograph, frame: Box, size: int) -> NDArray[np.uint8]:
     # Averaging blocks first saves converting every pixel of a large film.
     reduced = _block_means(part, max(min(x2 - x1, y2 - y1) // (2 * size), 1))
     inside = window(resize(film.to_grey(reduced), *(end - start)))
-    return np.pad(inside, np.c_[start, size - end], "edge")
+    return pad_edges(inside, start[0], size - end[0], start[1], size - end[1])
 
 
 def surroundings(film: Radiograph, frame: Box, size: int) -> tuple[NDArray[np.float32], Box]:

@@ -1,7 +1,6 @@
 """Boxes, and how the OAI crops frame a knee."""
 
 from collections.abc import Sequence
-from dataclasses import astuple
 from typing import NamedTuple
 
 from ...core.geometry import Geometry
@@ -83,7 +82,7 @@ def geometry_of(frame: Box, is_left: bool) -> Geometry:
 
 def turned_geometry(geometry: Geometry, turn: Turn, shape: tuple[int, ...]) -> Geometry:
     """Where a crop lies once its image, of this shape, has been turned."""
-    corners = (Box(x, y, x, y).turned(turn, shape).centre for x, y in astuple(geometry))
+    corners = (Box(x, y, x, y).turned(turn, shape).centre for x, y in vars(geometry).values())
     return Geometry(*corners)
 
 

@@ -12,9 +12,9 @@ from ..imaging.radiograph import Radiograph
 from .alignment import affine, warp
 from .cropping import grey_part
 from .geometry import Box
-from .margins import ROWS, SCALE, SHAPES, TOP, Margin, trace_margins, trace_tibia_edge
+from .margins import ROWS, SCALE, TOP, Margin, trace_margins
 
-WEIGHT_BEARING = 0.08, 0.25
+WEIGHT_BEARING = np.linspace(0.08, 0.25, 97)
 """From the tibia's edge inwards, as shares of its width. Osteophytes and spines lie outside."""
 MAX_DOUBT, MAX_EDGE_DOUBT = 0.008, 0.03
 """Of a margin and of the tibia's edge, as shares of the frame."""
@@ -40,22 +40,19 @@ def measure(stored: Radiograph, frame: Geometry, is_negative: bool) -> JointSpac
 
     if not is_inside(in_film(np.array([0.13, 0.87] * 2), np.repeat([0.54, 0.66], 2))):
         return without(CUT_OFF)
-    band = _band(stored, to_film) * (-1 if is_negative else 1)
-    traces = trace_margins(band)
-    edges = {
-        name: trace_tibia_edge(band, floor, SHAPES[name]) for name, (_, floor) in traces.items()
-    }
-    if max(edge.doubt.mean() for edge in edges.values()) > MAX_EDGE_DOUBT:
+    traces = trace_margins(_band(stored, to_film) * (-1 if is_negative else 1))
+    edges = Margin(*np.stack([trace.edge for trace in traces.values()], axis=1))
+    if edges.doubt.mean(axis=1).max() > MAX_EDGE_DOUBT:
         return without(NO_TIBIA)
-    across = np.array([edge.across.mean() for edge in edges.values()])
-    tibia = in_film(across, np.array([edge.down.mean() for edge in edges.values()]))
+    across = edges.across.mean(axis=1)
+    tibia = in_film(across, edges.down.mean(axis=1))
     if not is_inside(tibia):
         return without(CUT_OFF)
 
     lines, margins, unclear = {"tibia": _points(tibia)}, [], []
     for name, outer, other in zip(traces, across, across[::-1], strict=True):
-        part = outer + (other - outer) * np.linspace(*WEIGHT_BEARING, 97)
-        condyle, floor = (_within(margin, part) for margin in traces[name])
+        part = outer + (other - outer) * WEIGHT_BEARING
+        condyle, floor = (_within(margin, part) for margin in traces[name][:2])
         above, below = in_film(*condyle[:2]), in_film(*floor[:2])
         # The frame's aspect is normalised, so distances are taken in the film's.
         x, y = (np.subtract.outer(above[:, n], below[:, n]) * pixel[1 - n] for n in (0, 1))
@@ -81,7 +78,7 @@ def _band(film: Radiograph, to_film: Floats) -> Floats:
     to_part = affine(columns / part.width, rows / part.height) @ affine(1, 1, -part.x1, -part.y1)
     grey = resize(grey, rows, columns)
     band = warp(grey, to_part @ from_band, (ROWS, half), Image.Resampling.BICUBIC)
-    return band.astype(float).repeat(2, axis=1)
+    return band.astype(float)
 
 
 def _within(margin: Margin, across: Floats) -> Margin:
