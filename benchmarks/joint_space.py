@@ -21,7 +21,7 @@ from kneeml.runtime.case import Case, Prepared
 from kneeml.runtime.imaging.radiograph import Radiograph
 from kneeml.runtime.xray.prepare import prepare
 
-SETTINGS = {"size": 224, "align": True, "screens": True, "measures": True}
+SETTINGS = {"size": 224, "align": True, "screens": True}
 TIBIA = 75
 """Millimetres. The real films state no spacing, so each tibia is taken to be this wide."""
 BICUBIC = Image.Resampling.BICUBIC
@@ -37,14 +37,17 @@ def scaled(film, factor):
     return [round(factor * extent) for extent in film.size]
 
 
+def case_of(pixels, **options):
+    return Case({"image": b""}, options, derived={"film": Radiograph(np.asarray(pixels))})
+
+
 def widths(pixels, settings=SETTINGS, **options):
     """By side, the joint spaces of the knees that would be graded."""
-    case = Case({"image": b""}, options, derived={"film": Radiograph(np.asarray(pixels))})
     try:
-        knees = prepare(case, settings)
+        knees = prepare(case_of(pixels, **options), settings)
     except Refusal:
         return {}
-    return {k.fields["side"]: k.joint_space for k in knees if isinstance(k, Prepared)}
+    return {k.fields["side"]: k.measure() for k in knees if isinstance(k, Prepared)}
 
 
 def phantoms(count=60):
@@ -114,12 +117,9 @@ def given(title, spaces):
 def speed(folder):
     film = Image.open(min(folder.iterdir())).convert("L")
     for name, pixels in {"1,024 pixels": film, "4,096": film.resize(scaled(film, 4))}.items():
-        each = [SETTINGS | {"measures": measures} for measures in (False, True)]
         pixels = np.asarray(pixels)
-        rounds = [
-            [timeit.timeit(partial(widths, pixels, s), number=1, timer=process_time) for s in each]
-            for _ in range(15)
-        ]
+        each = [lambda p=pixels: prepare(case_of(p), SETTINGS), partial(widths, pixels)]
+        rounds = [[timeit.timeit(w, number=1, timer=process_time) for w in each] for _ in range(15)]
         without, with_widths = 1000 * np.median(rounds, axis=0)
         print(
             f"{len(widths(pixels))} knees at {name}: {without:.0f} ms, {with_widths:.0f} measured"

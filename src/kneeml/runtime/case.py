@@ -83,7 +83,8 @@ class Prepared:
     """By view, the source's number for each of the array's slices."""
     geometry: Geometry | None = None
     """Of a radiograph's crop."""
-    joint_space: JointSpace | None = None
+    measure: Callable[[], JointSpace] | None = None
+    """Gives its widths when they are asked for, since training has no use for them."""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from .calibration import Floats
 from .case import Case, Prepared, Unusable
 from .errors import Notice, Refusal, log_internal
 from .preprocessing import Preprocessor, preprocessor_for
-from .sessions import open_session
+from .sessions import begin, cores, open_session
 from .settings import CalibratedTarget, Settings, int8_file
 from .views import run_views
 
@@ -29,7 +29,9 @@ class Predictor:
         self.model_id, self.settings = bundle.id, bundle.settings
         self.preprocessor = preprocessor or preprocessor_for(self.settings.task)
         self.columns = list(answer_columns(self.settings, self.preprocessor))
-        self._preprocess = self.settings.preprocess | {"folder": bundle.folder, "measures": True}
+        self._has_spare_core = (threads or cores()) > 1
+        added = {"folder": bundle.folder, "has_spare_core": self._has_spare_core}
+        self._preprocess = self.settings.preprocess | added
         files = self.settings.networks
         self._exact = [open_session(bundle.folder / name, threads) for name in files]
         self._quick = []
@@ -74,6 +76,7 @@ class Predictor:
         side = str(part.fields["side"]) if "side" in part.fields else None
         if isinstance(part, Unusable):
             return replace(self.refuse(source, part.reason), side=side)
+        widths = part.measure and begin(part.measure, self._has_spare_core)
         outputs, main = self.run(part.array), self.settings.target
         if not all(np.isfinite(output).all() for output in outputs.values()):
             raise Refusal("the network gave no finite score")
@@ -104,7 +107,7 @@ class Predictor:
             details={k: str(v) for k, v in part.fields.items() if k not in ("side", *EDGES)},
             slices=part.slices,
             geometry=part.geometry,
-            joint_space=part.joint_space,
+            joint_space=widths() if widths else None,
         )
 
     def _is_confident(self, part: Prepared, probability: float) -> bool:

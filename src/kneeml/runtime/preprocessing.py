@@ -10,7 +10,7 @@ from .settings import TaskName
 class Preprocessor(Protocol):
     """`settings` is the task's `preprocess` section, with the `folder` of any trained detector.
 
-    The predictor adds `measures`, since training has no use for lengths.
+    The predictor adds `has_spare_core`, if one case may take more than one thread.
     """
 
     @property

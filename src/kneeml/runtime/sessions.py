@@ -1,18 +1,34 @@
-"""ONNX Runtime sessions that share a machine politely."""
+"""ONNX Runtime sessions and threads that share a machine politely."""
 
 import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 import onnxruntime
 
 MAX_CORES = 8
+T = TypeVar("T")
+_HELPERS = ThreadPoolExecutor(MAX_CORES, "kneeml")
 
 
 def cores() -> int:
     """How many to work on. A cluster's scheduler may have given this process only some."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(allowed or 1, MAX_CORES)
+
+
+def begin(work: Callable[[], T], has_spare_core: bool = True) -> Callable[[], T]:
+    """Starts the work on another thread. Its result, or its error, comes from what this gives.
+
+    Work that no thread has started by then is done by the caller.
+    """
+    if not has_spare_core:
+        return work
+    future = _HELPERS.submit(work)
+    return lambda: work() if future.cancel() else future.result()
 
 
 def open_session(path: Path, threads: int | None = None) -> onnxruntime.InferenceSession:

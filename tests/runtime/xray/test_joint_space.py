@@ -15,7 +15,7 @@ from kneeml.runtime.xray.prepare import prepare
 from tests.films import HUNG, as_dicom
 from tests.helpers import encode
 
-SETTINGS = {"size": 224, "align": True, "measures": True}
+SETTINGS = {"size": 224, "align": True}
 
 
 def knee(medial=3.0, lateral=6.0, pixel=(0.4, 0.4)):
@@ -25,7 +25,7 @@ def knee(medial=3.0, lateral=6.0, pixel=(0.4, 0.4)):
 def measured(pixels, side="R", settings=SETTINGS, **tags):
     data = as_dicom(pixels.copy(), **tags) if tags else encode(pixels)
     (prepared,) = prepare(Case({"image": data}, {"side": side}), settings)
-    return prepared.joint_space
+    return prepared.measure()
 
 
 def millimetres(space):
@@ -98,8 +98,8 @@ def test_a_point_goes_back_into_a_turned_and_mirrored_crop():
     assert frame.to_crop(*frame.to_film(0.2, 0.7)) == pytest.approx((0.2, 0.7))
 
 
-def test_training_measures_nothing():
-    assert measured(knee(), settings={"size": 224}) is None
+def test_a_spare_core_changes_no_width():
+    assert measured(knee(), settings=SETTINGS | {"has_spare_core": True}) == measured(knee())
 
 
 def test_a_trace_is_the_mean_over_every_path():

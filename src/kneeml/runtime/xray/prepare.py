@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from ..case import Case, Prepared, Unusable
 from ..errors import Notice, Refusal
 from ..imaging import dicom
 from ..imaging.radiograph import Radiograph, read_radiograph
+from ..sessions import begin
 from .alignment import align, edge_warnings
 from .cropping import cut, whole
 from .detection import SHIPPED
@@ -129,11 +131,16 @@ def _prepare_knee(
     except Refusal as refusal:
         return Unusable(refusal.reason, {"side": knee.side})
     seen = read_orientation(crop)
-    if seen.negative > 0:
+    if is_negative := seen.negative > 0:
         crop = 255 - crop
     fewest = min(MIN_KNEE_PIXELS, settings["size"])
     if (is_boxed or seen.is_knee) and min(knee.frame.width, knee.frame.height) < fewest:
         return Unusable(Notice("too_small", TOO_SMALL.format(fewest)), {"side": knee.side})
+    aligns, side = bool(settings.get("align")), cache(lambda: decide_side(film, knee, given, seen))
+    aligned = begin(
+        lambda: align(film, knee.frame, settings["size"], side().side == "L", is_negative),
+        aligns and settings.get("has_spare_core", False),
+    )
     # Not the aligned crop: alignment makes an elbow look more like a knee.
     shown = screen(crop, screening_limit) if screening_limit else PLAIN_KNEE
     if not (is_boxed or (seen.is_knee and shown.is_knee)):
@@ -143,15 +150,15 @@ def _prepare_knee(
 
     if not (is_boxed and given):
         refuse_other_knee(film, knee, given, seen)
-    laterality = decide_side(film, knee, given, seen)
+    laterality = side()
     is_left = laterality.side == "L"
     warnings = [*film.warnings, *knee.warnings]
-    if settings.get("align"):
-        crop, geometry = align(film, knee.frame, settings["size"], is_left, seen.negative > 0)
+    if aligns:
+        crop, geometry = aligned()
         warnings += edge_warnings(film, geometry)
     else:
         crop, geometry = crop[:, ::-1].copy() if is_left else crop, geometry_of(knee.frame, is_left)
-    if seen.negative > 0:
+    if is_negative:
         warnings.append(NEGATIVE)
     warnings += laterality.warnings
     if shown.has_metal:
@@ -160,13 +167,12 @@ def _prepare_knee(
         warnings.append(DOUBTED_BOX)
     frame = knee.frame.turned(stored.turn.back(), film.stored.shape)
     box: dict[str, str | int] = {key: round(edge) for key, edge in frame._asdict().items()}
-    widths = None
-    if settings.get("measures"):
-        aligned = geometry
-        if not settings.get("align"):
-            _, aligned = align(film, knee.frame, settings["size"], is_left, seen.negative > 0)
-        aligned = turned_geometry(aligned, stored.turn.back(), film.stored.shape)
-        widths = measure(stored, aligned, seen.negative > 0)
+
+    def widths() -> joint_space.JointSpace:
+        in_film = geometry if aligns else aligned()[1]
+        in_stored = turned_geometry(in_film, stored.turn.back(), film.stored.shape)
+        return measure(stored, in_stored, is_negative)
+
     return Prepared(
         crop,
         {"side": laterality.side, **box, "side_source": laterality.source},
@@ -175,5 +181,5 @@ def _prepare_knee(
         stored.uids,
         needs_reader=shown != PLAIN_KNEE or laterality.is_disputed,
         geometry=turned_geometry(geometry, stored.turn.back(), film.stored.shape),
-        joint_space=widths,
+        measure=widths,
     )
