@@ -1,7 +1,7 @@
 """The predictor as an MLflow model."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from threading import Semaphore
 from typing import Any
@@ -28,21 +28,22 @@ class KneeModel(PythonModel):
         self.inputs = self.predictor.preprocessor.inputs(bundle.settings.preprocess)
         self.options = [o for o in self.predictor.preprocessor.OPTIONS if o not in self.inputs]
         self.table = Table(bundle.settings, self.predictor.columns)
-        # MLflow reads the answer column by column, which Arrow's strings make slow.
-        self.columns = pd.Index(self.table.columns, dtype=object)
         # The server has dozens of threads. More decoding at once than cores only costs memory.
         self.turns = Semaphore(cores())
-        guard_server([*self.inputs, *self.options, "source"])
+        guard_server([*self.inputs, *self.options, "source"], self._answer)
 
     def predict(self, context: PythonModelContext, model_input: pd.DataFrame) -> pd.DataFrame:  # type: ignore[override]
+        rows = [list(row.values()) for row in self._answer(model_input.to_dict("records"))]
+        # Object columns keep None, which is JSON; NaN is not.
+        return pd.DataFrame(rows, columns=self.table.columns, dtype=object)
+
+    def _answer(self, requests: Iterable[Mapping[Any, Any]]) -> list[Row]:
         rows = []
-        for number, request in enumerate(model_input.to_dict("records")):
+        for number, request in enumerate(requests):
             cells = {name: cell for name, cell in request.items() if not _is_absent(cell)}
             with self.turns:
                 rows += self._rows(cells, str(cells.get("source", number)))
-        finished = [list(row.values()) for row in self.table.finish(lambda: rows)]
-        # Object columns keep None, which is JSON; NaN is not.
-        return pd.DataFrame(finished, columns=self.columns, dtype=object)
+        return list(self.table.finish(lambda: rows))
 
     def _rows(self, cells: Mapping[Any, Any], source: str) -> list[Row]:
         try:
