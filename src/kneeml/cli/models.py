@@ -39,13 +39,18 @@ def predict(
     column: Columns = None,
 ) -> None:
     """Score files as the server would, a row per knee or exam."""
-    from kneeml.prediction.packages import settings_of
-    from kneeml.prediction.scoring import require_no_error
-    from kneeml.registry.lookup import find_package
-    from kneeml.reporting.predict import predict_files
+    from kneeml.cli.starting import lean_imports
 
-    select, package = selection(column, sheet=sheet, encoding=encoding), find_package(HERE, model)
-    answers = predict_files(model, package, paths, side, output, page, select)
+    with lean_imports():
+        from kneeml.prediction.packages import begin_loading, settings_of
+        from kneeml.registry.lookup import find_package
+    loading = begin_loading(package := find_package(HERE, model))
+    with lean_imports():
+        from kneeml.prediction.scoring import require_no_error
+        from kneeml.reporting.predict import predict_files
+
+        select = selection(column, sheet=sheet, encoding=encoding)
+    answers = predict_files(model, package, paths, side, output, page, select, loading)
     require_no_error(answers)
     refused = answers["reason"][answers["status"] != "ok"]
     if len(refused) == len(answers):

@@ -1,12 +1,16 @@
 """Opening a package: an MLflow model that holds a bundle, and a copy of the code that runs it."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from kneeml.errors import KneemlError, log_internal
 from kneeml.migrations.packages import code_folder, hash_package, older_predictor
 from kneeml.runtime.bundle import BUNDLE, ID_FILE, Bundle, checked_id, has_changed
-from kneeml.runtime.hashing import hash_code
+from kneeml.runtime.hashing import TOP, hash_code
 from kneeml.runtime.predictor import Predictor
+from kneeml.runtime.preprocessing import preprocessor_for
+from kneeml.runtime.sessions import begin, cores, small_session
 from kneeml.runtime.settings import Settings
 
 STARTER = Path(__file__).parents[1] / "starter"
@@ -51,3 +55,18 @@ def load_predictor(package: Path, threads: int = 1) -> Predictor:
             f"{package} does not load ({log_internal(error)}). Install the libraries in its "
             "requirements.txt."
         ) from None
+
+
+def begin_loading(package: Path) -> Callable[[], Predictor]:
+    """Opens its networks on another core while the caller imports more.
+
+    That thread must import nothing, so an older package's code is loaded when it is asked for.
+    """
+    settings = settings_of(package)
+    is_todays = settings.format > 1 and (not settings.code or settings.code == hash_code())
+    if not is_todays or cores() == 1:
+        return partial(load_predictor, package)
+    preprocessor_for(settings.task)
+    small_networks = list((TOP / "runtime" / settings.task).glob("*.onnx"))
+    begin(lambda: list(map(small_session, small_networks)))
+    return begin(partial(load_predictor, package))

@@ -1,6 +1,6 @@
 """`kneeml predict`: from files to a table, and a page of pictures."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -12,13 +12,14 @@ from kneeml.outputs import writing_file
 from kneeml.prediction.batches import Batch, progress_folder
 from kneeml.prediction.drift import warn_if_unlike
 from kneeml.prediction.inputs import cases_of
-from kneeml.prediction.packages import load_predictor
+from kneeml.prediction.packages import load_predictor, settings_of
 from kneeml.prediction.track_record import track_record
 from kneeml.reporting import gallery
 from kneeml.reporting.table_files import write_table
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.case import Case
 from kneeml.runtime.csv_table import csv_parts
+from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.table import Row
 from kneeml.workspace.params.schema import AS_IT_IS, Selection
 
@@ -34,12 +35,16 @@ def predict_files(
     output: Path | None,
     page: Path | None,
     select: Selection = AS_IT_IS,
+    loading: Callable[[], Predictor] | None = None,
 ) -> pd.DataFrame:
-    """Gives each row's `OUTCOME`. Without an `output`, the table is printed."""
+    """Gives each row's `OUTCOME`. Without an `output`, the table is printed.
+
+    `loading` gives the package's predictor, if its loading has begun.
+    """
     if output and page and output.resolve() == page.resolve():
         raise KneemlError(f"{page} is named for both the table and the page. Give two names.")
-    predictor = load_predictor(package)
-    cases = cases_of(predictor.settings, paths, side, select)
+    cases = cases_of(settings_of(package), paths, side, select)
+    predictor = loading() if loading else load_predictor(package)
     # A table of cases may be more open than the films, whose headers name the patients.
     inputs = [*paths, *named_files(cases)]
     faults: list[Exception] = []

@@ -11,8 +11,12 @@ _ADDED_LATER = ("__pycache__", ".DS_Store", "._", "Thumbs.db", "desktop.ini")
 
 
 def digest(path: Path) -> bytes:
+    hashed = hashlib.sha256()
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
+        # In large parts, since a thread waits its turn again after each.
+        while part := file.read(2**22):
+            hashed.update(part)
+    return hashed.digest()
 
 
 def hash_files(*places: Path, without: str = "") -> str:
