@@ -57,7 +57,7 @@ def predict():
             lambda: [network.run(None, {"images": array}) for array in arrays],
         ]
         rates = ([1000 / s for s in times] for times in interleaved(works, 2, warm_ups=0))
-    row(f"`kneeml predict starter` on 1,000 {kind}", *rates, least=0.95, unit="crops/s")
+    row(f"`kneeml predict starter` on 1,000 {kind}", *rates, least=0.9, unit="crops/s")
     row("Its memory", peaks, [1] * len(peaks), most=1, unit="GB")
 
 

@@ -14,20 +14,20 @@ import timm
 from mlflow.models import infer_signature
 
 from benchmarks.speed.baselines import StockFusion, stock_vit
-from benchmarks.speed.commands import run
 from benchmarks.speed.knees import crops
 from benchmarks.speed.packages import untrained_fusions
 from benchmarks.speed.timing import interleaved, row
 from kneeml.doctor.samples import section_of
-from kneeml.prediction.packages import STARTER
 from kneeml.runtime.bundle import BUNDLE
 from kneeml.runtime.sessions import open_session
 from kneeml.runtime.settings import NETWORK_FILE
-from tests.end_to_end.shell import as_text, served
+from tests.end_to_end.shell import as_text, run, served
 from tests.helpers import crop
+from tests.releases.conftest import old_code, unpack
 from tests.scanner import PLANES, as_npy
 
 RANDOM = np.random.default_rng(0)
+ROUNDS = 61
 
 
 def ask(server, bodies):
@@ -36,44 +36,50 @@ def ask(server, bodies):
     assert "refused" not in text, text
 
 
-def compare(title, goal, rounds, packages, cases, network, array, scratch, bare=None):
+def served_seconds(packages, cases, networks, array, rounds, scratch, others=()):
+    """Of each stock network, then of each package, and then of the other works."""
     example = array.astype(np.float32)
-    mlflow.pytorch.save_model(
-        network.eval(),
-        stock := Path(scratch, "stock"),
-        input_example=example,
-        signature=infer_signature(example),
-        pip_requirements=["torch"],
-    )
     rows = ({name: as_text(data) for name, data in files.items()} for files in cases)
     ours = [json.dumps({"dataframe_records": [cells]}).encode() for cells in rows]
     theirs = [json.dumps({"inputs": array.tolist()}, separators=(",", ":")).encode()]
+    stocks = [Path(scratch, f"stock{number}") for number in range(len(networks))]
+    for network, stock in zip(networks, stocks, strict=True):
+        mlflow.pytorch.save_model(
+            network.eval(),
+            stock,
+            input_example=example,
+            signature=infer_signature(example),
+            pip_requirements=["torch"],
+        )
     with ExitStack() as stack:
         works = [
             partial(ask, stack.enter_context(served(folder, ".", output=DEVNULL)), cycle(bodies))
-            for folder, bodies in [(stock, theirs), *((p, ours) for p in packages.values())]
+            for folders, bodies in [(stocks, theirs), (packages, ours)]
+            for folder in folders
         ]
-        baseline, *others = interleaved([*works, *filter(None, [bare])], rounds)
-    for name, times in zip(packages, others, strict=False):
-        row(f"{title}, {name}", baseline, times, least=goal)
-    if bare:
-        rest = [whole - network for whole, network in zip(others[0], others[-1], strict=True)]
-        row("Decoding, detection, orientation and MLflow, as a share", rest, others[0], most=0.2)
+        return interleaved([*works, *others], rounds)
 
 
 def knee():
     with TemporaryDirectory() as scratch:
-        run("kneeml", "export", "starter", package := Path(scratch, "starter"))
-        files, kind = crops(62, Path(scratch))
-        cases = [{"image": Path(path).read_bytes()} for path in files]
-        session, array = open_session(STARTER / BUNDLE / NETWORK_FILE), crop()[None]
-        bare = partial(session.run, None, {"images": array})
+        packages = [Path(scratch, name) for name in ("starter", "starter-0.2")]
+        run(scratch, "kneeml", "export", "starter", packages[0])
+        unpack(2, code := Path(scratch, "code"))
+        run(scratch, "kneeml", "export", "starter", packages[1], **old_code(code))
+        files, kind = crops(ROUNDS + 1, Path(scratch))
+        cases, array = [{"image": Path(path).read_bytes()} for path in files], crop()[None]
+        sessions = [open_session(package / BUNDLE / NETWORK_FILE) for package in packages]
+        bare = [partial(session.run, None, {"images": array}) for session in sessions]
         vit = section_of("cpu", "xray").recipe.network.backbone
         stem = section_of("starter", "xray").recipe.network.stem
-        stock_stem = timm.create_model(stem, in_chans=1, num_classes=5)
-        for name, network in {vit: stock_vit(vit), stem: stock_stem}.items():
-            title, place = f"One knee served by `starter`, against {name}", Path(scratch, name)
-            compare(title, 6, 61, {kind: package}, cases, network, array[None], place, bare)
+        networks = [stock_vit(vit), timm.create_model(stem, in_chans=1, num_classes=5)]
+        times = served_seconds(packages, cases, networks, array[None], ROUNDS, scratch, bare)
+    of_vit, of_stem, ours, earlier, network, earlier_network = 1000 * np.array(times)
+    title = f"One of the {kind}, served by `starter`"
+    row(f"{title}, against {vit}", of_vit, ours, least=6, unit="ms")
+    row(f"The same, against its stem, {stem}", of_stem, ours, least=6, unit="ms")
+    outside = ours - network, earlier - earlier_network
+    row("Its time outside the grading network, against 0.2's", *outside, most=0.5, unit="ms")
 
 
 def exam():
@@ -81,4 +87,8 @@ def exam():
     array = RANDOM.integers(256, size=(1, 3, 32, 224, 224))
     with TemporaryDirectory() as scratch:
         packages = untrained_fusions(scratch)
-        compare("One exam served", 2, 5, packages, [files], StockFusion(), array, scratch)
+        stock, *ours = served_seconds(
+            packages.values(), [files], [StockFusion()], array, 5, scratch
+        )
+    for precision, times in zip(packages, ours, strict=True):
+        row(f"One exam served, {precision}", stock, times, least=2)

@@ -137,6 +137,8 @@ def doctor(
 
 def main() -> None:
     free_memory_seldom()
+    # Else pydantic looks for them in every installed package.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # So that a command which is told to end still clears its drafts.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # People add --verbose to the end of the command that failed.

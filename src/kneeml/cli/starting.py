@@ -13,6 +13,8 @@ UNUSED = {
     # pandas and pydicom load these if they can. The light install does without them.
     "pyarrow": None,
     "requests": None,
+    # The JPEG files that need it are decoded in another process.
+    "gdcm": None,
     # pydicom searches its folders for every one of its sample files.
     "pydicom.examples": ModuleType("examples"),
 }

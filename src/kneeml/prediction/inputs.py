@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,7 @@ def find_cases(
         if not path.exists():
             raise KneemlError(f"{path} does not exist. Check the path.")
         cases = task_named(settings.task).reader.find_cases(path, inputs, select)
-        notes = passed_over(path, cases)
+        notes = passed_over(path, cases) if path.is_dir() else []
         if cases.empty:
             fault = f"{path} holds nothing that this model reads. Check the path."
             raise KneemlError(" ".join([fault, *notes]))
@@ -54,20 +55,25 @@ def cases_of(
 ) -> pd.DataFrame:
     names = preprocessor_for(settings.task).inputs(settings.preprocess)
     rows: list[dict[Any, Any]] = []
-    for number, item in enumerate(_flattened(given)):
-        if isinstance(item, str | PathLike):
-            rows += find_cases(settings, [Path(item)], select).to_dict("records")
-            continue
-        if settings.task == "mri" and not isinstance(item, Mapping | bytes):
-            raise KneemlError(f"Give an exam's arrays by view, as a dict with keys of {names}.")
-        files = item if isinstance(item, Mapping) else {names[-1]: item}
-        if unknown := [key for key in files if key not in names]:
-            raise KneemlError(f"This model reads no {unknown[0]}. Use the keys {names}.")
-        row = {f"file_{key}": _as_file(value, settings.task) for key, value in files.items()}
-        rows.append({"case": str(number), **row})
+    numbered = enumerate(_flattened(given))
+    # A shell's wildcard gives thousands of paths, and a table for each would be slow.
+    for are_paths, items in groupby(numbered, lambda pair: isinstance(pair[1], str | PathLike)):
+        if are_paths:
+            rows += find_cases(settings, [Path(i) for _, i in items], select).to_dict("records")
+        else:
+            rows += [{"case": str(n), **_files(i, names, settings.task)} for n, i in items]
     if side:  # A side that a table states is kept.
         rows = [row | {"side": row.get("side") or side} for row in rows]
     return pd.DataFrame(rows, dtype=object).fillna("")
+
+
+def _files(item: Input, names: list[str], task: str) -> dict[str, str | bytes]:
+    if task == "mri" and not isinstance(item, Mapping | bytes):
+        raise KneemlError(f"Give an exam's arrays by view, as a dict with keys of {names}.")
+    files = item if isinstance(item, Mapping) else {names[-1]: item}
+    if unknown := [key for key in files if key not in names]:
+        raise KneemlError(f"This model reads no {unknown[0]}. Use the keys {names}.")
+    return {f"file_{key}": _as_file(value, task) for key, value in files.items()}
 
 
 def _flattened(given: Iterable[Input]) -> Iterator[Any]:

@@ -13,8 +13,6 @@ from kneeml.prediction.batches import Batch, progress_folder
 from kneeml.prediction.drift import warn_if_unlike
 from kneeml.prediction.inputs import cases_of
 from kneeml.prediction.packages import load_predictor, settings_of
-from kneeml.prediction.track_record import track_record
-from kneeml.reporting import gallery
 from kneeml.reporting.table_files import write_table
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.case import Case
@@ -43,6 +41,9 @@ def predict_files(
     """
     if output and page and output.resolve() == page.resolve():
         raise KneemlError(f"{page} is named for both the table and the page. Give two names.")
+    if page:  # Templates are slow to load.
+        from kneeml.prediction.track_record import track_record
+        from kneeml.reporting import gallery
     cases = cases_of(settings_of(package), paths, side, select)
     predictor = loading() if loading else load_predictor(package)
     # A table of cases may be more open than the films, whose headers name the patients.
@@ -50,7 +51,7 @@ def predict_files(
     faults: list[Exception] = []
     outcomes: list[tuple[object, ...]] = []
 
-    def draw(case: Case, answers: list[Answer]) -> gallery.Card | None:
+    def draw(case: Case, answers: list[Answer]) -> "gallery.Card | None":
         try:
             return gallery.card(case, answers)
         except Exception as error:  # It is raised once the table is safe.

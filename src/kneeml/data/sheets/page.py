@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader
 from PIL import Image
 
 PER_PAGE = 300
@@ -28,6 +27,8 @@ class Tile:
 def write_sheet(folder: Path, title: str, guide: str, tiles: Iterator[Tile]) -> Path:
     """Write the pages, with one of them in memory at a time, and give the first."""
     folder.mkdir(parents=True, exist_ok=True)
+    from jinja2 import Environment, PackageLoader  # It is slow to load, and predicting needs none.
+
     environment = Environment(loader=PackageLoader("kneeml.data.sheets", "."), autoescape=True)
     template, shown = environment.get_template("page.html"), _next_page(tiles)
     for page in itertools.count(1):

@@ -10,8 +10,6 @@ from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
 from kneeml.errors import KneemlError
 from kneeml.workspace.params.schema import Params, Selection
@@ -22,6 +20,8 @@ MAX_BYTES, MAX_DEPTH = 2**18, 20
 
 def read_values(path: Path) -> dict[str, Any]:
     """The file's values, unchecked. ruamel reads YAML 1.2 as DVC does: `5e-6` is a number."""
+    from ruamel.yaml.error import YAMLError  # It is slow to load, and predicting needs none.
+
     if not path.is_file():
         raise KneemlError(
             f"{path} is not here. Run this in a workspace, or make one with `kneeml init DIR`."
@@ -40,6 +40,8 @@ def read_values(path: Path) -> dict[str, Any]:
 @lru_cache(maxsize=8)
 def _parse(text: bytes) -> Any:
     """A command asks for the parameters dozens of times, and this parser is slow."""
+    from ruamel.yaml import YAML
+
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = MAX_DEPTH
     return yaml.load(io.BytesIO(text))
