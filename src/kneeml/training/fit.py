@@ -14,6 +14,7 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 from kneeml.errors import KneemlError, TrainingFailed
 from kneeml.models.objective import Objective
 from kneeml.training.batches import Cases, EpochSampler, loader
+from kneeml.training.checkpoints import StraightToDisk
 from kneeml.training.hardware import gpu_count, keep_freed_memory, precision_for
 from kneeml.training.module import Module, OnEpoch
 from kneeml.training.progress import Progress
@@ -77,13 +78,14 @@ def fit(
     objective.fixed_shapes = bool(gpus) or scale.compile
     module = Module(objective, (train, val), params, on_epoch, checkpoint, scale.compile, median)
     saved = checkpoint if checkpoint and checkpoint.exists() else None
+    cluster = cluster_for(scale)
     trainer = lightning.Trainer(
         accelerator="cuda" if gpus else "cpu",
         devices=scale.devices,
         num_nodes=scale.nodes,
         strategy="auto" if ranks == 1 else Ranks(),
         use_distributed_sampler=False,
-        plugins=cluster_for(scale),
+        plugins=[StraightToDisk(), cluster] if cluster else StraightToDisk(),
         precision=precision,
         benchmark=bool(gpus),
         max_epochs=params.epochs,
