@@ -28,7 +28,7 @@ def lean_imports() -> Iterator[None]:
     modules.update(hidden)
     # Each search for plugins reads a file of every installed package.
     search, every = metadata.entry_points, cache(metadata.entry_points)
-    metadata.entry_points = lambda **group: every().select(**group)
+    metadata.entry_points = lambda **group: every().select(**group)  # type: ignore[assignment]
     gc.disable()
     try:
         yield
