@@ -17,35 +17,57 @@ TOP = """# Commands and parameters
 
 ## Commands
 
-`dvc repro` runs the pipeline. MODEL is `starter`, a registered name or a `models:/` URI.
-For `predict`, `evaluate`, `explain` and `adapt` it can be a package's folder.
-`kneeml --version` names the release.
+`dvc repro` runs the pipeline, and `kneeml --version` names the release.
 
-| Command | Does |
-|---|---|"""
+MODEL is `starter`, a registered name or a `models:/` URI.
+For `predict`, `evaluate`, `explain` and `adapt` it can also be an export's folder."""
+TABLE_OPTIONS = ("--sheet", "--encoding", "--column", "--images", "--own-ids")
+TABLES = """
+### Options for tables
+
+These say [how a table is read](data.md#tables). Each command above lists those that it takes.
+"""
 MIDDLE = """
 ## Parameters
 
-These are the keys of `params.yaml`, with the values that hold where a preset sets none. A fault
-stops `dvc repro` before any work. `2.0` counts as 2, `0,3` as 0.3 and `yes` as true, and a choice
-may have any letter case. Keys and `task` are lower case, and paths use `/`.
+These are the keys of `params.yaml`. A default holds where the preset sets no value.
+A mistake stops `dvc repro` before any work. Write keys in lower case, and paths with `/`.
 
 | Key | Default | Holds |
 |---|---|---|"""
 
 
 def commands(command, words):
+    if not hasattr(command, "commands"):
+        yield words, command
     for name, inner in getattr(command, "commands", {}).items():
         yield from commands(inner, f"{words} {name}")
-    if hasattr(command, "commands"):
-        return
-    options = [p for p in command.params if p.param_type_name == "option"]
-    names = [(p.metavar or p.name.upper(), p.required) for p in command.params if p not in options]
-    usage = " ".join([words, *(name if required else f"[{name}]" for name, required in names)])
-    yield f"| `{usage}` | {command.help} |"
-    for option in options:
+
+
+def options(command):
+    """Each one's line, by its name."""
+    lines = {}
+    for option in (p for p in command.params if p.param_type_name == "option"):
         default = f"By default {option.default}." * bool(option.default)
-        yield f"| &emsp;`{option.opts[0]}` | {' '.join(filter(None, [option.help, default]))} |"
+        text = " ".join(filter(None, [option.help, default]))
+        lines[option.opts[0]] = f"- `{option.opts[0]}`: {text}"
+    return lines
+
+
+def command_sections():
+    shared = {}
+    for words, command in commands(get_command(app), "kneeml"):
+        arguments = [p for p in command.params if p.param_type_name != "option"]
+        names = [(p.metavar or p.name.upper(), p.required) for p in arguments]
+        usage = [name if required else f"[{name.strip('[]')}]" for name, required in names]
+        yield f"\n### `{' '.join([words, *usage])}`\n\n{command.help}"
+        lines = options(command)
+        if for_tables := {name: lines.pop(name) for name in TABLE_OPTIONS if name in lines}:
+            shared |= for_tables
+            lines["tables"] = "- For tables: " + ", ".join(f"`{name}`" for name in for_tables)
+        if lines:
+            yield from ["", *lines.values()]
+    yield from [TABLES, *shared.values()]
 
 
 def parameters(section, prefix, seen):
@@ -64,7 +86,7 @@ def parameters(section, prefix, seen):
 
 
 def reference():
-    lines = [TOP, *commands(get_command(app), "kneeml"), MIDDLE, *parameters(Params, "", {})]
+    lines = [TOP, *command_sections(), MIDDLE, *parameters(Params, "", {})]
     return "\n".join(lines) + "\n"
 
 

@@ -83,7 +83,8 @@ def _has_second_image(image: Image.Image) -> bool:
 def in_full(data: bytes, grey: NDArray[np.float32]) -> NDArray[np.float32]:
     """With what `read_picture` leaves out of `grey`: deep colour, transparency and white as zero.
 
-    For most pictures, that very array is the answer.
+    For most pictures, that very array is the answer. AVIF, and compressed colour TIFF in separate
+    planes, stay at 8 bits. The alpha of 16-bit grey TIFF in a separate plane is not read.
     """
     image = open_picture(data)
     if isinstance(image, GreyAlphaTiff):

@@ -27,7 +27,10 @@ OPTIONS = ("side", "box")
 REQUIREMENTS = ("pillow", *dicom.REQUIREMENTS)
 MIN_PIXELS_ACROSS = 32
 MIN_KNEE_PIXELS = 120
-"""On real films, the starter's grades hold down to a frame of 128 pixels, and not at 112."""
+"""On real films, the grades of 0.2's starter hold down to a frame of 128 pixels, and not at 112.
+
+benchmarks/film_sizes.py measures it. A preview that was enlarged again passes this limit.
+"""
 MAX_CROP_PIXELS = 512
 """A larger image is seldom a ready-made crop, and costs more to try as one."""
 FILLS = 0.8

@@ -1,4 +1,7 @@
-"""Files that hold one exposure in several forms, such as a DICOM film and its JPEG preview."""
+"""Files that hold one exposure in several forms, such as a DICOM film and its JPEG preview.
+
+The forms may differ in size and window, but not be cropped, turned or inverted.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence

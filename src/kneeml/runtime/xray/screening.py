@@ -1,4 +1,8 @@
-"""Whether a crop shows a frontal knee at all, and whether there is metal in it."""
+"""Whether a crop shows a frontal knee at all, and whether there is metal in it.
+
+Neither network learnt from a real implant or another real joint. 13 real radiographs that show no
+frontal knee guided the design, so they do not measure how often an unseen one slips through.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path

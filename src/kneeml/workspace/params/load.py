@@ -16,6 +16,7 @@ from kneeml.workspace.params.schema import Params, Selection
 
 PARAMS_FILE = Path("params.yaml")
 MAX_BYTES, MAX_DEPTH = 2**18, 20
+"""DVC reads the file first, with no such limit."""
 
 
 def read_values(path: Path) -> dict[str, Any]:

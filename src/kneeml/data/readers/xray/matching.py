@@ -331,6 +331,7 @@ def _choose(study: Sequence[Film] | Notice, written: str) -> _Choice | Notice:
     if not (showing := [film for film in films if side in _knees_in(film)] or stated):
         return NO_FILM
     # The rule of `kneeml predict`. Of equals, max takes the first, which is the first by name.
+    # These warnings are counted without a model, so the two can differ on a close call.
     best = max(showing, key=lambda film: (-_knees_in(film).get(side, 0), film.time))
     return _Choice(best, side, len(showing))
 
