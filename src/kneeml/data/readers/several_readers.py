@@ -242,7 +242,7 @@ def _who_read(table: Table) -> dict[int, tuple[str, Kind]]:
             f"{table.path}, row {wrong[0]}: write first, repeat or consensus under "
             f"{table.headers[kind]}. If the column means something else, give it another header."
         )
-    names = names.groupby(names.str.casefold()).transform("first")
+    names = names.groupby(names.str.normalize("NFKC").str.casefold()).transform("first")
     kinds = words.str.lower().map(_KINDS).mask(names.str.contains(_CONSENSUS), "consensus")
     if sitting:
         rounds = table.cells[sitting].map(whole_number).astype(float)
