@@ -23,7 +23,8 @@ def read_every_knee(link):
         for entry in client.get("api/worklist").json():
             case = client.get(url := f"api/cases/{entry['id']}").json()
             change = {"content": case["content"], "knee": case["knees"][0]["knee"]}
-            client.post(url, json=change | {"label": int(case["name"][0])}).raise_for_status()
+            labels = {"grade": int(case["name"][0])}
+            client.post(url, json=change | {"labels": labels}).raise_for_status()
 
 
 def test_the_tutorial_ends_with_an_adapted_model_that_is_served(tmp_path):

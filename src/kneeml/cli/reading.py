@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from kneeml.cli import HERE
+from kneeml.errors import KneemlError
 from kneeml.server.review import REVIEW_FOLDER
 
 app = Typer()
@@ -26,22 +27,40 @@ def review(
     model: Models = None,
     port: Annotated[int, Option(min=1, max=65535, help="On 127.0.0.1.")] = 8642,
     reader: Annotated[str | None, Option(help="By default, your user name.")] = None,
+    readers: Annotated[
+        str | None,
+        Option(metavar="NAME,NAME", help="A study: each reads blind and apart, by their own link."),
+    ] = None,
+    repeat: Annotated[
+        float | None,
+        Option(metavar="SHARE", min=0, max=1, help="Of a study's cases, to be read twice."),
+    ] = None,
     folder: Folder = REVIEW_FOLDER,
     export: Annotated[
         Path | None,
-        Option(help="Serve nothing, and write the reader's labels for the last --model here."),
+        Option(
+            help="Serve nothing, and write the labels for the last --model here: the reader's, or "
+            "a study's with its agreement."
+        ),
     ] = None,
 ) -> None:
-    """Grade films and exams in a browser, blind by default, and see a model's answers after."""
-    reader = (reader or "").strip() or getpass.getuser()
+    """Grade films and exams in a browser, blind by default, alone or as a study's readers."""
+    from kneeml.server.review import commands
+
+    reader, paths, models = (reader or "").strip(), paths or [], model or []
+    names = [] if readers is None else [name.strip() for name in readers.split(",")]
+    if reader and names:
+        raise KneemlError("Give --reader to read alone, or --readers for a study, but not both.")
+    is_study = not reader and bool(commands.study_in(folder) or (names and not export))
+    if not is_study and (names or repeat is not None):
+        raise KneemlError(f"There is no study in {folder}. Begin one with PATH and --readers.")
+    reader = "" if is_study else reader or getpass.getuser()
     if export:
-        from kneeml.server.review.commands import write_labels
-
-        print(write_labels(HERE, folder, model or [], reader, export))
-        return
-    from kneeml.server.review.commands import open_review, serve
-
-    serve(open_review(HERE, paths or [], model or [], folder), reader, port)
+        print(commands.write_labels(HERE, folder, models, reader, export))
+    elif is_study:
+        commands.serve(commands.open_study(HERE, paths, models, folder, names, repeat), port)
+    else:
+        commands.serve([commands.open_review(HERE, paths, models, folder, reader)], port)
 
 
 @app.command()

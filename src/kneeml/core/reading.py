@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+Kind = Literal["first", "repeat", "consensus"]
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -18,7 +20,7 @@ class Reading:
     reader: str = ""
     blind: bool = True
     """Whether it was given without a model's answer in view."""
-    kind: Literal["first", "repeat", "consensus"] = "first"
+    kind: Kind = "first"
     """A repeat only measures how well a reader agrees with themselves."""
 
 

@@ -10,9 +10,8 @@ from kneeml.server.node.peers import Network
 from kneeml.server.node.spool import Spool
 from kneeml.server.node.worker import MAX_TRIES, Worker
 from kneeml.server.review.commands import open_review
-from kneeml.server.review.export import export_labels
-from kneeml.server.review.grading import Change, OpenCase
-from kneeml.server.review.worklist import worklist
+from kneeml.server.review.export import label_table
+from kneeml.server.review.grading import Change
 from kneeml.workspace import Workspace
 from tests.films import as_dicom, film
 from tests.helpers import crop
@@ -132,17 +131,16 @@ def test_answers_reach_the_review_page_and_the_drift_check(tmp_path):
     for seed in range(20):
         node.film(crop(seed), str(seed))
     node.results()
-    session = open_review(Workspace(tmp_path), [], [grader.name], tmp_path)
-    entries = worklist(session, "one")
+    seat = open_review(Workspace(tmp_path), [], [grader.name], tmp_path, "one")
+    session, entries = seat.session, seat.worklist(True)
     assert (len(entries), {entry["state"] for entry in entries} & {"waiting", "refused"}) == (
         20,
         set(),
     )
-    case = OpenCase(session, 1, "one")
-    case.decide(Change(content=case.scored.content, knee="R", label=2))
+    seat.decide(1, Change(content=session.scored(1).content, knee="R", labels={"grade": 2}), True)
     node.worker.expire(0)
     assert list(session.items()) == [1]
-    assert "Exported 1 knees" in export_labels(session, grader, "one")[1]
+    assert "Exported 1 knee" in label_table(seat.readings("xray"), grader)[1]
     # Phantoms are unlike the real knees that the starter learnt from.
     assert grader.drift(session.store)
 

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 from starlette.testclient import TestClient
 
-from kneeml.server.review.commands import open_review
+from kneeml.server.review.commands import open_review, open_study
+from kneeml.server.review.guard import folder_of
 from kneeml.server.review.routes import create_app
 from kneeml.workspace import Workspace
 from tests.films import as_dicom, film
@@ -20,16 +21,23 @@ TOKEN = "5eed" * 12
 class Page:
     """What the page's script asks of the server. Blind is off unless a call says otherwise."""
 
-    def __init__(self, session, reader):
-        self.session = session
-        self.client = TestClient(create_app(session, {TOKEN: reader}), "http://127.0.0.1:8642")
+    def __init__(self, seat):
+        self.session, self.received = seat.session, []
+        app = create_app(seat.session, {TOKEN: seat})
+        self.client = TestClient(app, f"http://127.0.0.1:8642/{folder_of(TOKEN)}")
         assert self.client.get("/", params={"token": TOKEN}).is_success
         self.client.params = {"blind": False}
+        self.client.event_hooks = {"response": [self.received.append]}
 
     def get(self, path, status=200, **query):
         response = self.client.get(f"/api/{path}", params=query)
         assert response.status_code == status, response.text
         return response
+
+    def post(self, path, status=200, body=None, **query):
+        response = self.client.post(f"/api/{path}", params=query, json=body)
+        assert response.status_code == status, response.text
+        return response.json()
 
     def number(self, name):
         return next(entry["id"] for entry in self.get("worklist").json() if entry["name"] == name)
@@ -38,15 +46,17 @@ class Page:
         return self.get(f"cases/{self.number(name)}", **query).json()
 
     def decide(self, name, knee, status=200, blind=False, **changes):
+        """`label` is short for that of the main question."""
         case = self.case(name, blind=blind)
+        if "label" in changes:
+            changes["labels"] = {case["questions"][0]["name"]: changes.pop("label")}
         body = {"content": case["content"], "knee": knee} | changes
-        response = self.client.post(f"/api/cases/{case['id']}", params={"blind": blind}, json=body)
-        assert response.status_code == status, response.text
-        found = response.json()
-        return found.get("detail") or next(its for its in found["knees"] if its["knee"] == knee)
+        case = self.post(f"cases/{case['id']}", status, body, blind=blind)
+        return case.get("detail") or next(one for one in case["knees"] if one["knee"] == knee)
 
-    def exported(self):
-        return pd.read_csv(io.BytesIO(self.get("export").content), dtype=str, keep_default_na=False)
+    def exported(self, **query):
+        data = self.get("export", **query).content
+        return pd.read_csv(io.BytesIO(data), dtype=str, keep_default_na=False)
 
     def planes(self, name, what="images", **query):
         data = self.get(f"cases/{self.number(name)}/{what}", **query).content
@@ -75,8 +85,19 @@ def films(tmp_path):
 def review(tmp_path):
     def start(*paths, models=(), reader="one", workspace=None, folder="kept"):
         workspace, models = workspace or Workspace(tmp_path), [*map(str, models or [tiny_model()])]
-        return Page(
-            open_review(workspace, list(map(Path, paths)), models, tmp_path / folder), reader
-        )
+        paths = list(map(Path, paths))
+        return Page(open_review(workspace, paths, models, tmp_path / folder, reader))
+
+    return start
+
+
+@pytest.fixture
+def study(tmp_path):
+    """A page for each reader, and then that of the consensus."""
+
+    def start(*paths, models=(), readers=("ann", "bob"), repeat=None, workspace=None):
+        workspace, models = workspace or Workspace(tmp_path), [*map(str, models or [tiny_model()])]
+        paths, folder = list(map(Path, paths)), tmp_path / "kept"
+        return list(map(Page, open_study(workspace, paths, models, folder, readers, repeat)))
 
     return start

@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 
-import pandas as pd
-
 from kneeml.server.review.records import Item
 from tests.films import film
 from tests.helpers import crop, save
+from tests.server.tiny import tiny_model
 
 
 def labels(page):
@@ -21,7 +20,7 @@ def test_a_reader_who_chooses_nothing_is_told_nothing_until_they_have_answered(r
     assert len(knees) == 6
     assert "KL-" not in str(knees)
     page.get(f"cases/{page.number('both 1.dcm')}/heat", 404, knee="R")
-    assert page.get("summary").json()[0]["agreements"] == []
+    assert "track_record" not in page.case("crop.png")["model"]
 
     for number in page.session.items():
         scored = page.session.scored(number)
@@ -34,6 +33,7 @@ def test_a_reader_who_chooses_nothing_is_told_nothing_until_they_have_answered(r
 
     assert page.decide("both 1.dcm", "R", blind=True, label=0)["answer"]
     assert page.case("both 1.dcm")["knees"][1]["answer"] is None
+    assert page.case("both 1.dcm")["model"]["track_record"]
     page.decide("both 1.dcm", "L", blind=True, label=1)
     assert labels(page) == [["R", "0", "yes", ""], ["L", "1", "yes", ""]]
 
@@ -48,13 +48,13 @@ def test_a_blind_reading_outlasts_later_grades_and_the_screen_follows_the_export
     ]:
         for label in grades:
             shown = page.decide(name, knee, blind=True, label=label)
-        assert shown["blind_label"] == grades[0]
+        assert shown["blind_labels"] == {"grade": grades[0]}
     # To look first, and then tick the box, is no blind reading.
     page.case("crop.png", blind=False)
     page.decide("crop.png", "R", blind=True, label=3)
     assert labels(page) == [
         ["R", "2", "yes", "4"],
-        ["L", "1", "yes", "1"],
+        ["L", "1", "yes", ""],
         ["R", "3", "yes", "0"],
         ["R", "3", "no", ""],
     ]
@@ -66,12 +66,9 @@ def test_a_blind_reading_outlasts_later_grades_and_the_screen_follows_the_export
         if removed:
             (films / removed).unlink()
         (summary,), table = page.get("summary").json(), page.exported()
-        assert (summary["labelled"], summary["blind"]) == (len(table), len(table) - 1)
-        for agreement, word in zip(summary["agreements"], ("yes", "no"), strict=True):
-            rows = table[table["blind"] == word]
-            counts = pd.crosstab("KL-" + rows["label"], rows["model_said"])
-            counts = counts.reindex(summary["classes"], columns=summary["classes"], fill_value=0)
-            assert agreement["counts"] == counts.to_numpy().tolist()
+        assert summary["notes"][0] == f"Blind labels: {len(table) - 1} of {len(table)}."
+        assert " ".join(summary["notes"]) in page.get("export").headers["X-Note"]
+    assert "the model" in page.get("agreement").text
 
 
 def test_a_grade_can_be_changed_blind_while_the_model_has_shown_nothing(review, tmp_path):
@@ -80,6 +77,7 @@ def test_a_grade_can_be_changed_blind_while_the_model_has_shown_nothing(review, 
     for label in (1, 2):
         assert page.decide("a.png", "", blind=True, label=label)["reason"]
     assert labels(page) == [["", "2", "yes", ""]]
+    assert "refused 1 knee that no reader boxed" in page.get("summary").text
     page.decide("a.png", "", blind=True, label=None)
     page.decide("a.png", "", side="R", box=list(frames["R"]))
     page.decide("a.png", "", label=4)
@@ -116,8 +114,26 @@ def test_a_page_is_one_readers_alone(review, films):
     review(films, reader="ann").decide("crop.png", "R", label=4)
     page = review(films, reader="bob")
     (knee,) = page.case("crop.png", blind=True, reader="ann")["knees"]
-    assert (knee["label"], knee["answer"]) == (None, None)
-    assert "The reader is now bob" in page.get("worklist", 400, shown_as="ann").text
+    assert (knee["labels"], knee["answer"]) == ({}, None)
     page.decide("crop.png", "R", blind=True, label=1)
     assert labels(page) == [["R", "1", "yes", ""]]
     assert page.session.store.reader_named("ANN") == "ann"
+
+
+def test_each_target_is_labelled_before_any_answer_shows_and_outlasts_the_model(review, films):
+    page = review(films, models=[tiny_model("jsn_medial")])
+    questions = page.case("crop.png", blind=True)["questions"]
+    assert [(one["title"], len(one["choices"])) for one in questions] == [
+        ("KL grade", 5),
+        ("Medial joint-space narrowing", 4),
+    ]
+    knee = page.decide("crop.png", "R", blind=True, label=3)
+    assert (knee["settled"], knee["answer"]) == (True, None)
+    assert list(page.exported()["model_said"]) == [""]
+    assert "0 to 3" in page.decide("crop.png", "R", 400, True, labels={"jsn_medial": 4})
+    assert "no such target" in page.decide("crop.png", "R", 400, True, labels={"acl": 1})
+    answer = page.decide("crop.png", "R", blind=True, labels={"jsn_medial": 2})["answer"]
+    assert page.decide("crop.png", "R", labels=answer["labels"])["labels"] == answer["labels"]
+    row = review(films).exported().iloc[0]
+    assert list(row[["label", "jsn_medial", "blind"]]) == ["3", "2", "yes"]
+    assert row["model_said_jsn_medial"] == f"OARSI-{row['revised_jsn_medial']}"

@@ -93,3 +93,17 @@ def test_each_knee_keeps_its_own_label_and_anothers_drop_counts(review, workspac
     review("own", workspace=workspace, reader="two").decide("b.png", "R", dropped=True)
     table = pd.read_csv(io.BytesIO(page.get("export").content))
     assert table[["side", "label"]].to_numpy().tolist() == [["R", 4], ["L", 0]]
+
+
+def test_a_study_starts_from_the_corrections_and_shares_no_readers(review, study, workspace, knees):
+    save(knees.corrections, own := HEADER + "007.png;;;;;;x;\nb.png;L;-4;-4;220;220;;\n")
+    assert review("own", workspace=workspace).case("b.png")["split"] in ("train", "val", "test")
+    ann, bob, _ = study("own", workspace=workspace)
+    boxes = []
+    for entry in ann.get("worklist").json():
+        (knee,) = ann.case(entry["name"])["knees"]
+        boxes.append((knee["side"], knee["box"]))
+        ann.decide(entry["name"], knee["knee"], dropped=True)
+    assert (len(boxes), ("L", [-4, -4, 220, 220]) in boxes) == (4, True)
+    assert not any(bob.case(e["name"])["knees"][0]["dropped"] for e in bob.get("worklist").json())
+    assert knees.corrections.read_text() == own

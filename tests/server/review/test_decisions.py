@@ -6,13 +6,11 @@ from contextlib import closing
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import cohen_kappa_score
 
 import kneeml
 from kneeml.data.external import read_external
 from kneeml.errors import KneemlError
 from kneeml.prediction.scoring import score
-from kneeml.server.review.readings import PageReading, agreements
 from kneeml.server.review.records import Decision, Item
 from kneeml.server.review.store import Store
 from tests.films import HUNG, as_dicom, film
@@ -39,7 +37,7 @@ def test_the_answers_are_those_of_predict_with_the_refused_and_least_sure_first(
     assert listed[0].endswith("text.png")
     assert listed == list(lowest.sort_values().index)
     assert {entry["state"] for entry in page.get("worklist").json()} == {"refused", "scored"}
-    assert page.case("crop.png")["confidence_note"].startswith("No answer is confident until")
+    assert page.case("crop.png")["model"]["note"].startswith("No answer is confident until")
 
 
 @pytest.mark.parametrize("hung", ["L\\F", "F\\R", "R\\H"])
@@ -150,14 +148,14 @@ def test_a_label_follows_a_file_that_moves_and_leaves_one_that_changes(review, f
     page = review(films)
     page.decide("crop.png", "R", label=4)
     page.decide("both 1.dcm", "R", label=1)
-    stale = {"content": page.case("crop.png")["content"], "knee": "R", "label": 2}
+    stale = {"content": page.case("crop.png")["content"], "knee": "R", "labels": {"grade": 2}}
     save(films / "crop.png", crop(seed=5))
     assert "1 whose file has changed" in page.get("export").headers["X-Note"]
     assert page.client.post(f"/api/cases/{page.number('crop.png')}", json=stale).status_code == 400
-    assert page.case("crop.png")["knees"][0]["label"] is None
+    assert page.case("crop.png")["knees"][0]["labels"] == {}
 
     page = review(moved := films.rename(films.with_name("moved")))
-    assert page.case("both 1.dcm")["knees"][0]["label"] == 1
+    assert page.case("both 1.dcm")["knees"][0]["labels"] == {"grade": 1}
     assert list(exported(page)["path"]) == [str(moved / "both 1.dcm")]
 
 
@@ -168,7 +166,7 @@ def test_a_reader_boxes_both_knees_of_a_refused_film_and_no_label_changes_knee(r
     page.decide("a.png", "added", side="L", box=list(frames["L"]), label=1)
     assert "a box first" in page.decide("a.png", "", 400, side="L")
     page.decide("a.png", "", side="L", box=list(frames["R"]), label=3)
-    assert "2 that have the same side" in page.get("export", 400).text
+    assert exported(page)[["side", "label"]].to_numpy().tolist() == [["R", 1], ["L", 3]]
     page.decide("a.png", "", side="R")
     assert exported(page)[["side", "label"]].to_numpy().tolist() == [["L", 1], ["R", 3]]
 
@@ -176,31 +174,44 @@ def test_a_reader_boxes_both_knees_of_a_refused_film_and_no_label_changes_knee(r
 def test_a_knee_that_an_earlier_model_refused_is_not_asked_for_again(review, films):
     page = review(films)
     case = page.case("crop.png")
-    page.session.store.decide(Decision(case["content"], "grade", "", "one", label=3, side="R"))
+    labels = {"grade": 3}
+    page.session.store.decide(Decision(case["content"], "xray", "", "one", labels=labels, side="R"))
     (knee,) = page.case("crop.png")["knees"]
-    assert (knee["label"], knee["answer"]) == (3, case["knees"][0]["answer"])
+    assert (knee["labels"], knee["answer"]) == (labels, case["knees"][0]["answer"])
     assert [entry["name"] for entry in page.get("worklist").json() if entry["done"]] == ["crop.png"]
 
 
-def test_kappa_is_scikit_learns(review):
-    grader = review().session.graders["xray"]
-    grades, calls = np.random.default_rng(0).integers(5, size=(2, 40))
+def test_undo_takes_back_whole_acts_on_any_case_from_the_last_on(review, films):
+    page = review(films / "both 1.dcm", save(films / "a.png", film(seed=1)[0][::-1]))
 
-    def reading(grade, call, model_id=grader.model_id):
-        last = Decision("", "grade", "R", "one", "", model_id, f"KL-{call}", grade)
-        return PageReading("", "R", "grade", grade, time="", item=None, last=last)
+    def state():
+        knees = [knee for name in ("both 1.dcm", "a.png") for knee in page.case(name)["knees"]]
+        return [[knee[key] for key in ("side", "box", "labels", "dropped")] for knee in knees]
 
-    (agreement,) = agreements([*map(reading, grades, calls), reading(4, 0, "old")], grader)
-    assert (agreement["knees"], agreement["same"]) == (40, (grades == calls).sum())
-    kappa = cohen_kappa_score(grades, calls, weights="quadratic")
-    assert agreement["kappa"] == pytest.approx(kappa)
+    states = []
+    for name, knee, change in [
+        ("both 1.dcm", "R", {"label": 1}),
+        ("both 1.dcm", "L", {"dropped": True}),
+        ("both 1.dcm", "R", {"side": "L"}),
+        ("a.png", "added", {"side": "L", "box": [0, 0, 200, 200]}),
+        ("both 1.dcm", "R", {"label": 2}),
+    ]:
+        states.append((state(), name, knee))
+        page.decide(name, knee, **change)
+    assert [side for side, *_ in state()] == ["L", "R", "", "L"]
+    for before, name, knee in reversed(states):
+        undone = page.post("undo")
+        assert (state(), undone["case"]["name"], undone["knee"]) == (before, name, knee)
+    assert "nothing to undo" in page.post("undo", 400)["detail"]
+    assert len(page.session.store.history("one")) == 12
 
 
 def test_suggestions_take_the_models_grades_in_turn(review, tmp_path):
     for seed in range(12):
         save(tmp_path / f"in/{seed}.png", crop(seed, grade=4 * (seed < 3)))
     page = review(tmp_path / "in", models=["starter"])
-    said = {f"{n}.png": page.case(f"{n}.png")["knees"][0]["answer"]["label"] for n in range(12)}
+    answers = {f"{n}.png": page.case(f"{n}.png")["knees"][0]["answer"] for n in range(12)}
+    said = {name: answer["prediction"] for name, answer in answers.items()}
     ranked = [said[e["name"]] for e in sorted(page.get("worklist").json(), key=lambda e: e["turn"])]
     assert len(kinds := set(ranked)) > 1
     assert set(ranked[: len(kinds)]) == kinds

@@ -9,10 +9,10 @@ from starlette.testclient import TestClient
 
 from kneeml.data.external import read_external
 from kneeml.server.review.discovery import find_items
-from kneeml.server.review.guard import guard
+from kneeml.server.review.guard import guard, link_of
 from kneeml.server.review.images import heat_over
 from tests.films import as_dicom, film
-from tests.helpers import crop, save, snapshot
+from tests.helpers import crop, encode, save, snapshot
 from tests.runtime.mri.hospital import KNEE, Scanner
 from tests.scanner import PLANES, as_npy, displayed, zipped
 from tests.server.review.conftest import TOKEN
@@ -53,7 +53,9 @@ def test_each_knee_of_a_study_has_its_slices_its_heat_and_its_label(review, tmp_
     assert images[0]["shape"] == [10, 96, 96]
     assert images[0]["numbers"] == list(range(10, 0, -1))
     assert "from 0 to 1" in page.decide("study", "L", 400, label=2)
-    assert "Only a film" in page.decide("study", "L", 400, side="R")
+    assert "Only a film" in page.decide("study", "L", 400, box=[0, 0, 50, 50])
+    answer = page.case("study")["knees"][1]["answer"]
+    assert page.decide("study", "L", side="R")["answer"] == answer
     page.decide("study", "L", label=1)
     page.decide("study", "R", label=0)
     table = save(tmp_path / "t.csv", page.get("export", task="mri").content)
@@ -61,6 +63,7 @@ def test_each_knee_of_a_study_has_its_slices_its_heat_and_its_label(review, tmp_
         page.session.workspace, table, table, page.session.grader(1).predictor.settings
     )
     assert cases[["side", "truth"]].to_numpy().tolist() == [["L", 1], ["R", 0]]
+    assert list(page.exported(task="mri")["side_by_reader"]) == ["R", "L"]
 
     # With the network's own input as the heat, it must cover the same anatomy.
     case, grader = page.session.case(1), page.session.grader(1)
@@ -86,7 +89,9 @@ def test_an_exam_can_be_labelled_with_no_model(review, tmp_path):
     assert "no MRI model" in page.decide("study", "R", label=1)["reason"]
     save(tmp_path / "study/report.txt", "This is no part of the study.")
     assert len(page.planes("study")) == 3
-    assert page.get("export", task="mri").text.startswith("exam,acl,study,side,person,")
+    page.decide("study", "R", labels={"meniscus": 0})
+    assert page.get("export", task="mri").text.startswith("exam,acl,meniscus,study,side,person,")
+    assert page.get("agreement", task="mri").text
 
 
 def test_uploads_outlast_a_restart_and_opened_files_do_not(review, tmp_path):
@@ -108,8 +113,25 @@ def test_uploads_outlast_a_restart_and_opened_files_do_not(review, tmp_path):
         page.get(f"cases/{given}{route}", 404)
 
 
+def test_a_film_is_listed_once_and_can_be_removed_until_it_is_graded(review, tmp_path):
+    page, uploads = review(save(tmp_path / "given.png", crop(9))), tmp_path / "kept/uploads"
+
+    def upload(batch, name, seed):
+        page.client.put(f"/api/uploads/{batch * 16}?name={name}", content=encode(crop(seed)))
+        return page.post(f"uploads/{batch * 16}")
+
+    (first,), (second,) = upload("a", "a.png", 1)["added"], upload("b", "b.png", 2)["added"]
+    assert upload("c", "again.png", 1) == {"added": [], "again": [first], "notes": []}
+    page.decide("a.png", "R", label=1)
+    for number, status in [(page.number("given.png"), 400), (first, 400), (second, 200)]:
+        assert page.client.delete(f"/api/cases/{number}").status_code == status
+    assert {entry["name"] for entry in page.get("worklist").json()} == {"given.png", "a.png"}
+    assert [path.name for path in uploads.rglob("*.png")] == ["a.png"]
+
+
 @pytest.mark.parametrize(
-    "name", ["../a", "{}/a", "/{}/a", "a/../../../b", "", "a\0", "a" * 300, "a/" * 20, "one"]
+    "name",
+    ["../a", "..\\a", "{}/a", "/{}/a", "a/../../../b", "", "a\0", "a" * 300, "a/" * 20, "one"],
 )
 def test_an_upload_stays_in_its_folder_and_replaces_nothing(review, tmp_path, name):
     client, url = review().client, f"/api/uploads/{BATCH}"
@@ -132,7 +154,7 @@ def test_an_upload_stays_in_its_folder_and_replaces_nothing(review, tmp_path, na
     ],
 )
 def test_only_the_page_itself_may_call(review, headers, status):
-    headers = headers | {"Cookie": f"kneeml-review-8642={TOKEN}; kneeml-review-9000={TOKEN}"}
+    headers = headers | {"Cookie": f"kneeml-review={TOKEN}"}
     response = review().client.put(f"/api/uploads/{BATCH}", params={"name": "a"}, headers=headers)
     assert response.status_code == status
     assert response.headers["Content-Security-Policy"].startswith("default-src 'self'")
@@ -149,11 +171,11 @@ def test_only_an_upload_may_be_large_whether_or_not_its_length_is_stated(review)
 def test_a_fault_is_told_and_logged_without_its_message(caplog, number, status):
     guard(app := FastAPI(), {TOKEN: "one"})
 
-    @app.get("/")
+    @app.get("/{folder}/")
     def fail():
         raise OSError(number, name)
 
     name = "Doe^Jane"
-    response = TestClient(app, "http://localhost").get("/", params={"token": TOKEN})
+    response = TestClient(app, "http://localhost").get(link_of(TOKEN))
     assert response.status_code == status
     assert name not in response.text + caplog.text

@@ -5,35 +5,56 @@ import subprocess
 import pytest
 from starlette.testclient import TestClient
 
+from kneeml.server.review.commands import open_study
+from kneeml.server.review.guard import folder_of, link_of
+from kneeml.server.review.routes import create_app
 from kneeml.server.review.store import Store
+from kneeml.workspace import Workspace
 from tests.helpers import crop, encode, save
 from tests.server.review.conftest import TOKEN, open_to_others
+from tests.server.tiny import tiny_model
 
 BATCH = "0123456789abcdef"
 
 
 def test_no_route_answers_without_the_token(review, tmp_path):
     app = review(save(tmp_path / "a.png", crop())).client.app
-    calls = [("GET", "/main.js"), ("GET", "/")] + [
-        (method, route.path.format(number=1, batch=BATCH))
+    top = f"/{folder_of(TOKEN)}/"
+    calls = [("GET", f"{top}main.js"), ("GET", top), ("GET", "/"), ("GET", "//main.js")] + [
+        (method, route.path.format(folder=top[1:-1], case=1, batch=BATCH))
         for route in app.routes
         for method in getattr(route, "methods", ())
     ]
-    assert ("GET", "/api/cases/1/images") in calls
-    client = TestClient(app, "http://127.0.0.1:8642")
-    for cookie in ("", f"kneeml-review-8642={TOKEN[:-1]}", f"kneeml-review-8643={TOKEN}"):
+    assert ("GET", f"{top}api/cases/1/images") in calls
+    client = TestClient(app, address := "http://127.0.0.1:8642")
+    for cookie in ("", "kneeml-review=", f"kneeml-review={TOKEN[:-1]}"):
         for method, path in calls:
-            response = client.request(method, f"{path}?token=é", headers={"Cookie": cookie})
+            response = client.request(
+                method, f"{address}{path}?token=é", headers={"Cookie": cookie}
+            )
             assert response.status_code == 403
             assert "link that kneeml review printed" in response.text
     assert client.get("/").headers["Content-Type"].startswith("text/html")
 
-    response = client.get(f"/?token={TOKEN}", follow_redirects=False)
-    assert response.headers["Location"] == "/"
+    response = client.get(link_of(TOKEN), follow_redirects=False)
+    assert response.headers["Location"] == top
     assert response.headers["Set-Cookie"] == (
-        f"kneeml-review-8642={TOKEN}; HttpOnly; Path=/; SameSite=lax"
+        f"kneeml-review={TOKEN}; HttpOnly; Path={top}; SameSite=lax"
     )
-    assert client.get("/api/cases/1/images").is_success
+    assert client.get(f"{top}api/cases/1/images").is_success
+
+
+def test_a_readers_token_opens_no_other_link_and_one_browser_keeps_them_apart(films, tmp_path):
+    seats = open_study(Workspace(tmp_path), [films], [str(tiny_model())], tmp_path / "k", "ab")
+    by_token = {seat.reader * 9: seat for seat in seats}
+    client = TestClient(create_app(seats[0].session, by_token), "http://127.0.0.1:8642")
+    for token in by_token:
+        assert client.get(f"/{folder_of(token)}/api/start").status_code == 403
+        assert client.get(link_of(token)).is_success
+    readers = [client.get(f"/{folder_of(token)}/api/start").json()["reader"] for token in by_token]
+    assert readers == ["a", "b", "consensus"]
+    cookie = {"Cookie": f"kneeml-review={'a' * 9}"}
+    assert client.get(f"/{folder_of('b' * 9)}/api/start", headers=cookie).status_code == 403
 
 
 @pytest.mark.parametrize("holds", [None, {}, {".gitignore": "*.log"}])

@@ -43,9 +43,18 @@ for name, knee, label in [("both 1.dcm", "R", 2), ("both 1.dcm", "R", 4), ("both
 case_shown(desk, numbers["crop.png"], "one", blind=False)
 assert case_shown(desk, numbers["sure.png"], "one", blind=False)["knees"][0]["said"]["confident"]
 desk.decide(numbers["sure.png"], desk.scored(numbers["sure.png"]), "R", "one", label=3)
+from kneeml.review.records import Decision
+for question, label, blind in [("acl", 1, True), ("meniscus", 0, False), ("acl", None, False)]:
+    desk.store.decide(Decision("exam", question, "R", "two", label=label, blind=blind))
 desk.store.note_arrival("job", "model", {"brightness": 0.5})
 sys.stdout.write(export_labels(desk.workspace, desk.store, desk.graders["xray"], "one")[0])
 """
+
+
+def columns_in(folder):
+    query = "SELECT t.name, c.name, pk FROM sqlite_master t, pragma_table_info(t.name) c"
+    with closing(sqlite3.connect(folder / "review.db")) as database:
+        return set(database.execute(query))
 
 
 def test_it_opens_whole_and_private_with_real_ids_and_no_claim(review, films, tmp_path):
@@ -63,6 +72,12 @@ def test_it_opens_whole_and_private_with_real_ids_and_no_claim(review, films, tm
     assert open_to_others(folder) == []
     assert (folder / ".gitignore").read_text() == "*\n"
     assert store.arrivals("model", 5) == [{"brightness": 0.5}]
+    assert [(one.task, one.labels, one.blind) for one in store.history("two")] == [
+        ("mri", {"acl": 1}, True),
+        ("mri", {"acl": 1, "meniscus": 0}, False),
+        ("mri", {"meniscus": 0}, False),
+    ]
+    assert columns_in(folder) == columns_in(Store(tmp_path / "new").folder)
     glances = store.glances(model_id := before["model_id"][0])
     assert [glance.state for glance in glances.values()] == ["scored"] * 4
     assert not any(a.confident for n in glances for a in store.scored(n, model_id).answers)

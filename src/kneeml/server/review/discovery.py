@@ -3,15 +3,17 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
 import pandas as pd
 
+from kneeml.data.corrections import read_corrections
 from kneeml.data.index import list_inputs
-from kneeml.data.manifest import NAMELESS, files_of, located, options_of, read_csv, used
+from kneeml.data.manifest import NAMELESS, corrected, files_of, located, options_of, read_csv, used
 from kneeml.data.readers.mri import sources as exams
 from kneeml.data.readers.source import note_unused, unused_files
+from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError, Refusal
 from kneeml.runtime.folders import is_system_file, visible_files
 from kneeml.runtime.imaging.dicom import is_dicom_file, open_dicom, text
@@ -43,13 +45,14 @@ def find_items(
         tables += _exams(place, [*views, STUDY], modalities)
     cases = pd.concat(tables, ignore_index=True).fillna("")
     repeats = find_repeats(films)
-    notes = [f"{len(repeats)} files repeat another file's exposure, and are not listed."]
+    notes = [f"Files that repeat another file's exposure, and are not listed: {len(repeats)}."]
     unused = [path for path in unused_files(place, cases) if inside not in (place / path).parents]
     items = []
     for row in cases.to_dict("records"):
         if not any(f in repeats or inside in f.parents for f in map(Path, files_of(row).values())):
-            name = place.name if row["case"] == str(place) else row["case"]
-            items.append(_item(row, name.removeprefix(f"{place}/")))
+            path = Path(row["case"])
+            name = path.relative_to(place) if place in path.parents else path
+            items.append(_item(row, place.name if path == place else name.as_posix()))
     return items, (notes if repeats else []) + note_unused(unused)
 
 
@@ -90,13 +93,16 @@ def _above(files: Iterable[Path]) -> set[Path]:
 def _item(row: Mapping[Any, str], name: str, dataset: str = "") -> Item:
     files, person = files_of(row), row.get("person", "")
     item = Item("xray" if "image" in files else "mri", name, files, options=options_of(row))
-    return replace(item, dataset=dataset, person="" if person.startswith(NAMELESS) else person)
+    person, split = "" if person.startswith(NAMELESS) else person, row.get("split", "")
+    return replace(item, dataset=dataset, person=person, split=split)
 
 
 def upload_place(batch: Path, name: str) -> Path:
     """Folders and names are kept, because they can tell an exam's views apart."""
     parts = PurePosixPath(name).parts
-    is_plain = not name.startswith("/") and ".." not in parts and "\0" not in name
+    # On Windows a backslash divides too, `C:` begins anew, and `.. ` is `..`.
+    is_plain = not name.startswith("/") and not {"\0", "\\"} & {*name}
+    is_plain &= all(part.strip(". ") and not PureWindowsPath(part).drive for part in parts)
     is_short = len(parts) <= MAX_DEPTH and all(len(p.encode()) <= MAX_NAME_BYTES for p in parts)
     if not (parts and is_plain and is_short):
         raise KneemlError("This file's name is too long, or is no plain name. Rename it.")
@@ -124,11 +130,19 @@ def dataset_named(workspace: Workspace, path: Path) -> str | None:
     return None
 
 
-def dataset_items(workspace: Workspace, name: str) -> list[Item]:
-    """A knee each, under the name that its corrections use."""
+def dataset_items(workspace: Workspace, name: str, for_study: bool = False) -> list[Item]:
+    """A knee each, under the name that its corrections use.
+
+    A study takes the corrections as they stand, since readers would meet each other's in that file.
+    """
     if not (path := workspace.dataset(name).manifest).exists():
         raise KneemlError(f"{name} has not been indexed. Run `dvc repro index@{name}`.")
     manifest = read_csv(path)
     cases = located(used(manifest), workspace.root.resolve())
-    rows = cases.assign(name=list_inputs(manifest)["name"]).to_dict("records")
-    return [_item(row, row["name"], name) for row in rows]
+    inputs = list_inputs(manifest)
+    cases = cases.assign(name=inputs["name"])
+    if for_study and (path := workspace.dataset(name).corrections).exists():
+        sheet = task_named(workspace.params().datasets[name].task).sheet
+        cases = cases.join(read_corrections(path, inputs, sheet.corrected_options))
+        cases = corrected(cases[cases["dropped"] == ""])
+    return [_item(row, row["name"], "" if for_study else name) for row in cases.to_dict("records")]

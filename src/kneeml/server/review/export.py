@@ -1,4 +1,4 @@
-"""A reader's labels as a table that `adapt`, `evaluate` and `data add` read."""
+"""Readings as a table that `adapt`, `evaluate` and `data add` read, and their agreement."""
 
 from dataclasses import asdict
 from typing import Any
@@ -6,54 +6,69 @@ from typing import Any
 import pandas as pd
 
 from kneeml.core.identity import Visit
-from kneeml.data.manifest import to_csv
+from kneeml.core.target import FURTHER_TARGETS
 from kneeml.data.people import name_people, real_ids
 from kneeml.errors import KneemlError, Refusal
+from kneeml.evaluation.agreement import CALLS, READINGS, Agreement, measure_agreement
+from kneeml.reporting.agreement import agreement_page
 from kneeml.runtime.answer import EDGES
 from kneeml.runtime.visits import visit_of
 from kneeml.server.review.graders import Grader
-from kneeml.server.review.readings import PageReading, readings_of
+from kneeml.server.review.readings import Readings, Row
 from kneeml.server.review.records import Item
-from kneeml.server.review.session import Session
 
 
-def export_labels(session: Session, grader: Grader, reader: str) -> tuple[str, str]:
-    """The table as CSV, and a note that accounts for every decision."""
-    readings, left_out = readings_of(session, grader, reader)
-    others = "".join(f" Left out {count} {why}." for why, count in left_out.items())
-    if not readings:
-        known = f" The readers here are {', '.join(session.store.readers()) or 'none'}."
-        raise KneemlError(f"{reader} has no {grader.target.name} labels to export.{others}{known}")
-    table = pd.DataFrame([_row(reading, grader.target.name) for reading in readings], dtype=object)
+def label_table(readings: Readings, grader: Grader) -> tuple[pd.DataFrame, str]:
+    """A row for each reading, and a note that accounts for every decision."""
+    if not (rows := readings[0]):
+        raise KneemlError(" ".join(["There are no labels to export.", *_on_left_out(readings)]))
+    # Labels that were given beside another model stay, unless only that model knew their meaning.
+    targets = {question.name: question.target for question in grader.questions}
+    given = {name for row in rows for name in (*row.first.labels, *row.last.labels)}
+    targets |= {name: name for name in FURTHER_TARGETS if name in given}
+    targets = {name: targets[name] for name in targets if name in {*given, grader.main_question}}
+    table = pd.DataFrame([_cells(row, targets) for row in rows], dtype=object)
     # People are named by the rules of every other table, with their notes.
-    rows, digests = [f"row {n + 2}:" for n in table.index], [one.image for one in readings]
-    visits = pd.DataFrame(asdict(_visit(reading.item)) for reading in readings)
-    people, notes = name_people(table.assign(case=rows, digest=digests), visits)
+    cases, digests = [f"row {n + 2}:" for n in table.index], [row.last.content for row in rows]
+    items = {row.last.content: row.item for row in rows}
+    visits = {content: asdict(_visit(item)) for content, item in items.items()}
+    named = table.assign(case=cases, digest=digests)
+    people, notes = name_people(named, pd.DataFrame(visits[digest] for digest in digests))
     table["person"] = real_ids(people["person"])
-    return to_csv(table), " ".join([_on_people(table), *notes, _on_blinding(table)]) + others
+    return table, " ".join([_on_people(table, rows), *notes, *describe(readings)])
 
 
-def _row(reading: PageReading, column: str) -> dict[str, Any]:
-    item, last, side = reading.item, reading.last, reading.side
-    row = {"exam": f"exam-{reading.image[:8]}", column: reading.grade, **item.files, "side": side}
+def _cells(row: Row, targets: dict[str, str]) -> dict[str, Any]:
+    """`targets` are by question, with the main one first."""
+    item, first, last = row.item, row.first, row.last
+    labels = {_column(target): first.labels.get(name) for name, target in targets.items()}
+    cells: dict[str, Any]
+    cells = {"exam": f"exam-{last.content[:8]}", **labels, **item.files, "side": last.side_in_files}
     if item.task == "xray":
-        row = {"path": item.files["image"], "label": reading.grade, "side": side}
-        row |= dict(zip(EDGES, last.box or [""] * 4, strict=True))
+        cells = {"path": item.files["image"], **labels, "side": last.side}
+        cells |= dict(zip(EDGES, last.box or [""] * 4, strict=True))
+    cells |= {"person": item.person, "reader": first.reader, "kind": first.kind, "time": first.time}
+    cells |= {"blind": "yes" if first.blind else "no", "model_id": last.model_id}
+    for place, (name, target) in enumerate(targets.items()):
+        suffix = f"_{target}" if place else ""
+        cells[f"model_said{suffix}"] = last.calls.get(name, "")
+        cells[f"revised{suffix}"] = last.labels.get(name, "") if _is_revised(row) else ""
+    if last.side != last.side_in_files:
+        cells["side_by_reader"] = last.side
     widths = last.joint_space.cells() if last.joint_space else {}
-    return row | {
-        "person": item.person,
-        "reader": reading.reader,
-        "time": reading.time,
-        "blind": "yes" if reading.blind else "no",
-        "model_id": last.model_id,
-        "model_said": last.model_said,
-        "revised": last.label if reading.blind and not last.blind else "",
-        **{
-            f"reader_{name}": _rounded(name, cell)
-            for name, cell in widths.items()
-            if name != "jsw_reason"
-        },
+    return cells | {
+        f"reader_{name}": _rounded(name, cell)
+        for name, cell in widths.items()
+        if name != "jsw_reason"
     }
+
+
+def _column(target: str) -> str:
+    return "label" if target == "grade" else target
+
+
+def _is_revised(row: Row) -> bool:
+    return bool(row.first.blind and not row.last.blind)
 
 
 def _rounded(column: str, cell: float | str | None) -> float | str | None:
@@ -67,24 +82,73 @@ def _visit(item: Item) -> Visit:
         return Visit()
 
 
-def _on_people(table: pd.DataFrame) -> str:
-    named = table["person"][table["person"] != ""]
-    people = "1 person" if named.nunique() == 1 else f"{named.nunique()} people"
-    if len(named) == len(table):
-        return f"Exported {len(table)} knees of {people}."
-    return f"Exported {len(table)} knees" + (
-        f", {len(named)} of them of {people}." if len(named) else "."
-    )
+def agreements_in(table: pd.DataFrame, grader: Grader) -> list[Agreement]:
+    """From the exported rows and nothing else. Only this model's calls count."""
+    knee = table["path" if grader.task == "xray" else "exam"] + " " + table["side"]
+    table = table.assign(knee=knee.factorize()[0], blind=table["blind"] == "yes")
+    readings, calls = [], []
+    for place, question in enumerate(grader.questions):
+        if (column := _column(question.target)) in table:
+            call = table[f"model_said_{question.target}" if place else "model_said"]
+            rows = table.assign(target=question.target, grade=table[column], call=call)
+            readings.append(rows[READINGS])
+            calls.append(rows[(call != "") & (rows["model_id"] == grader.model_id)][CALLS])
+    by_knee = pd.concat(calls).drop_duplicates()
+    return measure_agreement(pd.concat(readings), by_knee, grader.targets)
 
 
-def _on_blinding(table: pd.DataFrame) -> str:
-    blind, revised = (table["blind"] == "yes").sum(), (table["revised"] != "").sum()
-    note = f"Blind labels: {blind} of {len(table)}."
-    if blind < len(table):
-        note += (
-            " The others were given after a model's answer was shown, so they can be learnt from, "
+def page_of(agreements: list[Agreement], grader: Grader) -> str:
+    if not grader.predictor:
+        return agreement_page(agreements, "not named")
+    model = f"{grader.name}, with the id {grader.model_id}"
+    return agreement_page(agreements, model, grader.predictor.settings.phantom)
+
+
+def describe(readings: Readings) -> list[str]:
+    """What the page and the export alike say of them."""
+    rows = readings[0]
+    blind, revised = sum(bool(row.first.blind) for row in rows), sum(map(_is_revised, rows))
+    boxless = {_knee(row) for row in rows if row.last.task == "xray" and not row.last.box}
+    resided = {_knee(row) for row in rows if row.last.side != row.last.side_in_files}
+    notes = [f"Blind labels: {blind} of {len(rows)}."]
+    if blind < len(rows):
+        notes.append(
+            "The others were given after a model's answer was shown, so they can be learnt from, "
             "but never count as the reference."
         )
     if revised:
-        note += f" The column `revised` holds what you gave later for {revised} of the blind ones."
-    return note
+        notes.append(f"The column `revised` holds what was given later for {revised} of the blind.")
+    if boxless:
+        notes.append(
+            f"The model refused {count(len(boxless), 'knee')} that no reader boxed. Those do not "
+            "count towards what `adapt` needs, and `evaluate` lists them as refused."
+        )
+    if resided:
+        notes.append(
+            f"In {count(len(resided), 'exam')} the side was changed from that of the headers. "
+            "`side` keeps the headers', which picks the series, and `side_by_reader` has the other."
+        )
+    return notes + _on_left_out(readings)
+
+
+def _on_left_out(readings: Readings) -> list[str]:
+    return [f"Left out {number} {why}." for why, number in readings[1].items()]
+
+
+def _on_people(table: pd.DataFrame, rows: list[Row]) -> str:
+    people = dict(zip(map(_knee, rows), table["person"], strict=True))
+    named, what = [person for person in people.values() if person], count(len(people), "knee")
+    if len(rows) > len(people):
+        what = f"{len(rows)} readings of {what}"
+    whose = "1 person" if len({*named}) == 1 else f"{len({*named})} people"
+    if len(named) == len(people):
+        return f"Exported {what} of {whose}."
+    return f"Exported {what}" + (f", {len(named)} of them of {whose}." if named else ".")
+
+
+def _knee(row: Row) -> tuple[str, str]:
+    return row.last.content, row.last.knee
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"

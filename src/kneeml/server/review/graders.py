@@ -1,15 +1,17 @@
-"""A model for each kind of image, and the question that a reader answers beside it."""
+"""A model for each kind of image, and the questions that a reader answers beside it."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from kneeml.core.target import KL_GRADES, MRI_TARGETS, Target
+from kneeml.core.target import KL_GRADES, MRI_TARGETS, OARSI_TARGETS, OARSI_TITLES, Target
 from kneeml.errors import KneemlError, Refusal
 from kneeml.prediction.drift import WINDOW, judge_drift
 from kneeml.prediction.packages import load_predictor
+from kneeml.prediction.track_record import track_record
 from kneeml.registry.lookup import find_package
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.case import SIDE_OF, Case
@@ -23,6 +25,20 @@ from kneeml.server.review.store import Store
 from kneeml.workspace import Workspace
 
 NO_MODEL = "no MRI model was named; start kneeml again with --model and one"
+_TITLES = {"acl": "ACL", "meniscus": "Meniscus", "abnormal": "The whole exam"}
+_TITLES |= {name: title.capitalize() for name, title in OARSI_TITLES.items()}
+
+
+@dataclass(frozen=True)
+class Question:
+    """A target, as a reader labels it."""
+
+    name: str
+    """What decisions know it by."""
+    target: str
+    title: str
+    choices: list[str]
+    """By label."""
 
 
 @dataclass(frozen=True)
@@ -35,19 +51,40 @@ class Grader:
     predictor: Predictor | None = None
     model_id: str = ""
     confidence_note: str = ""
-    target: Target = field(default_factory=lambda: MRI_TARGETS["acl"])
+    targets: Sequence[Target] = tuple(MRI_TARGETS.values())
     preprocess: dict[str, Any] = field(default_factory=lambda: {"views": PLANE_WORDS})
 
     @property
-    def question(self) -> str:
-        # A table's plain `label` column can mean another finding for each model.
-        return f"label of {self.name}" if self.target.name == "label" else self.target.name
+    def target(self) -> Target:
+        return self.targets[0]
+
+    @cached_property
+    def questions(self) -> list[Question]:
+        """The main one first. A reader has every grade of a scale, whichever the model knows."""
+        if self.task == "mri":
+            return list(map(self._question, self.targets))
+        grade = Question("grade", "grade", "KL grade", [f"KL-{n}" for n in range(KL_GRADES)])
+        features = [OARSI_TARGETS[t.name] for t in self.targets if t.name in OARSI_TARGETS]
+        return [grade, *map(self._question, features)]
 
     @property
-    def choices(self) -> list[str]:
-        """By label. A reader has all five grades, whichever the model knows."""
-        grades = [f"KL-{grade}" for grade in range(KL_GRADES)]
-        return grades if self.task == "xray" else self.target.class_names
+    def main_question(self) -> str:
+        return self.questions[0].name
+
+    def _question(self, target: Target) -> Question:
+        # A table's plain `label` column can mean another finding for each model.
+        name = f"label of {self.name}" if target.name == "label" else target.name
+        return Question(name, target.name, _TITLES.get(name, f"The {name}"), target.class_names)
+
+    def calls(self, answer: Answer) -> dict[str, str]:
+        """By question, the class that it calls."""
+        called = {name: finding.prediction for name, finding in answer.also.items()}
+        called[self.target.name] = answer.prediction or ""
+        return {q.name: called[q.target] for q in self.questions if called.get(q.target)}
+
+    @cached_property
+    def track_record(self) -> str:
+        return track_record(self.package) if self.package else ""
 
     @property
     def views(self) -> list[str]:
@@ -108,4 +145,4 @@ def _load(workspace: Workspace, name: str) -> Grader:
     predictor = load_predictor(package := find_package(workspace, name))
     settings = predictor.settings
     model = name, package, predictor, predictor.model_id, settings.confidence_note()
-    return Grader(settings.task, *model, settings.target, settings.preprocess)
+    return Grader(settings.task, *model, settings.targets, settings.preprocess)

@@ -1,5 +1,6 @@
 """What stands before every route: only the page itself may call, and only with a reader's token."""
 
+import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 from secrets import compare_digest
@@ -12,7 +13,7 @@ from starlette.middleware.trustedhost import TrustedHostMiddleware
 
 from kneeml.errors import NO_ROOM, log_internal
 
-PAGE = Path(__file__).with_name("page")
+PAGE, COOKIE = Path(__file__).with_name("page"), "kneeml-review"
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -22,25 +23,34 @@ _HEADERS = {
 }
 
 
-def guard(app: FastAPI, readers: Mapping[str, str]) -> None:
-    """`readers` are by token, since every account on a machine can reach 127.0.0.1."""
+def folder_of(token: str) -> str:
+    """Each link has a path of its own, so that one browser keeps several links' cookies apart."""
+    return hashlib.sha256(token.encode()).hexdigest()[:12]
+
+
+def link_of(token: str) -> str:
+    return f"/{folder_of(token)}/?token={token}"
+
+
+def guard(app: FastAPI, seats: Mapping[str, object]) -> None:
+    """`seats` are by token, since every account on a machine can reach 127.0.0.1."""
+    tokens = {folder_of(token): token for token in seats}
 
     async def admit(request: Request, route: RequestResponseEndpoint) -> Response:
-        is_page, origin = request.url.path == "/", f"http://{request.headers['host']}"
+        folder, _, inner = request.scope["path"][1:].partition("/")
+        token, origin = tokens.get(folder, ""), f"http://{request.headers['host']}"
         is_foreign = request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none")
-        if request.headers.get("origin", origin) != origin or (is_foreign and not is_page):
+        if request.headers.get("origin", origin) != origin or (is_foreign and inner):
             return _refusal(403, "Only the review page itself may call this.")
-        # Browsers share cookies between ports, so two pages would log each other out.
-        cookie = f"kneeml-review-{request.url.port or 80}"
-        if is_page and _reader_with(token := request.query_params.get("token", ""), readers):
-            response = RedirectResponse("/", 303)
+        if not inner and _is_token(request.query_params.get("token", ""), token):
+            response = RedirectResponse(f"/{folder}/", 303)
             # A strict cookie would be withheld after a click in a terminal that is a web page.
-            response.set_cookie(cookie, token, httponly=True, samesite="lax")
+            response.set_cookie(COOKIE, token, path=f"/{folder}/", httponly=True, samesite="lax")
             return response
-        if reader := _reader_with(request.cookies.get(cookie, ""), readers):
-            request.state.reader = reader
+        if _is_token(request.cookies.get(COOKIE, ""), token):
+            request.state.seat = seats[token]
             return await route(request)
-        if is_page:
+        if not inner:
             return HTMLResponse((PAGE / "locked.html").read_bytes(), 403)
         return _refusal(403, "Open the link that kneeml review printed. Each start has a new one.")
 
@@ -55,16 +65,16 @@ async def _respond_safely(request: Request, route: RequestResponseEndpoint) -> R
     try:
         response = await route(request)
     except Exception as error:  # The server would log its message, and so any patient's.
-        response = _refusal(500, f"kneeml failed: {log_internal(error)}. Nothing was saved.")
+        response = _refusal(500, f"kneeml failed: {log_internal(error)}. Load the page again.")
         if getattr(error, "errno", None) in NO_ROOM:
             response = _refusal(507, "The disk is full. Make room, and try again.")
-    response.headers.update(_HEADERS)
+    for name, value in _HEADERS.items():
+        response.headers.setdefault(name, value)
     return response
 
 
-def _reader_with(given: str, readers: Mapping[str, str]) -> str | None:
-    matches = (token for token in readers if compare_digest(token.encode(), given.encode()))
-    return readers.get(next(matches, ""))
+def _is_token(given: str, token: str) -> bool:
+    return bool(token) and compare_digest(token.encode(), given.encode())
 
 
 def _refusal(status: int, message: str) -> Response:

@@ -1,50 +1,59 @@
 """The labels that count, for the export and for the figures on the page alike."""
 
 from collections import Counter
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from kneeml.core.reading import Reading
 from kneeml.errors import KneemlError
-from kneeml.evaluation.metrics import quadratic_kappa
-from kneeml.evaluation.predictions import Predictions
+from kneeml.runtime.settings import TaskName
 from kneeml.server.review.corrections import Corrections
-from kneeml.server.review.graders import Grader
 from kneeml.server.review.records import Decision, Item
 from kneeml.server.review.session import Session
 from kneeml.server.review.store import Store, latest
 
-MIN_FOR_KAPPA = 10
+MISSING = "whose file has changed or is not where it was opened"
 
 
-@dataclass(frozen=True, kw_only=True)
-class PageReading(Reading):
-    """Its grade is the reader's blind one, or else their latest."""
+@dataclass(frozen=True)
+class Held:
+    """What one reader holds of one knee."""
 
-    time: str
-    item: Item
+    first: Decision
+    """Its labels count. It is the reader's blind one, or else their latest."""
     last: Decision
-    """It has the box, the model that stood beside the reader, and any revised grade."""
+    """It has the side, the box, the model's calls, and any revised label."""
 
 
-def blind_decisions(history: list[Decision]) -> dict[tuple[str, str], Decision]:
-    """By content and knee, the label that the reader held when they first saw an answer."""
-    last_blind = latest(decision for decision in history if decision.blind)
-    return {knee: decision for knee, decision in last_blind.items() if decision.label is not None}
+@dataclass(frozen=True)
+class Row:
+    """A reading as it is exported."""
+
+    item: Item
+    first: Decision
+    last: Decision
 
 
-def readings_of(
-    session: Session, grader: Grader, reader: str
-) -> tuple[list[PageReading], Counter[str]]:
-    """With a count of the knees that are left out, by reason."""
-    history = session.store.history(reader, grader.question)
-    kept, left_out, blind = [], Counter[str](), blind_decisions(history)
+Readings = tuple[list[Row], Counter[str]]
+"""With a count of those that are left out, by reason."""
+
+
+def held_in(history: list[Decision], main_question: str) -> dict[tuple[str, str], Held]:
+    """By content and knee. What counts is what the reader held when they first saw an answer."""
+    blind, held = latest(decision for decision in history if decision.blind), {}
     for knee, last in latest(history).items():
-        item, first = _holder(session.store, last), blind.get(knee, last)
+        first = blind.get(knee, last)
+        lacks_main = main_question in last.labels and main_question not in first.labels
+        held[knee] = Held(last if lacks_main or not first.labels else first, last)
+    return held
+
+
+def readings_of(session: Session, task: TaskName, reader: str) -> Readings:
+    """Of a reader who reads alone."""
+    history = [decision for decision in session.store.history(reader) if decision.task == task]
+    rows, left_out = [], Counter[str]()
+    for held in held_in(history, session.graders[task].main_question).values():
+        last, (_, item) = held.last, holder(session.store, held.last)
         # Another reader, or a hand, may have corrected a data set's case since.
         with suppress(KneemlError, FileNotFoundError):  # The data set is gone, but not its files.
             if item and item.dataset:
@@ -52,51 +61,52 @@ def readings_of(
                 last = replace(
                     last.on_side(side or last.side), box=box or last.box, dropped=dropped
                 )
-        if last.dropped or last.label is None:
-            left_out["dropped" if last.dropped else "with no label"] += 1
-        elif not item:
-            left_out["whose file has changed or is not where it was opened"] += 1
+        if (reason := why_not(last)) or not item:
+            left_out[reason or MISSING] += 1
         else:
-            reading = last.content, last.side, last.question, first.label, reader, bool(first.blind)
-            kept.append(PageReading(*reading, time=first.time, item=item, last=last))
-    sides = Counter((reading.image, reading.side) for reading in kept)
-    readings = [reading for reading in kept if sides[reading.image, reading.side] == 1]
-    left_out["that have the same side as the other knee of their image"] = len(kept) - len(readings)
-    return readings, +left_out
+            # The table must not tell a reader an answer that the page still hides.
+            calls = last.calls if session.store.was_shown(last) else {}
+            rows.append(Row(item, held.first, replace(last, calls=calls)))
+    return on_distinct_sides(rows, left_out)
 
 
-def _holder(store: Store, decision: Decision) -> Item | None:
+def why_not(decision: Decision) -> str:
+    """The reason for which it is no reading, or blank. A table of films needs each one's grade."""
+    if decision.dropped:
+        return "dropped"
+    if not decision.labels or (decision.task == "xray" and "grade" not in decision.labels):
+        return "with no label"
+    return "with no box, whose side alone names the other knee" * decision.needs_box
+
+
+def on_distinct_sides(rows: Iterable[Row], left_out: Counter[str]) -> Readings:
+    """A table knows a knee by its image and its side."""
+    rows = list(rows)
+    knees = Counter(side for side, _ in {(_side_of(row), row.last.knee) for row in rows})
+    kept = [row for row in rows if knees[_side_of(row)] == 1]
+    left_out["with the same side as the other knee of their image"] = len(rows) - len(kept)
+    return kept, +left_out
+
+
+def _side_of(row: Row) -> tuple[str, str]:
+    return row.last.content, row.last.side_in_files
+
+
+def holder(
+    store: Store, decision: Decision, among: Collection[int] | None = None
+) -> tuple[int, Item | None]:
     """The latest item with this content, and the person whom any of them names."""
     holders = []
-    for item, stamp in store.holders(decision.content):
-        is_other_knee = item.options.get("side", decision.knee) != decision.knee
-        now = "" if is_other_knee else item.stamp()
+    for number, item, stamp in store.holders(decision.content):
+        now = item.stamp() if holds(item, decision) and (among is None or number in among) else ""
         if now and (now == stamp or item.content() == decision.content):
-            holders.append(item)
-    people = (item.person for item in holders if item.person)
-    return replace(holders[0], person=next(people, "")) if holders else None
+            holders.append((number, item))
+    if not holders:
+        return 0, None
+    people = (item.person for _, item in holders if item.person)
+    return holders[0][0], replace(holders[0][1], person=next(people, ""))
 
 
-def agreements(readings: list[PageReading], grader: Grader) -> list[dict[str, Any]]:
-    """With this model, on the knees that it answered, and with the blind readings apart."""
-    classes, groups = grader.target.class_names, grader.target.classes.values()
-    class_of = {label: n for n, group in enumerate(groups) for label in group}
-    rows = [
-        (reading.blind, class_of[reading.grade], classes.index(reading.last.model_said))
-        for reading in readings
-        if reading.grade in class_of
-        if reading.last.model_id == grader.model_id and reading.last.model_said
-    ]
-    cases = pd.DataFrame(rows, columns=["blind", "truth", "called"])
-    y_pred = cases["called"].to_numpy(int)  # A decision keeps the model's call alone.
-    table = Predictions(cases, classes, np.eye(len(classes))[y_pred], y_pred)
-    parts = {blind: table.subset(cases["blind"] == blind) for blind in (True, False)}
-    return [{"blind": blind} | _agreement(part) for blind, part in parts.items() if len(part)]
-
-
-def _agreement(table: Predictions) -> dict[str, Any]:
-    """There is no kappa on few knees, or if either has used one class alone."""
-    counts, varies = table.confusion, table.has_two_classes and len(set(table.y_pred)) > 1
-    kappa = float(quadratic_kappa(counts)) if varies and len(table) >= MIN_FOR_KAPPA else None
-    same = int(counts.trace())
-    return {"knees": len(table), "same": same, "kappa": kappa, "counts": counts.tolist()}
+def holds(item: Item, decision: Decision) -> bool:
+    """Of an item with its content. A data set has an item for each of a film's knees."""
+    return item.options.get("side", decision.knee) == decision.knee

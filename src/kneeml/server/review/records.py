@@ -4,10 +4,11 @@ import hashlib
 import json
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from kneeml.core.geometry import Geometry, Point
 from kneeml.core.joint_space import JointSpace
+from kneeml.core.reading import Kind
 from kneeml.data.manifest import CaseReader
 from kneeml.data.readers.xray.folders import grade_of
 from kneeml.runtime.answer import Answer, Finding
@@ -21,6 +22,9 @@ from kneeml.runtime.xray.geometry import Box
 
 Edges = tuple[int, ...]
 """A box in the pixels of the image as it is stored, or nothing."""
+ADDED = "added"
+"""In place of a side, for a second knee that the reader has found."""
+OTHER_SIDE = {"L": "R", "R": "L"}
 
 
 @dataclass(frozen=True)
@@ -36,11 +40,15 @@ class Item:
     dataset: str = ""
     person: str = ""
     """As its data set names them."""
+    split: str = ""
 
     def title(self) -> str:
         """Its name on the page. A folder such as KL-2 would give another reader's grade away."""
         *folders, last = self.name.split("/")
         return "/".join([*("…" if grade_of(folder) else folder for folder in folders), last])
+
+    def listed_title(self) -> str:
+        return f"{self.title()} {self.options.get('side', '')}".strip()
 
     def key(self) -> str:
         return json.dumps([self.files, self.options, self.dataset], sort_keys=True)
@@ -52,7 +60,7 @@ class Item:
     def stamp(self) -> str:
         """It changes when a file does, and saves reading them."""
         try:
-            states = [(s.st_size, s.st_mtime_ns) for s in map(Path.stat, self._each_file())]
+            states = [(s.st_size, s.st_mtime_ns) for s in map(Path.stat, self.each_file())]
         except OSError:
             return ""
         return hashlib.sha256(ascii(states).encode()).hexdigest()[:24]
@@ -60,12 +68,12 @@ class Item:
     def content(self) -> str:
         """Decisions hang on this, so they follow a file that moves and leave one that changes."""
         try:
-            digests = sorted(map(digest, self._each_file()))
+            digests = sorted(map(digest, self.each_file()))
         except OSError:
             digests = []
         return hashlib.sha256(b"".join(digests) or self.key().encode()).hexdigest()[:24]
 
-    def _each_file(self) -> list[Path]:
+    def each_file(self) -> list[Path]:
         """A note that is saved into a study's folder is no part of the study."""
         return [
             file
@@ -126,21 +134,37 @@ class Decision:
     """All that a reader holds of one knee. A later one supersedes it, and none is deleted."""
 
     content: str
-    question: str
+    task: TaskName
     knee: str
     """The side on which the model found it, or blank. `side` is the reader's."""
     reader: str
+    kind: Kind = "first"
     time: str = ""
     model_id: str = ""
-    model_said: str = ""
-    label: int | None = None
+    calls: dict[str, str] = field(default_factory=dict)
+    """By question, the class that the model beside the reader called."""
+    labels: dict[str, int] = field(default_factory=dict)
+    """By question."""
     side: str = ""
     box: Edges = ()
     dropped: bool = False
     blind: bool = False
-    """Whether the label was given before the reader had seen any model's answer."""
+    """Whether the labels were given before the reader had seen any model's answer."""
     joint_space: JointSpace | None = None
     """All its lines as the reader left them, if they have moved any."""
+
+    @property
+    def side_in_files(self) -> str:
+        """The one that picks this knee out. An exam's headers do, whatever the reader says."""
+        return self.knee if self.task == "mri" and self.knee else self.side
+
+    @property
+    def needs_box(self) -> bool:
+        """Whether its side alone would pick out the film's other knee."""
+        return self.task == "xray" and not self.box and OTHER_SIDE.get(self.knee) == self.side
+
+    def is_settled(self, main_question: str) -> bool:
+        return self.dropped or main_question in self.labels
 
     def on_side(self, side: str) -> "Decision":
         """What was the medial compartment of one side's knee is the lateral one of the other's."""
@@ -148,3 +172,31 @@ class Decision:
         if space and {side, self.side} == {"L", "R"}:
             space = replace(space, lines={other.get(n, n): ends for n, ends in space.lines.items()})
         return replace(self, side=side, joint_space=space)
+
+
+def overlap(one: Edges, other: Edges) -> bool:
+    """Whether two boxes hold one knee."""
+    a, b = Box(*one), Box(*other)
+    return a.shared_area(b) > min(a.width * a.height, b.width * b.height) / 2
+
+
+@dataclass(frozen=True)
+class Study:
+    """Several readers, who grade the same cases apart."""
+
+    readers: list[str]
+    repeat: float
+    """The share of the cases that comes twice."""
+    models: list[str]
+    seed: str
+    """No reader is told it, since their order follows from it."""
+
+
+class Slot(NamedTuple):
+    """A place in one reader's list."""
+
+    reader: str
+    place: int
+    item: int
+    kind: Kind
+    closed: bool = False

@@ -6,44 +6,57 @@ from typing import Any
 from kneeml.core.joint_space import JointSpace
 from kneeml.core.target import FURTHER_TARGETS
 from kneeml.runtime.answer import Answer
+from kneeml.server.review.export import describe
+from kneeml.server.review.graders import Grader
 from kneeml.server.review.grading import Knee, OpenCase
-from kneeml.server.review.readings import agreements, blind_decisions, readings_of
-from kneeml.server.review.session import Session
+from kneeml.server.review.readings import Held, held_in
+from kneeml.server.review.seats import ConsensusCase, SealedCase, Seat
 
 
 def case_response(case: OpenCase) -> dict[str, Any]:
-    item, grader, knees = case.item, case.grader, case.knees().values()
-    has_room = len(knees) == 1 and not (item.options or item.dataset)
-    return {
-        "id": case.number,
-        "name": item.title(),
+    item, grader, knees = case.item, case.grader, case.knees()
+    held = held_in(case.history(), grader.main_question)
+    described = [_knee(case, k, held.get((case.scored.content, n))) for n, k in knees.items()]
+    response = case.names._asdict() | {
         "task": item.task,
-        "dataset": item.dataset,
-        "content": case.scored.content,
-        "model": {"name": grader.name, "id": grader.model_id, "label": grader.target.name},
-        "confidence_note": grader.confidence_note,
-        "choices": grader.choices,
-        "can_add": has_room and bool(case.scored.shape),
-        "knees": [_knee(case, knee) for knee in knees],
+        "questions": [_fields(one, "name", "title", "choices") for one in grader.questions],
+        "can_add": case.can_add(knees),
+        "can_box": bool(case.scored.shape),
+        "knees": described,
     }
+    if isinstance(case, SealedCase):
+        return response
+    model = {"name": grader.name, "id": grader.model_id, "note": grader.confidence_note}
+    if any(knee["answer"] for knee in described):  # It can say that the model grades too high.
+        model["track_record"] = grader.track_record
+    about = {"model": model, "can_remove": item.origin == "uploaded"}
+    return response | about | _fields(item, "dataset", "split")
 
 
-def _knee(case: OpenCase, knee: Knee) -> dict[str, Any]:
+def _knee(case: OpenCase, knee: Knee, held: Held | None) -> dict[str, Any]:
     decision, answer = knee.decision, case.answer(knee)
     is_revealed = case.reveal(knee, answer)
-    blind = blind_decisions(case.history()).get((decision.content, decision.knee))
-    return _fields(decision, "knee", "side", "label", "time") | {
+    response = _fields(decision, "knee", "side", "labels", "time") | {
         **_fields(answer, "reason", "warnings", "details"),
         "box": case.scored.upright(decision.box) if case.scored.shape else (),
         "corrected": knee.is_corrected,
-        "blind_label": blind.label if blind else None,
+        "blind_labels": held.first.labels if held and held.first.blind else {},
         "seen": case.store.was_shown(decision),
         "dropped": bool(decision.dropped),
+        "settled": bool(case.is_settled(knee)),
         "hidden": bool(answer.prediction) and not is_revealed,
-        "answer": _answer(answer, case.grader.target.classes) if is_revealed else None,
+        "answer": _answer(answer, case.grader) if is_revealed else None,
         # A width is a hint of the grade too.
         "widths": _widths(case, decision.joint_space, answer.joint_space) if is_revealed else None,
     }
+    if isinstance(case, ConsensusCase):
+        read = case.read[decision.knee]
+        response["differences"] = read.differences()
+        response["readings"] = [
+            _fields(one.first, "reader", "labels") | _fields(one.last, "kind", "side", "dropped")
+            for one in read.readings
+        ]
+    return response
 
 
 def _widths(case: OpenCase, moved: JointSpace | None, traced: JointSpace | None) -> Any:
@@ -53,36 +66,37 @@ def _widths(case: OpenCase, moved: JointSpace | None, traced: JointSpace | None)
     return drawn | {"sentences": space.sentences(), "moved": bool(moved)}
 
 
-def _answer(answer: Answer, classes: dict[str, list[int]]) -> dict[str, Any]:
-    label, *others = classes[answer.prediction or ""]
-    also = {
-        name: asdict(finding)
+def _answer(answer: Answer, grader: Grader) -> dict[str, Any]:
+    """Its `labels` can be accepted. A class of several grades gives none."""
+    questions = {question.target: question for question in grader.questions}
+    calls, labels = grader.calls(answer), {}
+    for target in grader.targets:
+        name = questions[target.name].name
+        if len(group := target.classes[calls[name]]) == 1:
+            labels[name] = group[0]
+    also = [
+        asdict(finding)
+        | {"title": questions[name].title}
         | {"of": FURTHER_TARGETS[name].class_of_probability(finding.prediction)}
         for name, finding in answer.also.items()
-    }
+    ]
     fields = _fields(answer, "prediction", "probabilities", "threshold", "confident", "outputs")
-    return fields | {"label": None if others else label, "also": also}
+    return fields | {"title": questions[grader.target.name].title, "labels": labels, "also": also}
 
 
 def _fields(record: object, *names: str) -> dict[str, Any]:
     return {name: getattr(record, name) for name in names}
 
 
-def summary_response(session: Session, reader: str) -> list[dict[str, Any]]:
+def summary_response(seat: Seat) -> list[dict[str, Any]]:
     """For each kind of image that is listed or was labelled."""
-    summaries, listed = [], {item.task for item in session.items().values()}
+    session, summaries = seat.session, []
+    listed = {item.task for item in session.items().values()}
     for task, grader in session.graders.items():
-        readings, left_out = readings_of(session, grader, reader)
-        summary = {
-            "task": task,
-            "model": grader.name,
-            "classes": grader.target.class_names,
-            "labelled": len(readings),
-            "blind": sum(reading.blind for reading in readings),
-            "left_out": left_out,
-            "agreements": agreements(readings, grader),
-            "drift": grader.drift(session.store),
-        }
-        if readings or left_out or task in listed:
-            summaries.append(summary)
+        rows, left_out = readings = seat.readings(task)
+        if rows or left_out or task in listed:
+            summary = {"task": task, "model": grader.name, "labelled": len(rows)}
+            summaries.append(
+                summary | {"notes": describe(readings), "drift": grader.drift(session.store)}
+            )
     return summaries

@@ -14,7 +14,7 @@ from kneeml.runtime.case import Case
 from kneeml.runtime.settings import TaskName
 from kneeml.server.private import close_tree
 from kneeml.server.review.graders import Grader
-from kneeml.server.review.records import Edges, Item, Scored
+from kneeml.server.review.records import Decision, Edges, Item, Scored
 from kneeml.server.review.store import Store
 from kneeml.workspace import Workspace
 
@@ -31,10 +31,14 @@ class Session:
         self.deciding, self._items = Lock(), store.stored_items()
         # Decoded films are large, and the page asks for the same few again.
         self._read = lru_cache(4)(lambda number, _stamp: self.item(number).read())
-        self.answer = lru_cache(64)(self._answer)
+        self._answer = lru_cache(64)(self._predict)
+
+    def include(self, items: Mapping[int, Item]) -> None:
+        """Those that the store holds already."""
+        self._items = {**self._items, **items}
 
     def open(self, items: Iterable[Item]) -> list[int]:
-        self._items = self._items | (added := self.store.add(items))
+        self.include(added := self.store.add(items))
         return list(added)
 
     def items(self) -> dict[int, Item]:
@@ -63,8 +67,13 @@ class Session:
             self.store.save_scored(number, scored)
         return scored
 
-    def _answer(self, number: int, _content: str, side: str, box: Edges) -> Answer:
+    def answer(self, number: int, decision: Decision) -> Answer:
         """For one knee, as a reader has corrected it."""
+        side = decision.knee if decision.task == "mri" else decision.side
+        answer: Answer = self._answer(number, decision.content, side, decision.box)
+        return answer
+
+    def _predict(self, number: int, _content: str, side: str, box: Edges) -> Answer:
         options = {"side": side, "box": " ".join(map(str, box))}
         case = replace(self.case(number), options={k: v for k, v in options.items() if v})
         return self.grader(number).answer(case)[0]
@@ -91,3 +100,31 @@ class Session:
             close_tree(draft)
         self.store.change(number, replace(item, origin="uploaded", files={name: str(place)}))
         self.items()
+
+    def add_uploads(self, items: list[Item]) -> tuple[list[int], list[int]]:
+        """The new cases, and the listed ones that were uploaded again."""
+        glances, listed = self.store.glances(), {}
+        for number, item in self.items().items():
+            if number in glances and item.origin == "opened":
+                listed[glances[number].content] = number
+            elif item.origin == "uploaded":
+                listed[glances[number].content if number in glances else item.content()] = number
+        again = [listed.get(item.content()) for item in items]
+        added = self.open(item for item, number in zip(items, again, strict=True) if not number)
+        self._delete_files(item for item, number in zip(items, again, strict=True) if number)
+        return added, [number for number in again if number]
+
+    def remove(self, number: int) -> None:
+        if (item := self.item(number)).origin != "uploaded":
+            raise KneemlError("Only an uploaded case can be removed. Drop this one instead.")
+        if self.store.was_labelled(item.content()):
+            raise KneemlError("This case has been graded, so it is kept. Drop it instead.")
+        self.store.remove(item)
+        self._delete_files([item])
+
+    def _delete_files(self, uploaded: Iterable[Item]) -> None:
+        """A film can lie in an exam's folder, and is then a part of both."""
+        if files := {file for item in uploaded for file in item.each_file()}:
+            kept = (item for item in self.items().values() if item.origin == "uploaded")
+            for file in files - {file for item in kept for file in item.each_file()}:
+                file.unlink(missing_ok=True)

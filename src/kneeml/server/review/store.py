@@ -2,31 +2,34 @@
 
 import json
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from kneeml.core.joint_space import JointSpace
+from kneeml.core.reading import Kind
 from kneeml.errors import KneemlError
 from kneeml.migrations.review import from_version_1
-from kneeml.runtime.xray.geometry import Box
 from kneeml.server.database import Database
 from kneeml.server.private import close_tree
-from kneeml.server.review.records import Decision, Edges, Item, Scored
+from kneeml.server.review.records import ADDED, Decision, Edges, Item, Scored, Slot, Study, overlap
 
 FORMAT = 2
 DATABASE = "review.db"
 IDLE_SECONDS = 7 * 86_400
+_AS_JSON = ("calls", "labels", "box", "joint_space")
 _SCHEMA = """
 CREATE TABLE items (id INTEGER PRIMARY KEY AUTOINCREMENT, key UNIQUE, origin, item);
 CREATE TABLE answers (
     item, model_id, content, knees, state, sureness, called, scored, PRIMARY KEY (item, model_id));
 CREATE INDEX by_content ON answers (content);
 CREATE TABLE decisions (
-    content, question, knee, reader, time, model_id, model_said, label, side, box, dropped, blind,
+    content, task, knee, reader, kind, time, model_id, calls, labels, side, box, dropped, blind,
     joint_space);
-CREATE INDEX by_reader ON decisions (reader, question, content);
+CREATE INDEX by_reader ON decisions (reader, kind, content);
+CREATE TABLE study (id INTEGER PRIMARY KEY, study);
+CREATE TABLE slots (reader, place, item, kind, closed, PRIMARY KEY (reader, place));
 CREATE TABLE shown (content, knee, reader, box, PRIMARY KEY (content, reader, knee, box));
 CREATE TABLE arrivals (key, model_id, time, traits, UNIQUE (key, model_id))
 """
@@ -79,8 +82,8 @@ class Store:
     def _cells(self, item: Item) -> list[str]:
         """Files of its own are named from the folder, which can then be moved."""
         if item.origin != "opened":
-            files = {k: str(Path(path).relative_to(self.folder)) for k, path in item.files.items()}
-            item = replace(item, files=files)
+            inner = {k: Path(path).relative_to(self.folder) for k, path in item.files.items()}
+            item = replace(item, files={k: path.as_posix() for k, path in inner.items()})
         return [item.key(), item.origin, json.dumps(asdict(item))]
 
     def _item(self, text: str) -> Item:
@@ -96,28 +99,68 @@ class Store:
         cells = [number, scored.answers[0].model_id, *_glance(scored), scored.to_json()]
         self._db.run("REPLACE INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?)", cells)
 
-    def glances(self, model_id: str) -> dict[int, Glance]:
-        query = "SELECT item, content, knees, state, sureness, called FROM answers WHERE model_id=?"
+    def glances(self, model_id: str | None = None) -> dict[int, Glance]:
+        """By default, at the answers of whichever model scored each item last."""
+        query = """SELECT item, content, knees, state, sureness, called FROM answers
+            WHERE model_id = coalesce(?, model_id) ORDER BY rowid"""
         return {number: Glance(*rest) for number, *rest in self._db.run(query, [model_id])}
 
-    def holders(self, content: str) -> list[tuple[Item, str]]:
+    def holders(self, content: str) -> list[tuple[int, Item, str]]:
         """The items that had this content when they were scored, each with its stamp of then."""
-        query = """SELECT items.item, scored FROM items JOIN answers ON answers.item = id
+        query = """SELECT id, items.item, scored FROM items JOIN answers ON answers.item = id
             WHERE content = ? ORDER BY id DESC"""
         rows = self._db.run(query, [content])
-        return [(self._item(item), json.loads(scored)["stamp"]) for item, scored in rows]
+        return [(n, self._item(item), json.loads(scored)["stamp"]) for n, item, scored in rows]
 
-    def decide(self, decision: Decision) -> None:
-        cells = asdict(decision) | {"box": json.dumps(decision.box)}
-        cells["joint_space"] = decision.joint_space and json.dumps(cells["joint_space"])
-        self._db.run(f"INSERT INTO decisions VALUES (:{', :'.join(cells)})", cells)
+    def decide(self, *decisions: Decision) -> None:
+        """All are saved, or none."""
+        with self._db.transaction():
+            for cells in map(asdict, decisions):
+                cells |= {name: json.dumps(cells[name]) for name in _AS_JSON}
+                self._db.run(f"INSERT INTO decisions VALUES (:{', :'.join(cells)})", cells)
 
-    def history(self, reader: str, question: str, content: str | None = None) -> list[Decision]:
+    def history(self, reader: str, kind: Kind = "first", content: str = "") -> list[Decision]:
         """The earliest first."""
-        query = """SELECT * FROM decisions WHERE reader = :reader AND question = :question
-            AND (:content IS NULL OR content = :content) ORDER BY rowid"""
-        rows = self._db.run(query, {"reader": reader, "question": question, "content": content})
+        query = "SELECT * FROM decisions WHERE reader = :reader AND kind = :kind"
+        query += " AND content = :content" * bool(content) + " ORDER BY rowid"
+        rows = self._db.run(query, {"reader": reader, "kind": kind, "content": content})
         return [_decision(dict(row)) for row in rows]
+
+    def was_labelled(self, content: str) -> bool:
+        query = "SELECT 1 FROM decisions WHERE content = ? AND labels != '{}' LIMIT 1"
+        return bool(self._db.run(query, [content]))
+
+    def study(self) -> Study | None:
+        rows = self._db.run("SELECT study FROM study")
+        return Study(**json.loads(rows[0][0])) if rows else None
+
+    def study_items(self) -> dict[int, Item]:
+        rows = self._db.run("SELECT id, item FROM items WHERE id IN (SELECT item FROM slots)")
+        return {number: self._item(item) for number, item in rows}
+
+    def slots(self, reader: str | None = None) -> list[Slot]:
+        query = "SELECT * FROM slots WHERE reader = coalesce(?, reader) ORDER BY reader, place"
+        return [Slot(*row) for row in self._db.run(query, [reader])]
+
+    def slot(self, reader: str, place: int) -> Slot | None:
+        rows = self._db.run("SELECT * FROM slots WHERE reader = ? AND place = ?", [reader, place])
+        return Slot(*rows[0]) if rows else None
+
+    def save_study(self, study: Study, slots: Iterable[Slot], moved: Mapping[int, int]) -> None:
+        """`moved` has the new id of each item whose files are now elsewhere."""
+        with self._db.transaction():
+            self._db.run("REPLACE INTO study VALUES (1, ?)", [json.dumps(asdict(study))])
+            self._db.run("DELETE FROM slots")
+            for slot in slots:
+                self._db.run("INSERT INTO slots VALUES (?, ?, ?, ?, ?)", slot)
+            for old, new in moved.items():
+                self._db.run("UPDATE OR IGNORE answers SET item = ? WHERE item = ?", [new, old])
+
+    def close_slots(self) -> None:
+        self._db.run("UPDATE slots SET closed = 1")
+
+    def is_reading_open(self) -> bool:
+        return bool(self._db.run("SELECT 1 FROM slots WHERE NOT closed LIMIT 1"))
 
     def readers(self) -> list[str]:
         query = "SELECT reader FROM decisions UNION SELECT reader FROM shown ORDER BY 1"
@@ -134,9 +177,11 @@ class Store:
         rows = self._db.run(query, [decision.content, decision.reader])
         return any(_is_same_knee(decision, knee, json.loads(box)) for knee, box in rows)
 
-    def note_shown(self, decision: Decision) -> None:
-        cells = [decision.content, decision.knee, decision.reader, json.dumps(decision.box)]
-        self._db.run("INSERT OR IGNORE INTO shown VALUES (?, ?, ?, ?)", cells)
+    def note_shown(self, *decisions: Decision) -> None:
+        with self._db.transaction():
+            for decision in decisions:
+                cells = [decision.content, decision.knee, decision.reader, json.dumps(decision.box)]
+                self._db.run("INSERT OR IGNORE INTO shown VALUES (?, ?, ?, ?)", cells)
 
     def note_arrival(self, key: str, model_id: str, traits: dict[str, float]) -> None:
         """These outlast the spooled images, so that a small clinic's drift is judged too."""
@@ -152,13 +197,15 @@ class Store:
 
 
 def latest(history: Iterable[Decision]) -> dict[tuple[str, str], Decision]:
-    """By content and knee."""
-    return {(decision.content, decision.knee): decision for decision in history}
+    """By content and knee. A knee that was added, and has lost its box again, is gone."""
+    last = {(decision.content, decision.knee): decision for decision in history}
+    return {knee: one for knee, one in last.items() if one.knee != ADDED or one.box or one.labels}
 
 
 def _decision(cells: dict[str, Any]) -> Decision:
-    space = cells["joint_space"] and JointSpace.from_json(json.loads(cells["joint_space"]))
-    return replace(Decision(**cells), box=tuple(json.loads(cells["box"])), joint_space=space)
+    cells |= {name: json.loads(cells[name]) for name in _AS_JSON}
+    space = cells["joint_space"] and JointSpace.from_json(cells["joint_space"])
+    return replace(Decision(**cells), box=tuple(cells["box"]), joint_space=space)
 
 
 def _is_same_knee(decision: Decision, side: str, box: Edges) -> bool:
@@ -167,8 +214,7 @@ def _is_same_knee(decision: Decision, side: str, box: Edges) -> bool:
         return True
     if not (decision.box and box):
         return "" in (decision.knee, side)
-    one, other = Box(*decision.box), Box(*box)
-    return one.shared_area(other) > min(one.width * one.height, other.width * other.height) / 2
+    return overlap(decision.box, box)
 
 
 def _glance(scored: Scored) -> Glance:

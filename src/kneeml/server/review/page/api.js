@@ -2,13 +2,13 @@
 
 import { $ } from "./dom.js";
 
-// The server says who reads. Each call repeats it, so a tab that has outlasted a restart is refused.
+// The link says who reads, and whether `alone`, in a `study` or for its `consensus`.
 export const sitting = {};
 
 export async function call(path, query = {}, options = {}) {
-  const asked = new URLSearchParams({ ...(sitting.reader && { shown_as: sitting.reader }), blind: $("blind").checked, ...query });
+  const asked = new URLSearchParams({ blind: $("blind").checked, ...query });
   const response = await fetch(`api/${path}?${asked}`, options).catch(() => {
-    throw new Error("kneeml does not answer, so nothing is saved. Start kneeml review again, and open its new link.");
+    throw new Error("kneeml does not answer, so your last change may not be saved. Start kneeml review again, and open its new link.");
   });
   if (response.status === 413) throw new Error("This is larger than kneeml reads.");
   if (!response.ok) {

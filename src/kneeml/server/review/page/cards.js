@@ -4,40 +4,65 @@ import { kneeName, make, percent, sentence } from "./dom.js";
 
 const line = (className, text) => make("p", { className }, text);
 
-// `press` does for this knee what a key does for the current one.
-export function card(study, knee, isCurrent, press) {
+// `press` does for this knee what a key does for the current one, at the target with this number.
+export function card(study, knee, marked, press) {
   // The second half of a double click would land on the next knee.
-  const button = (text, key, pressed, disabled = false) =>
-    make("button", { ariaPressed: pressed === undefined ? null : String(pressed), disabled, onclick: (event) => event.detail > 1 || press(key) }, text);
-  const isFilm = study.task === "xray", canAccept = knee.answer?.label != null && knee.label === null && !knee.dropped;
+  const button = (text, key, { pressed, disabled = false, target } = {}) =>
+    make("button", { ariaPressed: pressed === undefined ? null : String(pressed), disabled, onclick: (event) => event.detail > 1 || press(key, target) }, text);
+  const isAlone = Boolean(study.model), canAccept = study.questions[0].name in (knee.answer?.labels ?? {}) && !knee.settled;
   return make(
     "article",
-    { ariaCurrent: String(isCurrent), onclick: (event) => event.target.tagName === "BUTTON" || press() },
+    { ariaCurrent: String(marked !== null), onclick: (event) => event.target.tagName === "BUTTON" || press() },
     make("h3", {}, kneeName(knee.side)),
     modelAnswer(study, knee),
     knee.widths?.sentences.map((text) => line("note", text)),
     knee.widths?.moved && make("p", { className: "note" }, "You have moved the lines. ", button("Reset lines", "w")),
     knee.reason && line("refused", `Refused: ${knee.reason}.`),
-    knee.reason && isFilm && !knee.box.length &&
-      line("note", "If it is a frontal knee, add a box around it. Without one, no model can learn from your grade."),
+    study.can_box && !knee.box.length &&
+      line("note", "If it is a frontal knee, add a box around it. Without one, no model can learn from your grade. If it is none, drop it."),
     knee.warnings.map((warning) => line("warning", sentence(warning))),
     Object.entries(knee.details).filter(([key]) => key.includes("used"))
       .map(([key, text]) => line("note", sentence(`${key.replace("used_", "").replace("_", " ")}: ${text}`))),
+    knee.readings && sideBySide(study, knee),
     decision(study, knee),
-    make("div", { className: "row" }, study.choices.map((name, label) => button(name, String(label), label === knee.label))),
+    study.questions.map(({ name, title, choices }, target) => make(
+      "fieldset",
+      { className: target === marked && study.questions.length > 1 ? "marked" : "" },
+      make("legend", {}, title),
+      make("div", { className: "row" }, choices.map((text, label) => button(text, String(label), { pressed: label === knee.labels[name], target }))),
+    )),
     make(
       "div",
       { className: "row" },
-      button("Accept", "m", undefined, !canAccept),
-      isFilm && ["R", "L"].map((side) => button(side, side.toLowerCase(), side === knee.side)),
-      isFilm && button(knee.box.length ? "Reset box" : "Add box", "b"),
-      button("Drop", "x", knee.dropped),
+      isAlone && button("Accept", "m", { disabled: !canAccept }),
+      ["R", "L"].map((side) => button(side, side.toLowerCase(), { pressed: side === knee.side })),
+      study.can_box && button(knee.box.length ? "Reset box" : "Add box", "b"),
+      button("Drop", "x", { pressed: knee.dropped }),
     ),
   );
 }
 
+// Such as "KL-2", or "ACL tear, Meniscus intact".
+export function labelsText({ questions }, labels) {
+  const given = questions.filter(({ name }) => name in labels);
+  return given.map(({ name, title, choices }) => `${name === "grade" ? "" : `${title} `}${choices[labels[name]]}`).join(", ");
+}
+
+function sideBySide({ questions }, { readings, differences }) {
+  const row = (name, title, cellOf) => make("tr", { className: differences.includes(name) ? "warning" : "" },
+    make("th", {}, title), readings.map((one) => make("td", {}, cellOf(one) || "–")));
+  return make("div", { className: "readings" }, make(
+    "table",
+    {},
+    make("tr", {}, make("td"), readings.map(({ reader, kind }) => make("th", {}, kind === "repeat" ? `${reader}, again` : reader))),
+    questions.map(({ name, title, choices }) => row(name, title, ({ labels, dropped }) => !dropped && choices[labels[name]])),
+    row("side", "Side", ({ side }) => side),
+    differences.includes("use") && row("use", "Use it", ({ dropped }) => (dropped ? "no" : "yes")),
+  ), differences.includes("use") && !readings.some(({ dropped }) => dropped) && line("warning", "Not every reader saw a knee here."));
+}
+
 function modelAnswer(study, { answer, hidden, seen }) {
-  if (!answer) return hidden && line("note", `The model's answer is hidden${seen ? ", but you have seen it, so a new grade is not blind" : " until you give yours"}.`);
+  if (!answer) return hidden && line("note", `The model's answer is hidden${seen ? ", but you have seen it, so a new grade is not blind" : ` until you give yours${study.questions.length > 1 ? " for every target" : ""}`}.`);
   const bars = Object.entries(answer.probabilities).map(([name, chance]) => {
     const bar = make("i");
     bar.style.width = percent(chance);
@@ -46,26 +71,27 @@ function modelAnswer(study, { answer, hidden, seen }) {
   const [, positive] = Object.keys(answer.probabilities);
   const weights = Object.entries(answer.outputs).filter(([key]) => key.startsWith("weight_"));
   return [
-    make("p", {}, study.task === "mri" ? `Model, ${study.model.label}: ` : "Model: ", make("strong", {}, answer.prediction),
+    make("p", {}, study.task === "mri" ? `Model, ${answer.title}: ` : "Model: ", make("strong", {}, answer.prediction),
       answer.confident && ", confident"),
     make("div", { className: "bars" }, bars),
     answer.threshold !== null && line("note", `It calls ${positive} once the probability of ${positive} is ${percent(answer.threshold)}.`),
     answer.threshold === null && answer.probabilities[answer.prediction] < Math.max(...Object.values(answer.probabilities)) &&
       line("note", "It gives the median grade, which is not always the longest bar."),
-    Object.entries(answer.also).map(([label, { prediction, of, probability, threshold }]) =>
-      line("", sentence(`${label}: ${prediction}. The probability of ${of} is ${percent(probability)}${threshold === null ? "" : `, against a threshold of ${percent(threshold)}`}`))),
+    answer.also.map(({ title, prediction, of, probability, threshold }) =>
+      line("", sentence(`${title}: ${prediction}. The probability of ${of} is ${percent(probability)}${threshold === null ? "" : `, against a threshold of ${percent(threshold)}`}`))),
     weights.length > 1 && line("note", `Weights: ${weights.map(([key, share]) => `${key.slice(7)} ${percent(share)}`).join(", ")}.`),
   ];
 }
 
 function decision(study, knee) {
-  const held = knee.dropped ? "dropped" : study.choices[knee.label];
+  const given = labelsText(study, knee.labels), blind = labelsText(study, knee.blind_labels), held = knee.dropped ? "dropped" : given;
   const when = knee.time && make("span", { className: "note" }, ` ${new Date(knee.time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" })}`);
-  const isGraded = knee.label !== null && !knee.dropped, isRevised = isGraded && knee.blind_label !== null && knee.blind_label !== knee.label;
-  const how = isGraded && !isRevised && (knee.blind_label === null ? ", not blind" : ", blind");
+  const isGraded = given && !knee.dropped, isRevised = isGraded && blind && blind !== given;
+  const how = isGraded && !isRevised && knee.time && (blind ? ", blind" : ", not blind");
+  const [who, notYet] = knee.readings ? ["Consensus: ", "not yet decided"] : ["Reader: ", "not yet read"];
   return [
-    make("p", {}, "Reader: ", held ? [make("strong", { className: "done" }, held), how, when] : "not yet read"),
-    isRevised && line("note", `Your blind reading, ${study.choices[knee.blind_label]}, stays the label. The export gives ${held} beside it.`),
-    knee.corrected && line("note", "The side or the box was corrected, and the model answered again."),
+    make("p", {}, who, held && (knee.settled || !knee.readings) ? [make("strong", { className: "done" }, held), how, when] : notYet),
+    isRevised && line("note", `Your blind reading, ${blind}, stays the label. The export gives ${held} beside it.`),
+    knee.corrected && line("note", `The side or the box was corrected${study.model && study.task === "xray" ? ", and the model answered again" : ""}.`),
   ];
 }

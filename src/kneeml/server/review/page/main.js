@@ -1,23 +1,25 @@
 // The page's state, and what each key and button does.
 
-import { get, post, sitting } from "./api.js";
-import { card } from "./cards.js";
+import { call, get, post, sitting } from "./api.js";
+import { card, labelsText } from "./cards.js";
 import { $, kneeName, make, say } from "./dom.js";
 import { Stage, imagesOf } from "./stage.js";
-import { showSummary } from "./summary.js";
+import { showSummary, studyProgress } from "./summary.js";
 import { chosen, dropped, upload } from "./upload.js";
 import { Worklist } from "./worklist.js";
 
-let study, knee, images, queue = Promise.resolve(), moves = 0, pending = 0, lost = "";
-const undos = [];
+let study, knee, images, target = 0, queue = Promise.resolve(), moves = 0, pending = 0, failures = 0, lost = "";
+// The cases that may come next, by id. Each is used once.
+let ahead = new Map();
 const worklist = new Worklist((id) => move(() => open(id)));
 const stage = new Stage({ boxed: (box) => decide(() => ({ box })), lined: (lines) => decide(() => ({ lines })), picked: (name) => show(name) });
-const isSettled = (one) => one.dropped || one.label !== null;
+const isSettled = (one) => one.settled;
 
 // Saving and moving on happen one after another, and a failure is always said.
 function inTurn(work) {
   pending++;
-  queue = queue.then(work).catch((error) => say(error.message, true)).finally(() => pending--);
+  document.body.ariaBusy = "true";
+  queue = queue.then(work).catch((error) => say(error.message, true)).finally(() => (document.body.ariaBusy = String(--pending > 0)));
 }
 
 // Until work that may show another knee is done, it is unclear which knee a key is meant for.
@@ -33,28 +35,38 @@ function move(work) {
 }
 
 async function open(id, pick = (knees) => knees.find((one) => !isSettled(one)) ?? knees[0]) {
-  const next = await get(`cases/${id}`);
-  [study, images] = [next, await imagesOf(next)];
-  show(pick(study.knees).knee);
-  history.replaceState(null, "", `#${id}`);
-  for (const entry of new Set([worklist.nextUnread(), worklist.beside(1)])) {
-    // Asked for blind, a case does not count as seen.
-    if (entry) get(`cases/${entry.id}`, { blind: true }).then(imagesOf, () => {});
-  }
+  const next = ($("blind").checked && (await ahead.get(id))) || (await get(`cases/${id}`));
+  await enter(next, pick(next.knees).knee);
+}
+
+async function enter(next, name) {
+  [study, images, knee] = [next, await imagesOf(next), null];
+  show(name);
+  history.replaceState(null, "", `#${next.id}`);
+  // Asked for blind, a case does not count as seen.
+  const fetched = (id) => get(`cases/${id}`, { blind: true }).then((one) => (imagesOf(one), one), () => null);
+  const coming = [worklist.nextUnread(), worklist.beside(1)].filter(Boolean).map(({ id }) => id);
+  ahead = new Map([...new Set(coming)].map((id) => [id, ahead.get(id) ?? fetched(id)]));
 }
 
 function show(name = knee.knee) {
+  const isNew = name !== knee?.knee, { model, questions } = study;
   knee = study.knees.find((one) => one.knee === name) ?? study.knees[0];
-  $("name").textContent = study.name;
-  $("knees").replaceChildren(...study.knees.map((one) => card(study, one, one === knee, (key) => (show(one.knee), press(key)))));
+  if (isNew) target = Math.max(0, questions.findIndex((one) => !(one.name in knee.labels)));
+  $("name").textContent = study.name + (study.split ? ` (${study.split} split)` : "");
+  const pressOn = (one) => (key, at) => (show(one.knee), (target = at ?? target), press(key));
+  $("knees").replaceChildren(...study.knees.map((one) => card(study, one, one === knee ? target : null, pressOn(one))));
+  $("knees").querySelector(".marked")?.scrollIntoView({ block: "nearest" });
+  $("record").hidden = !($("record").textContent = model?.track_record ?? "");
   $("model").textContent = [
     `The reader is ${sitting.reader}.`,
-    study.model.id && `Model ${study.model.name}, id ${study.model.id}.`,
-    study.confidence_note.replaceAll("`", ""),
+    model?.id && `Model ${model.name}, id ${model.id}.`,
+    model?.note.replaceAll("`", ""),
     study.task === "xray" && "KL is the Kellgren-Lawrence grade: 0 is none, 1 doubtful, 2 mild, 3 moderate and 4 severe.",
     study.dataset && `Sides, boxes and drops go to corrections/${study.dataset}.csv, and labels to the export.`,
   ].filter(Boolean).join(" ");
   $("add-knee").hidden = !study.can_add;
+  $("remove").hidden = !study.can_remove;
   stage.show(study, knee, images);
   worklist.mark(study.id, study.knees.every(isSettled));
 }
@@ -63,40 +75,42 @@ function tooEarly() {
   say((lost = "Your last key came before the screen had changed, and was not saved."), true);
 }
 
-// No decision moves on, so each key does the same whether or not the reader is blind.
+// No decision moves on, so each key does the same in every mode.
 function decide(changeOf) {
   if (moves) return tooEarly();
   lost = "";
   const name = knee.knee;
+  say("Saving…");
   inTurn(async () => {
-    const { id, content } = study, before = study.knees.find((one) => one.knee === name), change = changeOf(before);
-    await save(id, { content, knee: name, ...change }, "Saved");
-    // An empty box, or no lines, stands for the model's.
-    const earlier = { ...before, box: before.corrected ? before.box : [], lines: before.widths?.moved ? before.widths.lines : {} };
-    undos.push([id, { content, knee: name, ...Object.fromEntries(Object.keys(change).map((key) => [key, earlier[key]])) }]);
+    const change = { content: study.content, knee: name, ...changeOf(study.knees.find((one) => one.knee === name)) };
+    study = await post(`cases/${study.id}`, change).catch((error) => {
+      show();
+      failures++;
+      throw error;
+    });
+    show();
+    tell("Saved", name);
   });
 }
 
-async function save(id, change, verb) {
-  study = await post(`cases/${id}`, change).catch((error) => {
-    show();
-    throw error;
-  });
-  const saved = study.knees.find((one) => one.knee === change.knee), held = saved.dropped ? "dropped" : (study.choices[saved.label] ?? "no label yet");
-  say(`${verb} ${study.name}, ${kneeName(saved.side).toLowerCase()}: ${held}. ${isSettled(saved) ? "Enter goes on." : ""} ${lost}`.trim(), Boolean(lost));
-  show();
+function tell(verb, name) {
+  const saved = study.knees.find((one) => one.knee === name);
+  const held = saved ? `${kneeName(saved.side).toLowerCase()}: ${saved.dropped ? "dropped" : labelsText(study, saved.labels) || "no label yet"}` : "the added knee is gone";
+  say(`${verb} ${study.name}, ${held}. ${saved?.settled ? "Enter goes on." : ""} ${lost}`.trim(), Boolean(lost));
 }
 
 async function undo() {
-  if (!undos.length) return say("There is nothing to undo. Delete takes this knee's grade back.");
-  const [id, change] = undos.pop();
-  if (id !== study.id) await open(id);
-  show(change.knee);
-  await save(id, change, "Undone, so now");
+  const undone = await post("undo");
+  ahead.clear();
+  lost = "";
+  await enter(undone.case, undone.knee);
+  tell("Undone, so now", undone.knee);
 }
 
-async function goOn() {
-  if (!isSettled(knee)) return say("Give this knee a grade with a number key first, or pass over it with →.");
+// `hasFailed` is whether a save that came just before did.
+async function goOn(hasFailed) {
+  if (hasFailed) return;
+  if (!isSettled(knee)) return say(`Give this knee ${knee.readings ? "each label that is missing" : "a grade"} with a number key first, or pass over it with →.`);
   const unread = study.knees.find((one) => !isSettled(one)), entry = worklist.nextUnread();
   if (unread) show(unread.knee);
   else if (entry) await open(entry.id);
@@ -110,13 +124,31 @@ async function step(by) {
 }
 
 function accept() {
-  const label = knee.answer?.label;
+  const labels = knee.answer?.labels ?? {};
   if (pending) tooEarly(); // The model may be about to answer again.
-  else if (label == null) say(`${knee.hidden ? "The model's answer is hidden" : "There is no single answer to accept"}. Give your own with a number key.`);
-  else grade(label);
+  else if (study.questions[0].name in labels) label(labels);
+  else say(`${knee.hidden || !study.model ? "The model's answer is hidden" : "There is no single answer to accept"}. Give your own with a number key.`);
 }
 
-const grade = (label) => decide((one) => ({ label, ...(one.dropped && { dropped: false }) }));
+const label = (labels) => decide(() => ({ labels, dropped: false }));
+
+function grade(number) {
+  const { name, title, choices } = study.questions[target];
+  if (moves) return tooEarly();
+  if (number >= choices.length) return say(`${title}: labels go from 0 to ${choices.length - 1}.`, true);
+  label({ [name]: number });
+  target = Math.min(target + 1, study.questions.length - 1);
+}
+
+function takeBack() {
+  const { name } = study.questions[target];
+  decide(() => ({ labels: { [name]: null } }));
+}
+
+function markTarget(step) {
+  target = (target + step + study.questions.length) % study.questions.length;
+  show();
+}
 
 // Each edge moves by a fiftieth of the box's size, times its step.
 function nudge(...steps) {
@@ -131,6 +163,7 @@ function newBox(across) {
 }
 
 function resetBox() {
+  if (!study.can_box) return;
   const box = knee.box.length || !stage.active ? [] : newBox({ R: 0.25, L: 0.75 }[knee.side] ?? 0.5);
   decide(() => ({ box }));
 }
@@ -152,9 +185,12 @@ function look(...changes) {
 
 const zoom = (factor) => stage.viewers.forEach((viewer) => viewer.zoom(factor));
 const DECISIONS = {
-  Enter: () => move(goOn),
+  Enter: () => {
+    const before = failures;
+    move(() => goOn(failures !== before));
+  },
   Backspace: () => move(undo),
-  Delete: () => decide(() => ({ label: null })),
+  Delete: takeBack,
   m: accept,
   l: () => decide(() => ({ side: "L" })),
   r: () => decide(() => ({ side: "R" })),
@@ -162,7 +198,7 @@ const DECISIONS = {
   a: addKnee,
   b: resetBox,
   w: () => knee.widths?.moved && decide(() => ({ lines: {} })),
-  ...[0, 1, 2, 3, 4].map((label) => () => grade(label)),
+  ...[0, 1, 2, 3, 4].map((number) => () => grade(number)),
 };
 const REPEATING = {
   ArrowLeft: () => move(() => step(-1)),
@@ -176,6 +212,8 @@ const REPEATING = {
   "[": () => nudge(1, 1, -1, -1),
   "]": () => nudge(-1, -1, 1, 1),
   s: () => move(() => worklist.suggested && open(worklist.suggested.id)),
+  t: () => markTarget(1),
+  "Shift t": () => markTarget(-1),
   v: () => stage.nextView(),
   "+": () => zoom(1.3),
   "=": () => zoom(1.3),
@@ -186,7 +224,7 @@ const REPEATING = {
   c: () => look(0, 0.2),
   "Shift c": () => look(0, -0.2),
   i: () => look(0, 0, !stage.look.inverted),
-  h: () => $("heat").click(),
+  h: () => study.model && $("heat").click(),
   j: () => $("widths").click(),
 };
 
@@ -210,12 +248,19 @@ document.onclick = ({ detail, target }) => detail && target.matches("button, inp
 
 async function reload() {
   await worklist.load();
+  ahead.clear();
   const wanted = study?.id ?? Number(location.hash.slice(1));
   const entry = worklist.entries.find(({ id }) => id === wanted) ?? worklist.nextUnread() ?? worklist.entries[0];
-  if (entry) await open(entry.id);
+  if (entry) return open(entry.id);
+  study = null;
+  for (const id of ["name", "knees", "model", "record"]) $(id).replaceChildren();
+  $("add-knee").hidden = $("remove").hidden = true;
+  if (sitting.mode === "alone") stage.tell("Drop films or an MRI study here: DICOM files, pictures, folders, or a zip file of a study.");
+  else stage.tell(...(await studyProgress((work) => move(async () => (await work(), reload())))));
 }
 
 function add(files) {
+  if (sitting.mode !== "alone") return;
   move(async () => {
     const [added, note] = await upload(await files);
     await worklist.load();
@@ -241,6 +286,8 @@ document.ondragleave = () => document.body.classList.remove("dragging");
 document.ondrop = (event) => (event.preventDefault(), document.ondragleave(), add(dropped(event.dataTransfer)));
 $("show-keys").onclick = () => $("keys").showModal();
 $("show-summary").onclick = () => inTurn(showSummary);
+$("remove").onclick = () => confirm(`Remove ${study.name}, and delete its uploaded files?`) &&
+  move(async () => (await call(`cases/${study.id}`, {}, { method: "DELETE" }), reload()));
 $("print").onclick = () => print();
 window.onbeforeprint = () => ((stage.isPrinting = true), stage.fit());
 window.onafterprint = () => ((stage.isPrinting = false), stage.fit());
@@ -253,9 +300,11 @@ $("blind").onchange = () => (($("order").hidden = $("unblinded").hidden = $("bli
 $("blind").checked = true;
 inTurn(async () => {
   const start = await get("start");
-  $("reader").textContent = sitting.reader = start.reader;
+  $("reader").textContent = Object.assign(sitting, start).reader;
+  document.title = `${start.reader}: kneeml review`;
+  for (const element of document.querySelectorAll("[data-modes]")) element.hidden = !element.dataset.modes.includes(start.mode);
   $("heat").checked = stage.look.heat = start.heat && localStorage.heat !== "false";
   $("heat").disabled = !start.heat;
   await reload();
-  setTimeout(poll, 2000);
+  if (start.mode === "alone") setTimeout(poll, 2000);
 });

@@ -21,10 +21,12 @@ function halved({ width: stride, height: rows, pixels: from }) {
 
 export function greys([low, high], { brightness, contrast, inverted }) {
   const span = (high - low || 1) / 2 ** contrast, start = (low + high - span) / 2 - brightness * (high - low) / 2;
-  return Uint32Array.from({ length: WHITE + 1 }, (_, value) => {
+  const table = new Uint32Array(WHITE + 1);
+  for (let value = 0; value <= WHITE; value++) {
     const grey = Math.max(0, Math.min(255, Math.round((255 * (value - start)) / span)));
-    return 0xff000000 | (0x010101 * (inverted ? 255 - grey : grey));
-  });
+    table[value] = 0xff000000 | (0x010101 * (inverted ? 255 - grey : grey));
+  }
+  return table;
 }
 
 // Clear, through red, to yellow.

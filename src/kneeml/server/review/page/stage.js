@@ -35,6 +35,8 @@ function usualLines({ box: [x1, y1, x2, y2], side }) {
 export class Stage {
   look = { brightness: 0, contrast: 0, inverted: false, heat: true, widths: true };
   viewers = [];
+  // By case, knee and view, so that an exam comes back, and is printed, as it was read.
+  slices = new Map();
   showsWhole = false;
   isPrinting = false;
 
@@ -50,11 +52,16 @@ export class Stage {
       const views = typeof images === "string" ? [] : images.filter((one) => !one.knee || !knee.knee || one.knee === knee.knee);
       if (study.id !== this.id) this.window(-this.look.brightness, -this.look.contrast, false);
       this.id = study.id;
-      this.viewers = views.map((image) => new Viewer(image, this.look, this.on));
+      for (const viewer of this.viewers) this.slices.set(viewer.key, viewer.slice);
+      this.viewers = views.map((image) => {
+        const ofView = `${key} ${image.view}`;
+        return Object.assign(new Viewer(image, this.look, this.on, this.slices.get(ofView)), { key: ofView });
+      });
       prompt.textContent = views.length ? "" : typeof images === "string" ? images : "There is no image of this knee.";
       $("views").replaceChildren(...(views.length ? this.viewers.map((viewer) => viewer.element) : [prompt]));
       this.activate(this.viewers[0]);
     }
+    const drawn = this.overlays();
     for (const viewer of this.viewers) {
       viewer.boxes = study.knees.filter((one) => one.box.length)
         .map((one) => ({ knee: one.knee, box: [...one.box], text: one.side, active: one === knee }));
@@ -62,7 +69,19 @@ export class Stage {
     }
     this.askForHeat(study, knee);
     if (isNew) this.fit();
-    else this.draw();
+    else if (drawn !== this.overlays()) this.draw();
+  }
+
+  // A grade alone changes none of them, and painting a film again would hold up the next case.
+  overlays() {
+    return JSON.stringify(this.viewers.map(({ boxes, widths, heat }) => [boxes, widths, Boolean(heat)]));
+  }
+
+  // In place of a case.
+  tell(...children) {
+    Object.assign(this, { key: null, heatKey: null, viewers: [], active: null });
+    prompt.replaceChildren(...children);
+    $("views").replaceChildren(prompt);
   }
 
   // It waits a little, so that a reader who pages on does not queue work.
@@ -72,11 +91,13 @@ export class Stage {
     this.heatKey = key;
     for (const viewer of this.viewers) viewer.heat = null;
     delete $("views").dataset.heat;
-    if (!knee.answer || !this.look.heat) return;
+    if (($("heating").hidden = !knee.answer || !this.look.heat)) return;
     setTimeout(async () => {
       if (key !== this.heatKey) return;
       const maps = await planes(`cases/${study.id}/heat`, { knee: knee.knee }).catch((error) => key === this.heatKey && say(error.message, true));
-      if (!maps || key !== this.heatKey) return;
+      if (key !== this.heatKey) return;
+      $("heating").hidden = true;
+      if (!maps) return;
       for (const viewer of this.viewers) viewer.heat = maps.find((map) => map.view === viewer.image.view);
       $("views").dataset.heat = "shown";
       this.draw();

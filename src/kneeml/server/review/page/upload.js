@@ -21,7 +21,7 @@ async function filesIn(entry) {
   return files;
 }
 
-// Gives the new cases' ids, and what to tell the reader.
+// Gives the cases' ids, and what to tell the reader.
 export async function upload(files) {
   const batch = [...crypto.getRandomValues(new Uint8Array(8))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
   for (const [index, [name, body]] of files.entries()) {
@@ -31,6 +31,6 @@ export async function upload(files) {
       throw new Error(`No case was added. ${name}: ${error.message}`);
     });
   }
-  const { added, notes } = await post(`uploads/${batch}`);
-  return [added, [`Cases added: ${added.length}.`, ...notes].join(" ")];
+  const { added, again, notes } = await post(`uploads/${batch}`);
+  return [[...added, ...again], [`Cases added: ${added.length}.`, ...(again.length ? [`Listed already: ${again.length}.`] : []), ...notes].join(" ")];
 }

@@ -11,8 +11,8 @@ export class Viewer {
   widths = null;
 
   // `on` is told of a box or a line that was dragged, a knee that was picked, and a change of the window.
-  constructor(image, look, on) {
-    Object.assign(this, { image, look, on, slice: image.shape[0] >> 1 });
+  constructor(image, look, on, slice = image.shape[0] >> 1) {
+    Object.assign(this, { image, look, on, slice });
     this.canvas = make("canvas", { role: "img", ariaLabel: image.view });
     this.caption = make("span");
     this.slider = make("input", { type: "range", max: image.shape[0] - 1, ariaLabel: `${image.view} slice` });
@@ -58,6 +58,7 @@ export class Viewer {
 
   scroll(steps) {
     this.slice = Math.max(0, Math.min(this.slice + steps, this.image.shape[0] - 1));
+    this.on.touched(this);
     this.draw();
   }
 
@@ -78,7 +79,11 @@ export class Viewer {
       pen.font = "bold 18px system-ui";
       pen.strokeRect(x, y, width, height);
       pen.fillText(text, x + 6, y + 22);
-      if (active) pen.fillRect(x + width - HANDLE / 2, y + height - HANDLE / 2, HANDLE, HANDLE);
+      if (!active) continue;
+      pen.fillRect(x + width - HANDLE / 2, y + height - HANDLE / 2, HANDLE, HANDLE);
+      pen.beginPath();
+      pen.arc(x + width / 2, y, 0.6 * HANDLE, 0, 2 * Math.PI);
+      pen.fill();
     }
     if (this.look.widths && this.widths) this.drawWidths(pen);
     this.slider.value = slice;
@@ -163,8 +168,8 @@ export class Viewer {
         };
         return [resize, save];
       }
-      // Inside a box that overfills the screen, a drag has to pan.
-      if (outline.active && isInside && width < this.canvas.clientWidth && height < this.canvas.clientHeight) {
+      // A drag on the knee itself pans, so that a look around never changes a grade.
+      if (outline.active && Math.hypot(offsetX - x - width / 2, offsetY - y) < 1.5 * HANDLE) {
         return [(...steps) => box.forEach((_, edge) => (box[edge] += steps[edge % 2])), save];
       }
       if (!outline.active && isInside) return [this.pan, (travelled) => travelled || this.on.picked(outline.knee)];

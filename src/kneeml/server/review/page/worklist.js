@@ -8,6 +8,7 @@ const PAGE = 50;
 export class Worklist {
   entries = [];
   first = 0;
+  rows = new Map();
 
   constructor(open) {
     this.open = open;
@@ -26,7 +27,7 @@ export class Worklist {
   }
 
   get suggested() {
-    return this.byTurn().find((entry) => !entry.done && entry.turn !== null && entry.id !== this.current);
+    return this.byTurn().find((entry) => !entry.done && entry.turn != null && entry.id !== this.current);
   }
 
   get waiting() {
@@ -59,15 +60,20 @@ export class Worklist {
     const { entries, waiting, suggested } = this, done = entries.filter((entry) => entry.done).length;
     this.first = first;
     $("progress").textContent = `${done} of ${entries.length} done.` + (waiting ? ` ${waiting} wait for the model.` : "");
-    $("list").replaceChildren(...entries.slice(first, first + PAGE).map((entry) => this.row(entry, entry === suggested)));
+    // Rows are changed in place, since a new one would lose a click that has begun, and the focus.
+    this.rows = new Map(entries.slice(first, first + PAGE).map((entry) => [entry.id, this.row(entry, entry === suggested)]));
+    const rows = [...this.rows.values()], listed = $("list").children;
+    if (rows.length !== listed.length || rows.some((row, place) => row !== listed[place])) $("list").replaceChildren(...rows);
     $("earlier").disabled = !first;
     $("later").disabled = first + PAGE >= entries.length;
     $("later").parentElement.hidden = entries.length <= PAGE;
   }
 
-  row({ id, name, state, done }, isSuggested) {
+  row({ id, name, state = "", done }, isSuggested) {
     const mark = done ? "done" : isSuggested ? "label next" : state === "scored" ? "" : state;
-    const properties = { ariaCurrent: String(id === this.current), onclick: () => this.open(id), tabIndex: id === this.current ? 0 : -1 };
-    return make("li", {}, make("button", properties, make("span", { className: "name" }, name), make("small", { className: mark }, mark)));
+    const row = this.rows.get(id) ?? make("li", {}, make("button", { onclick: () => this.open(id) }, make("span", { className: "name" }, name), make("small")));
+    const button = Object.assign(row.firstChild, { ariaCurrent: String(id === this.current), tabIndex: id === this.current ? 0 : -1 });
+    if (button.lastChild.className !== mark) Object.assign(button.lastChild, { className: mark, textContent: mark });
+    return row;
   }
 }

@@ -1,0 +1,172 @@
+"""A study's readings by knee: where they differ, and the rows that they give."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
+
+from kneeml.core.reading import Kind
+from kneeml.runtime.settings import TaskName
+from kneeml.server.review.readings import (
+    MISSING,
+    Held,
+    Readings,
+    Row,
+    held_in,
+    holder,
+    on_distinct_sides,
+    why_not,
+)
+from kneeml.server.review.records import ADDED, Decision, Study, overlap
+from kneeml.server.review.session import Session
+from kneeml.server.review.study import CONSENSUS
+
+SIDE, USE = "side", "use"
+"""What readers can differ on, beside their labels. `USE` is whether to use the knee at all."""
+
+
+@dataclass
+class ReadKnee:
+    """One knee at a visit, with all that was said of it."""
+
+    name: str
+    readings: list[Held]
+    """First readings in the readers' order, and then repeats."""
+    consensus: Held | None = None
+    is_seen_by_all: bool = True
+
+    @property
+    def firsts(self) -> list[Held]:
+        return [held for held in self.readings if held.last.kind == "first"]
+
+    @property
+    def place(self) -> Decision:
+        """With the consensus's side and box, or else the first that a reader gave."""
+        given = [held.last for held in filter(None, [self.consensus, *self.readings])]
+        given.sort(key=lambda decision: decision.dropped)
+        side = next((decision.side for decision in given if decision.side), "")
+        box = next((decision.box for decision in given if decision.box), ())
+        return replace(given[0], knee=self.name, side=side, box=box)
+
+    def labels(self) -> dict[str, set[int]]:
+        """By question, those of the first readings."""
+        labels = defaultdict(set)
+        for held in self.firsts:
+            for question, label in () if held.last.dropped else held.first.labels.items():
+                labels[question].add(label)
+        return labels
+
+    def differences(self) -> list[str]:
+        """Questions, `SIDE` and `USE`. A reader who differs from themselves is no such case."""
+        kept = [held.last for held in self.firsts if not held.last.dropped]
+        differs = {question: len(labels) > 1 for question, labels in self.labels().items()}
+        differs[SIDE] = len({decision.side for decision in kept} - {""}) > 1
+        differs[USE] = bool(kept) and (len(kept) < len(self.firsts) or not self.is_seen_by_all)
+        return [name for name, holds in differs.items() if holds]
+
+
+def read_knees(session: Session, study: Study, content: str = "") -> list[ReadKnee]:
+    """Of the whole study, or of one image."""
+    by_image: dict[str, list[ReadKnee]] = defaultdict(list)
+    for kind in ("first", "repeat"):
+        for reader in study.readers:
+            for held in _held(session, reader, kind, content):
+                if held.last.dropped or held.last.labels:
+                    _join(by_image[held.last.content], held)
+    agreed = _held(session, CONSENSUS, "consensus", content)
+    by_knee = {(held.last.content, held.last.knee): held for held in agreed}
+    for image, knees in by_image.items():
+        readers = {held.last.reader for knee in knees for held in knee.firsts}
+        for knee in knees:
+            knee.consensus = by_knee.get((image, knee.name))
+            knee.is_seen_by_all = knee.name != ADDED or len(knee.firsts) == len(readers)
+    return [knee for knees in by_image.values() for knee in knees]
+
+
+def is_decided(session: Session, knee: ReadKnee, decision: Decision | None) -> bool:
+    """Whether a consensus has the main label, and each other that the readers differ on."""
+    if not decision:
+        return False
+    main, *further = (question.name for question in session.graders[decision.task].questions)
+    asked = {main, *(name for name in further if name in knee.differences())}
+    return decision.dropped or asked <= decision.labels.keys()
+
+
+def is_open(session: Session, knee: ReadKnee) -> bool:
+    """Whether it waits for a consensus."""
+    agreed = knee.consensus.last if knee.consensus else None
+    return bool(knee.differences()) and not is_decided(session, knee, agreed)
+
+
+def study_readings(session: Session, study: Study, task: TaskName) -> Readings:
+    """Every row of a knee has one side and one box, and today's model's calls for them."""
+    rows, left_out, grader = [], Counter[str](), session.graders[task]
+    enrolled = session.store.study_items()
+    for knee in read_knees(session, study):
+        place = knee.place
+        holders = (number for number, *_ in session.store.holders(place.content))
+        # A reader may have read other cases alone, before the study.
+        if place.task != task or not any(number in enrolled for number in holders):
+            continue
+        number, item = holder(session.store, place, enrolled)
+        readings = [*knee.readings]
+        readings += [knee.consensus] if knee.consensus and not is_open(session, knee) else []
+        left_out.update(filter(None, (why_not(held.last) for held in readings)))
+        readings = [held for held in readings if not why_not(held.last)]
+        if (reason := _why_no_rows(session, knee, readings)) or not item:
+            left_out[reason or MISSING] += len(readings)
+            continue
+        side = place.knee if task == "mri" else place.side
+        as_found = (
+            answer
+            for answer in session.scored(number).answers
+            if (answer.side or "", answer.box) == (side, place.box)
+        )
+        calls = grader.calls(next(as_found, None) or session.answer(number, place))
+        last = replace(place, model_id=grader.model_id, calls=calls)
+        for held in readings:
+            revised = replace(last, labels=held.last.labels, blind=held.last.blind)
+            rows.append(Row(item, held.first, revised))
+    return on_distinct_sides(rows, left_out)
+
+
+def _why_no_rows(session: Session, knee: ReadKnee, readings: list[Held]) -> str:
+    if knee.consensus and knee.consensus.last.dropped:
+        return "of knees that the consensus dropped"
+    if SIDE in knee.differences() and is_open(session, knee):
+        return "of knees whose side the readers differ on, with no consensus"
+    if all(held.last.kind == "repeat" for held in readings):
+        return "repeated, of knees with no first reading"
+    return ""
+
+
+def _held(session: Session, reader: str, kind: Kind, content: str) -> list[Held]:
+    history = session.store.history(reader, kind, content)
+    return [
+        held
+        for task, grader in session.graders.items()
+        for held in held_in([d for d in history if d.task == task], grader.main_question).values()
+    ]
+
+
+def _join(knees: list[ReadKnee], held: Held) -> None:
+    """Readers may have read beside different models, or have drawn their boxes themselves."""
+    new = held.last
+    free = [
+        knee
+        for knee in knees
+        if all((one.last.reader, one.last.kind) != (new.reader, new.kind) for one in knee.readings)
+    ]
+    best = max(free, key=lambda knee: _likeness(knee.readings[0].last, new), default=None)
+    if best and _likeness(best.readings[0].last, new):
+        return best.readings.append(held)
+    name = new.knee
+    while any(knee.name == name for knee in knees):
+        name += "+"
+    return knees.append(ReadKnee(name, [held]))
+
+
+def _likeness(one: Decision, other: Decision) -> int:
+    """Nought for two knees."""
+    has_name, has_side = one.knee == other.knee, one.side == other.side
+    if one.box and other.box:
+        return 3 if overlap(one.box, other.box) else int(has_name and has_side)
+    return 2 if has_name else int(has_side and one.task == "xray")
