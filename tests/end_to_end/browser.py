@@ -8,16 +8,23 @@ from tests.end_to_end.shell import program, started
 
 
 @contextmanager
-def review_link(folder, *command, **settings):
-    """The link that `kneeml review` prints. It is killed at the end."""
+def review_links(folder, count, *command, **settings):
+    """The links that `kneeml review` prints. It is killed at the end."""
     with started(folder, *command, output=subprocess.PIPE, **settings) as process:
         printed = ""
         with process.stdout, process.stderr:
             for line in process.stdout:
-                if link := re.search(r"http://\S+", printed := printed + line.decode()):
-                    yield link[0]
+                printed += line.decode()
+                if len(links := re.findall(r"http://\S+", printed)) == count:
+                    yield links
                     return
             raise AssertionError(printed + process.stderr.read().decode())
+
+
+@contextmanager
+def review_link(folder, *command, **settings):
+    with review_links(folder, 1, *command, **settings) as (link,):
+        yield link
 
 
 @contextmanager
@@ -29,4 +36,4 @@ def browser():
     with sync_playwright() as playwright:
         chromium = playwright.chromium.launch(executable_path=program("chromium"), args=offline)
         expect.set_options(timeout=90_000)
-        yield chromium.new_page(viewport={"width": 1300, "height": 900})
+        yield chromium.new_context(viewport={"width": 1300, "height": 900}).new_page()

@@ -28,7 +28,7 @@ tiny (uint8[n, 224, 224] images) => (float[n, 5] logits) {
 
 @cache
 def tiny_model(*features, favours=None):
-    """It also answers for these OARSI features. It calls every knee the grade that it `favours`."""
+    """It also answers for these OARSI features. It always calls the grade that it `favours`."""
     package, settings = (
         Path(_FOLDER.name, "-".join([str(favours), *features])),
         settings_of(STARTER),

@@ -117,7 +117,8 @@ def test_a_film_is_listed_once_and_can_be_removed_until_it_is_graded(review, tmp
     page, uploads = review(save(tmp_path / "given.png", crop(9))), tmp_path / "kept/uploads"
 
     def upload(batch, name, seed):
-        page.client.put(f"/api/uploads/{batch * 16}?name={name}", content=encode(crop(seed)))
+        url = f"/api/uploads/{batch * 16}"
+        page.client.put(url, params={"name": name}, content=encode(crop(seed)))
         return page.post(f"uploads/{batch * 16}")
 
     (first,), (second,) = upload("a", "a.png", 1)["added"], upload("b", "b.png", 2)["added"]

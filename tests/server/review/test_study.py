@@ -155,12 +155,14 @@ def test_from_the_readings_through_the_consensus_to_the_figures(study, tmp_path)
         for path in ("summary", "export", "agreement"):
             assert "once the consensus is complete" in chair.get(path, 400).text
         assert chair.decide(name, "R", label=label)["answer"] is None
-    assert "the consensus" in (page := chair.get("agreement").text)
+    page = chair.get("agreement").text
+    assert "the consensus" in page
     assert chair.decide("2.dcm", "R", label=0)["blind_labels"] == {"grade": 2}
 
     note = command(tmp_path, "review", "--folder", "kept", "--export", "labels.csv")
     assert note.startswith("Exported 33 readings of 12 knees of 12 people. Blind labels: 33 of 33.")
-    assert (path := tmp_path / "labels.csv").read_bytes() == chair.get("export").content
+    path = tmp_path / "labels.csv"
+    assert path.read_bytes() == chair.get("export").content
     assert (tmp_path / "labels-agreement.html").read_text(encoding="utf-8") == page
     table = chair.exported()
     assert Counter(table["kind"]) == {"first": 24, "repeat": 6, "consensus": 3}

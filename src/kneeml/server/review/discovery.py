@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import pandas as pd
@@ -15,6 +15,7 @@ from kneeml.data.readers.mri import sources as exams
 from kneeml.data.readers.source import note_unused, unused_files
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError, Refusal
+from kneeml.files import is_plain_name
 from kneeml.runtime.folders import is_system_file, visible_files
 from kneeml.runtime.imaging.dicom import is_dicom_file, open_dicom, text
 from kneeml.runtime.mri.exams import STUDY
@@ -100,9 +101,7 @@ def _item(row: Mapping[Any, str], name: str, dataset: str = "") -> Item:
 def upload_place(batch: Path, name: str) -> Path:
     """Folders and names are kept, because they can tell an exam's views apart."""
     parts = PurePosixPath(name).parts
-    # On Windows a backslash divides too, `C:` begins anew, and `.. ` is `..`.
-    is_plain = not name.startswith("/") and not {"\0", "\\"} & {*name}
-    is_plain &= all(part.strip(". ") and not PureWindowsPath(part).drive for part in parts)
+    is_plain = all(map(is_plain_name, parts))
     is_short = len(parts) <= MAX_DEPTH and all(len(p.encode()) <= MAX_NAME_BYTES for p in parts)
     if not (parts and is_plain and is_short):
         raise KneemlError("This file's name is too long, or is no plain name. Rename it.")

@@ -29,7 +29,7 @@ export function card(study, knee, marked, press) {
       "fieldset",
       { className: target === marked && study.questions.length > 1 ? "marked" : "" },
       make("legend", {}, title),
-      make("div", { className: "row" }, choices.map((text, label) => button(text, String(label), { pressed: label === knee.labels[name], target }))),
+      make("div", { className: "row" }, choices.map((text, label) => button(text.replace("OARSI-", ""), String(label), { pressed: label === knee.labels[name], target }))),
     )),
     make(
       "div",

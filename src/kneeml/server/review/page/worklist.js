@@ -71,7 +71,7 @@ export class Worklist {
 
   row({ id, name, state = "", done }, isSuggested) {
     const mark = done ? "done" : isSuggested ? "label next" : state === "scored" ? "" : state;
-    const row = this.rows.get(id) ?? make("li", {}, make("button", { onclick: () => this.open(id) }, make("span", { className: "name" }, name), make("small")));
+    const row = this.rows.get(id) ?? make("li", {}, make("button", { onclick: () => (row.firstChild.blur(), this.open(id)) }, make("span", { className: "name" }, name), make("small")));
     const button = Object.assign(row.firstChild, { ariaCurrent: String(id === this.current), tabIndex: id === this.current ? 0 : -1 });
     if (button.lastChild.className !== mark) Object.assign(button.lastChild, { className: mark, textContent: mark });
     return row;
