@@ -38,16 +38,11 @@ def main(folder, mode):
     large = np.asarray(Image.fromarray(film("R")[0]).resize((2400, 3000)), np.uint16) * 16
     for number in range(COUNT):
         save(films / f"{number}.dcm", small.replace(b"@@@@", b"%04d" % number, 1))
+    kept = folder / REVIEW_FOLDER
     if mode == "study":
-        seats, words = (
-            open_study(workspace, [films], [], folder / REVIEW_FOLDER, ["first", "second"], 0.1),
-            [],
-        )
+        seats, words = open_study(workspace, [films], [], kept, ["first", "second"], 0.1), []
     else:
-        seats, words = (
-            [open_review(workspace, [films], [], folder / REVIEW_FOLDER, "first")],
-            ["in"],
-        )
+        seats, words = [open_review(workspace, [films], [], kept, "first")], ["in"]
     for entry in seats[0].worklist(blind=True)[: 3 * ROUNDS + 2]:
         path = Path(seats[0].session.item(seats[0].number(entry["id"])).files["image"])
         save(path, as_dicom(large, 13, PatientID=path.stem))

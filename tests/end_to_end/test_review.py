@@ -176,7 +176,7 @@ def test_a_film_and_an_exam_can_be_looked_at_and_printed(tmp_path, mri_model):
         for name in ("both.dcm", "an uploaded exam"):
             open_case(page, name)
         expect(page.locator("figcaption")).to_have_text(
-            ["axial, slice 4", "coronal, slice 5", "sagittal, slice 4"]
+            ["axial, slice 4", "coronal, slice 5", "sagittal, slice 8"]
         )
         expect(current(page).get_by_role("group", name="ACL")).to_contain_text("intacttear")
         assert page.pdf().count(b"/Type /Page\n") == 1

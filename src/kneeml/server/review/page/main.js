@@ -244,7 +244,7 @@ document.onkeydown = (event) => {
   if (!repeat || (key in REPEATING && !moves)) press(key);
 };
 // After a click, Enter and the arrows belong to the case again.
-document.onclick = ({ detail, target }) => detail && target.matches("button, input") && target.blur();
+document.addEventListener("click", ({ detail, target }) => detail && target.matches("button, input") && target.blur());
 
 async function reload() {
   await worklist.load();
