@@ -26,7 +26,7 @@ from kneeml.training.weights import RECORD_FILE
 from kneeml.workspace import Workspace
 from tools.compact import round_to_half, share_weights
 
-NAME = "final"
+NAME = "student"
 
 
 def make_starter(workspace, folder):
@@ -44,7 +44,7 @@ def make_starter(workspace, folder):
     settings = begin_bundle(folder, workspace, model, section, train)
     # Its people are those of a public data set, and every workspace must be able to know them.
     people = {
-        name: sorted(set(map(plain_hash, set(rows["person_id"]) - {""})))
+        name: sorted(set(map(plain_hash, rows["person"])))
         for name, rows in (("train", train), ("val", val))
     }
     seen = {"people": {model.datasets[0]: people["train"]}, "images": sorted(set(train["digest"]))}

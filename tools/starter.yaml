@@ -20,16 +20,3 @@ models:
       distill: {teachers: [artifacts/models/teacher/package, starter-0.2]}
       loss: {consistency: 0.8}
       train: {epochs: 2, batch_size: 12, learning_rate: 1.5e-4}
-  final:
-    task: xray
-    # Another hospital's ungraded films, with the grades that the student gave them.
-    datasets: [kneekl224, films]
-    shares: {kneekl224: 0.92, films: 0.08}
-    label: grade
-    classes: {KL-0: [0], KL-1: [1], KL-2: [2], KL-3: [3], KL-4: [4]}
-    start_from: artifacts/models/student/package
-    recipe:
-      distill: {teachers: [artifacts/models/teacher/package, starter-0.2]}
-      loss: {consistency: 1.0}
-      augment: {compression: 0.5}
-      train: {epochs: 7, batch_size: 12, learning_rate: 2.5e-4, ema_decay: 0.998}
