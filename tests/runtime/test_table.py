@@ -153,6 +153,17 @@ def test_an_id_that_may_be_several_peoples_joins_no_studies(headers):
     assert set(table["change_note"]) == {module.SHARED_ID}
 
 
+def test_films_of_different_views_are_not_compared():
+    views = {"20200101": "PA", "20210101": "AP", "20220101": "PA", "20230101": ""}
+    knees = [
+        on(day, header={"ViewPosition": view}, expected_grade=float(number))
+        for number, (day, view) in enumerate(views.items())
+    ]
+    table = finished(*knees)
+    assert table["expected_grade_change"] == [None, None, 2, 3]
+    assert table["change_note"] == [None, module.OTHER_VIEW, None, None]
+
+
 def test_a_width_that_the_first_visit_lacks_has_a_note():
     table = finished(on("20200101"), on("20210101", jsw_medial_ratio=0.06))
     assert table["change_note"] == [None, module.NO_FIRST_WIDTH]

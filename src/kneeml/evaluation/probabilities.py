@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kneeml.evaluation.calibration import reliability
-from kneeml.evaluation.intervals import Estimate, Floats, Jackknife, critical_t
+from kneeml.evaluation.intervals import Estimate, Floats, Jackknife, critical_t, ratio
 
 Flags = NDArray[np.bool_]
 FEWEST_FOR_A_LINE = 15
@@ -13,7 +13,7 @@ FEWEST_FOR_A_LINE = 15
 
 def brier_score(y_true: Flags, y_prob: Floats, jackknife: Jackknife) -> Estimate:
     """The mean squared error of the probabilities."""
-    values = jackknife.weights @ (y_prob - y_true) ** 2 / jackknife.weights.sum(axis=1)
+    values = ratio(jackknife.weights @ (y_prob - y_true) ** 2, jackknife.weights.sum(axis=1))
     # A squared error varies less than half as much as a count of errors does.
     return jackknife.statistic(values, True, 2.5 * len(y_prob)).estimate()
 

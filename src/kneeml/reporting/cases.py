@@ -87,3 +87,7 @@ def own_columns(cases: pd.DataFrame) -> pd.DataFrame:
     """The other columns of the user's table, and what the DICOM headers say of the patients."""
     stated = [column for column in prefixed(cases, "header_") if any(cases[column])]
     return cases[prefixed(cases, "extra_") + stated]
+
+
+def of_patients(count: int | None) -> str:
+    return f" of {count} patient{'s' * (count > 1)}" if count else ""

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -95,6 +96,8 @@ def evaluate(
         finish_matched(outside.source, draft)
         if tested:
             note_test_reads(workspace, tested, [results.model_id])
+        elif is_registered(workspace, name) and not find_spec("mlflow"):
+            cautions.append("Only the full install can put these figures on the model's card.")
         elif is_registered(workspace, name):
             _add_to_card(workspace, name, results, origin)
     return [

@@ -19,7 +19,7 @@ from kneeml.evaluation.metrics import positive_name
 from kneeml.prediction.packages import STARTER, settings_of, stated_id
 from kneeml.prediction.provenance import Reference
 from kneeml.registry.wording import architecture
-from kneeml.reporting.cases import AGE, Part
+from kneeml.reporting.cases import AGE, Part, of_patients
 from kneeml.reporting.curves import title_of
 from kneeml.runtime.bundle import BUNDLE
 from kneeml.runtime.mri.field import DEEPEST, NOMINAL_FIELD
@@ -55,7 +55,7 @@ def patients(parts: Mapping[str, Part], left_out: Mapping[str, int], unit: str) 
         return f"{sum(reasons.values())} ({listed})" if reasons else "none"
 
     kept = f"{len(every.used)} {'exams' if unit == 'exams' else 'images of knees'}"
-    whose = f" of {every.people} patients" if every.people else ""
+    whose = of_patients(every.people)
     age = f"The mean age in years, with its SD and range, was {rows.get(AGE)}."
     sentences = [
         "[Give the design, the setting and dates, who was eligible and how they were found, the "

@@ -20,7 +20,7 @@ from kneeml.evaluation.metrics import every_class
 from kneeml.evaluation.predictions import Predictions
 from kneeml.prediction.packages import load_predictor, settings_of
 from kneeml.prediction.scoring import answer_all, as_table, one_per_case, two_knee_notes
-from kneeml.reporting.cases import Part, own_columns
+from kneeml.reporting.cases import Part, of_patients, own_columns
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.case import Case
 from kneeml.runtime.settings import CalibratedTarget, Settings
@@ -142,7 +142,7 @@ class Results(Part):
     def in_brief(self) -> list[str]:
         """The answer, in three sentences."""
         main, estimates, titles = self.main, self.main.estimates, self.main.predictions.titles
-        cases = self.counted() + (f" of {self.people} patients" if self.people else "")
+        cases = self.counted() + of_patients(self.people)
         counts, accuracy = main.in_counts(self.unit), estimates["accuracy"]
         if main.predictions.binary.has_two_classes:
             sensitivity, specificity = (estimates[k].value for k in ("sensitivity", "specificity"))

@@ -14,6 +14,7 @@ from pydicom import Dataset
 from ..core.identity import MOST_STUDIES, Visit
 from .answer import Answer
 from .case import Case
+from .imaging.dicom import text
 from .settings import Settings
 from .visits import acquired, header_of, visit_in
 
@@ -33,8 +34,9 @@ MEASURES = (*TRENDS.values(), "jsw_medial_mm", "jsw_lateral_mm")
 SHARED_ID = "the patient id may stand for several people, by its birth dates, sexes or many studies"
 DOUBTED_SIDE = "the side is in doubt"
 OTHER_SPACING = "the first visit's millimetres are from another kind of spacing, or it has none"
+OTHER_VIEW = "the first visit's film is of another view, such as AP in place of PA"
 NO_FIRST_WIDTH = "a width could not be measured at the first visit"
-_FACTS = ("_birth_date", "_sex", "_time", "_warnings", "_doubts_side")
+_FACTS = ("_birth_date", "_sex", "_time", "_view", "_warnings", "_doubts_side")
 _COMPARED = ("source", "status", "side", *IDS, *MEASURES, "jsw_spacing", *_FACTS)
 
 
@@ -106,6 +108,8 @@ class Table:
                 knee |= self._change(first, knee)
 
     def _change(self, first: Row, later: Row) -> Row:
+        if first["_view"] and later["_view"] and first["_view"] != later["_view"]:
+            return {"change_note": OTHER_VIEW}
         cells: Row = {}
         for name in MEASURES:
             if later.get(name) is None:
@@ -136,6 +140,7 @@ def _facts(answer: Answer, header: Dataset) -> Row:
         "_birth_date": visit.birth_date,
         "_sex": visit.sex if visit.sex in ("F", "M") else "",
         "_time": acquired(header),
+        "_view": view if (view := text(header, "ViewPosition")) in ("AP", "PA") else "",
         "_warnings": len(answer.warnings),
         "_doubts_side": any(code.startswith("side_") for code in answer.codes),
     }
