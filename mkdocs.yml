@@ -9,16 +9,15 @@ theme: {name: readthedocs, highlightjs: false}
 extra_css: [tables.css]
 nav:
   - Start: index.md
-  - Tutorial: tutorial.md
+  - Guides:
+      - guides/grade.md
+      - guides/validate.md
+      - guides/train.md
   - How to:
       - how-to/install.md
       - how-to/review.md
       - how-to/pacs.md
-      - how-to/adapt.md
-      - how-to/compare.md
-      - how-to/serve.md
-      - how-to/train.md
-      - how-to/films.md
+      - how-to/recipes.md
       - how-to/experiments.md
       - how-to/lab.md
       - how-to/scale.md

@@ -25,6 +25,15 @@ def test_links_lead_somewhere(page):
         assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
 
 
+def test_every_link_has_a_text_and_a_target():
+    """MkDocs lets these pass."""
+    empty = re.compile(r"\[\s*\]\([^)]*\)|\]\(\s*#?\s*\)")
+    assert all(map(empty.search, ["[](a.md)", "![ ](a.png)", "[a]()", "[a](#)"]))
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
+    links = {str(page): empty.findall(page.read_text(encoding="utf-8")) for page in pages}
+    assert {page: empties for page, empties in links.items() if empties} == {}
+
+
 def test_the_help_shows_every_command_by_job(tmp_path):
     shown = re.findall(r"^│ (\w+)  ", command(tmp_path, "--help"), re.MULTILINE)
     assert shown[:3] == ["predict", "review", "evaluate"]

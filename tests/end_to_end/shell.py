@@ -151,7 +151,7 @@ class Server:
 @contextmanager
 def served(folder, model, **settings):
     """Start `mlflow models serve`. Calling what it gives with rows gives their answers."""
-    port, uri = free_port(), model if model == "." else f"models:/{model}@champion"
+    port, uri = free_port(), model if model == "." or "/" in model else f"models:/{model}@champion"
     command = f"mlflow models serve -m {uri} --env-manager local -p {port}"
     with started(folder, *command.split(), **settings) as process:
         until(lambda: listens(port), process)

@@ -10,7 +10,7 @@ from kneeml.data.phantoms.crops import write_phantoms
 from kneeml.data.readers.source import PHANTOM_MARK
 from kneeml.training.scores import rank
 from kneeml.workspace import Workspace
-from tests.end_to_end.shell import run, stages_run, store
+from tests.end_to_end.shell import run, store
 from tests.helpers import save, set_params
 from tests.stages import MODEL_STAGES, command, prepare_data, run_stages
 
@@ -18,17 +18,17 @@ pytestmark = pytest.mark.slow
 AUTHOR = {f"GIT_{who}_{what}": "a" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
 
 
-def test_experiments_run_in_a_copy_or_a_queue_and_move_no_alias(scratch_lab):
+def test_experiments_run_in_a_queue_or_in_place_and_move_no_alias(scratch_lab):
+    """The guide to training runs one with --temp."""
+
     def dvc(*words):
         return run(scratch_lab, "dvc", *words, **AUTHOR)
 
     # Without a git identity, `kneeml init` leaves its first commit to the user.
     run(scratch_lab, "git", "add", "dvc.lock")
     run(scratch_lab, "git", "commit", "-m", "Start", **AUTHOR)
-    # Three views of the same weights: no training, and a model that can pass the gate.
+    # More views of the same weights: no training, and a model that can pass the gate.
     set_params({"gate.margin": 0.5}, scratch_lab / "params.yaml")
-    said = dvc("exp", "run", "--temp", "-n", "three", "-S", "xray.test_views=3", "promote")
-    assert stages_run(said) == {"check", "package", "promote"}
     dvc("exp", "run", "--queue", "-n", "fp32", "-S", "xray.int8=false", "-S", "xray.test_views=5")
     dvc("exp", "run", "--run-all")
     assert "fp32" in (shown := dvc("exp", "show", "--csv"))
@@ -37,9 +37,9 @@ def test_experiments_run_in_a_copy_or_a_queue_and_move_no_alias(scratch_lab):
 
     client = store(scratch_lab)
     versions = client.search_model_versions()
-    assert len(versions) == 4
+    assert len(versions) == 3
     assert all(version.tags["gate.floor"].startswith("passed") for version in versions)
-    assert "test.auc" in client.get_model_version("knee-oa", 3).tags
+    assert "test.auc" in client.get_model_version("knee-oa", 2).tags
     assert client.get_registered_model("knee-oa").aliases == {"champion": 1}
 
 

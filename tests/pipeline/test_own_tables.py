@@ -84,7 +84,7 @@ def test_a_bare_id_is_a_question_only_where_it_could_change_a_split(workspace, f
 def test_every_column_is_used_carried_or_named_as_unused(workspace, folder):
     header = "set,xmin,ymin,xmax,ymax,Gender,Scanner,"
     said = added(workspace, table(folder, header, ["Testing,0,0,99,99,F,GE,why"] * 4))
-    assert "Only carried along: Scanner (extra_scanner)" in said
+    assert "Copied to the results: Scanner (extra_scanner)" in said
     assert "Not used: column J (no header)" in said
     first = stored(workspace).cases.iloc[0]
     assert list(first[["split", "box", "extra_sex"]]) == ["test", "0 0 99 99", "F"]

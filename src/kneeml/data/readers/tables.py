@@ -137,7 +137,7 @@ class Table:
         unused = [] if carried else list(rest.values())
         unused += [f"{column} (no header)" for column in self.unnamed]
         if extras:
-            lines.append(f"  Only carried along: {', '.join(extras)}")
+            lines.append(f"  Copied to the results: {', '.join(extras)}")
         if unused:
             lines.append(f"  Not used: {', '.join(unused)}")
         if extras or unused:
