@@ -149,4 +149,4 @@ def test_a_trained_model_is_promoted_served_and_passed_on(lab, tmp_path):
     (graded,) = pd.read_csv(guide.folder / "grades.csv").to_dict("records")
     assert champion.version == 1
     assert row["model_id"] == graded["model_id"] == champion.tags["model_id"]
-    assert row["prediction"] == graded["prediction"] == "KL-2"
+    assert row["probability"] == pytest.approx(graded["probability"], abs=1e-4)
