@@ -8,10 +8,12 @@ from bs4 import BeautifulSoup
 from scipy import stats
 from sklearn.metrics import cohen_kappa_score, confusion_matrix
 
+from kneeml.core.reading import Reading
 from kneeml.core.target import MRI_TARGETS, Target
+from kneeml.data.readings import as_cell, reference_rule
 from kneeml.evaluation.agreement import CALLS, READINGS, _closeness, measure_agreement
 from kneeml.evaluation.predictions import Predictions
-from kneeml.reporting.agreement import agreement_csv, agreement_page
+from kneeml.reporting.agreement import agreement_csv, agreement_page, write_agreement
 
 KL = Target("grade", {f"KL-{grade}": [grade] for grade in range(5)})
 
@@ -137,6 +139,21 @@ def test_one_reader_few_people_and_constant_grades_give_reasons_in_place_of_figu
 
 def test_knees_that_name_no_person_count_by_themselves():
     assert measure(study(6).assign(person=""))[0].closeness.people == 80
+    assert "on 80 knees of 40 people, its" in measure(study(6))[0].answer
+    for person in ("", [f"unknown-{number}" for number in range(80)]):
+        assert "on 80 knees, its" in measure(study(6).assign(person=person))[0].answer
+
+
+def test_a_plain_label_is_not_mixed_with_the_readings_of_a_named_target(tmp_path):
+    target, truth = MRI_TARGETS["acl"], np.arange(20) % 2
+    other = [Reading("", "", "label", 0, "ann"), Reading("", "", "label", 1, "bob")]
+    torn = [[Reading("", "", "acl", int(n), who) for who in ("ann", "bob")] for n in truth]
+    cases = pd.DataFrame({"person": list(map(str, range(20))), "truth": truth, "reason": ""})
+    cases["readings"] = [as_cell(readings + other) for readings in torn]
+    predictions = Predictions(cases, target.class_names, np.eye(2)[truth], truth)
+    (agreement,) = write_agreement(tmp_path, [(target, predictions)])
+    assert pairs_of(agreement)["ann", "bob"].kappa.value == pytest.approx(1)
+    assert "who differ on 0." in reference_rule(cases, "acl")
 
 
 def test_grades_outside_the_models_classes_are_left_out_and_counted():

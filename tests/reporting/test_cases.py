@@ -13,6 +13,11 @@ def test_an_id_is_missed_under_its_data_sets_name_too():
     assert part(person=["a/unknown-0a1b2c"], person_id="unknown-0a1b2c").people is None
 
 
+def test_strangers_in_one_group_of_copies_stay_two_patients():
+    joined = part(person="unknown-copies-1", person_id=["a", "b"], extra_age=["50", "70"])
+    assert (joined.people, joined.demographics()[AGE]) == (2, "60.0 ± 14.1 (50 to 70)")
+
+
 def test_refusals_are_counted_by_class():
     own = part(truth=[0, 1, 1, 1], refusal=["", "", "no knee", "no knee"])
     assert own.by_class("ab") == {"a": 1, "b": 1}

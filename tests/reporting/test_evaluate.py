@@ -80,7 +80,8 @@ def test_headers_give_the_patients_age_and_sex_and_each_warning_is_counted(tmp_p
     monkeypatch.setattr(evaluate, "FEWEST", 1)
     monkeypatch.setattr(insight, "ERRORS_SHOWN", 0)
     ages = [{"PatientAge": "050Y"}, {"PatientBirthDate": "19500601", "StudyDate": "20200531"}]
-    for number, age in enumerate([*ages, {"PatientAge": "000Y"}]):
+    blanked = {"PatientAge": "000Y", "PatientBirthDate": "19000101", "StudyDate": "20050601"}
+    for number, age in enumerate([*ages, blanked]):
         pixels = crop(number, 2 * number)
         data = as_dicom(
             pixels if number else 255 - pixels, PatientID=f"p{number}", PatientSex="F", **age

@@ -105,6 +105,12 @@ def test_an_operating_point_is_stated():
     assert "KL-2 or worse if the probability of that was 0.250 or more" in text
 
 
+def test_a_moving_average_of_the_weights_is_stated():
+    averaged = Xray(recipe=Xray().recipe.changed({"train.ema_decay": 0.99}))
+    assert "moving average, with a decay of 0.99" in methods.training(averaged, record(1, {}))
+    assert "moving average" not in methods.training(Xray(), record(1, {}))
+
+
 def test_kept_starting_weights_are_no_epoch():
     text = methods.training(Xray(), record(0, SCORES))
     assert "No epoch gave a higher validation quadratic kappa over KL-0 to KL-4" in text

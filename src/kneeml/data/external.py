@@ -114,11 +114,11 @@ def _details(case: Case) -> dict[str, str]:
     born, seen, age = text(header, "PatientBirthDate"), text(header, "StudyDate"), 0
     if stated := re.fullmatch(r"(\d{1,3}) ?Y?", text(header, "PatientAge")):
         age = int(stated[1])
-    if not age and re.fullmatch(r"\d{8} \d{8}", f"{born} {seen}"):
+    # Anonymisers leave an age of 0, or a birth in 1900.
+    if not age and re.fullmatch(r"\d{8} \d{8}", f"{born} {seen}") and born > "19010101":
         age = (int(seen) - int(born)) // 10_000
     scanner = (text(header, keyword) for keyword in ("Manufacturer", "ManufacturerModelName"))
     return {
-        # Anonymisers leave an age of 0, or a birth in 1900.
         "header_age": str(age) if 0 < age <= 110 else "",
         "header_sex": text(header, "PatientSex"),
         "header_scanner": " ".join(filter(None, scanner)),

@@ -45,6 +45,12 @@ def readings_in(cases: pd.DataFrame) -> list[list[Reading]]:
     return [[Reading("", "", *stored) for stored in json.loads(cell or "[]")] for cell in cells]
 
 
+def of_main_target(readings: Sequence[Reading], target: str) -> list[Reading]:
+    """A plain `label` stands for it only where it has no readings under its own name."""
+    name = target if any(reading.target == target for reading in readings) else "label"
+    return [reading for reading in readings if reading.target == name]
+
+
 def reference_label(cells: Iterable[str], readings: Sequence[Reading], target: str) -> str:
     """`cells` are all that were written for the target, with those that are no grade."""
     if wrong := [cell for cell in cells if cell and grade_in(cell, target) is None]:
@@ -113,7 +119,7 @@ def reference_rule(cases: pd.DataFrame, target: str = "") -> str:
     """
     each, readers = readings_in(cases[column_of(cases, "reason") == ""]), set()
     if target:
-        each = [[r for r in readings if r.target in (target, "label")] for readings in each]
+        each = [of_main_target(readings, target) for readings in each]
     several = differing = decided = undecided = repeats = overruled = 0
     for readings in each:
         given = [reading for reading in readings if reading.kind != "repeat"]

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from kneeml.core.reading import Reading, reference_grade
 from kneeml.core.target import Target
+from kneeml.data.manifest import NAMELESS
 from kneeml.evaluation import metrics
 from kneeml.evaluation.intervals import Estimate, Jackknife, Statistic
 from kneeml.evaluation.predictions import Predictions
@@ -91,6 +92,8 @@ class Agreement:
     """Knees on which the readers differ, with no consensus. Their median stands in for it."""
     left_out: Counter[str]
     """Readings, by reason."""
+    is_named: bool
+    """Whether every knee names its person. Otherwise the number of people is not known."""
 
     @property
     def endpoint(self) -> str:
@@ -121,9 +124,10 @@ class Agreement:
                 "are to each other, or further from them: its kappa may be up to "
                 f"{-difference.low:.3f} below theirs, or up to {difference.high:.3f} above."
             )
+        whose = f" of {closeness.people} people" * self.is_named
         return (
-            f"{verdict} For {self.endpoint}, on {closeness.knees} knees of {closeness.people} "
-            f"people, its mean {self.kappa_name} with a reader is {closeness.with_model.value:.3f}"
+            f"{verdict} For {self.endpoint}, on {closeness.knees} knees{whose}, "
+            f"its mean {self.kappa_name} with a reader is {closeness.with_model.value:.3f}"
             f", and theirs with each other is {closeness.among_readers.value:.3f}. The difference "
             f"is {difference.value:.3f} (95% interval {difference.low:.3f} to "
             f"{difference.high:.3f})."
@@ -201,7 +205,10 @@ def _agreement(readings: pd.DataFrame, calls: "pd.Series[int]", target: Target) 
             pairs.append(Pair(comparison, a, b, table.subset(both)))
     closeness = _closeness(list(first.values()), model, people.to_numpy(str))
     unsettled = int((knees.isin(undecided) & (model >= 0)).sum())
-    return Agreement(target.name, classes, list(first), pairs, closeness, unsettled, +left_out)
+    is_named = not people.str.startswith(("knee ", f"person {NAMELESS}")).any()
+    return Agreement(
+        target.name, classes, list(first), pairs, closeness, unsettled, +left_out, is_named
+    )
 
 
 def _consensus(readings: pd.DataFrame) -> tuple["pd.Series[int]", list[str]]:

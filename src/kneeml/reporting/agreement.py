@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from kneeml.core.target import Target
-from kneeml.data.readings import readings_in
+from kneeml.data.readings import of_main_target, readings_in
 from kneeml.evaluation.agreement import CALLS, READINGS, Agreement, measure_agreement
 from kneeml.evaluation.predictions import Predictions
 from kneeml.files import write_whole
@@ -30,14 +30,13 @@ def write_agreement(folder: Path, answers: Sequence[tuple[Target, Predictions]])
     """For a report, if its cases have several readers. The main target comes first."""
     readings, calls = [], []
     for number, (target, predictions) in enumerate(answers):
-        names = {target.name} if number else {target.name, "label"}
         cases = zip(predictions.people, readings_in(predictions.cases), strict=True)
         for knee, (person, given) in enumerate(cases):
             calls.append((knee, target.name, predictions.classes[predictions.y_pred[knee]]))
+            further = [one for one in given if one.target == target.name]
             readings += [
                 (knee, person, target.name, one.reader, one.kind, one.blind, one.grade)
-                for one in given
-                if one.target in names
+                for one in (further if number else of_main_target(given, target.name))
             ]
     tables = pd.DataFrame(readings, columns=READINGS), pd.DataFrame(calls, columns=CALLS)
     if agreements := measure_agreement(*tables, [target for target, _ in answers]):

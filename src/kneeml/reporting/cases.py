@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from kneeml.data.manifest import prefixed
+from kneeml.data.manifest import NAMELESS, column_of, prefixed
 from kneeml.data.summary import nameless
 from kneeml.evaluation.subgroups import group_of, in_order, numbers_in, values_of
 
@@ -38,16 +38,22 @@ class Part:
         return nameless(self.used)
 
     @property
+    def patients(self) -> "pd.Series[str]":
+        """Each used case's. `adapt` groups people whose images look alike, who may be strangers."""
+        groups, ids = self.used["person"], column_of(self.used, "person_id")
+        return groups.mask(groups.astype(str).str.startswith(NAMELESS) & (ids != ""), ids)
+
+    @property
     def people(self) -> int | None:
         """None unless every case names its person."""
-        return None if self.nameless else self.used["person"].nunique()
+        return None if self.nameless else self.patients.nunique()
 
     def demographics(self) -> dict[str, str]:
         """Age and sex, where they are given. Each patient counts once, at their youngest."""
-        cases = self.used
+        cases, patients = self.used, self.patients
         ages, sexes = numbers_in(values_of(cases, "age")), values_of(cases, "sex")
-        ages = ages.where(ages.between(1, OLDEST)).groupby(cases["person"]).min()
-        sexes = sexes.replace(SEXES).str.lower().where(sexes != "").groupby(cases["person"]).first()
+        ages = ages.where(ages.between(1, OLDEST)).groupby(patients).min()
+        sexes = sexes.replace(SEXES).str.lower().where(sexes != "").groupby(patients).first()
         rows = {}
         if len(known := ages.dropna()):
             spread = f" ± {known.std():.1f}" if len(known) > 1 else ""

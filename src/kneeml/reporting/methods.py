@@ -85,7 +85,7 @@ def reference_standard(
         )
         sentences.append(f"The classes were {', '.join(groups)}.")
     sentences += [
-        reference_rule(cases, target.name) or "The data gave one reading of each case.",
+        reference_rule(cases, target.name) or "One reading of each case was used.",
         "[Say who the readers were, their experience, and the criteria that they used.]",
     ]
     marks = column_of(cases, "extra_blind").fillna("")
@@ -270,6 +270,11 @@ def training(
     ]
     if train.clip:
         sentences.append(f"Gradients were clipped to a norm of {train.clip:g}.")
+    if train.ema_decay:
+        sentences.append(
+            "The weights that were validated and kept were an exponential moving average, with a "
+            f"decay of {train.ema_decay:g} a step."
+        )
     is_vit = isinstance(section, Xray) and section.recipe.network.kind == "vit"
     has_stem = is_vit and recipe.value("network.stem")
     if train.head_boost != 1:

@@ -110,7 +110,7 @@ class Results(Part):
     def counted(self, among: Predictions | None = None) -> str:
         """The scored cases, or some of them. A knee at several visits is one knee."""
         cases = (among or self.main.predictions).cases
-        if (knees := knee_ids(cases).nunique()) < len(cases):
+        if (knees := knee_ids(cases.assign(person=self.patients)).nunique()) < len(cases):
             return f"{len(cases)} images of {knees} {self.unit}"
         return f"{len(cases)} {self.unit}"
 

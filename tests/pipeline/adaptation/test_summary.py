@@ -132,6 +132,8 @@ def test_each_figure_names_its_endpoint_and_no_case_gets_anothers_id(tmp_path):
     )
     facts = ["with each patient&#39;s cases in one fold", "refused 1 (MRN9.png is odd: 1)"]
     facts += ["150 of the 200 knees got this warning", "Osteoarthritis Initiative", "YOLO"]
+    facts += ["These are 200 knees of 200 people"]  # Those who only look alike stay two.
+    facts += ["Add age and sex as columns"]
     assert [fact for fact in facts if fact not in page] == []
     plots = "".join(path.read_text() for path in tmp_path.glob("*.svg"))
     kept = re.sub(r'base64,[^"]*', "", without_patients(page))
@@ -145,6 +147,17 @@ def test_nothing_is_claimed_by_person_where_nobody_is_named(tmp_path):
     assert "no case named its patient" in page
     assert "cases together" not in page
     assert "people" not in page
+
+
+def test_two_readers_who_read_once_leave_a_gap_in_the_checklist(tmp_path):
+    readers = ("MRN Ann", "MRN Bob")
+    given = [[["grade", n // 5 % 5, who, True, "first"] for who in readers] for n in range(COUNT)]
+    page = written(
+        summary_of(local_cases(tmp_path, readings=list(map(json.dumps, given)))), tmp_path
+    )
+    assert "Add the agreement within readers" in page
+    assert "MRN Ann and MRN Bob" in page
+    assert "MRN " not in without_patients(page)
 
 
 def test_an_operating_point_states_its_threshold_and_endpoint(tmp_path):
