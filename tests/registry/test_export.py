@@ -54,7 +54,7 @@ def test_it_grades_films_as_predict_does_and_replaces_nothing(tmp_path):
         save(films / name, content)
     done = as_the_readme_says(export, films)
     assert done.returncode == 0, done.stderr
-    assert "1 files are not part of a case" in done.stderr
+    assert "1 file is not part of a case" in done.stderr
     assert "4 scored, 2 refused" in done.stderr
     assert (export / "grades.csv").stat().st_mode & 0o077 == 0
     assert "Name a new CSV file" in as_the_readme_says(export, films).stderr

@@ -105,4 +105,5 @@ def _find_cases(predictor: Predictor, folder: Path) -> tuple[dict[str, Files], d
 def _note_unused(folder: Path, cases: Sequence[Files]) -> None:
     used = {path for files in cases for path in files.values()}
     if count := sum(used.isdisjoint([path, *path.parents]) for path in list_files(folder)):
-        print(f"{count} files are not part of a case, and are not used.", file=sys.stderr)
+        noun, verb = ("file", "is") if count == 1 else ("files", "are")
+        print(f"{count} {noun} {verb} not part of a case, and {verb} not used.", file=sys.stderr)

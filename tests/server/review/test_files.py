@@ -42,7 +42,7 @@ def test_films_and_exams_are_told_apart_in_one_folder(tmp_path):
         **{name: ["image"] for name in ("a.dcm", "person/x-ray/b", "scanned/c.dcm")},
         **{"d.zip": ["study"], "person/mri": ["study"], "arrays": ["axial"]},
     }
-    assert notes == ["1 files are not part of a case, and are not used (1 .txt)."]
+    assert notes == ["1 file is not part of a case, and is not used (1 .txt)."]
 
 
 def test_each_knee_of_a_study_has_its_slices_its_heat_and_its_label(review, tmp_path, mri_model):

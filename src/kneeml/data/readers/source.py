@@ -70,7 +70,8 @@ def note_unused(files: Sequence[Path]) -> list[str]:
     """A note that counts them by kind, or none."""
     kinds = Counter(map(_kind, files))
     counts = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common(8))
-    note = f"{len(files)} files are not part of a case, and are not used ({counts})."
+    noun, verb = ("file", "is") if len(files) == 1 else ("files", "are")
+    note = f"{len(files)} {noun} {verb} not part of a case, and {verb} not used ({counts})."
     return [note] if files else []
 
 
