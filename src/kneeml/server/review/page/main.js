@@ -10,7 +10,8 @@ import { Worklist } from "./worklist.js";
 
 let study, knee, images, target = 0, queue = Promise.resolve(), moves = 0, pending = 0, failures = 0, lost = "";
 // The cases that may come next, by id. Each is used once.
-let ahead = new Map();
+let ahead = new Map(), fetchingAhead;
+const AHEAD_DELAY = 200;
 const worklist = new Worklist((id) => move(() => open(id)));
 const stage = new Stage({ boxed: (box) => decide(() => ({ box })), lined: (lines) => decide(() => ({ lines })), picked: (name) => show(name) });
 const isSettled = (one) => one.settled;
@@ -46,7 +47,10 @@ async function enter(next, name) {
   // Asked for blind, a case does not count as seen.
   const fetched = (id) => get(`cases/${id}`, { blind: true }).then((one) => (imagesOf(one), one), () => null);
   const coming = [worklist.nextUnread(), worklist.beside(1)].filter(Boolean).map(({ id }) => id);
-  ahead = new Map([...new Set(coming)].map((id) => [id, ahead.get(id) ?? fetched(id)]));
+  ahead = new Map([...ahead].filter(([id]) => coming.includes(id)));
+  // The server's work on them would take the processor from painting this one.
+  clearTimeout(fetchingAhead);
+  fetchingAhead = setTimeout(() => coming.forEach((id) => ahead.has(id) || ahead.set(id, fetched(id))), AHEAD_DELAY);
 }
 
 function show(name = knee.knee) {
