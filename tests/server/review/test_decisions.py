@@ -206,6 +206,17 @@ def test_undo_takes_back_whole_acts_on_any_case_from_the_last_on(review, films):
     assert len(page.session.store.history("one")) == 12
 
 
+def test_an_undo_that_could_not_be_written_is_tried_again_on_the_same_act(review, films):
+    page = review(films / "both 1.dcm")
+    for knee in "RL":
+        page.decide("both 1.dcm", knee, label=1)
+    database = page.session.store._db
+    database.run("PRAGMA query_only = ON")
+    page.post("undo", 500)
+    database.run("PRAGMA query_only = OFF")
+    assert [page.post("undo")["knee"] for _ in range(2)] == ["L", "R"]
+
+
 def test_suggestions_take_the_models_grades_in_turn(review, tmp_path):
     for seed in range(12):
         save(tmp_path / f"in/{seed}.png", crop(seed, grade=4 * (seed < 3)))

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -13,7 +14,9 @@ import kneeml
 from kneeml.data.external import read_external
 from kneeml.data.manifest import used
 from kneeml.errors import KneemlError
-from kneeml.server.review.study import arrange
+from kneeml.server.review.records import Item
+from kneeml.server.review.store import Store
+from kneeml.server.review.study import arrange, enrol
 from tests.films import as_dicom, film
 from tests.helpers import crop, save
 from tests.server.tiny import tiny_model
@@ -208,6 +211,8 @@ def test_readers_meet_on_the_same_knee_whatever_they_call_it(study, tmp_path):
     chair.decide("both.png", "R", side="L", label=2)
     chair.decide("both.png", "L", label=4)
     assert not chair.decide("0.dcm", "R", label=3)["settled"]
+    note = command(tmp_path, "review", "--folder", "kept", "--export", "early.csv")
+    assert "Left out 1 of a consensus that still lacks a label" in note
     assert chair.decide("0.dcm", "R", labels={"jsn_medial": 1})["settled"]
     chair.decide("1.dcm", "R", dropped=True)
     table = chair.exported()
@@ -232,3 +237,48 @@ def test_an_earlier_reading_counts_and_stays_as_blind_as_it_was(study, review, t
     assert done(ann) == [True, True]
     chair.post("close")
     assert list(chair.exported()["blind"]) == ["yes", "no"]
+
+
+def test_the_readings_of_a_changed_file_are_counted_and_come_back_with_it(study, tmp_path):
+    ann, _, chair = study(folder := crops(tmp_path / "in", 2))
+    names = {file: name for name, file, _ in slots(ann)}
+    for name in names.values():
+        ann.decide(name, "R", label=1)
+    chair.post("close")
+    original = (folder / "0.dcm").read_bytes()
+    save(folder / "0.dcm", as_dicom(crop(0), PatientID="anonymised again"))
+    assert ann.case(names["0.dcm"])["knees"][0]["labels"] == {}
+    assert "Left out 1 whose file has changed" in chair.get("export").headers["X-Note"]
+    save(folder / "0.dcm", original)
+    assert sorted(chair.exported()["person"]) == ["P0", "P1"]
+
+
+def test_a_case_that_is_opened_while_its_file_is_away_stays_read_and_disputed(study, tmp_path):
+    ann, bob, chair = study(folder := crops(tmp_path / "in", 1))
+    ann.decide("Case 1", "R", label=1)
+    bob.decide("Case 1", "R", label=2)
+    chair.post("close")
+    away = folder.rename(tmp_path / "away")
+    ann.case("Case 1")
+    assert (done(ann), done(chair)) == ([True], [False])
+    assert "0.dcm is missing" in chair.get("cases/1", 400).text
+    away.rename(folder)
+    chair.decide("0.dcm", "R", label=2)
+    assert list(chair.exported()["label"]) == ["1", "2", "2"]
+
+
+def test_progress_counts_the_knees_of_the_studys_own_model(study, tmp_path):
+    ann, *_ = study(save(tmp_path / "both.png", film(seed=1)[0]))
+    ann.decide("Case 1", "R", label=1)
+    scored = ann.session.scored(1)
+    only = replace(scored.answers[0], model_id="that of an export")
+    ann.session.store.save_scored(1, replace(scored, answers=[only]))
+    assert done(ann) == [False]
+
+
+def test_a_knee_that_was_corrected_since_the_study_began_is_not_listed_again(tmp_path, caplog):
+    store, files = Store(tmp_path / "kept"), {"image": str(save(tmp_path / "a.png", crop()))}
+    for side in "RL":
+        enrol(store, [Item("xray", "a", files, options={"side": side})], ["ann"], None, [])
+    assert [item.options for item in store.study_items().values()] == [{"side": "R"}]
+    assert "another side or box, which it keeps: 1." in caplog.text

@@ -100,15 +100,23 @@ def study_readings(session: Session, study: Study, task: TaskName) -> Readings:
     """Every row of a knee has one side and one box, and today's model's calls for them."""
     rows, left_out, grader = [], Counter[str](), session.graders[task]
     enrolled = session.store.study_items()
-    for knee in read_knees(session, study):
+    knees = [knee for knee in read_knees(session, study) if knee.place.task == task]
+    if not all(session.store.holders(knee.place.content) for knee in knees):
+        # A file that had changed when it was last opened may have been restored since.
+        for number in enrolled.keys() & session.store.glances().keys():
+            session.scored(number)
+    for knee in knees:
         place = knee.place
-        holders = (number for number, *_ in session.store.holders(place.content))
+        holders = {number for number, *_ in session.store.holders(place.content)}
         # A reader may have read other cases alone, before the study.
-        if place.task != task or not any(number in enrolled for number in holders):
+        if holders and holders.isdisjoint(enrolled):
             continue
         number, item = holder(session.store, place, enrolled)
         readings = [*knee.readings]
-        readings += [knee.consensus] if knee.consensus and not is_open(session, knee) else []
+        if knee.consensus and not is_open(session, knee):
+            readings.append(knee.consensus)
+        elif knee.consensus and not why_not(knee.consensus.last):
+            left_out["of a consensus that still lacks a label"] += 1
         left_out.update(filter(None, (why_not(held.last) for held in readings)))
         readings = [held for held in readings if not why_not(held.last)]
         if (reason := _why_no_rows(session, knee, readings)) or not item:

@@ -60,9 +60,14 @@ class Seat:
         with self.session.deciding:
             if not self._acts:
                 raise KneemlError("There is nothing to undo. Delete takes a label back.")
-            case_id, knees = self._acts.pop()
-            self._refuse_if_closed(case_id)
-            (case := self.open(case_id, blind)).restore(knees)
+            case_id, knees = self._acts[-1]
+            try:
+                self._refuse_if_closed(case_id)
+                (case := self.open(case_id, blind)).restore(knees)
+            except KneemlError:  # Unlike a write that failed, it would fail again.
+                self._acts.pop()
+                raise
+            self._acts.pop()
         return case, knees[0].decision.knee
 
     def _refuse_if_closed(self, case_id: int) -> None:
@@ -122,6 +127,8 @@ class ConsensusCase(SealedCase):
 
     def __init__(self, session: Session, study: Study, number: int) -> None:
         super().__init__(session, number, CONSENSUS)
+        if not self.item.stamp():
+            raise KneemlError(f"{self.names.name} is missing. Put it back, or give its new PATH.")
         knees = read_knees(session, study, self.scored.content)
         self.read = {k.name: k for k in knees if k.differences() and holds(self.item, k.place)}
         if not self.read:

@@ -64,7 +64,9 @@ class Session:
         scored = self.store.scored(number, grader.model_id)
         if not scored or scored.stamp != item.stamp() or scored.answers[0].status == "error":
             scored, _ = grader.score(item)
-            self.store.save_scored(number, scored)
+            # While a file is away, its last answers are what ties its decisions to the case.
+            if item.stamp() or number not in self.store.glances():
+                self.store.save_scored(number, scored)
         return scored
 
     def answer(self, number: int, decision: Decision) -> Answer:

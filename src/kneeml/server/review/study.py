@@ -25,7 +25,8 @@ def enrol(
     earlier = store.study() or Study([], 0, [], secrets.token_hex(16))
     study = replace(earlier, readers=_readers(store, earlier, readers))
     study = replace(study, models=[*models] or earlier.models)
-    enrolled, given = store.study_items(), store.add(items)
+    enrolled = store.study_items()
+    given = store.add(_without_corrected(items, enrolled.values()))
     lost = [number for number, item in enrolled.items() if not item.stamp()]
     moved = _moved({n: enrolled[n] for n in lost}, {n: given[n] for n in given.keys() - enrolled})
     if count := len(lost) - len(moved):
@@ -93,6 +94,15 @@ def _readers(store: Store, earlier: Study, names: Sequence[str]) -> list[str]:
             )
     known = {reader.casefold() for reader in staying}
     return staying + [store.reader_named(name) for name in names if name.casefold() not in known]
+
+
+def _without_corrected(items: list[Item], enrolled: Collection[Item]) -> list[Item]:
+    """With another side or box, a data set's knee would be read and counted a second time."""
+    keys, files = {item.key() for item in enrolled}, {str(item.files) for item in enrolled}
+    kept = [item for item in items if item.key() in keys or str(item.files) not in files]
+    if count := len(items) - len(kept):
+        LOG.warning("Cases that the study has with another side or box, which it keeps: %d.", count)
+    return kept
 
 
 def _moved(lost: Mapping[int, Item], new: Mapping[int, Item]) -> dict[int, int]:

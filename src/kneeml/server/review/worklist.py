@@ -54,6 +54,8 @@ def study_list(session: Session, reader: str) -> list[dict[str, Any]]:
     """It has places alone: even that the model has scored a case would give a repeat away."""
     progress = {kind: Progress(session, reader, kind) for kind in ("first", "repeat")}
     glances, entries = session.store.glances(), []
+    for grader in session.graders.values():  # An export's model may have found other knees.
+        glances |= session.store.glances(grader.model_id)
     for _, place, number, kind, _ in session.store.slots(reader):
         done = progress[kind].has_done(session.item(number), glances.get(number, Glance()))
         entries.append({"id": place, "name": f"Case {place}", "done": done})
