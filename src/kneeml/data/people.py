@@ -58,7 +58,7 @@ def name_people(cases: pd.DataFrame, visits: pd.DataFrame) -> tuple[pd.DataFrame
 
 
 def stand_ins(digests: "pd.Series[str]") -> "pd.Series[str]":
-    """What cases that name nobody are grouped by, so that each counts by itself."""
+    """What cases that name nobody are grouped by, so that each image counts by itself."""
     return NAMELESS + digests.str[:12]
 
 

@@ -57,7 +57,7 @@ def read_outside(
     if len(present) < 2:
         raise KneemlError(_why_no_figures(manifest, path, classes))
     missing = [name for number, name in enumerate(classes) if number not in present]
-    cautions += [f"No case is {name}, so the figures leave it out." for name in missing]
+    cautions += [f"No case is {name}, so that class is untested." for name in missing]
     return Outside(manifest, source, cautions, overlap)
 
 

@@ -360,9 +360,9 @@ def answers(settings: Settings) -> str:
 def statistics(tested: Part, classes: list[str]) -> str:
     grouping = "with a patient's cases together"
     if not tested.people:
-        grouping = "taking cases as independent"
+        grouping = "taking images as independent"
         if tested.nameless < len(tested.used):
-            grouping = "taking cases as independent unless they shared an id"
+            grouping = "taking images as independent unless they shared an id"
     sentences = [
         "Intervals are 95% Wilson score intervals, at the effective number of cases that a "
         f"jackknife gives, {grouping}."

@@ -282,3 +282,18 @@ def test_a_knee_that_was_corrected_since_the_study_began_is_not_listed_again(tmp
         enrol(store, [Item("xray", "a", files, options={"side": side})], ["ann"], None, [])
     assert [item.options for item in store.study_items().values()] == [{"side": "R"}]
     assert "another side or box, which it keeps: 1." in caplog.text
+
+
+def test_the_knees_of_a_nameless_film_are_one_persons_and_are_counted_once(study, tmp_path):
+    for seed in (1, 2):
+        save(tmp_path / f"in/{seed}.png", film(seed=seed)[0])
+    *readers, chair = study(tmp_path / "in")
+    for page in readers:
+        for name, *_ in slots(page):
+            page.decide(name, "R", label=1)
+            page.decide(name, "L", label=3)
+    chair.post("close")
+    note = command(tmp_path, "review", "--folder", "kept", "--export", "labels.csv")
+    assert note.startswith("Exported 8 readings of 4 knees. 4 cases name no person")
+    between = pd.read_csv(tmp_path / "labels-agreement.csv").query("comparison == 'between'")
+    assert set(zip(between["knees"], between["people"], strict=True)) == {(4, 2)}

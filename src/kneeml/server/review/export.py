@@ -7,6 +7,7 @@ import pandas as pd
 
 from kneeml.core.identity import Visit
 from kneeml.core.target import FURTHER_TARGETS
+from kneeml.data.manifest import NAMELESS
 from kneeml.data.people import name_people, real_ids
 from kneeml.errors import KneemlError, Refusal
 from kneeml.evaluation.agreement import CALLS, READINGS, Agreement, measure_agreement
@@ -33,8 +34,12 @@ def label_table(readings: Readings, grader: Grader) -> tuple[pd.DataFrame, str]:
     items = {row.last.content: row.item for row in rows}
     visits = {content: asdict(_visit(item)) for content, item in items.items()}
     named = table.assign(case=cases, digest=digests)
-    people, notes = name_people(named, pd.DataFrame(visits[digest] for digest in digests))
-    table["person"] = real_ids(people["person"])
+    headers = pd.DataFrame(visits[digest] for digest in digests)
+    knees = pd.Series([_knee(row) for row in rows])
+    once = ~knees.duplicated()  # The notes count knees, however often each was read.
+    people, notes = name_people(named[once], headers[once])
+    person_of = dict(zip(knees[once], real_ids(people["person"]), strict=True))
+    table["person"] = [person_of[knee] for knee in knees]
     return table, " ".join([_on_people(table, rows), *notes, *describe(readings)])
 
 
@@ -84,8 +89,11 @@ def _visit(item: Item) -> Visit:
 
 def agreements_in(table: pd.DataFrame, grader: Grader) -> list[Agreement]:
     """From the exported rows and nothing else. Only this model's calls count."""
-    knee = table["path" if grader.task == "xray" else "exam"] + " " + table["side"]
-    table = table.assign(knee=knee.factorize()[0], blind=table["blind"] == "yes")
+    source = table["path" if grader.task == "xray" else "exam"]
+    knee = (source + " " + table["side"]).factorize()[0]
+    # As in `evaluate`, the two knees on a film that names nobody are still one person's.
+    person = table["person"].mask(table["person"] == "", NAMELESS + source)
+    table = table.assign(knee=knee, person=person, blind=table["blind"] == "yes")
     readings, calls = [], []
     for place, question in enumerate(grader.questions):
         if (column := _column(question.target)) in table:
