@@ -6,7 +6,10 @@ from kneeml.runtime.errors import LOG, Irrelevant, KneemlError, Refusal, log_int
 
 __all__ = ["LOG", "Irrelevant", "KneemlError", "Refusal", "log_internal"]
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-FULL_INSTALL = "In the clone, `pip install -c constraints.txt .` installs all of kneeml."
+FULL_INSTALL = (
+    "It comes with the full install: `pip install -c constraints.txt .` in a clone, or else "
+    "`pip install git+URL` with kneeml's repository."
+)
 
 
 class TrainingFailed(KneemlError):

@@ -100,13 +100,15 @@ def serve(seats: Sequence[Seat], port: int) -> None:
     stop = Event()
     if seats[0].mode != "alone":  # No list of a study waits for the model.
         stop.set()
-    (scoring := Thread(target=session.score_all, args=[stop])).start()
+    scoring = Thread(target=session.score_all, args=[stop])
     try:
         with suppress(KeyboardInterrupt):
+            scoring.start()  # In here, or an early Ctrl+C would leave it running for ever.
             uvicorn.Server(config).run([listener])
     finally:
         stop.set()
-        scoring.join()
+        if scoring.is_alive():
+            scoring.join()
 
 
 def _announcement(links: dict[str, Seat]) -> list[str]:
