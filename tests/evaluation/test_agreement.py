@@ -31,14 +31,14 @@ def study(seed, people=40, noise=(0.5, 0.5, 0.6), model=0.6):
     return pd.DataFrame(grades).assign(person=np.arange(people).repeat(2).astype(str))
 
 
-def measure(wide, more=(), target=KL):
+def measure(wide, more=(), target=KL, unit="knees"):
     rows = wide.drop(columns="model").melt("person", None, "reader", "grade", ignore_index=False)
     rows = rows.assign(knee=rows.index, target=target.name, kind="first", blind=True)
     readings = pd.DataFrame([*rows[READINGS].to_numpy(), *more], columns=READINGS)
     calls = [
         (k, target.name, target.class_names[int(n)]) for k, n in wide["model"].dropna().items()
     ]
-    return measure_agreement(readings, pd.DataFrame(calls, columns=CALLS), [target])
+    return measure_agreement(readings, pd.DataFrame(calls, columns=CALLS), [target], unit)
 
 
 def kappa(wide, a, b):
@@ -144,6 +144,23 @@ def test_knees_that_name_no_person_count_by_themselves():
         assert "on 80 knees, its" in measure(study(6).assign(person=person))[0].answer
 
 
+def test_the_table_counts_people_only_if_all_are_named():
+    wide = study(6)
+    for person, people in [(wide["person"], {"40"}), (wide["person"].replace("0", ""), {""})]:
+        text = io.StringIO(agreement_csv(measure(wide.assign(person=person))))
+        assert set(pd.read_csv(text, dtype=str, keep_default_na=False)["people"]) == people
+
+
+def test_exams_are_not_called_knees():
+    wide = study(8, noise=(0.5, 0.5))
+    wide.iloc[:, :3] //= 3
+    for table in (wide, wide[:4]):
+        agreements = measure(table, target=MRI_TARGETS["acl"], unit="exams")
+        text = BeautifulSoup(agreement_page(agreements, "m"), "html.parser").section.text
+        assert "Exams" in text
+        assert "knees" not in (text + agreement_csv(agreements)).lower()
+
+
 def test_a_plain_label_is_not_mixed_with_the_readings_of_a_named_target(tmp_path):
     target, truth = MRI_TARGETS["acl"], np.arange(20) % 2
     other = [Reading("", "", "label", 0, "ann"), Reading("", "", "label", 1, "bob")]
@@ -151,7 +168,7 @@ def test_a_plain_label_is_not_mixed_with_the_readings_of_a_named_target(tmp_path
     cases = pd.DataFrame({"person": list(map(str, range(20))), "truth": truth, "reason": ""})
     cases["readings"] = [as_cell(readings + other) for readings in torn]
     predictions = Predictions(cases, target.class_names, np.eye(2)[truth], truth)
-    (agreement,) = write_agreement(tmp_path, [(target, predictions)])
+    (agreement,) = write_agreement(tmp_path, [(target, predictions)], "exams")
     assert pairs_of(agreement)["ann", "bob"].kappa.value == pytest.approx(1)
     assert "who differ on 0." in reference_rule(cases, "acl")
 

@@ -152,7 +152,7 @@ def test_two_knees_with_one_label_count_in_no_figure_until_the_side_is_given(tmp
     refused = answers.loc[answers["status"] == "refused", ["prediction", "expected_grade", "side"]]
     assert refused.to_numpy().tolist() == [["", "", ""]]
     agreement = read_csv(tmp_path / "evaluation/agreement.csv").set_index(["comparison", "figure"])
-    same = agreement.loc["between"].loc["same_class", ["knees", "value"]]
+    same = agreement.loc["between"].loc["same_class", ["cases", "value"]]
     assert same.to_numpy().tolist() == [["3", "0.6667"], ["3", "1.0"]]
     page = (tmp_path / "evaluation/report.html").read_text(encoding="utf-8")
     assert "reader 1 and reader 2" in page

@@ -84,6 +84,14 @@ def test_a_network_that_began_from_a_model_claims_no_other_start():
     assert "random weights" not in text
 
 
+def test_an_adapted_network_claims_neither_the_recipes_weights_nor_its_teachers():
+    section = RunRecord.load(next(STARTER.rglob("run.json"))).checked_section("xray")
+    text = methods.network(section, RunRecord("site", {}, {"adapted_from": "starter (abc)"}))
+    assert "those of the model that it was adapted from" in text
+    assert section.recipe.network.weights not in text
+    assert "distilled" not in text
+
+
 def test_a_finished_model_is_described_by_its_own_record_and_not_its_parents(tmp_path):
     model, training = methods.finished_model("starter", STARTER).values()
     assert stated_id(STARTER) in model

@@ -94,6 +94,8 @@ class Agreement:
     """Readings, by reason."""
     is_named: bool
     """Whether every knee names its person. Otherwise the number of people is not known."""
+    unit: str
+    """What its cases are called: knees, or exams."""
 
     @property
     def endpoint(self) -> str:
@@ -111,7 +113,8 @@ class Agreement:
             return (
                 "Whether the model is as close to the readers as they are to each other cannot be "
                 f"told. That needs two blind readers of the same {MIN_PEOPLE} people or more, who "
-                "each use several classes, and the model's answers for those knees."
+                "each use several classes, and the model's answers for those "
+                f"{self.unit}."
             )
         difference = closeness.difference
         if difference.low > 0:
@@ -120,13 +123,13 @@ class Agreement:
             verdict = "The model is further from these readers than they are from each other."
         else:
             verdict = (
-                "These knees do not show whether the model is closer to these readers than they "
-                "are to each other, or further from them: its kappa may be up to "
+                f"These {self.unit} do not show whether the model is closer to these readers than "
+                "they are to each other, or further from them: its kappa may be up to "
                 f"{-difference.low:.3f} below theirs, or up to {difference.high:.3f} above."
             )
         whose = f" of {closeness.people} people" * self.is_named
         return (
-            f"{verdict} For {self.endpoint}, on {closeness.knees} knees{whose}, "
+            f"{verdict} For {self.endpoint}, on {closeness.knees} {self.unit}{whose}, "
             f"its mean {self.kappa_name} with a reader is {closeness.with_model.value:.3f}"
             f", and theirs with each other is {closeness.among_readers.value:.3f}. The difference "
             f"is {difference.value:.3f} (95% interval {difference.low:.3f} to "
@@ -135,7 +138,7 @@ class Agreement:
 
 
 def measure_agreement(
-    readings: pd.DataFrame, calls: pd.DataFrame, targets: Sequence[Target]
+    readings: pd.DataFrame, calls: pd.DataFrame, targets: Sequence[Target], unit: str
 ) -> list[Agreement]:
     """For each target that has readings. The KL grades add the endpoint KL-2 or worse.
 
@@ -149,7 +152,7 @@ def measure_agreement(
         called = calls[calls["target"] == target.name].set_index("knee")["call"]
         lowest_label = called.map({name: labels[0] for name, labels in target.classes.items()})
         for endpoint in _endpoints(target):
-            agreements.append(_agreement(graded, lowest_label, endpoint))
+            agreements.append(_agreement(graded, lowest_label, endpoint, unit))
     return agreements
 
 
@@ -162,7 +165,9 @@ def _endpoints(target: Target) -> list[Target]:
     return [target, Target(target.name, classes)]
 
 
-def _agreement(readings: pd.DataFrame, calls: "pd.Series[int]", target: Target) -> Agreement:
+def _agreement(
+    readings: pd.DataFrame, calls: "pd.Series[int]", target: Target, unit: str
+) -> Agreement:
     classes = target.class_names
     class_of = {label: n for n, labels in enumerate(target.classes.values()) for label in labels}
     blind = readings[readings["blind"].astype(bool)]
@@ -207,7 +212,7 @@ def _agreement(readings: pd.DataFrame, calls: "pd.Series[int]", target: Target) 
     unsettled = int((knees.isin(undecided) & (model >= 0)).sum())
     is_named = not people.str.startswith(("knee ", f"person {NAMELESS}")).any()
     return Agreement(
-        target.name, classes, list(first), pairs, closeness, unsettled, +left_out, is_named
+        target.name, classes, list(first), pairs, closeness, unsettled, +left_out, is_named, unit
     )
 
 

@@ -21,12 +21,14 @@ from kneeml.runtime.csv_table import csv_parts
 
 AGREEMENT = "agreement.csv"
 _COLUMNS = [
-    *("target", "endpoint", "comparison", "first", "second", "knees", "people", "figure"),
+    *("target", "endpoint", "comparison", "first", "second", "cases", "people", "figure"),
     *("first_class", "second_class", "value", "low", "high", "note"),
 ]
 
 
-def write_agreement(folder: Path, answers: Sequence[tuple[Target, Predictions]]) -> list[Agreement]:
+def write_agreement(
+    folder: Path, answers: Sequence[tuple[Target, Predictions]], unit: str
+) -> list[Agreement]:
     """For a report, if its cases have several readers. The main target comes first."""
     readings, calls = [], []
     for number, (target, predictions) in enumerate(answers):
@@ -39,7 +41,7 @@ def write_agreement(folder: Path, answers: Sequence[tuple[Target, Predictions]])
                 for one in (further if number else of_main_target(given, target.name))
             ]
     tables = pd.DataFrame(readings, columns=READINGS), pd.DataFrame(calls, columns=CALLS)
-    if agreements := measure_agreement(*tables, [target for target, _ in answers]):
+    if agreements := measure_agreement(*tables, [target for target, _ in answers], unit):
         write_whole(folder / AGREEMENT, agreement_csv(agreements))
     return agreements
 
@@ -62,16 +64,21 @@ def agreement_csv(agreements: Sequence[Agreement]) -> str:
 
 def _rows(agreement: Agreement) -> Iterator[dict[str, Any]]:
     kappa, classes = agreement.kappa_name.replace(" ", "_"), agreement.classes
+
+    def counts(cases: int, people: int) -> dict[str, Any]:
+        return {"cases": cases, "people": people if agreement.is_named else None}
+
     if closeness := agreement.closeness:
-        about = {"knees": closeness.knees, "people": closeness.people, "figure": kappa}
+        about = counts(closeness.knees, closeness.people) | {"figure": kappa}
         yield about | {"comparison": "mean_model", **asdict(closeness.with_model)}
         yield about | {"comparison": "mean_between", **asdict(closeness.among_readers)}
         yield about | {"comparison": "difference", **asdict(closeness.difference)}
     for pair in agreement.pairs:
         about = {"comparison": pair.comparison, "first": pair.first, "second": pair.second}
-        about |= {"knees": len(pair.table), "people": pair.people}
+        about |= counts(len(pair.table), pair.people)
         if pair.comparison == "consensus" and agreement.undecided:
-            about["note"] = f"the readers' median on {agreement.undecided} knees with no consensus"
+            undecided = f"{agreement.undecided} {agreement.unit}"
+            about["note"] = f"the readers' median on {undecided} with no consensus"
         estimate = asdict(pair.kappa) if pair.kappa else {"note": pair.why_no_kappa}
         yield about | {"figure": kappa, **estimate}
         yield about | {"figure": "same_class", **asdict(pair.same)}

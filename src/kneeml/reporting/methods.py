@@ -184,13 +184,11 @@ def preprocessing(settings: Settings) -> str:
 
 
 def network(section: Xray | Mri, record: RunRecord) -> str:
-    recipe, parents = section.recipe, []
+    if "adapted_from" in record.tags:  # It has its parent's recipe, but not its parent's history.
+        return architecture(_begun_from(section, "the model that it was adapted from"))
+    parents = []
     if start := record.tags.get("start_from"):
-        # The recipe's own weights were never loaded.
-        begun = recipe.network.model_copy(update={"weights": f"those of kneeml model {start}"})
-        section = section.model_copy(
-            update={"recipe": recipe.model_copy(update={"network": begun})}
-        )
+        section = _begun_from(section, f"kneeml model {start}")
     if (named := record.params.get("model.start_from", "null")) != "null" or start:
         # The starter's record keeps no ids of its parents, whose names mean nothing to a user.
         model = f"the model {named}" if start and named != "null" else "an earlier model"
@@ -202,6 +200,13 @@ def network(section: Xray | Mri, record: RunRecord) -> str:
             f"{section.recipe.distill.weight:.0%} of the loss, and the labels the rest."
         )
     return " ".join([architecture(section), *parents])
+
+
+def _begun_from(section: Xray | Mri, model: str) -> Xray | Mri:
+    """The recipe's own weights were never loaded."""
+    begun = section.recipe.network.model_copy(update={"weights": f"those of {model}"})
+    recipe = section.recipe.model_copy(update={"network": begun})
+    return section.model_copy(update={"recipe": recipe})
 
 
 def finished_model(name: str, package: Path) -> dict[str, str]:
@@ -217,7 +222,7 @@ def finished_model(name: str, package: Path) -> dict[str, str]:
         learnt.append(
             f"It had been adapted from {record.tags['adapted_from']} on "
             f"{len(Reference.load(package).held_out)} local cases, and what was chosen was "
-            f"{record.params['adapt.way']}. [Cite that model's training.]"
+            f"{record.params['adapt.way']}. [Cite that model's training, and what it began from.]"
         )
     elif record and section and "model.classes" in record.params:
         if record.params.get("model.start_from", "null") != "null":

@@ -78,6 +78,8 @@ def write_page(
         insight=insight,
         has_torch=has_torch,
         methods=methods,
-        agreements=write_agreement(folder, [(f.target, f.predictions) for f in results.targets]),
+        agreements=write_agreement(
+            folder, [(f.target, f.predictions) for f in results.targets], results.unit
+        ),
         **defaults | context,
     )

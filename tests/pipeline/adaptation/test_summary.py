@@ -142,7 +142,14 @@ def test_each_figure_names_its_endpoint_and_no_case_gets_anothers_id(tmp_path):
 
 def test_nothing_is_claimed_by_person_where_nobody_is_named(tmp_path):
     blind = np.where(np.arange(COUNT) < 125, "yes", "no")
-    page = written(summary_of(local_cases(tmp_path, person_id="", extra_blind=blind)), tmp_path)
+    local = local_cases(tmp_path, person_id="", extra_blind=blind)
+    refused = local.manifest[124:127].assign(reason="refused: no knee", reason_code="refused")
+    local = replace(local, manifest=pd.concat([local.manifest, refused], ignore_index=True))
+    page = written(summary_of(local), tmp_path)
+    # Only a refusal with a blind label counts as an error, and none is lost from the flow.
+    assert "The model refused 1 more. If those count as errors" in page
+    assert "203 files and cases were listed" in page
+    assert "flatters the row of those not marked confident" in page
     assert "Adapting only, since not blind: 75" in page
     assert "no case named its patient" in page
     assert "cases together" not in page

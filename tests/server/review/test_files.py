@@ -1,6 +1,7 @@
 """What the page is given, and whom it gives it to."""
 
 import errno
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -81,6 +82,21 @@ def test_each_knee_of_a_study_has_its_slices_its_heat_and_its_label(review, tmp_
             heat[facts["slices"][4]],
         )
         assert np.corrcoef(under.ravel(), over.ravel())[0, 1] > 0.85
+
+
+def test_an_exam_read_beside_two_models_is_exported_with_the_call_for_its_finding(review, tmp_path):
+    write_study(tmp_path / "study")
+    page = review(tmp_path / "study")
+    page.decide("study", "R", label=1)
+    store = page.session.store
+    (given,) = store.history("one")
+    store.decide(
+        replace(given, model_id="a", calls={"acl": "tear"}),
+        replace(given, model_id="m", calls={"meniscus": "intact"}),
+    )
+    store.note_shown(given)
+    table = page.exported(task="mri")
+    assert table[["model_id", "model_said"]].to_numpy().tolist() == [["a", "tear"]]
 
 
 def test_an_exam_can_be_labelled_with_no_model(review, tmp_path):

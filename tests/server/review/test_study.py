@@ -124,6 +124,7 @@ def test_a_mistaken_command_changes_no_study(study, review, tmp_path):
         (["--readers", "ann,Ann"], "different names"),
         (["--readers", "ann,Consensus"], "different names"),
         (["--readers", "ann,"], "different names"),
+        ([str(crops(tmp_path / "other", 3, 5))], "lacks 3 of these cases"),
         (["--repeat", "0.5"], "their order is fixed"),
         (["--reader", "ANN"], "would show them the model's answers"),
         (["--reader", "ann", "--export", "a.csv"], "would show them the model's answers"),
@@ -133,6 +134,9 @@ def test_a_mistaken_command_changes_no_study(study, review, tmp_path):
         assert cause in command(tmp_path, "review", "--folder", "kept", *words, succeeds=False)
     assert ann.session.store.study().readers == ["ann", "bob"]
     assert review(tmp_path / "in", reader="cy").case("0.dcm")["knees"][0]["labels"] == {}
+    # Its own cases need no --readers, wherever they are now.
+    assert done(study(tmp_path / "in", readers=())[0]) == [True, False]
+    assert done(study((tmp_path / "in").rename(tmp_path / "moved"), readers=())[0]) == [True, False]
 
 
 def test_from_the_readings_through_the_consensus_to_the_figures(study, tmp_path):
@@ -225,6 +229,33 @@ def test_readers_meet_on_the_same_knee_whatever_they_call_it(study, tmp_path):
         ("refused", "R"): "00",
     }
     assert list(table["jsn_medial"][table["name"] == "0"]) == ["0", "1", "1"]
+
+
+def test_a_side_that_the_consensus_changes_moves_the_undisputed_knee_too(study, tmp_path):
+    ann, bob, chair = study(save(tmp_path / "both.png", film(seed=1)[0]))
+    for page, label in [(ann, 1), (bob, 2)]:
+        page.decide("Case 1", "R", label=label)
+        page.decide("Case 1", "L", label=4)
+    chair.post("close")
+    for side, other in ["LR", "RL"]:
+        chair.decide("both.png", "R", side=side, label=2)
+        labels = chair.exported().groupby("side")["label"].agg("".join)
+        assert labels.to_dict() == {side: "122", other: "44"}
+
+
+@pytest.mark.parametrize("sides", ["RL", "RR"])
+def test_readers_who_box_different_knees_of_a_refused_film_differ(study, tmp_path, sides):
+    pixels, frames = film(seed=1)
+    *readers, chair = study(save(tmp_path / "refused.png", pixels[::-1]))
+    for page, side, box in zip(readers, sides, frames.values(), strict=True):
+        page.decide("Case 1", "", side=side, box=list(box), label=1)
+    chair.post("close")
+    assert done(chair) == [False]
+    first, second = chair.case("refused.png")["knees"]
+    assert first["differences"] == second["differences"] == ["use"]
+    chair.decide("refused.png", first["knee"], dropped=True)
+    chair.decide("refused.png", second["knee"], label=1)
+    assert list(chair.exported()["reader"]) == ["bob", "consensus"]
 
 
 def test_an_earlier_reading_counts_and_stays_as_blind_as_it_was(study, review, tmp_path):

@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from kneeml.data.exclusions import REFUSED, left_out, left_out_lines
+from kneeml.data.exclusions import NOT_BLIND, REFUSED, left_out, left_out_lines
 from kneeml.data.manifest import write_csv
+from kneeml.data.readings import is_blind
 from kneeml.data.summary import nameless
 from kneeml.data.tasks import task_named
 from kneeml.evaluation.adaptation_choice import ranked_probability_score
@@ -190,7 +191,8 @@ class Summary:
         local, outcome = self.local, self.outcome
         after, settings = outcome.after.subset(local.blind), local.settings
         target = settings.recalibrated(outcome.calibration).target
-        refused = local.manifest[local.manifest["reason_code"] == REFUSED.code]
+        manifest = local.manifest
+        refused = manifest[(manifest["reason_code"] == REFUSED.code) & is_blind(manifest)]
         refused = refused.assign(refusal=refused["reason"].str.removeprefix(f"{REFUSED}: "))
         cases = pd.concat([after.cases.assign(refusal=""), refused], ignore_index=True)
         knees = list(compress(local.answers, local.blind))
@@ -276,7 +278,10 @@ class Summary:
             parts["Adapting only, since not blind"] = Part(
                 local.cases[~local.blind].assign(refusal="")
             )
-        excluded = left_out(local.manifest[local.manifest["reason_code"] != REFUSED.code])
+        is_refused = local.manifest["reason_code"] == REFUSED.code
+        excluded = left_out(local.manifest[~is_refused])
+        if not_blind := int((is_refused & ~is_blind(local.manifest)).sum()):
+            excluded[f"{REFUSED}, and {NOT_BLIND}"] = not_blind
         write_page(
             folder,
             "adaptation.html",

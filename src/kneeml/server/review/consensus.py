@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
+from itertools import permutations
 
 from kneeml.core.reading import Kind
 from kneeml.runtime.settings import TaskName
@@ -15,7 +16,7 @@ from kneeml.server.review.readings import (
     on_distinct_sides,
     why_not,
 )
-from kneeml.server.review.records import ADDED, Decision, Study, overlap
+from kneeml.server.review.records import ADDED, OTHER_SIDE, Decision, Study, overlap
 from kneeml.server.review.session import Session
 from kneeml.server.review.study import CONSENSUS
 
@@ -32,6 +33,8 @@ class ReadKnee:
     """First readings in the readers' order, and then repeats."""
     consensus: Held | None = None
     is_seen_by_all: bool = True
+    implied_side: str = ""
+    """What is left to it, where the consensus has given its side to the image's other knee."""
 
     @property
     def firsts(self) -> list[Held]:
@@ -42,7 +45,7 @@ class ReadKnee:
         """With the consensus's side and box, or else the first that a reader gave."""
         given = [held.last for held in filter(None, [self.consensus, *self.readings])]
         given.sort(key=lambda decision: decision.dropped)
-        side = next((decision.side for decision in given if decision.side), "")
+        side = self.implied_side or next((decision.side for decision in given if decision.side), "")
         box = next((decision.box for decision in given if decision.box), ())
         return replace(given[0], knee=self.name, side=side, box=box)
 
@@ -75,10 +78,24 @@ def read_knees(session: Session, study: Study, content: str = "") -> list[ReadKn
     by_knee = {(held.last.content, held.last.knee): held for held in agreed}
     for image, knees in by_image.items():
         readers = {held.last.reader for knee in knees for held in knee.firsts}
+        names = {knee.name for knee in knees}
         for knee in knees:
             knee.consensus = by_knee.get((image, knee.name))
-            knee.is_seen_by_all = knee.name != ADDED or len(knee.firsts) == len(readers)
+            # A reader who passed over a knee that was put before them has not disputed it.
+            was_offered = knee.name in OTHER_SIDE and f"{knee.name}+" not in names
+            knee.is_seen_by_all = was_offered or len(knee.firsts) == len(readers)
+        _imply_sides(knees)
     return [knee for knees in by_image.values() for knee in knees]
+
+
+def _imply_sides(knees: list[ReadKnee]) -> None:
+    """No image has two left knees, and the consensus is not shown an undisputed one to move it."""
+    for knee, other in permutations(knees, 2):
+        if knee.consensus and not (knee.consensus.last.dropped or other.differences()):
+            side, place = knee.consensus.last.side, other.place
+            # With no box, its new side would pick out the wrong knee.
+            if side and side == place.side and (place.box or place.task == "mri"):
+                other.implied_side = OTHER_SIDE[side]
 
 
 def is_decided(session: Session, knee: ReadKnee, decision: Decision | None) -> bool:
@@ -176,5 +193,6 @@ def _likeness(one: Decision, other: Decision) -> int:
     """Nought for two knees."""
     has_name, has_side = one.knee == other.knee, one.side == other.side
     if one.box and other.box:
-        return 3 if overlap(one.box, other.box) else int(has_name and has_side)
+        is_drawn = one.knee in ("", ADDED)  # Such a name does not say which knee is meant.
+        return 3 if overlap(one.box, other.box) else int(has_name and has_side and not is_drawn)
     return 2 if has_name else int(has_side and one.task == "xray")

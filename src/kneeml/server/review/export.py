@@ -9,6 +9,7 @@ from kneeml.core.identity import Visit
 from kneeml.core.target import FURTHER_TARGETS
 from kneeml.data.manifest import NAMELESS
 from kneeml.data.people import name_people, real_ids
+from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError, Refusal
 from kneeml.evaluation.agreement import CALLS, READINGS, Agreement, measure_agreement
 from kneeml.reporting.agreement import agreement_page
@@ -102,7 +103,8 @@ def agreements_in(table: pd.DataFrame, grader: Grader) -> list[Agreement]:
             readings.append(rows[READINGS])
             calls.append(rows[(call != "") & (rows["model_id"] == grader.model_id)][CALLS])
     by_knee = pd.concat(calls).drop_duplicates()
-    return measure_agreement(pd.concat(readings), by_knee, grader.targets)
+    unit = task_named(grader.task).conventions.UNIT
+    return measure_agreement(pd.concat(readings), by_knee, grader.targets, unit)
 
 
 def page_of(agreements: list[Agreement], grader: Grader) -> str:

@@ -51,9 +51,13 @@ def held_in(history: list[Decision], main_question: str) -> dict[tuple[str, str]
 def readings_of(session: Session, task: TaskName, reader: str) -> Readings:
     """Of a reader who reads alone."""
     history = [decision for decision in session.store.history(reader) if decision.task == task]
-    rows, left_out = [], Counter[str]()
-    for held in held_in(history, session.graders[task].main_question).values():
+    rows, left_out, main = [], Counter[str](), session.graders[task].main_question
+    # An exam's findings may each have been read beside a model of their own.
+    called = latest(decision for decision in history if task == "mri" and main in decision.calls)
+    for knee, held in held_in(history, main).items():
         last, (_, item) = held.last, holder(session.store, held.last)
+        if knee in called:
+            last = replace(last, model_id=called[knee].model_id, calls=called[knee].calls)
         # Another reader, or a hand, may have corrected a data set's case since.
         with suppress(KneemlError, FileNotFoundError):  # The data set is gone, but not its files.
             if item and item.dataset:

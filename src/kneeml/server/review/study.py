@@ -26,9 +26,16 @@ def enrol(
     study = replace(earlier, readers=_readers(store, earlier, readers))
     study = replace(study, models=[*models] or earlier.models)
     enrolled = store.study_items()
-    given = store.add(_without_corrected(items, enrolled.values()))
-    lost = [number for number, item in enrolled.items() if not item.stamp()]
-    moved = _moved({n: enrolled[n] for n in lost}, {n: given[n] for n in given.keys() - enrolled})
+    items = _without_corrected(items, enrolled.values())
+    lost = {number: item for number, item in enrolled.items() if not item.stamp()}
+    if not readers and (count := _count_new(items, enrolled.values(), lost)):
+        raise KneemlError(
+            f"The study in {store.folder} lacks {count} of these cases. To add them for good, give "
+            f"--readers {','.join(study.readers)} too. To go on without them, leave PATH out. To "
+            "read them alone, give another --folder."
+        )
+    given = store.add(items)
+    moved = _moved(lost, {n: given[n] for n in given.keys() - enrolled})
     if count := len(lost) - len(moved):
         LOG.warning("Cases of the study whose files are missing: %d. Give their new PATH.", count)
     new = sorted(given.keys() - enrolled.keys() - {*moved.values()})
@@ -103,6 +110,13 @@ def _without_corrected(items: list[Item], enrolled: Collection[Item]) -> list[It
     if count := len(items) - len(kept):
         LOG.warning("Cases that the study has with another side or box, which it keeps: %d.", count)
     return kept
+
+
+def _count_new(items: list[Item], enrolled: Collection[Item], lost: Mapping[int, Item]) -> int:
+    """Of those that the study neither has, nor had in another folder."""
+    keys = {item.key() for item in enrolled}
+    unknown = {item.key(): item for item in items if item.key() not in keys}
+    return len(unknown) - len(_moved(lost, dict(enumerate(unknown.values(), 1))))
 
 
 def _moved(lost: Mapping[int, Item], new: Mapping[int, Item]) -> dict[int, int]:
