@@ -24,7 +24,7 @@ def run_pipeline(title: str, *targets: str) -> State[None]:
             for line in lines if name.startswith(NAME_NO_FILE) else list(lines)[-1:]:
                 get_run_logger().info("%s", line)
         except KneemlError as error:  # Were it raised, Prefect would log a traceback.
-            return Failed(message=str(error), data=error)
+            return Failed(message=str(error))
         return Completed()
 
     ran, workspace = [], Workspace()
@@ -33,7 +33,9 @@ def run_pipeline(title: str, *targets: str) -> State[None]:
         with alone(), closing(output):
             for name, lines in by_stage(output):  # noqa: B007 (Prefect would drain an argument)
                 ran.append(name)
-                stage(name)
+                # A task that returns Failed raises nothing in its flow.
+                if (state := stage(name, return_state=True)).is_failed():
+                    raise KneemlError(state.message)
     except KneemlError as error:
         summarise(f"{title} failed", [f"Ran: {', '.join(ran) or 'nothing'}", str(error)])
         return Failed(message=str(error))

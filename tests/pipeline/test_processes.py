@@ -51,11 +51,15 @@ def test_each_stage_is_summed_up_by_its_own_last_line(failing, capfd):
 @pytest.mark.slow
 def test_prefect_sees_each_stage_and_no_file_name(failing):
     shutil.copytree(Path(__file__).parents[2] / "flows", failing.root / "flows")
-    code = "from flows.pipeline import retrain; print(retrain(return_state=True).message)"
+    code = "from flows.pipeline import retrain; print(retrain(return_state=True))"
     settings = {"PREFECT_LOGGING_LEVEL": "INFO"}
-    assert "The pipeline stopped" in run(failing.root, sys.executable, "-c", code, **settings)
+    said = run(failing.root, sys.executable, "-c", code, **settings)
+    assert "\nFailed('The pipeline stopped" in f"\n{said}"
     with closing(sqlite3.connect(failing.store / "prefect/prefect.db")) as database:
-        stored = "".join(database.iterdump())
+        stored = "".join(database.iterdump()).replace("\\", "")  # Markdown's escapes.
+        flow_states = database.execute("SELECT state_name FROM flow_run").fetchall()
+    assert flow_states == [("Failed",)]
+    assert "Retraining failed" in stored
     assert "Ran: index, validate" in stored
     assert "Indexed 3 cases." in stored
     assert "Doe" not in stored

@@ -9,6 +9,7 @@ import torch
 
 from kneeml.data.arrays import Arrays
 from kneeml.data.trained_on import TrainedOn
+from kneeml.evaluation.predictions import Predictions
 from kneeml.pipeline.adaptation.adapt import write_adapted
 from kneeml.prediction.packages import load_predictor, settings_of
 from kneeml.prediction.provenance import Reference
@@ -69,12 +70,23 @@ def test_int8_stays_where_it_is_shown_to_keep_the_answers(
     workspace, site, tmp_path, before, network, count, after
 ):
     cases, arrays, calibration = site[0][:count], site[1], Calibration(1.0, [0, 3], 0.5)
-    tried = {"a way": SimpleNamespace(y_prob=np.full((count, 2), 0.5))}
+    held_out = Predictions.decided(cases, ["KL-0", "KL-2"], np.full((count, 2), 0.5), calibration)
     outcome = SimpleNamespace(
-        way="a way", tried=tried, objective=network, calibration=calibration, confidence=None
+        way="a way",
+        tried={"a way": held_out},
+        after=held_out,
+        objective=network,
+        calibration=calibration,
+        confidence=None,
     )
     start = site[2] / before
-    local = SimpleNamespace(package=start, settings=settings_of(start), cases=cases, arrays=arrays)
+    local = SimpleNamespace(
+        package=start,
+        settings=settings_of(start),
+        cases=cases,
+        arrays=arrays,
+        blind=np.ones(count, bool),
+    )
     package = write_adapted(local, outcome, tmp_path, require_key(workspace))
 
     predictor, reference = load_predictor(package), Reference.load(package)
@@ -87,3 +99,4 @@ def test_int8_stays_where_it_is_shown_to_keep_the_answers(
     served = calibration.probabilities(logits)[:, 1]
     assert list(reference.probabilities.values()) == pytest.approx(served, abs=1e-4)
     assert list(reference.held_out.values()) == [[0.5, 0.5]] * count
+    assert (reference.measured["cases"], reference.measured["auc"]) == (count, 0.5)
