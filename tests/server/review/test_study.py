@@ -316,7 +316,7 @@ def test_a_knee_that_was_corrected_since_the_study_began_is_not_listed_again(tmp
 
 
 def test_the_knees_of_a_nameless_film_are_one_persons_and_are_counted_once(study, tmp_path):
-    for seed in (1, 2):
+    for seed in range(1, 6):
         save(tmp_path / f"in/{seed}.png", film(seed=seed)[0])
     *readers, chair = study(tmp_path / "in")
     for page in readers:
@@ -325,6 +325,9 @@ def test_the_knees_of_a_nameless_film_are_one_persons_and_are_counted_once(study
             page.decide(name, "L", label=3)
     chair.post("close")
     note = command(tmp_path, "review", "--folder", "kept", "--export", "labels.csv")
-    assert note.startswith("Exported 8 readings of 4 knees. 4 cases name no person")
+    assert note.startswith("Exported 20 readings of 10 knees. 10 cases name no person")
     between = pd.read_csv(tmp_path / "labels-agreement.csv").query("comparison == 'between'")
-    assert set(zip(between["knees"], between["people"], strict=True)) == {(4, 2)}
+    assert set(between["cases"]) == {10}
+    assert between["people"].isna().all()
+    # As ten people, they would have a kappa.
+    assert between["note"].str.contains("fewer than 10 people").any()
