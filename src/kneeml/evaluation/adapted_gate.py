@@ -82,7 +82,7 @@ def judge_against_champion(
     """By the same rule, on the champion's cases, which are some of the challenger's."""
     if not (sample := rules.judge_sample(champion, params)).passed:
         return Verdict(False, f"too few cases that the champion can be judged on: {sample.detail}")
-    paired = challenger.subset(challenger.cases.index.isin(champion.cases.index))
+    paired = challenger.paired_with(champion)
     is_same = np.abs(paired.y_prob - champion.y_prob).max(axis=1) <= rules.SAME_PROBABILITY
     if is_same.mean() >= rules.SAME_SHARE:
         return adapted.tie("the champion gives the same probabilities")

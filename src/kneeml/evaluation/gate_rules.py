@@ -156,7 +156,7 @@ def judge_erosion(challenger: Predictions, leader: Predictions, params: Gate) ->
 
 def _difference(new: Predictions, old: Predictions, params: Gate) -> tuple[str, Estimate, float]:
     """The criterion's title, the paired difference in it, and the margin on its scale."""
-    paired = new.subset(new.cases.index.isin(old.cases.index))
+    paired = new.paired_with(old)
     criterion, title = _criterion(paired)
     difference = criterion.statistic(paired).minus(criterion.statistic(old), CONFIDENCE)
     return title, difference, on_scale_of(criterion.name, params.margin)

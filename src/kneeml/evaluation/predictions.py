@@ -35,6 +35,10 @@ class Predictions:
         kept = np.asarray(mask, bool)
         return Predictions(self.cases[kept], self.classes, self.y_prob[kept], self.y_pred[kept])
 
+    def paired_with(self, other: "Predictions") -> "Predictions":
+        """On the other's cases, which are some of these."""
+        return self.subset(self.cases.index.isin(other.cases.index))
+
     @property
     def titles(self) -> dict[str, str]:
         return metrics.titles(self.classes)

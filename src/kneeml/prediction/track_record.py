@@ -29,15 +29,10 @@ def track_record(package: Path, images: Sequence[Mapping[str, float]] = ()) -> s
     return " ".join([_shown(package), *_likeness(package, images)])
 
 
-def is_the_starter(package: Path) -> bool:
-    """An export of it too, which has another id."""
-    return Reference.load(package) == Reference.load(STARTER)
-
-
 def _shown(package: Path) -> str:
-    if is_the_starter(package):
-        return OF_THE_STARTER
     settings, reference = settings_of(package), Reference.load(package)
+    if reference == Reference.load(STARTER):  # An export of it too, which has another id.
+        return OF_THE_STARTER
     unit, figure = "knees" if settings.task == "xray" else "exams", ""
     if measured := reference.measured:
         key = "kappa" if "kappa" in measured else "auc"
