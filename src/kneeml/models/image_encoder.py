@@ -11,8 +11,9 @@ from kneeml.models.pretrained import InputScaling, create_backbone, read_normali
 
 
 class ImageEncoder(nn.Module):
-    def __init__(self, name: str, weights: str | None, size: int) -> None:
+    def __init__(self, name: str, weights: str | None, size: int, magnify: int = 1) -> None:
         super().__init__()
+        self.magnify = magnify
         state = read_weights(weights) if weights else None
         self.backbone: Any = create_backbone(
             name, state, read_normalisation(weights) if weights else {}
@@ -37,7 +38,10 @@ class ImageEncoder(nn.Module):
 
     def maps(self, images: Tensor) -> Tensor:
         """The features before they are pooled."""
-        maps: Tensor = self.tap(self.backbone.forward_features(self.scaling(images[:, None])))
+        pixels = self.scaling(images[:, None])
+        if self.magnify > 1:
+            pixels = nn.functional.interpolate(pixels, scale_factor=self.magnify, mode="bilinear")
+        maps: Tensor = self.tap(self.backbone.forward_features(pixels))
         return maps
 
     def heat(self, maps: Tensor, gradients: Tensor) -> Tensor:

@@ -17,6 +17,7 @@ from kneeml.training.hardware import gpu_count
 
 RESIDENT_SHARE = 0.25
 """Of a card's free memory, the most that cases may take."""
+CASES_IN_A_COPY = 128
 
 
 @dataclass(frozen=True)
@@ -136,9 +137,10 @@ class Resident:
     ) -> None:
         self.batch_size, self.sampler = batch_size, sampler
         self.parts = [part.new_empty(len(cases), *part.shape, device=device) for part in cases[0]]
-        for row in range(len(cases)):
-            for held, part in zip(self.parts, cases[row], strict=True):
-                held[row] = part
+        # Each copy waits for the card, so one takes many cases.
+        for number, batch in enumerate(DataLoader(cases, CASES_IN_A_COPY)):
+            for held, part in zip(self.parts, batch, strict=True):
+                held.split(CASES_IN_A_COPY)[number].copy_(part)
 
     def __len__(self) -> int:
         return math.ceil(length_hint(self.sampler) / self.batch_size)

@@ -126,7 +126,7 @@ class Module(lightning.LightningModule):
         self._losses, self._validated = [], []
         if self.best_epoch() == len(self.history):
             state = self._candidate().state_dict()
-            self.best_weights = {key: value.to("cpu", copy=True) for key, value in state.items()}
+            self.best_weights = {key: value.clone() for key, value in state.items()}
 
     def on_train_epoch_end(self) -> None:
         if self.checkpoint and self.trainer.is_global_zero:

@@ -125,9 +125,10 @@ def create_objective(
     if chosen.kind == "siamese":
         network = Siamese(chosen, size, outputs, also)
     elif chosen.kind == "cnn":
-        network = Cnn(ImageEncoder(chosen.backbone, weights, size), chosen, size, outputs, also)
+        encoder = ImageEncoder(chosen.backbone, weights, size, chosen.magnify)
+        network = Cnn(encoder, chosen, size, outputs, also)
     elif chosen.stem:
-        stem = ImageEncoder(chosen.stem, weights, size)
+        stem = ImageEncoder(chosen.stem, weights, size, chosen.magnify)
         network = SspeVit(create_vit_on(stem, chosen, size), chosen, outputs, stem, size, also)
     else:
         network = SspeVit(create_vit(chosen.backbone, weights, size), chosen, outputs, also=also)

@@ -24,7 +24,7 @@ from kneeml.evaluation.predictions import Predictions
 from kneeml.files import replacing
 from kneeml.models.objective import Objective
 from kneeml.prediction.provenance import any_trained_on
-from kneeml.training.batches import Cases, EpochSampler, loader
+from kneeml.training.batches import Cases, EpochSampler, batches_on
 from kneeml.training.data import TrainingData
 from kneeml.training.hardware import training_device
 from kneeml.training.scores import rank
@@ -210,12 +210,13 @@ def _train_val_scored(
 @torch.no_grad()
 def _outputs(objective: Objective, cases: Cases) -> Arrays:
     """The `logits`, and the `features` that the classifier read."""
-    device, features = training_device(), []
+    device, features = torch.device(training_device()), []
+    batches = batches_on(device, cases, 8, range(len(cases)))
     classifier = objective.to(device).taps()[1]
     with classifier.register_forward_pre_hook(
         lambda _, given: features.append(given[0].flatten(1))
     ):
-        logits = [objective(inputs.to(device))[0] for inputs, _ in loader(cases, 8)]
+        logits = [objective(inputs.to(device))[0] for inputs, _ in batches]
     return {
         "logits": torch.cat(logits).cpu().double().numpy(),
         "features": torch.cat(features).cpu().numpy(),
