@@ -15,11 +15,11 @@ from PIL import Image
 from scipy.stats import spearmanr
 
 from kneeml.core.joint_space import COMPARTMENTS
-from kneeml.data.phantoms.joint_spaces import draw_joint
 from kneeml.errors import Refusal
 from kneeml.runtime.case import Case, Prepared
 from kneeml.runtime.imaging.radiograph import Radiograph
 from kneeml.runtime.xray.prepare import prepare
+from tests.joint_spaces import draw_joint
 
 SETTINGS = {"size": 224, "align": True, "screens": True}
 TIBIA = 75

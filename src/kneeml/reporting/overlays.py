@@ -28,7 +28,7 @@ def without_padding(case: Case, answer: Answer, heat: Heat) -> Heat:
     if answer.array is not None and answer.array.ndim > 2:
         in_row, in_column = (answer.array.any(axis, keepdims=True) for axis in (-1, -2))
         return np.asarray(heat * (in_row & in_column))
-    if not (geometry := getattr(answer, "geometry", None)):  # An older package gives none.
+    if not (geometry := answer.geometry):  # An older package gives none.
         return heat
     down, across = (np.indices(heat.shape) + 0.5) / np.reshape(heat.shape, (2, 1, 1))
     (x, y), (rows, columns) = geometry.to_film(across, down), read_film(case).stored.shape
@@ -45,7 +45,7 @@ def over_input(answer: Answer, heat: Heat, views: Sequence[str] = ()) -> Image.I
         shown = view_heat.max(axis=(1, 2)).argmax() if view_heat.any() else len(view_heat) // 2
         top = row * (TITLE + HEIGHT)
         title = f"{view}, resampled slice {shown + 1} of {len(voxels)}"
-        if originals := getattr(answer, "slices", {}).get(view):  # An older package gives none.
+        if originals := answer.slices.get(view):  # An older package gives none.
             title = f"{view}, slice {originals[shown]} of the original"
         if f"weight_{view}" in answer.outputs:
             title += f", weight {answer.outputs[f'weight_{view}']:.2f}"
@@ -79,7 +79,7 @@ def over_case(case: Case, answer: Answer, heat: Heat, views: Sequence[str] = ())
 
 def in_box(answer: Answer, heat: Heat) -> Heat:
     """Heat over a knee's array, redrawn so that it covers the box on the upright film."""
-    if geometry := getattr(answer, "geometry", None):  # An older package's array is its box.
+    if geometry := answer.geometry:  # An older package's array is its box.
         corners = np.array(astuple(geometry))
         # An aligned crop is tilted by far less than 45 degrees, so each corner has one of the box.
         of_box = np.where(corners < geometry.to_film(0.5, 0.5), answer.box[:2], answer.box[2:])

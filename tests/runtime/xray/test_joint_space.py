@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from kneeml.core.geometry import Geometry
-from kneeml.data.phantoms.joint_spaces import draw_joint
 from kneeml.runtime.case import Case
 from kneeml.runtime.imaging.radiograph import Radiograph
 from kneeml.runtime.xray.joint_space import measure
@@ -14,6 +13,7 @@ from kneeml.runtime.xray.margins import SCALE, _follow
 from kneeml.runtime.xray.prepare import prepare
 from tests.films import HUNG, as_dicom
 from tests.helpers import encode
+from tests.joint_spaces import draw_joint
 
 SETTINGS = {"size": 224, "align": True}
 

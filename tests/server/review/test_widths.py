@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from kneeml.data.phantoms.joint_spaces import draw_joint
 from tests.films import HUNG, as_dicom
 from tests.helpers import save
+from tests.joint_spaces import draw_joint
 
 NAME = "knee.dcm"
 

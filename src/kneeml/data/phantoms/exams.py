@@ -31,8 +31,6 @@ BRIGHTNESS = {
 class Exam:
     views: dict[str, NDArray[np.uint8]]
     labels: dict[str, bool]
-    shows_tear: set[str]
-    spoiled: set[str]
 
 
 def draw_exam(seed: int, number: int, size: int = SIZE) -> Exam:
@@ -49,7 +47,7 @@ def draw_exam(seed: int, number: int, size: int = SIZE) -> Exam:
         signal = np.append(tissues, torn).astype(np.float32).take(knee.displayed(plane).voxels)
         views[plane] = _scan(signal, plane in spoiled, size, random)
     labels = {"acl": acl, "meniscus": meniscus, "abnormal": acl or meniscus or effusion}
-    return Exam(views, labels, shows_tear, spoiled)
+    return Exam(views, labels)
 
 
 def write_phantoms(folder: Path, seed: int, count: int = EXAMS, size: int = SIZE) -> None:

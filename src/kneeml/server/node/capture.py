@@ -58,7 +58,7 @@ def draw_pictures(scored: Scored, case: Case | None) -> Pictures:
         across, down = image.width / whole(film).width, image.height / whole(film).height
         for answer in filter(lambda answer: answer.box, scored.answers):
             box = Box(*scored.upright(answer.box))
-            if seen := getattr(answer, "geometry", None):  # An older package gives none.
+            if seen := answer.geometry:  # An older package gives none.
                 seen = turned_geometry(seen, scored.turn, scored.shape)
             draw_box(image, whole(film), box, f"{answer.side}: {answer.prediction}", seen=seen)
             if answer.joint_space:
