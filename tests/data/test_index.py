@@ -3,12 +3,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kneeml.data.index import build_manifest
-from kneeml.data.manifest import read_csv, to_csv, used, write_csv
+from kneeml.data.index import build_manifest, list_inputs
+from kneeml.data.manifest import prefixed, read_csv, to_csv, used, write_csv
 from kneeml.data.placements import Placements
 from kneeml.data.readers.xray import sources
 from kneeml.data.readers.xray.folders import grade_of
+from kneeml.reporting.cases import AGE, Part
 from kneeml.workspace.params.schema import Selection, Split
+from tests.films import as_dicom
 from tests.helpers import crop, save
 
 
@@ -107,3 +109,17 @@ def test_text_stays_text_in_spreadsheets_and_comes_back(tmp_path):
     assert to_csv(table).splitlines()[1] == "'=1+1"
     write_csv(table, tmp_path / "t.csv")
     assert read_csv(tmp_path / "t.csv").equals(table)
+
+
+def test_headers_give_age_and_sex_to_the_report_and_not_to_preprocessing(tmp_path):
+    born = {"PatientBirthDate": "19500601", "StudyDate": "20200531", "PatientSex": "F"}
+    save(tmp_path / "0/a.dcm", as_dicom(crop(0), PatientID="a", **born))
+    save(tmp_path / "2/b.dcm", as_dicom(crop(1), PatientID="b", PatientAge="051Y"))
+    save(tmp_path / "2/c.png", crop(2))
+    manifest = index(tmp_path)[0].reset_index()
+    assert Part(manifest.assign(refusal="")).demographics() == {
+        AGE: "60.0 ± 12.7 (51 to 69), not given for 1",
+        "Sex": "2 not given (67%), 1 female (33%)",
+    }
+    assert "19500601" not in to_csv(manifest)
+    assert not prefixed(list_inputs(manifest), "header_")

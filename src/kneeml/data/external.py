@@ -1,6 +1,5 @@
 """A labelled set that is only measured on, and so has no splits."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,10 +19,7 @@ from kneeml.data.tasks import task_named
 from kneeml.data.trained_on import MARKS, marks_of
 from kneeml.errors import KneemlError
 from kneeml.privacy import access_to, restrict
-from kneeml.runtime.case import Case
-from kneeml.runtime.imaging.dicom import text
 from kneeml.runtime.settings import Settings
-from kneeml.runtime.visits import header_of
 from kneeml.workspace import Workspace
 from kneeml.workspace.key import find_key
 from kneeml.workspace.params.schema import AS_IT_IS, Model, Selection
@@ -79,7 +75,7 @@ def read_external(
         raise KneemlError(f"{advice} {fault}" if advice else f"{fault} Check the path.")
     refuse_unfit(source, place, select)
     source = replace(source, cases=source.cases.assign(split="test"))
-    cases, notes = describe_cases(source, lambda case: sources.fingerprint(case) | _details(case))
+    cases, notes = describe_cases(source, sources.fingerprint)
     cases = with_other_files(without_copies(cases), place, source)
     # Another reader's row is no further case, and a report would count it as an exclusion.
     cases = cases[cases["reason_code"] != ANOTHER_READING.code].reset_index(drop=True)
@@ -106,20 +102,3 @@ def read_external(
     known = cases[:0] if select.own_ids else known_cases(workspace)
     cases[MARKS] = marks_of(cases, find_key(workspace), known)
     return cases, source, notes
-
-
-def _details(case: Case) -> dict[str, str]:
-    """What a report says of the patients, as far as a DICOM header states it."""
-    header = header_of(case)
-    born, seen, age = text(header, "PatientBirthDate"), text(header, "StudyDate"), 0
-    if stated := re.fullmatch(r"(\d{1,3}) ?Y?", text(header, "PatientAge")):
-        age = int(stated[1])
-    # Anonymisers leave an age of 0, or a birth in 1900.
-    if not age and re.fullmatch(r"\d{8} \d{8}", f"{born} {seen}") and born > "19010101":
-        age = (int(seen) - int(born)) // 10_000
-    scanner = (text(header, keyword) for keyword in ("Manufacturer", "ManufacturerModelName"))
-    return {
-        "header_age": str(age) if 0 < age <= 110 else "",
-        "header_sex": text(header, "PatientSex"),
-        "header_scanner": " ".join(filter(None, scanner)),
-    }

@@ -1,6 +1,7 @@
 """From what a reader found to a manifest that accounts for every file."""
 
 import hashlib
+import re
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from pydicom import Dataset
 
 from kneeml.core.key import plain_hash
 from kneeml.data.exclusions import NOT_BLIND, UNREADABLE, leave_out, leave_out_copies, reason_cells
@@ -39,9 +41,10 @@ from kneeml.errors import Irrelevant, Refusal
 from kneeml.runtime.case import Case
 from kneeml.runtime.errors import Notice
 from kneeml.runtime.folders import is_system_file
+from kneeml.runtime.imaging.dicom import text
 from kneeml.runtime.progress import progress_bar
 from kneeml.runtime.sessions import cores
-from kneeml.runtime.visits import visit_of
+from kneeml.runtime.visits import header_of, visit_in
 from kneeml.workspace.params.schema import Split
 
 Fingerprint = Callable[[Case], dict[str, str]]
@@ -133,7 +136,7 @@ def list_inputs(manifest: pd.DataFrame) -> pd.DataFrame:
 def _fingerprints(cases: pd.DataFrame, fingerprint: Fingerprint) -> pd.DataFrame:
     def one(row: Mapping[Any, str]) -> dict[str, str]:
         try:
-            return fingerprint(case := CaseReader().read(row)) | asdict(visit_of(case))
+            return fingerprint(case := CaseReader().read(row)) | _stated_in(header_of(case))
         except Irrelevant as refusal:
             return reason_cells(refusal.reason)
         except Refusal as refusal:
@@ -151,6 +154,22 @@ def _fingerprints(cases: pd.DataFrame, fingerprint: Fingerprint) -> pd.DataFrame
             bar.update()
     by_files = distinct.join(pd.DataFrame(decoded, distinct.index, dtype=str))
     return cases[files].merge(by_files, "left").set_axis(cases.index).drop(columns=files)
+
+
+def _stated_in(header: Dataset) -> dict[str, str]:
+    """The visit, which only serves to name people, and what a report says of the patients."""
+    born, seen, age = text(header, "PatientBirthDate"), text(header, "StudyDate"), 0
+    if stated := re.fullmatch(r"(\d{1,3}) ?Y?", text(header, "PatientAge")):
+        age = int(stated[1])
+    # Anonymisers leave an age of 0, or a birth in 1900.
+    if not age and re.fullmatch(r"\d{8} \d{8}", f"{born} {seen}") and born > "19010101":
+        age = (int(seen) - int(born)) // 10_000
+    scanner = (text(header, keyword) for keyword in ("Manufacturer", "ManufacturerModelName"))
+    return asdict(visit_in(header)) | {
+        "header_age": str(age) if 0 < age <= 110 else "",
+        "header_sex": text(header, "PatientSex"),
+        "header_scanner": " ".join(filter(None, scanner)),
+    }
 
 
 def _unread(cases: pd.DataFrame) -> pd.DataFrame:
