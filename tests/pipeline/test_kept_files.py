@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -12,6 +13,7 @@ from kneeml.pipeline.params_entries import remove
 from kneeml.pipeline.params_file import write_preset
 from kneeml.workspace.params.schema import Selection
 from tests.helpers import crop, save, set_params, snapshot
+from tests.stages import command
 
 
 @pytest.fixture
@@ -99,6 +101,14 @@ def test_init_among_dot_files_commits_and_changes_none_of_them(tmp_path):
     assert "dvc.yaml" in tracked
     assert not before.keys() & tracked
     assert snapshot(tmp_path).items() >= before.items()
+
+
+def test_init_recommends_only_what_this_install_can_run(tmp_path, monkeypatch):
+    assert "`dvc repro`" in command(tmp_path, "init", "lab")
+    monkeypatch.setitem(sys.modules, "torch", None)
+    advice = command(tmp_path, "init", "lab")
+    assert "full install" in advice
+    assert not [words for words in ("`kneeml", "`dvc") if words in advice]
 
 
 def test_init_leaves_another_dvc_project_and_a_workspaces_own_files(tmp_path):

@@ -12,6 +12,7 @@ from typer.core import TyperGroup
 
 import kneeml
 from kneeml.cli import HERE, data, experiments, models, reading, registry
+from kneeml.errors import FULL_INSTALL
 from kneeml.pipeline.exits import VERBOSE, free_memory_seldom, without_traceback
 
 PANELS = {
@@ -77,6 +78,9 @@ def init(
     from kneeml.pipeline.create import create_workspace
 
     create_workspace(folder, preset)
+    if not find_spec("torch"):
+        print(f"{folder} is a workspace, but adapting and training need torch. {FULL_INSTALL}")
+        return
     print(f"{folder} is a workspace. In it, `kneeml adapt` fits a model to your own grades.")
     print(
         "To train one instead, run `kneeml data add PATH` or `kneeml data demo`, then `dvc repro`."
