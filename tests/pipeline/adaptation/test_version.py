@@ -1,16 +1,17 @@
 """The package that an outcome becomes, with a network that reads rows' means."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 
 from kneeml.data.arrays import Arrays
+from kneeml.data.readers.source import Source
 from kneeml.data.trained_on import TrainedOn
 from kneeml.evaluation.predictions import Predictions
 from kneeml.pipeline.adaptation.adapt import write_adapted
+from kneeml.pipeline.adaptation.local import Local
+from kneeml.pipeline.adaptation.outcome import HEAD, Outcome
 from kneeml.prediction.packages import load_predictor, settings_of
 from kneeml.prediction.provenance import Reference
 from kneeml.registry.packaging.bundling import make_bundle
@@ -71,21 +72,10 @@ def test_int8_stays_where_it_is_shown_to_keep_the_answers(
 ):
     cases, arrays, calibration = site[0][:count], site[1], Calibration(1.0, [0, 3], 0.5)
     held_out = Predictions.decided(cases, ["KL-0", "KL-2"], np.full((count, 2), 0.5), calibration)
-    outcome = SimpleNamespace(
-        way="a way",
-        tried={"a way": held_out},
-        after=held_out,
-        objective=network,
-        calibration=calibration,
-        confidence=None,
-    )
-    start = site[2] / before
-    local = SimpleNamespace(
-        package=start,
-        settings=settings_of(start),
-        cases=cases,
-        arrays=arrays,
-        blind=np.ones(count, bool),
+    outcome = Outcome(HEAD, calibration, held_out, {HEAD: held_out}, None, network)
+    start, y_prob, source = site[2] / before, held_out.y_prob, Source("table", cases.copy())
+    local = Local(
+        start, settings_of(start), cases, cases, arrays, np.log(y_prob), y_prob, source, []
     )
     package = write_adapted(local, outcome, tmp_path, require_key(workspace))
 
