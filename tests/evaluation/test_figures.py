@@ -1,10 +1,13 @@
+from dataclasses import astuple
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import cohen_kappa_score
 
-from kneeml.evaluation.figures import break_down, closeness
+from kneeml.evaluation.figures import Figures, break_down, closeness
 from kneeml.evaluation.predictions import Predictions
+from kneeml.prediction.packages import STARTER, settings_of
 
 GRADES = [f"KL-{grade}" for grade in range(5)]
 
@@ -33,3 +36,12 @@ def test_a_subgroup_of_one_grade_has_a_bias_and_no_kappa():
     ((count, estimates),) = break_down({"a": predictions([0] * 10, [1] * 10, range(10))}).values()
     assert (count, estimates["bias"].value) == (10, 1)
     assert not {"kappa", "linear_kappa"} & set(estimates)
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_persons_knees_have_figures_with_no_warning_and_no_plural():
+    figures = Figures(settings_of(STARTER).target, predictions([0, 3], [1, 3], ["a", "a"]), "")
+    assert np.isfinite([astuple(estimate) for estimate in figures.estimates.values()]).all()
+    assert figures.in_counts("knees") == (
+        "Of 1 knee labelled KL-2 or worse it found 1, and of the 1 other it rightly cleared 1."
+    )

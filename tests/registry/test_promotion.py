@@ -15,10 +15,11 @@ from kneeml.core.key import Key
 from kneeml.errors import KneemlError
 from kneeml.evaluation.adapted_gate import AgainstParent
 from kneeml.evaluation.gate_rules import Verdict
-from kneeml.prediction.packages import load_predictor, settings_of
+from kneeml.prediction.packages import STARTER, load_predictor, settings_of
 from kneeml.prediction.provenance import Reference, input_keys, save_trained_on
 from kneeml.prediction.scoring import one_per_case, score
 from kneeml.registry import promotion
+from kneeml.registry.card import model_card
 from kneeml.registry.champion import peek_state
 from kneeml.registry.overview import overview
 from kneeml.registry.packaging import gate, trial
@@ -292,3 +293,13 @@ def test_a_package_answers_after_another_with_its_code_is_gone(package, cases):
     load_predictor(first)
     shutil.rmtree(first)
     assert set(score(load_predictor(second), cases)["status"]) == {"ok"}
+
+
+@pytest.mark.parametrize("tag", ["adapted_from", "start_from"])
+def test_a_card_names_the_model_that_its_network_began_from(store, package, tag):
+    section = RunRecord.load(STARTER / BUNDLE / "run.json").section
+    tags = RECORD.tags | {tag: "starter (abc)", "kneeml": "0.3.0"}
+    record = replace(RECORD, params=RECORD.params | {"adapt.way": "x"}, tags=tags, section=section)
+    card = model_card(register(store, "knee-oa", package("child"), record))
+    assert "with pretrained weights from kneeml model starter (abc)." in card
+    assert section["recipe"]["network"]["weights"] not in card

@@ -18,6 +18,13 @@ def test_strangers_in_one_group_of_copies_stay_two_patients():
     assert (joined.people, joined.demographics()[AGE]) == (2, "60.0 ± 14.1 (50 to 70)")
 
 
+def test_one_patient_is_no_plural():
+    assert [part(person=list(ids)).whose for ids in ("aa", "ab")] == [
+        " of 1 patient",
+        " of 2 patients",
+    ]
+
+
 def test_refusals_are_counted_by_class():
     own = part(truth=[0, 1, 1, 1], refusal=["", "", "no knee", "no knee"])
     assert own.by_class("ab") == {"a": 1, "b": 1}

@@ -51,7 +51,7 @@ def test_a_split_and_intervals_by_person_are_claimed_only_with_ids(ids, claimed)
 
 def test_the_real_sizes_are_stated_and_not_those_that_were_asked_for():
     text = data(Training=part(["1", "1", "2"]), Testing=part(["3"]))
-    assert "3 for training (75%; 2 people), 1 for testing (25%; 1 people)" in text
+    assert "3 for training (75%; 2 people), 1 for testing (25%; 1 person)" in text
     assert "20%" not in text
 
 
@@ -80,14 +80,14 @@ def test_every_case_is_accounted_for_with_its_reason():
 
 def test_a_network_that_began_from_a_model_claims_no_other_start():
     text = methods.network(Xray(), record(1, SCORES))
-    assert "those of kneeml model abc123" in text
+    assert "weights from kneeml model abc123" in text
     assert "random weights" not in text
 
 
 def test_an_adapted_network_claims_neither_the_recipes_weights_nor_its_teachers():
     section = RunRecord.load(next(STARTER.rglob("run.json"))).checked_section("xray")
     text = methods.network(section, RunRecord("site", {}, {"adapted_from": "starter (abc)"}))
-    assert "those of the model that it was adapted from" in text
+    assert "weights from kneeml model starter (abc)" in text
     assert section.recipe.network.weights not in text
     assert "distilled" not in text
 

@@ -34,6 +34,12 @@ def nameless(cases: pd.DataFrame) -> int:
     return int((real_ids(cases["person_id" if "person_id" in cases else "person"]) == "").sum())
 
 
+def count_of(number: int, plural: str) -> str:
+    """Such as 1 knee, or 2 people."""
+    singular = "person" if plural == "people" else plural.removesuffix("s")
+    return f"{number} {singular if number == 1 else plural}"
+
+
 def wrong_values(cases: pd.DataFrame, allowed: Mapping[str, Sequence[str]]) -> list[str]:
     """What the checks will refuse, by row."""
     kept, lines = used(cases), []

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from kneeml.data.summary import count_of
 from kneeml.evaluation import probabilities
 from kneeml.evaluation.calibration import claims, error_by_chance
 from kneeml.evaluation.intervals import Estimate
@@ -93,8 +94,9 @@ class Figures:
         binary = self.predictions.binary
         others, positives = (binary.y_pred[binary.y_true == side] == side for side in (0, 1))
         return (
-            f"Of {len(positives)} {unit} labelled {self.positive} it found {positives.sum()}, and "
-            f"of the {len(others)} others it rightly cleared {others.sum()}."
+            f"Of {count_of(len(positives), unit)} labelled {self.positive} it found "
+            f"{positives.sum()}, and of the {count_of(len(others), 'others')} it rightly cleared "
+            f"{others.sum()}."
         )
 
     def by_prevalence(self) -> dict[float, Estimates]:

@@ -26,13 +26,14 @@ def model_card(version: Version) -> str:
         loader=loader, undefined=StrictUndefined, finalize=_plain, trim_blocks=True
     )
     settings, record = settings_of(package), RunRecord.load(package.with_name("run.json"))
+    section = record.checked_section(settings.task) if record.section else None
     return environment.get_template("card.md").render(
         version=version,
         settings=settings,
         record=record,
         purpose=purpose(settings),
         blind_spot=blind_spot(settings),
-        architecture=record.section and architecture(record.checked_section(settings.task)),
+        architecture=section and architecture(section, record.tags),
         images=images_trained_on(package),
         is_cross_validated=bool(ORIGINS & record.tags.keys()),
         keeps_calibration=record.params.get("adapt.way", "").startswith(KEEP_CALIBRATION),

@@ -1,5 +1,7 @@
 """A model in plain sentences, for its card and its report."""
 
+from collections.abc import Mapping
+
 from kneeml.core.target import OARSI_TITLES
 from kneeml.runtime.settings import Settings
 from kneeml.workspace.params.mri import OWN_ENCODERS, Mri
@@ -55,9 +57,12 @@ def blind_spot(settings: Settings) -> str | None:
     return text
 
 
-def architecture(section: Xray | Mri) -> str:
+def architecture(section: Xray | Mri, tags: Mapping[str, str]) -> str:
+    """`tags` are its run's. A network that began from a model never loaded its recipe's weights."""
     network = section.recipe.network
     start = f"pretrained weights ({network.weights})" if network.weights else "random weights"
+    if parent := tags.get("adapted_from") or tags.get("start_from"):
+        start = f"pretrained weights from kneeml model {parent}"
     if isinstance(section, Mri):
         views, own = section.preprocess.views, section.recipe.network
         pooling = "attention" if own.pooling == "attention" else "a maximum"

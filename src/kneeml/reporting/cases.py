@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from kneeml.data.manifest import NAMELESS, column_of, prefixed
-from kneeml.data.summary import nameless
+from kneeml.data.summary import count_of, nameless
 from kneeml.evaluation.subgroups import group_of, in_order, numbers_in, values_of
 
 AGE = "Age in years, as mean ± SD (range)"
@@ -47,6 +47,10 @@ class Part:
     def people(self) -> int | None:
         """None unless every case names its person."""
         return None if self.nameless else self.patients.nunique()
+
+    @property
+    def whose(self) -> str:
+        return f" of {count_of(self.people, 'patients')}" if self.people else ""
 
     def demographics(self) -> dict[str, str]:
         """Age and sex, where they are given. Each patient counts once, at their youngest."""
@@ -93,7 +97,3 @@ def own_columns(cases: pd.DataFrame) -> pd.DataFrame:
     """The other columns of the user's table, and what the DICOM headers say of the patients."""
     stated = [column for column in prefixed(cases, "header_") if any(cases[column])]
     return cases[prefixed(cases, "extra_") + stated]
-
-
-def of_patients(count: int | None) -> str:
-    return f" of {count} patient{'s' * (count > 1)}" if count else ""

@@ -14,12 +14,13 @@ from kneeml.data.cohort import knee_ids
 from kneeml.data.exclusions import NOT_BLIND
 from kneeml.data.manifest import About, column_of
 from kneeml.data.readings import reference_rule
+from kneeml.data.summary import count_of
 from kneeml.data.trained_on import TrainedOn
 from kneeml.evaluation.metrics import positive_name
 from kneeml.prediction.packages import STARTER, settings_of, stated_id
 from kneeml.prediction.provenance import Reference
 from kneeml.registry.wording import architecture
-from kneeml.reporting.cases import AGE, Part, of_patients
+from kneeml.reporting.cases import AGE, Part
 from kneeml.reporting.curves import title_of
 from kneeml.runtime.bundle import BUNDLE
 from kneeml.runtime.mri.field import DEEPEST, NOMINAL_FIELD
@@ -55,14 +56,13 @@ def patients(parts: Mapping[str, Part], left_out: Mapping[str, int], unit: str) 
         return f"{sum(reasons.values())} ({listed})" if reasons else "none"
 
     kept = f"{len(every.used)} {'exams' if unit == 'exams' else 'images of knees'}"
-    whose = of_patients(every.people)
     age = f"The mean age in years, with its SD and range, was {rows.get(AGE)}."
     sentences = [
         "[Give the design, the setting and dates, who was eligible and how they were found, the "
         "ethics approval, and why the sample has this size.]",
         f"Of the {len(every.cases) + sum(left_out.values())} files and cases that were listed, "
         f"we left out {counted(left_out)}. The software's checks of each image refused "
-        f"{counted(refusals)}. That left {kept}{whose}.",
+        f"{counted(refusals)}. That left {kept}{every.whose}.",
         age if AGE in rows else "[Give the patients' ages.]",
         f"By sex, there were {rows['Sex']}." if "Sex" in rows else "[Give the patients' sex.]",
     ]
@@ -113,7 +113,7 @@ def splits(abouts: Mapping[str, About], parts: Mapping[str, Part], unit: str, sp
     is_named = all(part.people for part in parts.values())
     sizes = [
         f"{len(part.used)} for {name.lower()} ({len(part.used) / len(cases):.0%}"
-        + (f"; {part.people} people)" if is_named else ")")
+        + (f"; {count_of(part.people or 0, 'people')})" if is_named else ")")
         for name, part in parts.items()
     ]
     sentences = [
@@ -185,10 +185,8 @@ def preprocessing(settings: Settings) -> str:
 
 def network(section: Xray | Mri, record: RunRecord) -> str:
     if "adapted_from" in record.tags:  # It has its parent's recipe, but not its parent's history.
-        return architecture(_begun_from(section, "the model that it was adapted from"))
-    parents = []
-    if start := record.tags.get("start_from"):
-        section = _begun_from(section, f"kneeml model {start}")
+        return architecture(section, record.tags)
+    parents, start = [], record.tags.get("start_from")
     if (named := record.params.get("model.start_from", "null")) != "null" or start:
         # The starter's record keeps no ids of its parents, whose names mean nothing to a user.
         model = f"the model {named}" if start and named != "null" else "an earlier model"
@@ -199,14 +197,7 @@ def network(section: Xray | Mri, record: RunRecord) -> str:
             f"It was distilled from {teachers}, whose mean probabilities had "
             f"{section.recipe.distill.weight:.0%} of the loss, and the labels the rest."
         )
-    return " ".join([architecture(section), *parents])
-
-
-def _begun_from(section: Xray | Mri, model: str) -> Xray | Mri:
-    """The recipe's own weights were never loaded."""
-    begun = section.recipe.network.model_copy(update={"weights": f"those of {model}"})
-    recipe = section.recipe.model_copy(update={"network": begun})
-    return section.model_copy(update={"recipe": recipe})
+    return " ".join([architecture(section, record.tags), *parents])
 
 
 def finished_model(name: str, package: Path) -> dict[str, str]:
@@ -268,7 +259,7 @@ def training(
     epochs = len(record.history)
     sentences = [
         f"It was trained with {'AdamW' if train.optimizer == 'adamw' else 'Adam'} on a "
-        f"cross-entropy loss for {epochs} epoch{'' if epochs == 1 else 's'}, in batches of "
+        f"cross-entropy loss for {count_of(epochs, 'epochs')}, in batches of "
         f"{train.batch_size * train.accumulate * ranks}, with seed {train.seed}. The learning rate "
         f"peaked at {train.learning_rate:.3g}, on a {train.schedule} schedule after a warm-up of "
         f"{train.warmup:.0%}, and the weight decay was {train.weight_decay:g}."

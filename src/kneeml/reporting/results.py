@@ -11,6 +11,7 @@ import pandas as pd
 
 from kneeml.data.cohort import knee_ids
 from kneeml.data.manifest import labelled
+from kneeml.data.summary import count_of
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
 from kneeml.evaluation.drift import image_statistics
@@ -20,7 +21,7 @@ from kneeml.evaluation.metrics import every_class
 from kneeml.evaluation.predictions import Predictions
 from kneeml.prediction.packages import load_predictor, settings_of
 from kneeml.prediction.scoring import answer_all, as_table, one_per_case, two_knee_notes
-from kneeml.reporting.cases import Part, of_patients, own_columns
+from kneeml.reporting.cases import Part, own_columns
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.case import Case
 from kneeml.runtime.settings import CalibratedTarget, Settings
@@ -111,8 +112,8 @@ class Results(Part):
         """The scored cases, or some of them. A knee at several visits is one knee."""
         cases = (among or self.main.predictions).cases
         if (knees := knee_ids(cases.assign(person=self.patients)).nunique()) < len(cases):
-            return f"{len(cases)} images of {knees} {self.unit}"
-        return f"{len(cases)} {self.unit}"
+            return f"{len(cases)} images of {count_of(knees, self.unit)}"
+        return count_of(len(cases), self.unit)
 
     def summary(self, origin: str) -> str:
         figures = _brief(self.main, ("auc", "kappa", "accuracy"))
@@ -142,7 +143,7 @@ class Results(Part):
     def in_brief(self) -> list[str]:
         """The answer, in three sentences."""
         main, estimates, titles = self.main, self.main.estimates, self.main.predictions.titles
-        cases = self.counted() + of_patients(self.people)
+        cases = self.counted() + self.whose
         counts, accuracy = main.in_counts(self.unit), estimates["accuracy"]
         if main.predictions.binary.has_two_classes:
             sensitivity, specificity = (estimates[k].value for k in ("sensitivity", "specificity"))

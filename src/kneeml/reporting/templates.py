@@ -5,9 +5,12 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from kneeml.data.summary import count_of
+
 _ENVIRONMENT = Environment(
     loader=PackageLoader("kneeml.reporting", "pages"), autoescape=True, undefined=StrictUndefined
 )
+_ENVIRONMENT.globals["count_of"] = count_of
 
 
 def write_html(path: Path, template: str, **context: Any) -> None:

@@ -107,6 +107,7 @@ def test_an_exam_can_be_labelled_with_no_model(review, tmp_path):
     assert len(page.planes("study")) == 3
     page.decide("study", "R", labels={"meniscus": 0})
     assert page.get("export", task="mri").text.startswith("exam,acl,meniscus,study,side,person,")
+    assert page.get("export", task="mri").headers["X-Note"].startswith("Exported 1 exam")
     assert page.get("agreement", task="mri").text
 
 

@@ -238,7 +238,9 @@ def test_a_side_that_the_consensus_changes_moves_the_undisputed_knee_too(study, 
         page.decide("Case 1", "L", label=4)
     chair.post("close")
     for side, other in ["LR", "RL"]:
-        chair.decide("both.png", "R", side=side, label=2)
+        knee = chair.decide("both.png", "R", side=side, label=2)
+        assert knee["moves_other_to"] == {"L": "R", "R": ""}[side]
+        assert chair.case("both.png")["knees"] == [knee]
         labels = chair.exported().groupby("side")["label"].agg("".join)
         assert labels.to_dict() == {side: "122", other: "44"}
 

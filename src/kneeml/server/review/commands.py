@@ -10,12 +10,13 @@ from threading import Event, Thread
 import uvicorn
 
 from kneeml.data.manifest import to_csv
+from kneeml.data.summary import count_of
 from kneeml.errors import LOG, KneemlError
 from kneeml.outputs import writing_file
 from kneeml.reporting.agreement import agreement_csv
 from kneeml.server.review.consensus import study_readings
 from kneeml.server.review.discovery import dataset_items, dataset_named, find_items
-from kneeml.server.review.export import agreements_in, count, label_table, page_of
+from kneeml.server.review.export import agreements_in, label_table, page_of
 from kneeml.server.review.graders import Grader, load_graders
 from kneeml.server.review.guard import link_of
 from kneeml.server.review.readings import readings_of
@@ -116,12 +117,13 @@ def _announcement(links: dict[str, Seat]) -> list[str]:
     store, kept = last.session.store, f"Decisions go to {last.session.store.folder}."
     if not isinstance(last, ConsensusSeat):
         return [
-            f"{count(len(last.session.items()), 'case')}, read by {last.reader}. {kept}",
+            f"{count_of(len(last.session.items()), 'cases')}, read by {last.reader}. {kept}",
             "Open this link in a browser, and keep it to yourself. Ctrl+C stops the page.",
             *links,
         ]
     kinds = [slot.kind for slot in store.slots(last.study.readers[0])]
-    cases, width = count(kinds.count("first"), "case"), max(len(s.reader) for s in links.values())
+    cases = count_of(kinds.count("first"), "cases")
+    width = max(len(seat.reader) for seat in links.values())
     return [
         f"A study of {cases}, with {kinds.count('repeat')} read twice. {kept}",
         "Give each reader their own link, and keep the last one. Ctrl+C stops the pages.",

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import permutations
 
 from kneeml.core.reading import Kind
+from kneeml.data.tasks import task_named
 from kneeml.runtime.settings import TaskName
 from kneeml.server.review.readings import (
     MISSING,
@@ -65,6 +66,14 @@ class ReadKnee:
         differs[USE] = bool(kept) and (len(kept) < len(self.firsts) or not self.is_seen_by_all)
         return [name for name, holds in differs.items() if holds]
 
+    def side_beside(self, consensus: Decision) -> str:
+        """Its new side, if the consensus on the image's other knee takes this one's. Else blank."""
+        place = replace(self, implied_side="").place
+        # A disputed knee is shown, and moved there. With no box, a new side picks the wrong knee.
+        can_move = not self.differences() and (place.box or place.task == "mri")
+        is_taken = consensus.side == place.side and not consensus.dropped
+        return OTHER_SIDE.get(place.side, "") if can_move and is_taken else ""
+
 
 def read_knees(session: Session, study: Study, content: str = "") -> list[ReadKnee]:
     """Of the whole study, or of one image."""
@@ -84,18 +93,10 @@ def read_knees(session: Session, study: Study, content: str = "") -> list[ReadKn
             # A reader who passed over a knee that was put before them has not disputed it.
             was_offered = knee.name in OTHER_SIDE and f"{knee.name}+" not in names
             knee.is_seen_by_all = was_offered or len(knee.firsts) == len(readers)
-        _imply_sides(knees)
+        for knee, other in permutations(knees, 2):
+            if knee.consensus and (side := other.side_beside(knee.consensus.last)):
+                other.implied_side = side
     return [knee for knees in by_image.values() for knee in knees]
-
-
-def _imply_sides(knees: list[ReadKnee]) -> None:
-    """No image has two left knees, and the consensus is not shown an undisputed one to move it."""
-    for knee, other in permutations(knees, 2):
-        if knee.consensus and not (knee.consensus.last.dropped or other.differences()):
-            side, place = knee.consensus.last.side, other.place
-            # With no box, its new side would pick out the wrong knee.
-            if side and side == place.side and (place.box or place.task == "mri"):
-                other.implied_side = OTHER_SIDE[side]
 
 
 def is_decided(session: Session, knee: ReadKnee, decision: Decision | None) -> bool:
@@ -154,12 +155,13 @@ def study_readings(session: Session, study: Study, task: TaskName) -> Readings:
 
 
 def _why_no_rows(session: Session, knee: ReadKnee, readings: list[Held]) -> str:
+    unit = task_named(knee.place.task).conventions.UNIT
     if knee.consensus and knee.consensus.last.dropped:
-        return "of knees that the consensus dropped"
+        return f"of {unit} that the consensus dropped"
     if SIDE in knee.differences() and is_open(session, knee):
-        return "of knees whose side the readers differ on, with no consensus"
+        return f"of {unit} whose side the readers differ on, with no consensus"
     if all(held.last.kind == "repeat" for held in readings):
-        return "repeated, of knees with no first reading"
+        return f"repeated, of {unit} with no first reading"
     return ""
 
 

@@ -9,6 +9,7 @@ from kneeml.core.identity import Visit
 from kneeml.core.target import FURTHER_TARGETS
 from kneeml.data.manifest import NAMELESS
 from kneeml.data.people import name_people, real_ids
+from kneeml.data.summary import count_of
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError, Refusal
 from kneeml.evaluation.agreement import CALLS, READINGS, Agreement, measure_agreement
@@ -130,12 +131,12 @@ def describe(readings: Readings) -> list[str]:
         notes.append(f"The column `revised` holds what was given later for {revised} of the blind.")
     if boxless:
         notes.append(
-            f"The model refused {count(len(boxless), 'knee')} that no reader boxed. Those do not "
-            "count towards what `adapt` needs, and `evaluate` lists them as refused."
+            f"The model refused {count_of(len(boxless), 'knees')} that no reader boxed. Those do "
+            "not count towards what `adapt` needs, and `evaluate` lists them as refused."
         )
     if resided:
         notes.append(
-            f"In {count(len(resided), 'exam')} the side was changed from that of the headers. "
+            f"In {count_of(len(resided), 'exams')} the side was changed from that of the headers. "
             "`side` keeps the headers', which picks the series, and `side_by_reader` has the other."
         )
     return notes + _on_left_out(readings)
@@ -147,10 +148,11 @@ def _on_left_out(readings: Readings) -> list[str]:
 
 def _on_people(table: pd.DataFrame, rows: list[Row]) -> str:
     people = dict(zip(map(_knee, rows), table["person"], strict=True))
-    named, what = [person for person in people.values() if person], count(len(people), "knee")
+    named = [person for person in people.values() if person]
+    what = count_of(len(people), task_named(rows[0].item.task).conventions.UNIT)
     if len(rows) > len(people):
         what = f"{len(rows)} readings of {what}"
-    whose = "1 person" if len({*named}) == 1 else f"{len({*named})} people"
+    whose = count_of(len({*named}), "people")
     if len(named) == len(people):
         return f"Exported {what} of {whose}."
     return f"Exported {what}" + (f", {len(named)} of them of {whose}." if named else ".")
@@ -158,7 +160,3 @@ def _on_people(table: pd.DataFrame, rows: list[Row]) -> str:
 
 def _knee(row: Row) -> tuple[str, str]:
     return row.last.content, row.last.knee
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"

@@ -52,6 +52,7 @@ def _knee(case: OpenCase, knee: Knee, held: Held | None) -> dict[str, Any]:
     if isinstance(case, ConsensusCase):
         read = case.read[decision.knee]
         response["differences"] = read.differences()
+        response["moves_other_to"] = max(one.side_beside(decision) for one in case.on_image)
         response["readings"] = [
             _fields(one.first, "reader", "labels") | _fields(one.last, "kind", "side", "dropped")
             for one in read.readings

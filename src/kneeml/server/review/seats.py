@@ -129,7 +129,7 @@ class ConsensusCase(SealedCase):
         super().__init__(session, number, CONSENSUS)
         if not self.item.stamp():
             raise KneemlError(f"{self.names.name} is missing. Put it back, or give its new PATH.")
-        knees = read_knees(session, study, self.scored.content)
+        self.on_image = knees = read_knees(session, study, self.scored.content)
         self.read = {k.name: k for k in knees if k.differences() and holds(self.item, k.place)}
         if not self.read:
             raise NotListed("The readers do not differ on this case. Load the page again.")

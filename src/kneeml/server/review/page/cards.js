@@ -24,6 +24,7 @@ export function card(study, knee, marked, press) {
     Object.entries(knee.details).filter(([key]) => key.includes("used"))
       .map(([key, text]) => line("note", sentence(`${key.replace("used_", "").replace("_", " ")}: ${text}`))),
     knee.readings && sideBySide(study, knee),
+    knee.moves_other_to && line("warning", `The readers gave this side to the other knee, which they agree on. So that one now counts as the ${kneeName(knee.moves_other_to).toLowerCase()}.`),
     decision(study, knee),
     study.questions.map(({ name, title, choices }, target) => make(
       "fieldset",

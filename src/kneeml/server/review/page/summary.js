@@ -35,7 +35,7 @@ async function download(task) {
 // What the consensus link shows in place of a case. `act` is given the work of its buttons.
 export async function studyProgress(act) {
   const { readers, open } = await get("progress"), unread = readers.reduce((sum, { done, of }) => sum + of - done, 0);
-  if (!open) return ["The readers differ on no knee. Agreement and export is above."];
+  if (!open) return ["The readers differ on no case. Agreement and export is above."];
   const warning = `${unread ? `Readings that are still missing: ${unread}. ` : ""}No reader can add or change a grade once the reading is closed, and it cannot be opened again.`;
   return [
     make("h2", {}, unread ? "The reading is under way" : "Every reader has finished"),
