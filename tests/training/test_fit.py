@@ -95,5 +95,6 @@ def test_the_precision_that_is_recorded_is_the_one_that_ran(run):
 
 def test_cases_held_on_the_device_train_as_a_loader_does(run, monkeypatch):
     loaded = run(epochs=3).history
+    monkeypatch.setattr("kneeml.training.batches.CASES_IN_A_COPY", 7)
     monkeypatch.setattr(module, "batches_on", lambda device, *rest: Resident(*rest, device))
     assert run(epochs=3).history == loaded
