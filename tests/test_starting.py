@@ -11,7 +11,7 @@ from contextlib import suppress
 from kneeml.cli.main import main
 with suppress(SystemExit):
     main()
-unused = "gdcm jinja2 matplotlib mlflow pyarrow requests ruamel scipy torch pydicom.examples"
+unused = "gdcm jinja2 matplotlib mlflow pandas pyarrow requests ruamel scipy torch pydicom.examples"
 print("loaded:", [name for name in unused.split() if name in sys.modules])
 import gdcm, pydicom.examples
 print("later:", pydicom.examples.ct.Modality, hasattr(gdcm, "Image"))

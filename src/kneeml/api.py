@@ -12,9 +12,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from kneeml.errors import KneemlError
-from kneeml.prediction.batches import score_in_memory
 from kneeml.prediction.inputs import Input, cases_of
 from kneeml.prediction.packages import load_predictor, settings_of
+from kneeml.prediction.scoring import score_in_memory
 from kneeml.registry.lookup import find_package
 from kneeml.runtime.predictor import answer_columns
 from kneeml.runtime.table import Table

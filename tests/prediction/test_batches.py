@@ -16,6 +16,7 @@ from kneeml.errors import KneemlError
 from kneeml.prediction import batches
 from kneeml.prediction.inputs import cases_of
 from kneeml.prediction.packages import load_predictor
+from kneeml.prediction.scoring import score_in_memory
 from kneeml.reporting import gallery, table_files
 from kneeml.reporting.predict import predict_files
 from kneeml.runtime.bundle import BUNDLE, Bundle
@@ -52,7 +53,7 @@ def test_both_kinds_of_file_hold_pythons_table_rounded(package, films, tmp_path)
     predict(package, films, tmp_path / "a.csv", tmp_path / "a.html")
     predict(package, films, tmp_path / "a.XLSX")
     predictor = load_predictor(package)
-    exact = batches.score_in_memory(package, predictor, cases_of(predictor.settings, [films]))
+    exact = score_in_memory(package, predictor, cases_of(predictor.settings, [films]))
     assert list(exact.columns[: len(predictor.columns)]) == predictor.columns
     assert list(exact["use"]) == [True, False, True, True]
     change = exact["expected_grade"][2] - exact["expected_grade"][0]
@@ -99,7 +100,7 @@ def test_a_killed_run_goes_on_and_scores_only_what_is_missing_or_changed(
     scored, read_and_answer = [], batches.read_and_answer
     outputs = tmp_path / "out/a.csv", tmp_path / "out/a.html"
     subprocess.run(["git", "init", "-q", tmp_path / "out"], check=True)
-    monkeypatch.setattr("kneeml.prediction.scoring.cores", lambda: 1)
+    monkeypatch.setattr("kneeml.prediction.answering.cores", lambda: 1)
 
     def counted(predictor, row):
         if row["case"].endswith("3.dcm") and os.getpid() != parent:

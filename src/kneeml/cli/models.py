@@ -1,6 +1,7 @@
 """The commands that use a model on a user's files."""
 
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -44,19 +45,26 @@ def predict(
     with lean_imports():
         from kneeml.prediction.packages import begin_loading, settings_of
         from kneeml.registry.lookup import find_package
-    loading = begin_loading(package := find_package(HERE, model))
+    package = find_package(HERE, model)  # It may load MLflow, which needs what is hidden.
     with lean_imports():
-        from kneeml.prediction.scoring import require_no_error
+        loading = begin_loading(package)
+        from kneeml.prediction.answering import require_no_error
         from kneeml.reporting.predict import predict_files
+        from kneeml.runtime.xray.files import is_image
 
-        select = selection(column, sheet=sheet, encoding=encoding)
+        select = None
+        if column or (sheet, encoding) != (None, None) or not all(map(is_image, paths)):
+            import pandas  # noqa: F401 (Folders and tables are read with it.)
+
+            select = selection(column, sheet=sheet, encoding=encoding)
     answers = predict_files(model, package, paths, side, output, page, select, loading)
-    require_no_error(answers)
-    refused = answers["reason"][answers["status"] != "ok"]
-    if len(refused) == len(answers):
-        raise KneemlError(f"Every input was refused, most often because {refused.mode()[0]}.")
-    print(f"{len(answers) - len(refused)} scored, {len(refused)} refused.", file=sys.stderr)
-    if spare := (answers["use"].eq(False) & (answers["status"] == "ok")).sum():
+    statuses, reasons = answers["status"], answers["reason"]
+    require_no_error(statuses, reasons)
+    if not (scored := statuses.count("ok")):
+        ((commonest, _),) = Counter(sorted(reasons)).most_common(1)
+        raise KneemlError(f"Every input was refused, most often because {commonest}.")
+    print(f"{scored} scored, {len(statuses) - scored} refused.", file=sys.stderr)
+    if spare := list(zip(statuses, answers["use"], strict=True)).count(("ok", False)):
         print(f"Rows that repeat a knee at a visit: {spare}. See `use`.", file=sys.stderr)
     if (settings := settings_of(package)).confidence is None:
         print(settings.confidence_note(), file=sys.stderr)

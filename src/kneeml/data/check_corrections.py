@@ -6,7 +6,8 @@ import pandas as pd
 
 from kneeml.data.corrections import match_lines, read_lines
 from kneeml.data.index import limit_people
-from kneeml.data.manifest import OPTIONS, prefixed, read_csv, short_names, used
+from kneeml.data.manifest import prefixed, read_csv, short_names, used
+from kneeml.data.rows import OPTIONS
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
 from kneeml.workspace import Workspace

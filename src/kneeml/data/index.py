@@ -14,7 +14,6 @@ from kneeml.data.exclusions import NOT_BLIND, UNREADABLE, leave_out, leave_out_c
 from kneeml.data.manifest import (
     COLUMNS,
     RANKS,
-    CaseReader,
     as_stored,
     column_of,
     input_key,
@@ -33,6 +32,7 @@ from kneeml.data.placements import Placements
 from kneeml.data.readers.source import Source, unused_files
 from kneeml.data.readers.xray.exposures import without_repeats
 from kneeml.data.readings import combine_readings, is_blind
+from kneeml.data.rows import CaseReader
 from kneeml.data.splits import Needs, draw_splits
 from kneeml.data.summary import cautions
 from kneeml.errors import Irrelevant, Refusal

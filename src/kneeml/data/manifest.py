@@ -3,25 +3,23 @@
 import io
 import json
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from kneeml.core.target import FURTHER_TARGETS, OARSI_TARGETS
+from kneeml.data.rows import OPTIONS
 from kneeml.errors import KneemlError
 from kneeml.files import write_whole
 from kneeml.migrations.manifest import with_codes
-from kneeml.runtime.case import Case, Content, Contents, read_content
 from kneeml.runtime.csv_table import FORMULA
 
 FORMAT = 1
 SPLITS = ("train", "val", "test")
 RANKS = {split: number for number, split in enumerate(SPLITS)}
 COLUMNS = ("case", "person", "split", "reason", "reason_code", "digest")
-OPTIONS = ("side", "box")
 NAMELESS = "unknown-"
 """How the stand-in id begins of a case that names no person."""
 _ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")
@@ -137,34 +135,6 @@ def corrected(cases: pd.DataFrame) -> pd.DataFrame:
         option, changed = column.removeprefix("corrected_"), cases[column].fillna("")
         cases = cases.assign(**{option: changed.where(changed != "", cases.get(option, ""))})
     return cases
-
-
-def files_of(row: Mapping[Any, str]) -> dict[str, str]:
-    """By input, such as `image`."""
-    return {k.removeprefix("file_"): v for k, v in row.items() if k.startswith("file_") and v}
-
-
-def options_of(row: Mapping[Any, str]) -> dict[str, str]:
-    return {key: row[key].strip() for key in OPTIONS if row.get(key)}
-
-
-def _content(cell: str | bytes) -> Content:
-    """A case that was given in memory holds its bytes in place of a path."""
-    return cell if isinstance(cell, bytes) else read_content(Path(cell))
-
-
-class CaseReader:
-    """Reads rows' files, once for neighbouring rows that name the same ones."""
-
-    def __init__(self) -> None:
-        self._paths: dict[str, str] = {}
-        self._case = Case({})
-
-    def read(self, row: Mapping[Any, str]) -> Case:
-        if (paths := files_of(row)) != self._paths:
-            self._case = Case(Contents({name: _content(cell) for name, cell in paths.items()}))
-            self._paths = paths
-        return replace(self._case, options=options_of(row), source=row.get("case", ""))
 
 
 def truth_of(cases: pd.DataFrame, label: str) -> "pd.Series[int]":

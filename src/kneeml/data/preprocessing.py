@@ -12,16 +12,8 @@ from PIL import Image
 
 from kneeml.data.corrections import read_corrections
 from kneeml.data.exclusions import TWO_KNEES
-from kneeml.data.manifest import (
-    CaseReader,
-    corrected,
-    input_key,
-    located,
-    prefixed,
-    read_csv,
-    used,
-    write_csv,
-)
+from kneeml.data.manifest import corrected, input_key, located, prefixed, read_csv, used, write_csv
+from kneeml.data.rows import CaseReader
 from kneeml.data.sheets.page import write_sheet
 from kneeml.data.tasks import Sheet, task_named
 from kneeml.errors import KneemlError, Refusal

@@ -18,14 +18,17 @@ from kneeml.runtime.answer import Answer, Finding
 from kneeml.runtime.bundle import BUNDLE, ID_FILE, Bundle, has_changed
 from kneeml.runtime.calibration import Floats
 from kneeml.runtime.case import Case, Prepared
+from kneeml.runtime.errors import Notice
 from kneeml.runtime.hashing import hash_code, hash_files
 from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.settings import Settings
-from kneeml.runtime.xray.laterality import IMAGE_DISAGREES, UNCLEAR
 
 _SIDE_DOUBTS = {
-    "the side is hard to read from the image": UNCLEAR,
-    "it looks like the other side than was stated, or is already mirrored": IMAGE_DISAGREES,
+    text: Notice(code, text)
+    for code, text in [
+        ("side_unclear", "the side is hard to read from the image"),
+        ("side_image", "it looks like the other side than was stated, or is already mirrored"),
+    ]
 }
 """Release 2's words, which had no code. A study's table compares no such knee."""
 
@@ -49,7 +52,7 @@ def older_predictor(package: Path, bundle: Bundle, threads: int) -> Predictor | 
     """None if the package carries today's code, or no code."""
     if bundle.settings.format == 1:
         return _format_1_predictor(code_folder(package), bundle, threads)
-    if bundle.settings.code in ("", hash_code()):
+    if not bundle.settings.code or bundle.settings.code == hash_code():
         return None
     return _PackagedPredictor(code_folder(package), bundle, threads)
 

@@ -13,14 +13,15 @@ from typing import Any
 import pandas as pd
 
 from kneeml.data.manifest import prefixed, read_csv, to_csv, write_csv
+from kneeml.data.readers.source import passed_over
 from kneeml.data.readers.xray.exposures import mark_repeats
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
 from kneeml.evaluation.drift import MIN_CASES, image_statistics
+from kneeml.prediction.answering import require_no_error
 from kneeml.prediction.drift import WINDOW, judge_drift
-from kneeml.prediction.inputs import passed_over
 from kneeml.prediction.packages import STARTER, load_predictor, settings_of, stated_id
-from kneeml.prediction.scoring import answer, require_no_error
+from kneeml.prediction.scoring import answer
 from kneeml.privacy import access_to, restrict
 from kneeml.registry.lookup import is_starter
 from kneeml.registry.versions import find_version
@@ -132,7 +133,7 @@ def _score(package: Path, cases: pd.DataFrame, file: Path) -> pd.DataFrame:
     # A case on which the model itself failed is not recorded, so the next run tries it again.
     if len(recorded := answers[answers["status"] != "error"]):
         write_csv(recorded, file)
-    require_no_error(answers)
+    require_no_error(answers["status"], answers["reason"])
     return answers
 
 

@@ -3,28 +3,25 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import pandas as pd
 from filelock import FileLock, Timeout
 
-from kneeml.data.manifest import files_of
-from kneeml.data.readers.xray.exposures import mark_repeats
+from kneeml.data.rows import files_of
 from kneeml.errors import LOG, KneemlError
 from kneeml.evaluation.drift import image_statistics
-from kneeml.prediction.drift import warn_if_unlike
-from kneeml.prediction.scoring import answer_all, map_cases, read_and_answer
+from kneeml.prediction.answering import map_cases, read_and_answer
 from kneeml.privacy import OWNER, restrict
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.case import Case
 from kneeml.runtime.hashing import hash_code
 from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.table import Row, Table
+from kneeml.runtime.xray.repeats import repeat_reasons
 
 Record = dict[str, Any]
 """All that is kept of a case: its `rows`, their `statistics`, and any `card` for a page."""
@@ -33,15 +30,7 @@ Draw = Callable[[Case, list[Answer]], Any]
 _MARK = "# The answers so far of `kneeml predict`, which deletes this folder when it ends.\n*\n"
 
 
-def score_in_memory(package: Path, predictor: Predictor, cases: pd.DataFrame) -> pd.DataFrame:
-    table = Table(predictor.settings, predictor.columns)
-    records = answer_all(predictor, mark_repeats(cases), partial(_record, table))
-    warn_if_unlike(package, [knee for record in records for knee in record["statistics"]])
-    rows = table.finish(lambda: (row for record in records for row in record["rows"]))
-    return pd.DataFrame(list(rows), columns=table.columns, dtype=object)
-
-
-def _record(table: Table, case: Case, answers: list[Answer]) -> Record:
+def record_of(table: Table, case: Case, answers: list[Answer]) -> Record:
     statistics = [image_statistics(knee.array) for knee in answers if knee.array is not None]
     return {"rows": table.rows(case, answers), "statistics": statistics}
 
@@ -50,31 +39,33 @@ class Batch:
     """Scored cases, with a file for each in a folder. It uses those that an earlier run left."""
 
     def __init__(
-        self, predictor: Predictor, cases: pd.DataFrame, folder: Path, draw: Draw | None = None
+        self, predictor: Predictor, cases: Sequence[Row], folder: Path, draw: Draw | None = None
     ) -> None:
         self.table = Table(predictor.settings, predictor.columns)
         run = predictor.model_id, hash_code(), bool(draw)
-        stamps = [_key(run, row, _file_states(row)) for row in cases.to_dict("records")]
+        stamps = [_key(run, row, _file_states(row)) for row in cases]
         if (refusals := _load(repeats := folder / _key(stamps))) is None:
-            repeats.write_text(
-                json.dumps(refusals := list(mark_repeats(cases)["refusal"])), "utf-8"
-            )
+            films = [row.get("file_image", "") for row in cases]
+            reasons = repeat_reasons(map(Path, filter(None, films)))
+            repeats.write_text(json.dumps(refusals := [reasons.get(f, "") for f in films]), "utf-8")
         self._files = [folder / _key(*parts) for parts in zip(stamps, refusals, strict=True)]
 
         def score(row: Mapping[Any, str]) -> None:
             case, answers = read_and_answer(predictor, row)
-            record = _record(self.table, case, answers)
+            record = record_of(self.table, case, answers)
             record["card"] = draw(case, answers) if draw else ""
             is_whole = answers[0].status != "error" and record["card"] is not None
             # What could not be read, scored or drawn is tried again by the next run.
             record["is_final"] = is_whole and bool(case.files)
             Path(row["record"]).write_text(json.dumps(record), "utf-8")
 
-        cases = cases.assign(refusal=refusals, record=list(map(str, self._files)))
-        cases = cases.drop_duplicates("record")
-        waiting = cases[[not (_load(Path(file)) or {}).get("is_final") for file in cases["record"]]]
-        if done := len(cases) - len(waiting):
-            LOG.warning("Going on with a run that had scored %d of %d cases.", done, len(cases))
+        by_file = {
+            file: row | {"refusal": refusal, "record": str(file)}
+            for file, row, refusal in zip(self._files, cases, refusals, strict=True)
+        }
+        waiting = [row for file, row in by_file.items() if not (_load(file) or {}).get("is_final")]
+        if done := len(by_file) - len(waiting):
+            LOG.warning("Going on with a run that had scored %d of %d cases.", done, len(by_file))
         map_cases(score, waiting)
 
     def records(self) -> Iterator[Record]:

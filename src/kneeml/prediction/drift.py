@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kneeml.errors import LOG
 from kneeml.evaluation.drift import MIN_CASES, drift_warnings, drifted
 from kneeml.prediction.packages import settings_of
-from kneeml.prediction.provenance import Reference
+
+if TYPE_CHECKING:
+    from kneeml.prediction.provenance import Reference
 
 WINDOW = 100
 """Drift is judged on so many of the latest cases."""
@@ -17,7 +19,7 @@ def judge_drift(package: Path, recent: Sequence[Mapping[Any, Any]]) -> list[str]
     """Warnings. Each case has its `image_statistics` and its `probability`."""
     if len(recent) < MIN_CASES:
         return []
-    seen = Reference.load(package)
+    seen = _reference(package)
     reference = seen.traits | {"probability": list(seen.probabilities.values())}
     new = {key: [float(row[key]) for row in recent] for key in reference}
     classes = settings_of(package).target.class_names
@@ -31,7 +33,7 @@ def unlike_in(package: Path, batch: Sequence[Mapping[str, float]]) -> str:
     if len(batch) < MIN_CASES:
         return ""
     new = {key: [case[key] for case in batch] for key in batch[0]}
-    return " and ".join(drifted(Reference.load(package).traits, new))
+    return " and ".join(drifted(_reference(package).traits, new))
 
 
 def warn_if_unlike(package: Path, batch: Sequence[Mapping[str, float]]) -> None:
@@ -42,3 +44,9 @@ def warn_if_unlike(package: Path, batch: Sequence[Mapping[str, float]]) -> None:
             "to measure that and to mend it.",
             traits,
         )
+
+
+def _reference(package: Path) -> "Reference":
+    from kneeml.prediction.provenance import Reference  # A few films do not wait for pandas.
+
+    return Reference.load(package)

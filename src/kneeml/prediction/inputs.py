@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,9 +10,8 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from kneeml.data.readers.source import note_unused, unused_files
-from kneeml.data.tasks import task_named
-from kneeml.errors import LOG, KneemlError
+from kneeml.errors import KneemlError
+from kneeml.prediction.places import cases_at, with_side
 from kneeml.runtime.preprocessing import preprocessor_for
 from kneeml.runtime.settings import Settings
 from kneeml.workspace.params.schema import AS_IT_IS, Selection
@@ -26,25 +24,7 @@ An exam's views come as a dict."""
 def find_cases(
     settings: Settings, paths: Sequence[Path], select: Selection = AS_IT_IS
 ) -> pd.DataFrame:
-    inputs = preprocessor_for(settings.task).inputs(settings.preprocess)
-    tables: list[pd.DataFrame] = []
-    for path in paths:
-        if not path.exists():
-            raise KneemlError(f"{path} does not exist. Check the path.")
-        cases = task_named(settings.task).reader.find_cases(path, inputs, select)
-        notes = passed_over(path, cases) if path.is_dir() else []
-        if cases.empty:
-            fault = f"{path} holds nothing that this model reads. Check the path."
-            raise KneemlError(" ".join([fault, *notes]))
-        for note in notes:
-            LOG.warning("%s", note)
-        tables.append(cases)
-    return pd.concat(tables, ignore_index=True).fillna("")
-
-
-def passed_over(folder: Path, cases: pd.DataFrame) -> list[str]:
-    """A note that counts, by kind, the folder's files that are part of no case."""
-    return [f"In {folder}, {note}" for note in note_unused(unused_files(folder, cases))]
+    return pd.DataFrame(cases_at(settings, paths, select)).fillna("")
 
 
 def cases_of(
@@ -55,16 +35,12 @@ def cases_of(
 ) -> pd.DataFrame:
     names = preprocessor_for(settings.task).inputs(settings.preprocess)
     rows: list[dict[Any, Any]] = []
-    numbered = enumerate(_flattened(given))
-    # A shell's wildcard gives thousands of paths, and a table for each would be slow.
-    for are_paths, items in groupby(numbered, lambda pair: isinstance(pair[1], str | PathLike)):
-        if are_paths:
-            rows += find_cases(settings, [Path(i) for _, i in items], select).to_dict("records")
+    for number, item in enumerate(_flattened(given)):
+        if isinstance(item, str | PathLike):
+            rows += cases_at(settings, [Path(item)], select)
         else:
-            rows += [{"case": str(n), **_files(i, names, settings.task)} for n, i in items]
-    if side:  # A side that a table states is kept.
-        rows = [row | {"side": row.get("side") or side} for row in rows]
-    return pd.DataFrame(rows, dtype=object).fillna("")
+            rows.append({"case": str(number), **_files(item, names, settings.task)})
+    return pd.DataFrame(with_side(rows, side), dtype=object).fillna("")
 
 
 def _files(item: Input, names: list[str], task: str) -> dict[str, str | bytes]:

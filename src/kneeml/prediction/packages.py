@@ -58,15 +58,16 @@ def load_predictor(package: Path, threads: int = 1) -> Predictor:
 
 
 def begin_loading(package: Path) -> Callable[[], Predictor]:
-    """Opens its networks on another core while the caller imports more.
+    """Opens its networks on another core while this thread imports their preprocessing, and more.
 
-    That thread must import nothing, so an older package's code is loaded when it is asked for.
+    The other must import nothing else, so an older package's code is loaded when it is asked for.
     """
     settings = settings_of(package)
     is_todays = settings.format > 1 and (not settings.code or settings.code == hash_code())
     if not is_todays or cores() == 1:
         return partial(load_predictor, package)
-    preprocessor_for(settings.task)
+    loading = begin(partial(load_predictor, package))
     small_networks = list((TOP / "runtime" / settings.task).glob("*.onnx"))
     begin(lambda: list(map(small_session, small_networks)))
-    return begin(partial(load_predictor, package))
+    preprocessor_for(settings.task)
+    return loading

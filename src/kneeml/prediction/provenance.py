@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from kneeml.core.key import Key
-from kneeml.data.manifest import OPTIONS
+from kneeml.data.rows import OPTIONS
 from kneeml.data.trained_on import TrainedOn
 from kneeml.runtime.bundle import BUNDLE
 from kneeml.workspace import Workspace

@@ -1,59 +1,36 @@
 """Scoring a table of cases, and matching the answers to labels."""
 
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import pandas as pd
 
 from kneeml.data.exclusions import TWO_KNEES
-from kneeml.data.manifest import CaseReader, prefixed
-from kneeml.errors import InternalError, Refusal
+from kneeml.data.manifest import prefixed
+from kneeml.data.readers.xray.exposures import mark_repeats
+from kneeml.prediction.answering import map_cases, read_and_answer, require_no_error
+from kneeml.prediction.batches import record_of
+from kneeml.prediction.drift import warn_if_unlike
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.case import Case
 from kneeml.runtime.predictor import Predictor
-from kneeml.runtime.progress import progress_bar
-from kneeml.runtime.sessions import cores
+from kneeml.runtime.table import Table
 
 T = TypeVar("T")
-
-
-def read_and_answer(predictor: Predictor, row: Mapping[Any, str]) -> tuple[Case, list[Answer]]:
-    """For a row that names a case's files."""
-    try:
-        case = CaseReader().read(row)
-    except Refusal as refusal:
-        return Case({}, source=row["case"]), [predictor.refuse(row["case"], str(refusal))]
-    if reason := row.get("refusal"):
-        return case, [predictor.refuse(case.source, reason)]
-    return case, predictor.predict(case)
 
 
 def answer(predictor: Predictor, row: Mapping[Any, str]) -> list[Answer]:
     return read_and_answer(predictor, row)[1]
 
 
-def require_no_error(answers: pd.DataFrame) -> None:
-    """Unlike a refusal, the model's own fault says nothing of the case."""
-    if len(reasons := answers.loc[answers["status"] == "error", "reason"]):
-        raise InternalError(f"{len(reasons)} cases got no answer ({reasons.iloc[0]})")
-
-
 def answer_all(
     predictor: Predictor, cases: pd.DataFrame, keep: Callable[[Case, list[Answer]], T]
 ) -> list[T]:
     """What `keep` takes from each case and its answers, so that no image stays in memory."""
-    return map_cases(lambda row: keep(*read_and_answer(predictor, row)), cases)
-
-
-def map_cases(work: Callable[[Mapping[Any, str]], T], cases: pd.DataFrame) -> list[T]:
-    results = []
-    with ThreadPoolExecutor(cores()) as pool, progress_bar("Scoring", len(cases), "case") as bar:
-        for result in pool.map(work, cases.to_dict("records")):
-            results.append(result)
-            bar.update()
-    return results
+    return map_cases(lambda row: keep(*read_and_answer(predictor, row)), cases.to_dict("records"))
 
 
 def as_table(predictor: Predictor, cases: pd.DataFrame, each: list[list[Answer]]) -> pd.DataFrame:
@@ -68,9 +45,17 @@ def score(predictor: Predictor, cases: pd.DataFrame) -> pd.DataFrame:
     return as_table(predictor, cases, each)
 
 
+def score_in_memory(package: Path, predictor: Predictor, cases: pd.DataFrame) -> pd.DataFrame:
+    table = Table(predictor.settings, predictor.columns)
+    records = answer_all(predictor, mark_repeats(cases), partial(record_of, table))
+    warn_if_unlike(package, [knee for record in records for knee in record["statistics"]])
+    rows = table.finish(lambda: (row for record in records for row in record["rows"]))
+    return pd.DataFrame(list(rows), columns=table.columns, dtype=object)
+
+
 def one_per_case(answers: pd.DataFrame) -> pd.DataFrame:
     """For labelled cases. Two knees with one label are refused, since it could be either's."""
-    require_no_error(answers)
+    require_no_error(answers["status"], answers["reason"])
     several = answers.index.duplicated(keep=False)
     single = answers.astype(object)
     of_the_knee = single.columns.difference(["source", "model_id", "phantom", "knows"])

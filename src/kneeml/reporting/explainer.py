@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 
-from kneeml.data.manifest import CaseReader
+from kneeml.data.rows import CaseReader
 from kneeml.errors import InternalError, Refusal
 from kneeml.models.attribution import attribute
 from kneeml.prediction.packages import load_predictor

@@ -8,7 +8,6 @@ from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from PIL import Image, ImageOps
 
 from kneeml.data.sheets.boxes import draw_box, draw_joint_space
@@ -44,7 +43,12 @@ def card(case: Case, answers: list[Answer]) -> Card:
 
 
 def write_gallery(
-    path: Path, name: str, predictor: Predictor, batch: Batch, outcome: pd.DataFrame, shown: str
+    path: Path,
+    name: str,
+    predictor: Predictor,
+    batch: Batch,
+    outcome: dict[str, list[Any]],
+    shown: str,
 ) -> None:
     """Further pages lie beside it, as NAME.2.html and so on. Only one is in memory.
 
@@ -53,15 +57,15 @@ def write_gallery(
     classes = predictor.settings.target.classes
     knees = (knee for record in batch.records() for knee in record["card"]["knees"])
     warned = Counter(warning for knee in knees for warning in knee["cautions"])
-    scored = int((outcome["status"] == "ok").sum())
+    scored = outcome["status"].count("ok")
     write_page = partial(
         write_html,
         template="gallery.html",
         name=name,
         settings=predictor.settings,
         model_id=predictor.model_id,
-        counts={label: (outcome["prediction"] == label).sum() for label in classes},
-        refused=len(outcome) - scored,
+        counts={label: outcome["prediction"].count(label) for label in classes},
+        refused=len(outcome["status"]) - scored,
         track_record=shown,
         # On every card, such a warning would hide the rare ones.
         common={text: n for text, n in warned.items() if n > max(scored / 2, FEWEST_COMMON)},

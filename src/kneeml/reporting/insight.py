@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from kneeml.data.sheets.page import Tile
 from kneeml.models.attribution import attribute
+from kneeml.prediction.answering import read_and_answer
 from kneeml.prediction.packages import load_predictor
-from kneeml.prediction.scoring import read_and_answer
 from kneeml.reporting.overlays import call_with_probability, over_input, without_padding
 from kneeml.reporting.results import Results
 from kneeml.runtime.progress import progress_bar

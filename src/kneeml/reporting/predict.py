@@ -3,23 +3,24 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
-from kneeml.data.readers.source import named_files
+from kneeml.data.rows import files_of
 from kneeml.errors import LOG, KneemlError
 from kneeml.outputs import writing_file
 from kneeml.prediction.batches import Batch, progress_folder
 from kneeml.prediction.drift import warn_if_unlike
-from kneeml.prediction.inputs import cases_of
 from kneeml.prediction.packages import load_predictor, settings_of
+from kneeml.prediction.places import cases_at, with_side
 from kneeml.reporting.table_files import write_table
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.case import Case
 from kneeml.runtime.csv_table import csv_parts
 from kneeml.runtime.predictor import Predictor
 from kneeml.runtime.table import Row
-from kneeml.workspace.params.schema import AS_IT_IS, Selection
+
+if TYPE_CHECKING:
+    from kneeml.workspace.params.schema import Selection
 
 ANSWERS_HEADER = rb"source,status,reason,prediction,[^\n]*,(y2|weight_[\w-]+)\n"
 OUTCOME = ["status", "reason", "prediction", "use"]
@@ -32,10 +33,10 @@ def predict_files(
     side: str | None,
     output: Path | None,
     page: Path | None,
-    select: Selection = AS_IT_IS,
+    select: "Selection | None" = None,
     loading: Callable[[], Predictor] | None = None,
-) -> pd.DataFrame:
-    """Gives each row's `OUTCOME`. Without an `output`, the table is printed.
+) -> dict[str, list[Any]]:
+    """Gives the columns in `OUTCOME`. Without an `output`, the table is printed.
 
     `loading` gives the package's predictor, if its loading has begun.
     """
@@ -44,12 +45,12 @@ def predict_files(
     if page:  # Templates are slow to load.
         from kneeml.prediction.track_record import track_record
         from kneeml.reporting import gallery
-    cases = cases_of(settings_of(package), paths, side, select)
+    cases = with_side(cases_at(settings_of(package), paths, select), side)
     predictor = loading() if loading else load_predictor(package)
     # A table of cases may be more open than the films, whose headers name the patients.
-    inputs = [*paths, *named_files(cases)]
+    inputs = [*paths, *(Path(file) for row in cases for file in files_of(row).values())]
     faults: list[Exception] = []
-    outcomes: list[tuple[object, ...]] = []
+    outcome: dict[str, list[Any]] = {name: [] for name in OUTCOME}
 
     def draw(case: Case, answers: list[Answer]) -> "gallery.Card | None":
         try:
@@ -60,7 +61,8 @@ def predict_files(
 
     def rows() -> Iterator[Row]:
         for row in batch.rows():
-            outcomes.append(tuple(map(row.get, OUTCOME)))
+            for column, cells in outcome.items():
+                cells.append(row.get(column))
             yield row
 
     with ExitStack() as progress, ExitStack() as page_draft, ExitStack() as table_draft:
@@ -77,7 +79,6 @@ def predict_files(
             for part in csv_parts(batch.table.columns, rows()):
                 print(part, end="", flush=True)
         table_draft.close()
-        outcome = pd.DataFrame(outcomes, columns=OUTCOME)
         try:
             if faults:
                 raise faults[0]

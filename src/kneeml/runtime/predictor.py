@@ -13,7 +13,7 @@ from .calibration import Floats
 from .case import Case, Prepared, Unusable
 from .errors import Notice, Refusal, log_internal
 from .preprocessing import Preprocessor, preprocessor_for
-from .sessions import begin, cores, open_session
+from .sessions import cores, open_session
 from .settings import CalibratedTarget, Settings, int8_file
 from .views import run_views
 
@@ -27,16 +27,16 @@ class Predictor:
         self, bundle: Bundle, threads: int | None = None, preprocessor: Preprocessor | None = None
     ) -> None:
         self.model_id, self.settings = bundle.id, bundle.settings
-        self.preprocessor = preprocessor or preprocessor_for(self.settings.task)
-        self.columns = list(answer_columns(self.settings, self.preprocessor))
-        self._has_spare_core = (threads or cores()) > 1
-        added = {"folder": bundle.folder, "has_spare_core": self._has_spare_core}
+        added = {"folder": bundle.folder, "has_spare_core": (threads or cores()) > 1}
         self._preprocess = self.settings.preprocess | added
         files = self.settings.networks
         self._exact = [open_session(bundle.folder / name, threads) for name in files]
         self._quick = []
         if self.settings.precision == "int8":
             self._quick = [open_session(bundle.folder / int8_file(name), threads) for name in files]
+        # Last, so that `predict` can import its libraries while the networks open.
+        self.preprocessor = preprocessor or preprocessor_for(self.settings.task)
+        self.columns = list(answer_columns(self.settings, self.preprocessor))
 
     def predict(self, case: Case) -> list[Answer]:
         """An answer for each knee or exam in the case, or one that says why there is none."""
@@ -76,7 +76,6 @@ class Predictor:
         side = str(part.fields["side"]) if "side" in part.fields else None
         if isinstance(part, Unusable):
             return replace(self.refuse(source, part.reason), side=side)
-        widths = part.measure and begin(part.measure, self._has_spare_core)
         outputs, main = self.run(part.array), self.settings.target
         if not all(np.isfinite(output).all() for output in outputs.values()):
             raise Refusal("the network gave no finite score")
@@ -107,7 +106,7 @@ class Predictor:
             details={k: str(v) for k, v in part.fields.items() if k not in ("side", *EDGES)},
             slices=part.slices,
             geometry=part.geometry,
-            joint_space=widths() if widths else None,
+            joint_space=part.measure() if part.measure else None,
         )
 
     def _is_confident(self, part: Prepared, probability: float) -> bool:

@@ -75,6 +75,11 @@ def note_unused(files: Sequence[Path]) -> list[str]:
     return [note] if files else []
 
 
+def passed_over(folder: Path, cases: pd.DataFrame) -> list[str]:
+    """A note that counts, by kind, the folder's files that are part of no case."""
+    return [f"In {folder}, {note}" for note in note_unused(unused_files(folder, cases))]
+
+
 def _kind(path: Path) -> str:
     if is_system_file(path):
         return "system"

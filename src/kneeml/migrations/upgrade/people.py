@@ -6,8 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from kneeml.data.manifest import CaseReader, read_csv, used, write_csv
+from kneeml.data.manifest import read_csv, used, write_csv
 from kneeml.data.people import OTHER_ID, real_ids
+from kneeml.data.rows import CaseReader
 from kneeml.data.trained_on import MARKS
 from kneeml.errors import Refusal
 from kneeml.privacy import OWNER, restrict

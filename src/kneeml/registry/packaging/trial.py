@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from kneeml.data.manifest import CaseReader
+from kneeml.data.rows import CaseReader
 from kneeml.errors import LOG, KneemlError, Refusal
 from kneeml.prediction.packages import load_predictor
 from kneeml.prediction.scoring import answer, one_per_case

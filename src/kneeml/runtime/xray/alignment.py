@@ -5,6 +5,7 @@ anatomy puts it, whatever the detector's box or the image's aspect was.
 """
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -35,8 +36,8 @@ JOINT_CUT_OFF = Notice("cut_off", "the image ends within the joint, so its margi
 
 def align(
     film: Radiograph, frame: Box, size: int, is_left: bool, is_negative: bool
-) -> tuple[NDArray[np.uint8], Geometry]:
-    """The crop as a right knee with bone bright, and where it lies in the upright film."""
+) -> tuple[Geometry, Callable[[], NDArray[np.uint8]]]:
+    """Where the crop lies in the upright film, and what draws it: a right knee, bone bright."""
     grey, part = surroundings(film, frame, size)
     grey = -grey if is_negative else grey
     # From offsets from the joint of a right knee, in crops.
@@ -57,11 +58,14 @@ def align(
         return resize(grey, rows, columns), to_part @ to_film
 
     from_crop = _find_pose(*at(SOURCE_SCALE)) @ affine(1, 1, -0.5, -JOINT_LINE)
-    pixels, to_pixels = at(size)
-    to_source = to_pixels @ from_crop @ affine(1 / size, 1 / size)
-    crop = warp(pixels, to_source, (size, size), Image.Resampling.BICUBIC)
+
+    def draw() -> NDArray[np.uint8]:
+        pixels, to_pixels = at(size)
+        to_source = to_pixels @ from_crop @ affine(1 / size, 1 / size)
+        return window(warp(pixels, to_source, (size, size), Image.Resampling.BICUBIC))
+
     corners = (to_film @ from_crop @ [[0, 1, 0], [0, 0, 1], [1, 1, 1]])[:2].T.tolist()
-    return window(crop), Geometry(*map(tuple, corners))
+    return Geometry(*map(tuple, corners)), draw
 
 
 def edge_warnings(film: Radiograph, geometry: Geometry) -> list[Notice]:

@@ -140,9 +140,10 @@ def _prepare_knee(
     if (is_boxed or seen.is_knee) and min(knee.frame.width, knee.frame.height) < fewest:
         return Unusable(Notice("too_small", TOO_SMALL.format(fewest)), {"side": knee.side})
     aligns, side = bool(settings.get("align")), cache(lambda: decide_side(film, knee, given, seen))
+    has_spare_core = settings.get("has_spare_core", False)
     aligned = begin(
         lambda: align(film, knee.frame, settings["size"], side().side == "L", is_negative),
-        aligns and settings.get("has_spare_core", False),
+        aligns and has_spare_core,
     )
     # Not the aligned crop: alignment makes an elbow look more like a knee.
     shown = screen(crop, screening_limit) if screening_limit else PLAIN_KNEE
@@ -157,10 +158,10 @@ def _prepare_knee(
     is_left = laterality.side == "L"
     warnings = [*film.warnings, *knee.warnings]
     if aligns:
-        crop, geometry = aligned()
+        geometry, draw = aligned()
         warnings += edge_warnings(film, geometry)
     else:
-        crop, geometry = crop[:, ::-1].copy() if is_left else crop, geometry_of(knee.frame, is_left)
+        geometry, draw = geometry_of(knee.frame, is_left), crop[:, :: -1 if is_left else 1].copy
     if is_negative:
         warnings.append(NEGATIVE)
     warnings += laterality.warnings
@@ -172,17 +173,18 @@ def _prepare_knee(
     box: dict[str, str | int] = {key: round(edge) for key, edge in frame._asdict().items()}
 
     def widths() -> joint_space.JointSpace:
-        in_film = geometry if aligns else aligned()[1]
+        in_film = geometry if aligns else aligned()[0]
         in_stored = turned_geometry(in_film, stored.turn.back(), film.stored.shape)
         return measure(stored, in_stored, is_negative)
 
+    measured = begin(widths, has_spare_core)
     return Prepared(
-        crop,
+        draw(),
         {"side": laterality.side, **box, "side_source": laterality.source},
         tuple(warnings),
         stored.spacing,
         stored.uids,
         needs_reader=shown != PLAIN_KNEE or laterality.is_disputed,
         geometry=turned_geometry(geometry, stored.turn.back(), film.stored.shape),
-        measure=widths,
+        measure=measured,
     )

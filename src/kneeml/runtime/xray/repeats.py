@@ -68,7 +68,7 @@ def find_repeats(paths: Iterable[Path]) -> dict[Path, Path]:
     forms = _worth_decoding([form for path in dict.fromkeys(paths) if (form := _form(path))])
     forms.sort(key=Form.rank, reverse=True)
     repeats: dict[Path, Path] = {}
-    for form, better in _alike(forms):
+    for form, better in _alike(forms) if forms else ():
         if better.path not in repeats:
             repeats.setdefault(form.path, better.path)
     return repeats

@@ -12,7 +12,8 @@ from kneeml.data.corrections import (
     open_corrections,
     read_lines,
 )
-from kneeml.data.manifest import options_of, read_csv, to_plain_csv
+from kneeml.data.manifest import read_csv, to_plain_csv
+from kneeml.data.rows import options_of
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
 from kneeml.files import scratch_beside

@@ -10,9 +10,10 @@ import pandas as pd
 
 from kneeml.data.corrections import read_corrections
 from kneeml.data.index import list_inputs
-from kneeml.data.manifest import NAMELESS, corrected, files_of, located, options_of, read_csv, used
+from kneeml.data.manifest import NAMELESS, corrected, located, read_csv, used
 from kneeml.data.readers.mri import sources as exams
 from kneeml.data.readers.source import note_unused, unused_files
+from kneeml.data.rows import files_of, options_of
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError, Refusal
 from kneeml.files import is_plain_name

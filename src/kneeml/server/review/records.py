@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple
 from kneeml.core.geometry import Geometry, Point
 from kneeml.core.joint_space import JointSpace
 from kneeml.core.reading import Kind
-from kneeml.data.manifest import CaseReader
 from kneeml.data.readers.xray.folders import grade_of
+from kneeml.data.rows import CaseReader
 from kneeml.runtime.answer import Answer, Finding
 from kneeml.runtime.case import Case
 from kneeml.runtime.folders import visible_files
