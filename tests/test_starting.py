@@ -20,7 +20,8 @@ print("later:", pydicom.examples.ct.Modality, hasattr(gdcm, "Image"))
 
 def test_a_film_is_scored_without_them_and_they_can_be_imported_later(tmp_path):
     save(tmp_path / "a.dcm", as_dicom(film()[0]))
-    command = [sys.executable, "-c", PROGRAM, "predict", "starter", "a.dcm"]
+    # So many knees are also judged for drift.
+    command = [sys.executable, "-c", PROGRAM, "predict", "starter", *["a.dcm"] * 10]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert "2 scored, 0 refused" in done.stderr, done.stderr
+    assert "20 scored, 0 refused" in done.stderr, done.stderr
     assert done.stdout.splitlines()[-2:] == ["loaded: []", "later: CT True"]

@@ -11,7 +11,8 @@ from kneeml.data.exclusions import TWO_KNEES
 from kneeml.data.manifest import write_csv
 from kneeml.data.trained_on import MARKS, TrainedOn, marks_of
 from kneeml.errors import KneemlError
-from kneeml.prediction.provenance import Reference, save_trained_on, was_trained_on
+from kneeml.prediction.provenance import save_trained_on, was_trained_on
+from kneeml.prediction.reference import Reference
 from kneeml.runtime.bundle import BUNDLE
 from kneeml.workspace.params.load import check_values
 from kneeml.workspace.params.schema import Model

@@ -12,6 +12,7 @@ from kneeml.cli.main import app
 from kneeml.data.manifest import read_csv
 from kneeml.prediction.inputs import find_cases
 from kneeml.prediction.packages import STARTER, settings_of
+from kneeml.prediction.places import cases_at
 from kneeml.reporting import gallery
 from kneeml.reporting.predict import predict_files
 from tests.helpers import crop, save
@@ -65,6 +66,12 @@ def test_a_workbook_is_read_with_the_table_options(tmp_path, model):
         assert list(rows["source"] + " " + rows["side"]) == ["row 2: a.png L", "row 3: a.png R"]
     with pytest.raises(kneeml.KneemlError, match=r"no table of cases\. Omit --sheet"):
         model.predict(tmp_path / "a.png", sheet="New")
+
+
+def test_a_named_film_is_the_case_that_its_folder_gives(tmp_path):
+    film, settings = save(tmp_path / "a.png" / "b.png", crop()), settings_of(STARTER)
+    (named,) = cases_at(settings, [film], None)
+    assert cases_at(settings, [film.parent], None) == [named]
 
 
 def test_a_folder_stands_for_its_images_and_a_table_for_its_rows(tmp_path, model, caplog):

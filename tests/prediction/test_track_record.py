@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from kneeml.prediction.packages import STARTER, settings_of
-from kneeml.prediction.provenance import Reference
+from kneeml.prediction.reference import Reference
 from kneeml.prediction.track_record import track_record
 from kneeml.reporting.templates import write_html
 from kneeml.runtime.bundle import BUNDLE

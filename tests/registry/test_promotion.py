@@ -16,7 +16,8 @@ from kneeml.errors import KneemlError
 from kneeml.evaluation.adapted_gate import AgainstParent
 from kneeml.evaluation.gate_rules import Verdict
 from kneeml.prediction.packages import load_predictor, settings_of
-from kneeml.prediction.provenance import Reference, input_keys, save_trained_on
+from kneeml.prediction.provenance import input_keys, save_trained_on
+from kneeml.prediction.reference import Reference
 from kneeml.prediction.scoring import one_per_case, score
 from kneeml.registry import promotion
 from kneeml.registry.champion import peek_state

@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from kneeml.errors import LOG
 from kneeml.evaluation.drift import MIN_CASES, drift_warnings, drifted
 from kneeml.prediction.packages import settings_of
-
-if TYPE_CHECKING:
-    from kneeml.prediction.provenance import Reference
+from kneeml.prediction.reference import Reference
 
 WINDOW = 100
 """Drift is judged on so many of the latest cases."""
@@ -19,7 +17,7 @@ def judge_drift(package: Path, recent: Sequence[Mapping[Any, Any]]) -> list[str]
     """Warnings. Each case has its `image_statistics` and its `probability`."""
     if len(recent) < MIN_CASES:
         return []
-    seen = _reference(package)
+    seen = Reference.load(package)
     reference = seen.traits | {"probability": list(seen.probabilities.values())}
     new = {key: [float(row[key]) for row in recent] for key in reference}
     classes = settings_of(package).target.class_names
@@ -33,7 +31,7 @@ def unlike_in(package: Path, batch: Sequence[Mapping[str, float]]) -> str:
     if len(batch) < MIN_CASES:
         return ""
     new = {key: [case[key] for case in batch] for key in batch[0]}
-    return " and ".join(drifted(_reference(package).traits, new))
+    return " and ".join(drifted(Reference.load(package).traits, new))
 
 
 def warn_if_unlike(package: Path, batch: Sequence[Mapping[str, float]]) -> None:
@@ -44,9 +42,3 @@ def warn_if_unlike(package: Path, batch: Sequence[Mapping[str, float]]) -> None:
             "to measure that and to mend it.",
             traits,
         )
-
-
-def _reference(package: Path) -> "Reference":
-    from kneeml.prediction.provenance import Reference  # A few films do not wait for pandas.
-
-    return Reference.load(package)

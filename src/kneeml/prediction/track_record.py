@@ -8,7 +8,7 @@ from kneeml.evaluation.intervals import Estimate
 from kneeml.evaluation.metrics import in_sentence, titles
 from kneeml.prediction.drift import unlike_in
 from kneeml.prediction.packages import STARTER, settings_of
-from kneeml.prediction.provenance import REFERENCE_FILE, Reference
+from kneeml.prediction.reference import REFERENCE_FILE, Reference
 from kneeml.runtime.bundle import BUNDLE
 
 PHANTOMS = (

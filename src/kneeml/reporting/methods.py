@@ -17,7 +17,7 @@ from kneeml.data.readings import reference_rule
 from kneeml.data.trained_on import TrainedOn
 from kneeml.evaluation.metrics import positive_name
 from kneeml.prediction.packages import STARTER, settings_of, stated_id
-from kneeml.prediction.provenance import Reference
+from kneeml.prediction.reference import Reference
 from kneeml.registry.wording import architecture
 from kneeml.reporting.cases import AGE, Part, of_patients
 from kneeml.reporting.curves import title_of

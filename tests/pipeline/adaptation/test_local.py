@@ -7,7 +7,7 @@ import pytest
 from kneeml.data.trained_on import TrainedOn
 from kneeml.errors import KneemlError
 from kneeml.pipeline.adaptation.local import read_local
-from kneeml.prediction.provenance import Reference
+from kneeml.prediction.reference import Reference
 from kneeml.runtime.bundle import BUNDLE, Bundle
 from kneeml.workspace.params.schema import AS_IT_IS
 from tests.helpers import crop, save

@@ -12,7 +12,7 @@ from kneeml.data.trained_on import TrainedOn
 from kneeml.evaluation.predictions import Predictions
 from kneeml.pipeline.adaptation.adapt import write_adapted
 from kneeml.prediction.packages import load_predictor, settings_of
-from kneeml.prediction.provenance import Reference
+from kneeml.prediction.reference import Reference
 from kneeml.registry.packaging.bundling import make_bundle
 from kneeml.runtime.bundle import BUNDLE
 from kneeml.runtime.calibration import Calibration

@@ -23,13 +23,8 @@ from kneeml.evaluation.intervals import Floats
 from kneeml.evaluation.predictions import Predictions
 from kneeml.pipeline.adaptation.near_copies import COPIES, with_copies_joined
 from kneeml.prediction.packages import open_bundle
-from kneeml.prediction.provenance import (
-    Reference,
-    can_be_judged,
-    input_keys,
-    unknown_people,
-    was_trained_on,
-)
+from kneeml.prediction.provenance import can_be_judged, input_keys, unknown_people, was_trained_on
+from kneeml.prediction.reference import Reference
 from kneeml.prediction.scoring import answer_all, as_table, one_per_case, two_knee_notes
 from kneeml.runtime.answer import Answer
 from kneeml.runtime.errors import Notice

@@ -20,7 +20,8 @@ from kneeml.evaluation.confidence import fit_confidence, is_enough, person_folds
 from kneeml.evaluation.drift import image_statistics
 from kneeml.evaluation.predictions import Predictions
 from kneeml.models.objective import Objective
-from kneeml.prediction.provenance import Reference, input_keys
+from kneeml.prediction.provenance import input_keys
+from kneeml.prediction.reference import Reference
 from kneeml.registry.packaging import int8
 from kneeml.registry.packaging.familiarity import save_familiar
 from kneeml.registry.packaging.onnx_export import check_agreement, export_onnx

@@ -15,7 +15,8 @@ from kneeml.evaluation.metrics import every_class
 from kneeml.evaluation.predictions import Predictions
 from kneeml.evaluation.steadiness import Steadiness
 from kneeml.prediction.packages import is_intact, load_predictor, settings_of, stated_id
-from kneeml.prediction.provenance import Reference, can_be_judged, input_keys, with_held_out
+from kneeml.prediction.provenance import can_be_judged, input_keys, with_held_out
+from kneeml.prediction.reference import Reference
 from kneeml.prediction.scoring import one_per_case, score, scores_of
 from kneeml.prediction.steadiness import measure_steadiness
 from kneeml.registry.packaging.trial import score_alone, seconds_per_case
