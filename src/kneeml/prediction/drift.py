@@ -7,7 +7,7 @@ from typing import Any
 from kneeml.errors import LOG
 from kneeml.evaluation.drift import MIN_CASES, drift_warnings, drifted
 from kneeml.prediction.packages import settings_of
-from kneeml.prediction.provenance import Reference
+from kneeml.prediction.reference import Reference
 
 WINDOW = 100
 """Drift is judged on so many of the latest cases."""

@@ -13,7 +13,7 @@ from kneeml.pipeline.adaptation.adapt import write_adapted
 from kneeml.pipeline.adaptation.local import Local
 from kneeml.pipeline.adaptation.outcome import HEAD, Outcome
 from kneeml.prediction.packages import load_predictor, settings_of
-from kneeml.prediction.provenance import Reference
+from kneeml.prediction.reference import Reference
 from kneeml.registry.packaging.bundling import make_bundle
 from kneeml.runtime.bundle import BUNDLE
 from kneeml.runtime.calibration import Calibration
