@@ -11,9 +11,8 @@ from kneeml.models.pretrained import InputScaling, create_backbone, read_normali
 
 
 class ImageEncoder(nn.Module):
-    def __init__(self, name: str, weights: str | None, size: int, magnify: int = 1) -> None:
+    def __init__(self, name: str, weights: str | None, size: int) -> None:
         super().__init__()
-        self.magnify = magnify
         state = read_weights(weights) if weights else None
         self.backbone: Any = create_backbone(
             name, state, read_normalisation(weights) if weights else {}
@@ -38,10 +37,7 @@ class ImageEncoder(nn.Module):
 
     def maps(self, images: Tensor) -> Tensor:
         """The features before they are pooled."""
-        pixels = self.scaling(images[:, None])
-        if self.magnify > 1:
-            pixels = nn.functional.interpolate(pixels, scale_factor=self.magnify, mode="bilinear")
-        maps: Tensor = self.tap(self.backbone.forward_features(pixels))
+        maps: Tensor = self.tap(self.backbone.forward_features(self.scaling(images[:, None])))
         return maps
 
     def heat(self, maps: Tensor, gradients: Tensor) -> Tensor:

@@ -14,8 +14,6 @@ KINDS = {
     "relative": {"positions": "relative"},
     "stem": {"stem": "test_resnet", "blocks": 2},
     "cnn": {"kind": "cnn", "backbone": "test_resnet"},
-    "magnified stem": {"stem": "test_resnet", "blocks": 2, "magnify": 2},
-    "magnified cnn": {"kind": "cnn", "backbone": "test_resnet", "magnify": 2},
 }
 
 
@@ -57,13 +55,6 @@ def test_a_stem_learns_through_shuffling_and_exchange():
     assert {
         objective.depth(name) for name, _ in objective.named_parameters() if "encoder" in name
     } == {1}
-
-
-def test_magnifying_gives_a_stem_more_tokens_and_is_refused_for_patches():
-    plain, magnified = (objective_of(**KINDS[kind]).network for kind in ("stem", "magnified stem"))
-    assert (plain.grid, magnified.grid) == (4, 8)
-    with pytest.raises(ValueError, match="magnify is for a CNN or a stem"):
-        objective_of(magnify=2)
 
 
 def test_a_stem_must_be_a_cnn():

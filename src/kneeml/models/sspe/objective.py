@@ -125,10 +125,9 @@ def create_objective(
     if chosen.kind == "siamese":
         network = Siamese(chosen, size, outputs, also)
     elif chosen.kind == "cnn":
-        encoder = ImageEncoder(chosen.backbone, weights, size, chosen.magnify)
-        network = Cnn(encoder, chosen, size, outputs, also)
+        network = Cnn(ImageEncoder(chosen.backbone, weights, size), chosen, size, outputs, also)
     elif chosen.stem:
-        stem = ImageEncoder(chosen.stem, weights, size, chosen.magnify)
+        stem = ImageEncoder(chosen.stem, weights, size)
         network = SspeVit(create_vit_on(stem, chosen, size), chosen, outputs, stem, size, also)
     else:
         network = SspeVit(create_vit(chosen.backbone, weights, size), chosen, outputs, also=also)

@@ -29,7 +29,6 @@ class Network(Section):
     backbone: str = Field("vit_small_patch14_dinov2", description="as timm names it")
     stem: str | None = Field(None, description="a timm CNN whose features are the ViT's tokens")
     blocks: int | None = Field(None, ge=2, description="of a ViT on a stem; null is the backbone's")
-    magnify: int = Field(1, ge=1, le=4, description="how much a CNN or a stem enlarges a crop")
     weights: str | None = Field(
         None,
         description="of the stem, or else the backbone: a Hugging Face repository or a folder; "
@@ -135,8 +134,6 @@ class Recipe(BaseRecipe):
             raise ValueError("the Siamese CNN needs exactly two network.key_regions")
         if self.network.blocks and not self.network.stem:
             raise ValueError("network.blocks is for a ViT on a stem; name one, or set it to null")
-        if self.network.magnify > 1 and not (self.network.kind == "cnn" or self.network.stem):
-            raise ValueError("network.magnify is for a CNN or a stem; set it to 1")
         if self.network.band and not set(self.network.key_regions) <= {4, 5, 6}:
             raise ValueError("network.band holds only the key regions 4, 5 and 6; set it to false")
         return self
