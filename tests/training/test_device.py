@@ -27,7 +27,7 @@ def step_of(preset, task, device="cpu", **changes):
     ("preset", "task", "changes"),
     [
         ("paper", "xray", {}),
-        ("gpu", "xray", {"exchange.different_grades": True}),
+        ("gpu", "xray", {"exchange.candidates": 2, "exchange.different_grades": True}),
         ("starter", "xray", {"network.positions": "relative", "network.drop_positions": 0.1}),
         ("paper", "mri", {}),
         ("gpu", "mri", {"network.fusion": "logistic", "network.pooling": "attention"}),

@@ -23,7 +23,7 @@ cpu:
     preprocess: {align: true}
     recipe:
       network: {weights: facebook/dinov2-small, context_tokens: 12}
-      exchange: {candidates: 1, sequences: 1, share: 0.25}
+      exchange: {candidates: 0, sequences: 1}
       augment: {rotation: 5.0, shift: 0.03, zoom: 0.05}
       train: {epochs: 8, learning_rate: 2.0e-5, layer_decay: 0.9, head_boost: 10.0}
   mri: &cpu-mri
@@ -68,10 +68,17 @@ best:
     test_views: 5
     recipe:
       all_grades: true
-      network: {weights: facebook/dinov2-small, context_tokens: 12}
-      exchange: {candidates: 1, sequences: 1, share: 0.25}
-      augment: {rotation: 6.0, shift: 0.035, zoom: 0.06}
-      train: {epochs: 9, learning_rate: 2.5e-5, layer_decay: 0.9, head_boost: 10.0, oversample: false}
+      network: {weights: facebook/dinov2-small, context_tokens: 12, severity: true}
+      exchange: {candidates: 0, sequences: 1}
+      loss: {spread: 0.3}
+      augment: {rotation: 6.0, shift: 0.035, zoom: 0.06, mirror: 0.3}
+      train:
+        epochs: 9
+        learning_rate: 2.5e-5
+        layer_decay: 0.9
+        head_boost: 10.0
+        oversample: false
+        ema_decay: 0.99
   mri: *cpu-mri
 
 starter:
@@ -92,7 +99,7 @@ gpu:
     search: {trials: 24, epochs: 6}
     recipe:
       network: {weights: facebook/dinov2-small}
-      exchange: {candidates: 2, sequences: 1, share: 0.5}
+      exchange: {candidates: 0, sequences: 1, share: 0.5}
       train: {epochs: 30, batch_size: 32, learning_rate: 2.5e-5, layer_decay: 0.9, head_boost: 10.0}
   mri:
     preprocess: {slices: 24, field_mm: 135.0}
