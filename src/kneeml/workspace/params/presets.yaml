@@ -68,17 +68,10 @@ best:
     test_views: 5
     recipe:
       all_grades: true
-      network: {weights: facebook/dinov2-small, context_tokens: 12, severity: true}
+      network: {weights: facebook/dinov2-small, context_tokens: 12}
       exchange: {candidates: 0, sequences: 1}
-      loss: {spread: 0.3}
-      augment: {rotation: 6.0, shift: 0.035, zoom: 0.06, mirror: 0.3}
-      train:
-        epochs: 9
-        learning_rate: 2.5e-5
-        layer_decay: 0.9
-        head_boost: 10.0
-        oversample: false
-        ema_decay: 0.99
+      augment: {rotation: 6.0, shift: 0.035, zoom: 0.06}
+      train: {epochs: 9, learning_rate: 2.5e-5, layer_decay: 0.9, head_boost: 10.0, oversample: false}
   mri: *cpu-mri
 
 starter:
