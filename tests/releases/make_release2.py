@@ -19,6 +19,9 @@ CHANGES = {
     "gate.min_subgroup_auc": 0.0,
     "gate.max_calibration_error": 1.0,
     "gate.max_instability": 1.0,
+    # A nameless file's split follows its bytes, which differ a little between processors. The
+    # upgrade leaves a person in the test split only if both of their knees fell there.
+    "split.test": 0.35,
     "xray.search.trials": 0,
     "xray.recipe.train.epochs": 6,
 }
