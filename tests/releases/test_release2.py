@@ -45,8 +45,8 @@ def test_the_upgrade_says_who_is_one_person_and_keeps_the_rest(stored, prefect):
     assert len(splits) == len(PEOPLE) > apart > 10
     assert len(leaks(files_in(lab / "splits", lab / "store/mlflow"), people)) > 4
     # Only a model that made a mistake has pictures in its report.
-    reports = {path.read_bytes() for path in lab.glob("store/mlflow/**/report.html")}
-    pictured = {page for page in reports if b"data:image/jpeg" in page}
+    reports = files_in(*lab.glob("store/mlflow/**/report.html"))
+    pictured = sorted(reports[name] for name in leaks(reports, people))
     assert 0 < len(pictured) < len(reports)
 
     said = run(lab, "kneeml", "upgrade", **prefect)
@@ -66,7 +66,8 @@ def test_the_upgrade_says_who_is_one_person_and_keeps_the_rest(stored, prefect):
     # A package cannot change, and so keeps its plain hashes until it is exported or deleted.
     left = leaks(files_in(lab / "splits", lab / "store/mlflow", lab / "mlflow.db"), people)
     assert all(name.endswith("trained_on.json") for name in left)
-    assert {path.read_bytes() for path in lab.glob("store/replaced/**/report.html")} == pictured
+    replaced = files_in(*lab.glob("store/replaced/mlflow/*/report/report.html"))
+    assert sorted(replaced.values()) == pictured
 
 
 def test_models_answer_as_before_claim_nothing_and_are_exported_without_ids(stored):
