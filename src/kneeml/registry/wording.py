@@ -83,6 +83,11 @@ def architecture(section: Xray | Mri, tags: Mapping[str, str]) -> str:
     if own_network.band and own_network.kind != "siamese":
         top, bottom = own_network.row_cuts
         sentences.append(f"It saw only the band from {top:.0%} to {bottom:.0%} of the height.")
+    if own_network.normalise_energy:
+        sentences.append(
+            "Each image was split into three scales of detail, which were given fixed strengths "
+            "(energy normalisation)."
+        )
     if own_network.severity:
         sentences.append(
             "Its classifier was one severity score with a threshold between each two classes (an "

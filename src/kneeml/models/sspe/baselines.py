@@ -7,8 +7,9 @@ from torch import Tensor, nn
 
 from kneeml.models.attribution import enlarge, grad_cam
 from kneeml.models.image_encoder import ImageEncoder
-from kneeml.models.layers import conv_layers, standardise
+from kneeml.models.layers import conv_layers
 from kneeml.models.sspe.band import heat_over_crop, rows_seen
+from kneeml.models.sspe.energy import create_normalisation
 from kneeml.models.sspe.further import FurtherHeads
 from kneeml.models.sspe.head import create_head
 from kneeml.models.sspe.regions import region_slices
@@ -21,11 +22,12 @@ class Cnn(nn.Module):
     ) -> None:
         super().__init__()
         self.rows = rows_seen(params, size)
+        self.normalise = create_normalisation(params, self.rows, size)
         self.encoder, self.head = encoder, create_head(params, encoder.features, outputs)
         self.also = FurtherHeads(also, encoder.features)
 
     def forward(self, images: Tensor) -> Tensor:
-        features = self.encoder(standardise(images[:, self.rows]))
+        features = self.encoder(self.normalise(images[:, self.rows]))
         return self.also.append_to(self.head(features), features)
 
     def tapped(self) -> nn.Module:
@@ -40,6 +42,7 @@ class Siamese(nn.Module):
 
     def __init__(self, params: Network, size: int, outputs: int, also: Sequence[str]) -> None:
         super().__init__()
+        self.normalise = create_normalisation(params, slice(0, size), size)
         self.regions = [
             region_slices(region, size, params.row_cuts, params.column_cuts)
             for region in params.key_regions
@@ -52,9 +55,9 @@ class Siamese(nn.Module):
         self.also = FurtherHeads(also, 2 * 128)
 
     def forward(self, images: Tensor) -> Tensor:
+        images = self.normalise(images)
         first, second = (
-            enlarge(standardise(images)[:, rows, columns], self.shape)
-            for rows, columns in self.regions
+            enlarge(images[:, rows, columns], self.shape) for rows, columns in self.regions
         )
         maps = self.layers(torch.stack([first, second.flip(2)], dim=1).flatten(0, 1)[:, None])
         features = maps.mean(dim=(2, 3)).reshape(-1, 2 * 128)

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from kneeml.errors import KneemlError
 from kneeml.models.attribution import grad_cam
 from kneeml.models.image_encoder import ImageEncoder
-from kneeml.models.layers import standardise
 from kneeml.models.pretrained import InputScaling
 from kneeml.models.sspe.band import heat_over_crop, rows_seen
 from kneeml.models.sspe.blocks import run_blocks
+from kneeml.models.sspe.energy import create_normalisation
 from kneeml.models.sspe.further import FurtherHeads
 from kneeml.models.sspe.head import create_head
 from kneeml.models.sspe.positions import RelativeBias, fixed_table
@@ -77,6 +77,7 @@ class SspeVit(nn.Module):
         }.items():
             self.register_buffer(name, value, persistent=False)
 
+        self.normalise = create_normalisation(params, self.rows, size)
         self.scaling = InputScaling(vit)
         first_block: Any = vit.blocks[0]
         is_relative = params.positions == "relative"
@@ -91,7 +92,7 @@ class SspeVit(nn.Module):
 
     def tokenise(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each image's key and context tokens, with positions added, and the context's places."""
-        pixels = standardise(images[:, self.rows])
+        pixels = self.normalise(images[:, self.rows])
         pixels = self.encoder.maps(pixels) if self.encoder else self.scaling(pixels[:, None])
         # Some backbones give their patches as a grid, others as a list.
         patches = self.vit.patch_embed(pixels).flatten(1, -2)

@@ -43,6 +43,9 @@ class Network(Section):
     row_cuts: Cuts = Field([0.36, 0.77], description="of that grid, as shares of the height")
     column_cuts: Cuts = Field([0.375, 0.625], description="of that grid, as shares of the width")
     band: bool = Field(False, description="see only the middle row of that grid")
+    normalise_energy: bool = Field(
+        False, description="give each scale of detail one strength, and drop the finest"
+    )
     shuffle: bool = Field(True, description="shuffle the positions of non-key tokens (SSPE)")
     drop_positions: float = Field(0.0, ge=0, le=1, description="chance for each non-key token")
     context_tokens: int | None = Field(
