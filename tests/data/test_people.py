@@ -31,8 +31,8 @@ def test_the_table_names_the_person_and_the_header_fills_in():
     people, others, notes = named(["s1", "", "", "0", "N/A"], ["p1", "p1", "p2", "", ""])
     assert people == ["s1", "s1", "p2", "0", ""]
     assert others == ["p1", "p1", "", "", ""]
-    assert "1 rows have an id such as N/A" in notes
-    assert "1 cases name no person" in notes
+    assert "1 row has an id such as N/A" in notes
+    assert "1 case names no person" in notes
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_a_constant_does_not_join_the_people_of_a_table():
 def test_ids_that_contradict_each_other_are_told_and_never_split_a_patient():
     people, others, notes = named(["a", "b", "c", "c"], ["p1", "p1", "p2", "p3"])
     assert (people, others) == (["p1", "p1", "c", "c"], ["a", "b", "p2", "p3"])
-    assert "gives 2 ids to rows whose DICOM headers name 1 patients, as in row 2, 3" in notes
+    assert "gives 2 ids to rows whose DICOM headers name 1 patient, as in row 2, 3" in notes
     assert "several patient ids in their DICOM headers, as in row 4, 5" in notes
     assert "two birth dates" in named(["", ""], ["p", "p"], birth_date=["1950", "1960"])[2]
 
@@ -97,7 +97,7 @@ def test_several_readers_rows_are_readings_of_one_knee(tmp_path, readings, label
     save(tmp_path / "grades.csv", "\n".join(["path,reader,label,blind", *rows]))
     manifest, notes = manifest_of(tmp_path)
     assert list(used(manifest)["label_grade"]) == [label]
-    assert "1 cases have readings by several readers" in " ".join(notes)
+    assert "1 case has readings by several readers" in " ".join(notes)
 
 
 def test_a_label_that_was_not_blind_is_learnt_from_and_never_scored(tmp_path):

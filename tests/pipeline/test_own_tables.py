@@ -172,7 +172,7 @@ def test_a_merged_person_counts_in_each_row(workspace, folder, whole_folder):
 @pytest.mark.parametrize("grade", ["KL<2", "KL>=2", "KL2?", "KL2+", "KL≥2"])
 def test_a_grade_with_a_qualifier_is_no_grade(workspace, folder, grade):
     said = added(workspace, save(folder / "t.csv", f"path,label\na.png,KL-2\nb.png,{grade}\n"))
-    assert "will refuse 1 cases, such as row 3" in said
+    assert "will refuse 1 case, such as row 3" in said
     assert list(stored(workspace).cases["label_grade"]) == ["2", grade]
 
 

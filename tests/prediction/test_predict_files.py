@@ -80,7 +80,7 @@ def test_a_folder_stands_for_its_images_and_a_table_for_its_rows(tmp_path, model
     table = save(tmp_path / "t.csv", "file\nŁódź.png\n".encode("cp1250"))
     assert len(find_cases(settings_of(STARTER), [tmp_path])) == 2
     assert list(model.predict(table, encoding="cp1250")["status"]) == ["ok"]
-    assert "Read t.csv as cp1250, 1 rows" in caplog.text
+    assert "Read t.csv as cp1250, 1 row" in caplog.text
     assert list(model.predict(save(table, "Bild\nb.png\n"))["status"]) == ["refused"]
     assert "t.csv has no `path` column" in caplog.text
 

@@ -64,8 +64,8 @@ def test_blinding_is_claimed_only_for_labels_that_are_marked_so():
     assert "blind to" not in reference(part(["1"]))
     assert "[Confirm" not in reference(part(["1"], extra_blind=["yes"]))
     text = reference(part(list("1234"), extra_blind=["no", "yes", "yes", ""]), {NOT_BLIND: 5})
-    facts = ["2 labels were marked as given blind", "For 1 labels the data did not say"]
-    facts += ["1 labels that were given with a model's answer in view", "5 labels that were not"]
+    facts = ["2 labels were marked as given blind", "For 1 label the data did not say"]
+    facts += ["1 label given with a model's answer in view", "5 labels were not"]
     assert [fact for fact in facts if fact not in text] == []
 
 

@@ -6,6 +6,7 @@ from dataclasses import fields
 
 import pandas as pd
 
+from kneeml.core.counts import count_of
 from kneeml.core.identity import MOST_STUDIES, Visit, is_placeholder
 from kneeml.data.exclusions import leave_out
 from kneeml.data.manifest import NAMELESS, RANKS
@@ -28,7 +29,7 @@ def name_people(cases: pd.DataFrame, visits: pd.DataFrame) -> tuple[pd.DataFrame
     notes = []
     stated = cases["person"].where(cases["person"].map(_is_id).astype(bool), "")
     if count := (stated != cases["person"]).sum():
-        notes.append(f"{count} rows have an id such as N/A, which names nobody.")
+        notes.append(f"{count_of(count, 'rows', 'have')} an id such as N/A, which names nobody.")
     header, of_headers = _trusted_header_ids(visits.assign(stated=stated, digest=cases["digest"]))
     group = connected(stated, header)
     tabled = stated.where(stated != "").groupby(group)
@@ -37,22 +38,24 @@ def name_people(cases: pd.DataFrame, visits: pd.DataFrame) -> tuple[pd.DataFrame
         person = person.mask(is_joined, header.where(header != "").groupby(group).transform("min"))
         notes.append(
             f"The table gives {stated[is_joined].nunique()} ids to rows whose DICOM headers name "
-            f"{group[is_joined].nunique()} patients{such_as(cases[is_joined])}. Each of those "
-            "counts as one person, under the header's id. If the table is right, correct the files."
+            f"{count_of(group[is_joined].nunique(), 'patients')}{such_as(cases[is_joined])}. "
+            "Each patient counts as one person, under the header's id. If the table is right, "
+            "correct the files."
         )
     several = header.where(header != "").groupby(stated).transform("nunique") > 1
     if len(rows := cases[several & (stated != "")]):
         notes.append(
-            f"{rows['person'].nunique()} people of the table have several patient ids in their "
-            f"DICOM headers{such_as(rows)}. The table counts. If no anonymiser gave each study a "
-            "new id, check that the rows name the right files."
+            f"In the table, {count_of(rows['person'].nunique(), 'people', 'have')} several "
+            f"patient ids in their DICOM headers{such_as(rows)}. The table counts. If no "
+            "anonymiser gave each study a new id, check that the rows name the right files."
         )
     other = header.where(header != person, stated.where(stated != person, ""))
     if (nameless := person == "").any():
         person = person.mask(nameless, stand_ins(cases["digest"]))
         notes.append(
-            f"{nameless.sum()} cases name no person, in a table or in a DICOM header. If a person "
-            "has several, they may fall in different splits, and intervals are then too narrow."
+            f"{count_of(nameless.sum(), 'cases', 'name')} no person, in a table or in a DICOM "
+            "header. If a person has several, they may fall in different splits, and intervals are "
+            "then too narrow."
         )
     return pd.DataFrame({"person": person, OTHER_ID: other}, dtype=str), [*of_headers, *notes]
 

@@ -9,6 +9,7 @@ from collections.abc import Hashable, Iterable, Sequence
 
 import pandas as pd
 
+from kneeml.core.counts import count_of
 from kneeml.core.reading import Reading, counted, reference_grade
 from kneeml.core.target import FURTHER_TARGETS, KL_GRADES
 from kneeml.data.exclusions import ANOTHER_READING, leave_out
@@ -134,7 +135,8 @@ def reference_rule(cases: pd.DataFrame, target: str = "") -> str:
         repeats += len(given) < len(readings)
     sentences = {
         f"The labels come from {len(readers)} readers.": len(readers) > 1,
-        f"{several} cases have readings by several readers, who differ on {differing}.": several,
+        f"{count_of(several, 'cases', 'have')} readings by several readers, who differ on "
+        f"{differing}.": several,
         f"For {decided}, the label is the consensus.": decided,
         f"For {undecided} with no consensus, the label is the median of the readers' grades, and "
         "of two middle grades the one that comes first in the table.": undecided,

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from kneeml.core.counts import count_of
 from kneeml.data.exclusions import left_out_lines
 from kneeml.data.manifest import SPLITS, column_of, main_labels, prefixed, used
 from kneeml.data.people import real_ids, such_as
@@ -34,19 +35,14 @@ def nameless(cases: pd.DataFrame) -> int:
     return int((real_ids(cases["person_id" if "person_id" in cases else "person"]) == "").sum())
 
 
-def count_of(number: int, plural: str) -> str:
-    """Such as 1 knee, or 2 people."""
-    singular = "person" if plural == "people" else plural.removesuffix("s")
-    return f"{number} {singular if number == 1 else plural}"
-
-
 def wrong_values(cases: pd.DataFrame, allowed: Mapping[str, Sequence[str]]) -> list[str]:
     """What the checks will refuse, by row."""
     kept, lines = used(cases), []
     for column, values in {"split": SPLITS, **allowed}.items():
         if column in kept and len(wrong := kept[~kept[column].isin(["", *values])]):
             lines.append(
-                f"The checks will refuse {len(wrong)} cases, such as {wrong['case'].iloc[0]}: its "
+                f"The checks will refuse {count_of(len(wrong), 'cases')}, such as "
+                f"{wrong['case'].iloc[0]}: its "
                 f"{column.removeprefix('label_')} is {wrong[column].iloc[0]!r:.40}, and not one of "
                 f"{', '.join(filter(None, values))}. Correct them, and add the data again."
             )

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kneeml.data.summary import count_of
+from kneeml.core.counts import count_of
 from kneeml.evaluation import probabilities
 from kneeml.evaluation.calibration import claims, error_by_chance
 from kneeml.evaluation.intervals import Estimate

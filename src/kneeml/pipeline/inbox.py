@@ -12,6 +12,7 @@ from typing import Any
 
 import pandas as pd
 
+from kneeml.core.counts import count_of
 from kneeml.data.manifest import prefixed, read_csv, to_csv, write_csv
 from kneeml.data.readers.source import passed_over
 from kneeml.data.readers.xray.exposures import mark_repeats
@@ -73,7 +74,9 @@ def score_new(
     cases = _cases(settings := settings_of(package), folder, select)
     notes += (unused := passed_over(folder, cases))
     new, copies, waiting, present = _unseen(cases, past)
-    notes += [f"{waiting} cases are still arriving, and wait for the next run."] * bool(waiting)
+    notes += [f"{count_of(waiting, 'cases', 'are')} still arriving, for the next run."] * bool(
+        waiting
+    )
     faults, rows = [], []
     if new.empty:
         lines = [f"Nothing new among the {len(cases)} cases in {folder}."]

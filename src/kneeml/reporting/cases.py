@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from kneeml.core.counts import count_of
 from kneeml.data.manifest import NAMELESS, column_of, prefixed
-from kneeml.data.summary import count_of, nameless
+from kneeml.data.summary import nameless
 from kneeml.evaluation.subgroups import group_of, in_order, numbers_in, values_of
 
 AGE = "Age in years, as mean ± SD (range)"

@@ -9,12 +9,12 @@ from typing import Any
 
 import pandas as pd
 
+from kneeml.core.counts import count_of
 from kneeml.core.target import Target
 from kneeml.data.cohort import knee_ids
 from kneeml.data.exclusions import NOT_BLIND
 from kneeml.data.manifest import About, column_of
 from kneeml.data.readings import reference_rule
-from kneeml.data.summary import count_of
 from kneeml.data.trained_on import TrainedOn
 from kneeml.evaluation.metrics import positive_name
 from kneeml.prediction.packages import STARTER, settings_of, stated_id
@@ -90,19 +90,22 @@ def reference_standard(
     ]
     marks = column_of(cases, "extra_blind").fillna("")
     if marked := int((marks == "yes").sum()):
-        sentences.append(f"{marked} labels were marked as given blind to the model's answer.")
+        sentences.append(
+            f"{count_of(marked, 'labels', 'were')} marked as given blind to the model's answer."
+        )
     if unmarked := int((marks == "").sum()):
         sentences.append(
-            f"For {unmarked} labels the data did not say whether the reader had seen the model's "
-            "answer, and they were taken as blind. [Confirm that they were.]"
+            f"For {count_of(unmarked, 'labels')} the data did not say whether the reader had seen "
+            "the model's answer, and the reading was taken as blind. [Confirm that it was.]"
         )
     if learnt := int((marks == "no").sum()):
         sentences.append(
-            f"{learnt} labels that were given with a model's answer in view served only for "
+            f"{count_of(learnt, 'labels')} given with a model's answer in view served only for "
             "training."
         )
     if NOT_BLIND in left_out:
-        sentences.append(f"{left_out[NOT_BLIND]} labels that were not blind were left out.")
+        labels = count_of(left_out[NOT_BLIND], "labels", "were")
+        sentences.append(f"{labels} not blind, and so left out.")
     return " ".join([*sentences, "[Say whether the readers had clinical information.]"])
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from kneeml.core.counts import count_of
 from kneeml.data.cohort import knee_ids
 from kneeml.data.manifest import labelled
-from kneeml.data.summary import count_of
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError
 from kneeml.evaluation.drift import image_statistics

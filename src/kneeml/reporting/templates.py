@@ -5,7 +5,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from kneeml.data.summary import count_of
+from kneeml.core.counts import count_of
 
 _ENVIRONMENT = Environment(
     loader=PackageLoader("kneeml.reporting", "pages"), autoescape=True, undefined=StrictUndefined

@@ -76,6 +76,7 @@ def test_every_kind_of_network_then_overlooks_the_finest_detail(kind):
     assert normalised < plain / 10
 
 
+@pytest.mark.slow
 def test_it_is_exported(tmp_path):
     objective = objective_of(**KINDS["cnn"], normalise_energy=True)
     images = torch.randint(256, (2, 128, 128), dtype=torch.uint8)

@@ -86,7 +86,7 @@ def test_the_export_accounts_for_each_decision_and_joins_a_persons_knees(review,
     assert list(table["person"].fillna("")) == ["Secret 7", "Secret 7", ""]
     assert set(table["model_id"]) == {kneeml.load_model(tiny_model()).id}
     note = page.get("export").headers["X-Note"]
-    assert note.startswith("Exported 3 knees, 2 of them of 1 person. 1 cases name no person")
+    assert note.startswith("Exported 3 knees, 2 of them of 1 person. 1 case names no person")
     assert note.endswith(" Left out 1 dropped.")
     assert b"Secret" not in (tmp_path / "kept/review.db").read_bytes()
     words = ["review", "--folder", "kept", "--export", "labels.csv", "--reader"]

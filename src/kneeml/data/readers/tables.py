@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from kneeml.core.counts import count_of
 from kneeml.data.manifest import unescape_bytes
 from kneeml.data.readers import grids
 from kneeml.data.readers.grids import Grid, OpenQuote, read_grids
@@ -130,7 +131,7 @@ class Table:
 
     def describe(self, count: int, roles: Collection[str], carried: bool = True) -> list[str]:
         """`carried` says whether the columns with none of these roles go into the manifest."""
-        lines = [f"{self.grid.describe()}, {count} rows:"]
+        lines = [f"{self.grid.describe()}, {count_of(count, 'rows')}:"]
         lines += [f"  {n:<9} from {header}" for n, header in self.headers.items() if n in roles]
         rest = {name: header for name, header in self.headers.items() if name not in roles}
         extras = [f"{header} (extra_{name})" for name, header in rest.items()] if carried else []
@@ -147,7 +148,7 @@ class Table:
         if self.select.merged:
             lines.append("  A merged cell counts in each of its rows.")
         if hidden := self.grid.hidden_rows:
-            lines.append(f"  {hidden} rows are hidden, and are read like the others.")
+            lines.append(f"  {count_of(hidden, 'rows', 'are')} hidden, and read like the others.")
         return lines
 
     def _refuse_rivals(self, body: pd.DataFrame, names: dict[int, str]) -> None:

@@ -9,8 +9,8 @@ from threading import Event, Thread
 
 import uvicorn
 
+from kneeml.core.counts import count_of
 from kneeml.data.manifest import to_csv
-from kneeml.data.summary import count_of
 from kneeml.errors import LOG, KneemlError
 from kneeml.outputs import writing_file
 from kneeml.reporting.agreement import agreement_csv

@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
+from kneeml.core.counts import count_of
 from kneeml.core.identity import Visit
 from kneeml.core.target import FURTHER_TARGETS
 from kneeml.data.manifest import NAMELESS
 from kneeml.data.people import name_people, real_ids
-from kneeml.data.summary import count_of
 from kneeml.data.tasks import task_named
 from kneeml.errors import KneemlError, Refusal
 from kneeml.evaluation.agreement import CALLS, READINGS, Agreement, measure_agreement

@@ -107,7 +107,7 @@ def test_adding_studies_says_which_series_were_chosen(workspace, tmp_path):
     for number, data in enumerate(as_study(KNEE)):
         save(tmp_path / f"in/2/DICOM/{number}", data)
     lines = add(workspace, save(tmp_path / "in/exams.csv", "exam,label\n2,1\n")).lines
-    assert 'In 1 exams, sagittal is series "PD FS", not "SAG T1".' in lines
+    assert 'In 1 exam, sagittal is series "PD FS", not "SAG T1".' in lines
     assert list(manifest(workspace, "exams")["format"]) == ["DICOM"]
     assert list(find_cases(tmp_path / "in/2", [*PLANES, "study"])) == ["case", "file_study"]
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from kneeml.core.counts import count_of
 from kneeml.core.target import MRI_TARGETS
 from kneeml.data.manifest import column_of, used
 from kneeml.data.readers.header import DISPLACED
@@ -95,4 +96,5 @@ def _choices(studies: "pd.Series[str]") -> list[str]:
             names = [*dict.fromkeys(f'"{s.header.name or s.header.series}"' for s in fitting)]
             over = f", not {' or '.join(names[1:])}" if names[1:] else ""
             chosen[f"{plane} is series {names[0]}{over}" if names else f"{plane} is missing"] += 1
-    return [f"In {count} exams, {choice}." for choice, count in sorted(chosen.most_common(30))]
+    commonest = sorted(chosen.most_common(30))
+    return [f"In {count_of(count, 'exams')}, {choice}." for choice, count in commonest]
