@@ -68,10 +68,17 @@ best:
     test_views: 5
     recipe:
       all_grades: true
-      network: {weights: facebook/dinov2-small, context_tokens: 12}
+      network: {weights: facebook/dinov2-small, context_tokens: 12, severity: true}
       exchange: {candidates: 0, sequences: 1}
-      augment: {rotation: 6.0, shift: 0.035, zoom: 0.06}
-      train: {epochs: 9, learning_rate: 2.5e-5, layer_decay: 0.9, head_boost: 10.0, oversample: false}
+      loss: {spread: 0.3}
+      augment: {rotation: 6.0, shift: 0.035, zoom: 0.06, mirror: 0.3}
+      train:
+        epochs: 9
+        learning_rate: 2.5e-5
+        layer_decay: 0.9
+        head_boost: 10.0
+        oversample: false
+        ema_decay: 0.995
   mri: *cpu-mri
 
 starter:
