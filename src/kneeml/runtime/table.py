@@ -19,7 +19,7 @@ from .settings import Settings
 from .visits import acquired, header_of, visit_in
 
 Row = dict[str, Any]
-GRADE_NOISE = {"96480c8545954e0d": 0.204}
+GRADE_NOISE = {"b653b9df66e564be": 0.121}
 """By `noise_key`: 95% of pairs of images of one knee differ by less than this in expected grade.
 
 The entry is the starter's, from benchmarks/grade_noise.py.

@@ -44,6 +44,7 @@ finetune:
         blocks: 2
         weights: timm/tf_efficientnetv2_b0.in1k
         band: true
+        normalise_energy: true
         row_cuts: [0.375, 0.804]
         severity: true
       exchange: {candidates: 0}
