@@ -74,9 +74,8 @@ def score_new(
     cases = _cases(settings := settings_of(package), folder, select)
     notes += (unused := passed_over(folder, cases))
     new, copies, waiting, present = _unseen(cases, past)
-    notes += [f"{count_of(waiting, 'cases', 'are')} still arriving, for the next run."] * bool(
-        waiting
-    )
+    if waiting:
+        notes.append(f"{count_of(waiting, 'cases', 'are')} still arriving, for the next run.")
     faults, rows = [], []
     if new.empty:
         lines = [f"Nothing new among the {len(cases)} cases in {folder}."]

@@ -1,6 +1,6 @@
 """Energy normalisation, after Philipsen et al. (IEEE Trans Med Imaging 34:1965, 2015).
 
-Scanners and their processing differ most in how strong fine detail is beside coarse shading. So
+Scanners and their processing differ in how strong fine detail is beside coarse shading. So
 each scale of detail is given one strength. The finest, where noise and JPEG's blocks lie, is lost.
 """
 
